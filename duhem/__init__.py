@@ -1,0 +1,1 @@
+"""Learned inelastic material models for finite-element solves."""

@@ -1,0 +1,41 @@
+name: duhem
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - pip
+  - setuptools=84
+  # Finite elements
+  - fenics-dolfinx=0.11
+  - dolfinx_mpc=0.11
+  - mpich=5
+  - mpi4py=4
+  - petsc4py=3
+  - petsc=*=real*
+  - python-gmsh=4.15
+  - meshio=5
+  # Learning and the runtimes
+  - pytorch-cpu=2.10
+  - onnx=1.21
+  - onnxruntime=1.24=*cpu*
+  - c-compiler=2
+  # Files, commands and pictures
+  - numpy=2
+  - scipy=1
+  - pandas=3
+  - h5py=3
+  - matplotlib-base=3
+  - pydantic=2
+  - typer=0.27
+  - rich=15
+  - jinja2=3
+  - platformdirs=4
+  - filelock=3
+  - threadpoolctl=3
+  # Checks
+  - pytest=9
+  - hypothesis=6
+  - ruff=0.16
+  - mypy=1.20
+  - pip:
+      - import-linter==2.18

@@ -1,0 +1,1 @@
+"""The model file and the runtimes that execute a material."""

@@ -1,0 +1,1 @@
+"""Finite elements in dolfinx: the periodic RVE and the structural solver."""

@@ -1,0 +1,1 @@
+"""The material contract, datasets, classical laws, learned frameworks and their training."""

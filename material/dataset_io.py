@@ -1,0 +1,220 @@
+"""Datasets on disk, as CSV or HDF5. docs/formats.md describes both."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from duhem.material.contract import Array
+from duhem.material.dataset import COLUMNS, Dataset
+from duhem.material.errors import InputError
+from duhem.material.files import PathLike, require_file, require_writable, suggestion, whole
+from duhem.material.tensors import PAIRS
+
+FORMAT = "duhem-dataset"
+VERSION = 1
+MAX_BYTES = 4 << 30
+MAX_ROWS = 10_000_000
+
+F_NAMES = [f"F{i}{j}" for i in "123" for j in "123"]
+S_NAMES = [f"S{i + 1}{j + 1}" for i, j in PAIRS]
+_NAMES = ["path", "time", *F_NAMES, *S_NAMES, "energy", "dissipation"]
+_SHAPES = {"F": (3, 3), "S": (6,)}
+
+
+def read_dataset(path: PathLike) -> Dataset:
+    """Read a `.h5` or `.csv` dataset and check it."""
+    path = require_file(path, MAX_BYTES)
+    data, numbers = _read_csv(path) if _is_csv(path) else _read_hdf5(path)
+    _check(data, f"{path}, {'line' if _is_csv(path) else 'row'}", numbers)
+    return data
+
+
+def require_output(path: PathLike) -> Path:
+    """Check that a dataset can be written here, before the work that makes it."""
+    _is_csv(Path(path))
+    return require_writable(path)
+
+
+def write_dataset(data: Dataset, path: PathLike) -> None:
+    """Write a `.h5` or `.csv` dataset, whole or not at all."""
+    write = _write_csv if _is_csv(Path(path)) else _write_hdf5
+    with whole(path) as temporary:
+        write(data, temporary)
+
+
+def _is_csv(path: Path) -> bool:
+    if path.suffix.lower() not in (".csv", ".h5"):
+        raise InputError(f"{path}: a dataset's name must end in .h5 or .csv.")
+    return path.suffix.lower() == ".csv"
+
+
+def _check(data: Dataset, source: str, numbers: Any) -> None:
+    def refuse(bad: Any, cause: str) -> None:
+        if bad.any():
+            raise InputError(f"{source} {numbers[np.argmax(bad)]}: {cause}.")
+
+    refuse(~np.isfinite(data.F).all(axis=(1, 2)), "F is not finite. Mend or remove the row")
+    refuse(np.isinf(data.S).any(axis=1), "S is not finite. Mend or remove the row")
+    refuse(
+        np.linalg.det(data.F) <= 0,
+        "det F is not positive. F is the deformation gradient, the identity when undeformed",
+    )
+    if data.time is not None:
+        refuse(~np.isfinite(data.time), "the time is not finite. Mend or remove the row")
+        refuse(data.dt < 0, "time runs backwards. Give each history its own value of `path`")
+
+
+def _read_csv(path: Path) -> tuple[Dataset, Any]:
+    try:
+        # Cells stay text until their column is known, so that an error can quote them.
+        table = pd.read_csv(
+            path,
+            header=None,
+            dtype=str,
+            keep_default_na=False,
+            skip_blank_lines=False,
+            encoding="utf-8-sig",
+            nrows=MAX_ROWS + 2,
+        )
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"{path}: cannot be read as UTF-8 CSV with a header on its first line: "
+            f"{str(error).strip()}."
+        ) from None
+    table = table.fillna("").apply(lambda column: column.str.strip())
+    table.index += 1
+    filled = table != ""
+    table = table.loc[filled.any(axis=1), filled.any(axis=0)]
+    if not 2 <= len(table) <= MAX_ROWS + 1:
+        raise InputError(f"{path}: a dataset has a header and 1 to {MAX_ROWS:,} rows.")
+    table.columns = _column_names(list(table.iloc[0]), path)
+    table = table.iloc[1:]
+
+    def numbers(name: str, absent: float = np.nan) -> Array:
+        if name not in table:
+            return np.full(len(table), absent)
+        cells = table[name]
+        empty = (cells == "").to_numpy()
+        bad = ~np.isfinite(pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float))
+        if name not in ("time", *F_NAMES):
+            bad &= ~empty
+        if bad.any():
+            line = cells.index[np.argmax(bad)]
+            mend = "Leave an unobserved stress empty" if name in S_NAMES else "Mend the cell"
+            raise InputError(
+                f"{path}, line {line}: {name} is {cells[line]!r:.40}, not a finite number. {mend}."
+            )
+        return np.where(empty, "nan", cells.to_numpy(dtype=object)).astype(float)
+
+    optional = {n: numbers(n) if n in table else None for n in ("time", "energy", "dissipation")}
+    F = np.stack([numbers(n, one) for n, one in zip(F_NAMES, np.eye(3).flat, strict=True)], axis=1)
+    data = Dataset(
+        path=_labels(table, path),
+        time=optional["time"],
+        F=F.reshape(-1, 3, 3),
+        S=np.stack([numbers(name) for name in S_NAMES], axis=1),
+        energy=optional["energy"],
+        dissipation=optional["dissipation"],
+    )
+    return data, table.index
+
+
+def _column_names(header: list[str], path: Path) -> list[str]:
+    known = {name.casefold(): name for name in _NAMES}
+    names = [known.get(cell.casefold(), cell) for cell in header]
+    if not set(names) & set(F_NAMES):
+        raise InputError(
+            f"{path}: the header {','.join(header)!r:.100} has no column F11 to F33. "
+            "Put the column names on the first line, separated by commas."
+        )
+    for name in names:
+        # An absent column has a meaning, so a misspelt one cannot be passed over.
+        if name not in _NAMES:
+            raise InputError(
+                f"{path}: unknown column {name!r:.40}. Rename or remove it. "
+                + suggestion(name, _NAMES)
+            )
+        if names.count(name) > 1:
+            raise InputError(f"{path}: there are two columns named {name}. Remove one.")
+    return names
+
+
+def _labels(table: Any, path: Path) -> Any:
+    if "path" not in table:
+        return np.zeros(len(table), dtype=np.int64)
+    cells = table["path"]
+    if (cells == "").any():
+        raise InputError(f"{path}, line {(cells == '').idxmax()}: path is empty. Fill it in.")
+    if cells.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+        return cells.to_numpy(dtype=np.int64)
+    return cells.to_numpy(dtype=str)
+
+
+def _write_csv(data: Dataset, path: Path) -> None:
+    labels: Any = data.path
+    if labels.dtype.kind == "U":
+        # A spreadsheet would run a label that starts like a formula.
+        labels = [re.sub(r"^(?=[=@]|[-+](?![\d.]+$))", "'", label) for label in labels]
+    columns = {
+        "path": labels,
+        "time": data.time,
+        **dict(zip(F_NAMES, data.F.reshape(-1, 9).T, strict=True)),
+        **dict(zip(S_NAMES, data.S.T, strict=True)),
+        "energy": data.energy,
+        "dissipation": data.dissipation,
+    }
+    pd.DataFrame({k: v for k, v in columns.items() if v is not None}).to_csv(path, index=False)
+
+
+def _read_hdf5(path: Path) -> tuple[Dataset, Any]:
+    try:
+        with h5py.File(path, "r") as file:
+            if file.attrs.get("format") != FORMAT:
+                raise InputError(f"{path}: not a duhem dataset. `duhem rve` writes them.")
+            if (version := file.attrs["version"]) > VERSION:
+                raise InputError(f"{path}: dataset format {version} is too new. Upgrade duhem.")
+            rows = len(file["F"])
+            if not 0 < rows <= MAX_ROWS:
+                raise InputError(f"{path}: a dataset has 1 to {MAX_ROWS:,} rows, not {rows:,}.")
+            columns: dict[str, Any] = {"time": None}
+            for name in COLUMNS:
+                if name not in file:
+                    continue
+                column = file[name]
+                if column.shape != (rows, *_SHAPES.get(name, ())):
+                    raise InputError(f"{path}: {name} has the wrong shape, {column.shape}.")
+                if name != "path":
+                    columns[name] = column[()].astype(float)
+                elif h5py.check_string_dtype(column.dtype):
+                    columns[name] = column.asstr()[()].astype(str)
+                else:
+                    columns[name] = column[()]
+            data = Dataset(
+                **columns,
+                rate_independent=bool(file.attrs["rate_independent"]),
+                provenance=json.loads(file.attrs["provenance"]),
+            )
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: not a whole duhem dataset in HDF5: {error}.") from None
+    return data, range(1, rows + 1)
+
+
+def _write_hdf5(data: Dataset, path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        file.attrs.update(
+            format=FORMAT,
+            version=VERSION,
+            rate_independent=data.rate_independent,
+            provenance=json.dumps(data.provenance),
+        )
+        for name in COLUMNS:
+            if (column := getattr(data, name)) is not None:
+                text = column.dtype.kind == "U"
+                file[name] = column.astype(h5py.string_dtype()) if text else column

@@ -1,0 +1,58 @@
+"""Tensors as NumPy arrays, with any leading axes."""
+
+import numpy as np
+
+from duhem.material.contract import Array
+
+PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
+"""The order of a symmetric tensor's six components: 11, 22, 33, 12, 13, 23."""
+
+COMPONENT = np.array([[0, 3, 4], [3, 1, 5], [4, 5, 2]])
+"""The place of entry (i, j) among the six components."""
+
+_ROWS, _COLUMNS = np.array(PAIRS).T
+
+
+def pack(A: Array) -> Array:
+    """(..., 3, 3) symmetric to (..., 6), with no factor on the shears."""
+    return A[..., _ROWS, _COLUMNS]
+
+
+def unpack(a: Array) -> Array:
+    """(..., 6) to (..., 3, 3) symmetric."""
+    return a[..., COMPONENT]
+
+
+def trace(A: Array) -> Array:
+    return np.asarray(np.trace(A, axis1=-2, axis2=-1))
+
+
+def norm(A: Array) -> Array:
+    return np.asarray(np.linalg.norm(A, axis=(-2, -1)))
+
+
+def deviator(A: Array) -> Array:
+    return A - trace(A)[..., None, None] * np.eye(3) / 3
+
+
+def cauchy(F: Array, S: Array) -> Array:
+    """Cauchy stress from the second Piola-Kirchhoff stress."""
+    return np.asarray(F @ S @ F.mT / np.linalg.det(F)[..., None, None])
+
+
+def green_strain(F: Array) -> Array:
+    """(FᵀF − I)/2, formed so that small strains keep their digits."""
+    H = F - np.eye(3)
+    return (H + H.mT + H.mT @ H) / 2
+
+
+def log_strain(F: Array) -> Array:
+    """The Lagrangian logarithmic strain ln U."""
+    values, vectors = np.linalg.eigh(green_strain(F))
+    return np.asarray((vectors * np.log1p(2 * values)[..., None, :] / 2) @ vectors.mT)
+
+
+def stretch(strain: Array) -> Array:
+    """The stretch U = exp(strain) of a symmetric logarithmic strain."""
+    values, vectors = np.linalg.eigh(strain)
+    return np.asarray(np.eye(3) + (vectors * np.expm1(values)[..., None, :]) @ vectors.mT)

@@ -1,0 +1,1 @@
+"""Microstructure generators, mesh readers, and the example meshes and cases."""
