@@ -1,0 +1,120 @@
+"""What a mesh must satisfy before a solve, and which material each of its cells has."""
+
+from collections.abc import Sequence
+
+import basix
+import dolfinx
+import numpy as np
+
+from duhem.material.contract import Array, Indices
+from duhem.material.errors import InputError
+from duhem.material.files import suggestion
+from duhem.meshes.msh import CELL_TYPES, Group, MeshFile, among
+
+CLOSE = 1e-6
+"""Positions that differ by less than this fraction of the mesh's size are the same."""
+
+
+def point_text(point: Array) -> str:
+    return "(" + ", ".join(f"{coordinate:.6g}" for coordinate in point) + ")"
+
+
+def coordinate_element(file: MeshFile) -> basix.finite_element.FiniteElement:
+    shape, order = CELL_TYPES[file.cell_type]
+    return basix.create_element(
+        basix.ElementFamily.P, basix.CellType[shape], order, basix.LagrangeVariant.equispaced
+    )
+
+
+def basix_cells(file: MeshFile) -> Indices:
+    """(cells, nodes) the cells with their nodes in the order of `coordinate_element`."""
+    shape = dolfinx.mesh.to_type(CELL_TYPES[file.cell_type][0])
+    return np.asarray(file.cells[:, dolfinx.cpp.io.perm_vtk(shape, file.cells.shape[1])])
+
+
+def check_geometry(file: MeshFile, kind: str) -> None:
+    """Refuse a mesh that does not suit this kind of analysis, or that has an inverted cell."""
+    if (file.dim == 3) != (kind == "3d"):
+        mend = '"3d"' if file.dim == 3 else '"plane-strain" or "axisymmetric"'
+        raise InputError(
+            f'{file.path}: its cells are {file.dim}-D, but kind is "{kind}". Set kind = {mend}, '
+            "or check that the body itself is in a physical group."
+        )
+    extent = np.ptp(file.points, axis=0)
+    if file.dim == 2 and extent[2] > CLOSE * extent.max():
+        raise InputError(f"{file.path}: z varies over this 2-D mesh. Draw it in the x-y plane.")
+    if kind == "axisymmetric" and (least := file.points[:, 0].min()) < -CLOSE * extent.max():
+        raise InputError(
+            f"{file.path}: it reaches x = {least:.6g}, but x is the radius. Mesh only x ≥ 0."
+        )
+
+    element = coordinate_element(file)
+    points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
+    slopes = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
+    nodes = file.points[basix_cells(file), : file.dim]
+    volumes = np.linalg.det(slopes @ nodes[:, None])
+    flat = 1e-12 * np.ptp(nodes, axis=1).max(axis=1) ** file.dim
+    if file.dim == 3:
+        bad = volumes.min(axis=1) <= flat
+    else:
+        # Either winding is common in a plane. There, an inverted cell overlaps its neighbour,
+        # so that both run along their shared edge in the same direction.
+        winding = np.sign(volumes[:, :1])
+        bad = (volumes * winding).min(axis=1) <= flat
+        if not bad.any():
+            rings = np.where(winding > 0, file.vertices, file.vertices[:, ::-1])
+            edges = rings * len(file.points) + np.roll(rings, 1, axis=1)
+            _, edge, count = np.unique(edges, return_inverse=True, return_counts=True)
+            overlaps = (count[edge.reshape(edges.shape)] > 1).sum(axis=1)
+            bad = overlaps == max(1, overlaps.max())
+    if bad.any():
+        raise InputError(
+            f"{file.path}: the cell near {point_text(nodes[bad][0].mean(axis=0))} is inverted or "
+            f"flat ({bad.sum()} in all). Mend the order of its nodes, or mesh again."
+        )
+
+
+def find_group(file: MeshFile, key: str | int, dims: Sequence[int], source: str) -> Group:
+    """The group of this name or number, of the first dimension in `dims` that has one."""
+    text = str(key).strip()
+    named = [group for group in file.groups if group.name == text and text]
+    named = named or [g for g in file.groups if g.name and g.name.casefold() == text.casefold()]
+    found = named if named and isinstance(key, str) else []
+    found = found or [group for group in file.groups if str(group.number) == text]
+    for dim in dims:
+        for group in found:
+            if group.dim == dim:
+                return group
+    known = [group.name or str(group.number) for group in file.groups if group.dim in dims]
+    cause = f"{file.path.name} has no group '{text}'"
+    if found:
+        cause = f"group '{text}' is {found[0].dim}-D, and a {dims[0]}-D one is needed here"
+    mend = suggestion(text, known) if known else "Define a physical group for it in gmsh."
+    raise InputError(f"{source}: {cause}. {mend}")
+
+
+def assign_materials(file: MeshFile, keys: Sequence[str], source: str) -> Indices:
+    """(cells,) each cell's position in `keys`, which name regions. "all" takes the rest."""
+    owner = np.full(len(file.cells), -1)
+    rest = [index for index, key in enumerate(keys) if key.casefold() == "all"]
+    for index, key in enumerate(keys):
+        if index not in rest[:1]:
+            group = find_group(file, key, [file.dim], f"{source}, [materials.{key}]")
+            inside = among(file.vertices, group)
+            if (other := owner[inside].max()) >= 0:
+                raise InputError(
+                    f"{source}: regions '{keys[other]}' and '{key}' share cells, and each has a "
+                    "material. Remove one, or use [materials.all] for the larger."
+                )
+            owner[inside] = index
+    if rest:
+        owner[owner < 0] = rest[0]
+    if (owner < 0).any():
+        cell = file.vertices[owner < 0][:1]
+        groups = [g for g in file.groups if g.dim == file.dim and among(cell, g).any()]
+        name = (groups[0].name or groups[0].number) if groups else "all"
+        raise InputError(
+            f"{source}: the cell near {point_text(file.points[cell[0]].mean(axis=0))} has no "
+            f"material. Add [materials.{name}]."
+        )
+    return owner

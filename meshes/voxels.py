@@ -1,0 +1,56 @@
+"""Periodic microstructures as grids of phase numbers, with axes x, y, z."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duhem.meshes.errors import MeshError
+
+Voxels = NDArray[np.int64]
+
+MAX_EDGE = 64
+MAX_VOXELS = MAX_EDGE**3
+
+
+def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) -> Voxels:
+    """An (edge, edge, edge) grid of phase 0, with phase 1 where a random field is highest.
+
+    The field is Gaussian and periodic, with covariance exp(−r²/correlation²) at a distance r
+    in units of the cell's side. Phase 1 takes `fraction` of the voxels, to the nearest voxel.
+    """
+    noise = np.random.default_rng(seed).standard_normal((edge, edge, edge))
+    waves = 2 * np.pi * np.fft.fftfreq(edge, 1 / edge)
+    damping = np.exp(-((waves * correlation) ** 2) / 8)
+    spectrum = np.fft.fftn(noise) * np.einsum("i,j,k->ijk", damping, damping, damping)
+    highest = np.argsort(-np.fft.ifftn(spectrum).real, axis=None, kind="stable")
+    phases = np.zeros(edge**3, dtype=np.int64)
+    phases[highest[: round(fraction * edge**3)]] = 1
+    return phases.reshape(edge, edge, edge)
+
+
+def read_voxels(path: Path) -> Voxels:
+    """The phase of each voxel, from a three-dimensional integer array in a `.npy` file."""
+    if path.suffix.lower() != ".npy":
+        raise MeshError(
+            f"{path}: only .npy microstructures are supported. "
+            "Save an integer array of phases, with axes x, y, z, with numpy.save."
+        )
+    try:
+        # Mapped, so that the shape is known before anything is read.
+        grid = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise MeshError(f"{path}: not a whole .npy array of integers: {error}.") from None
+    if grid.ndim != 3 or grid.size == 0:
+        raise MeshError(
+            f"{path}: the array has shape {grid.shape}. Give it three axes, x, y and z; "
+            "a plane microstructure is one voxel thick."
+        )
+    if math.prod(grid.shape) > MAX_VOXELS:
+        raise MeshError(
+            f"{path}: {grid.shape} is past the limit of {MAX_VOXELS:,} voxels. Coarsen the grid."
+        )
+    if grid.dtype.kind not in "biu":
+        raise MeshError(f"{path}: phases are integers, not {grid.dtype}. Save it with astype(int).")
+    return np.array(grid, dtype=np.int64, order="C")
