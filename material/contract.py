@@ -32,8 +32,13 @@ class Step:
     """(n,) energy dissipated in this step per reference volume, never negative."""
     converged: Flags
     """(n,) False where the local solve failed, det F ≤ 0 or an input is not finite."""
-    in_range: Flags
-    """(n,) within the strains and rates of the training data. Classical laws have no limit."""
+    range_ratio: Array
+    """(n,) how far the point is into the training range: 1 at its edge, 0 for classical laws."""
+
+    @property
+    def in_range(self) -> Flags:
+        """(n,) converged, and within the strains and rates that the model was trained on."""
+        return self.converged & (self.range_ratio <= 1)
 
     @property
     def dP_dF(self) -> Array:

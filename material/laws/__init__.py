@@ -1,1 +1,22 @@
-"""."""
+"""Classical laws."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from duhem.material.errors import InputError
+from duhem.material.files import suggestion
+from duhem.material.laws.base import Law
+from duhem.material.laws.elastic import NeoHooke, SaintVenant
+from duhem.material.laws.plastic import J2, Perzyna
+from duhem.material.laws.viscoelastic import Prony
+from duhem.material.program import Program
+
+_KINDS: tuple[type[Law], ...] = (NeoHooke, SaintVenant, J2, Perzyna, Prony)
+LAWS = {kind.name: kind for kind in _KINDS}
+
+
+def law_program(name: object, parameters: Mapping[str, Any], source: str) -> Program:
+    """The law `name` with checked parameters. Errors name `source`."""
+    if not isinstance(name, str) or name not in LAWS:
+        raise InputError(f"{source}: unknown law {name!r}. {suggestion(str(name), LAWS)}")
+    return LAWS[name].parse(dict(parameters), source).program()

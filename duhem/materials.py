@@ -1,0 +1,56 @@
+"""Getting a material: a classical law, or a trained model from its file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from duhem.export.model_file import read_model
+from duhem.export.native import Native
+from duhem.export.runtime import Runtime
+from duhem.material.errors import InputError
+from duhem.material.files import PathLike, read_toml, suggestion
+from duhem.material.laws import law_program
+from duhem.material.program import Program
+
+RUNTIMES = ("native", "onnxruntime")
+
+
+def law(name: str, *, runtime: str = "native", **parameters: Any) -> Runtime:
+    """A classical law, such as `law("j2", young=70e3, poisson=0.32, yield_stress=120)`."""
+    return _run(law_program(name, parameters, f"law '{name}'"), runtime)
+
+
+def load(path: PathLike, runtime: str = "native") -> Runtime:
+    """A trained `.onnx` model, or a `.toml` file with `law` and its parameters."""
+    if Path(path).suffix.lower() != ".toml":
+        return _run(read_model(path), runtime)
+    table = read_toml(path)
+    if "law" not in table:
+        raise InputError(f"{path}: 'law' is missing. Put it and its parameters at the top level.")
+    return _run(law_program(table.pop("law"), table, str(path)), runtime)
+
+
+def from_table(table: Mapping[str, Any], folder: Path, source: str) -> Runtime:
+    """The material of a case's table: `law` with parameters, or `model` relative to `folder`."""
+    rest = dict(table)
+    if "law" in rest and "model" not in rest:
+        return Native(law_program(rest.pop("law"), rest, source))
+    if list(rest) != ["model"] or not isinstance(rest["model"], str):
+        raise InputError(
+            f"{source}: give either `law` with its parameters, or `model` alone with a file "
+            f"name. It has: {', '.join(rest) or 'nothing'}."
+        )
+    try:
+        return load(folder / rest["model"])
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _run(program: Program, runtime: str) -> Runtime:
+    if runtime not in RUNTIMES:
+        raise InputError(f"Unknown runtime {runtime!r}. {suggestion(runtime, RUNTIMES)}")
+    if runtime == "native":
+        return Native(program)
+    from duhem.export.portable import Portable
+
+    return Portable(program)

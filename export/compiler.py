@@ -1,0 +1,59 @@
+"""C source to a loaded library, through a cache that many processes can share."""
+
+import ctypes
+import hashlib
+import os
+import shlex
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from duhem.material.errors import InputError, WorkError
+from duhem.material.files import require_writable, whole
+
+_FLAGS = ("-O2", "-fno-math-errno", "-fopenmp-simd", "-ffp-contract=fast", "-fPIC", "-w")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DUHEM_CACHE") or user_cache_path("duhem"))
+
+
+def load_library(source: str) -> ctypes.CDLL:
+    """Compile `source`, unless this compiler has already done so for this kind of processor."""
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    command = (*compiler, *_FLAGS, *shlex.split(os.environ.get("DUHEM_CFLAGS", "-march=native")))
+    key = hashlib.sha256(f"{command}{_target(command)}{source}".encode()).hexdigest()[:32]
+    library = cache_folder() / f"{key}.so"
+    if not library.exists():
+        try:
+            require_writable(library)
+        except InputError as error:
+            raise InputError(f"{error} DUHEM_CACHE sets the folder of compiled kernels.") from None
+        with FileLock(library.with_suffix(".lock")):
+            if not library.exists():
+                with whole(library) as temporary:
+                    _run((*command, "-shared", "-x", "c", "-", "-o", str(temporary), "-lm"), source)
+    return ctypes.CDLL(str(library))
+
+
+@cache
+def _target(command: tuple[str, ...]) -> str:
+    """The predefined macros, which give both the compiler's version and the instruction set."""
+    return str(sorted(_run((*command, "-dM", "-E", "-x", "c", "-"), "").splitlines()))
+
+
+def _run(command: tuple[str, ...], source: str) -> str:
+    try:
+        result = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise InputError(
+            f"The native runtime needs a C compiler, and '{command[0]}' cannot be run "
+            f"({error.strerror}). Install GCC or Clang, or name one in CC. "
+            "To use a model without a compiler, choose the runtime 'onnxruntime'."
+        ) from None
+    if result.returncode:
+        raise WorkError(f"{shlex.join(command)} failed:\n{result.stderr[-2000:]}")
+    return result.stdout

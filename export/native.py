@@ -1,0 +1,90 @@
+"""The native runtime: a program compiled to C, with one point in each SIMD lane."""
+
+import copy
+import ctypes
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from duhem.export import derivatives
+from duhem.export.codegen import Source, generate
+from duhem.export.compiler import load_library
+from duhem.export.runtime import Runtime
+from duhem.material.contract import Array, Step
+from duhem.material.program import Program
+from duhem.material.symbolic import evaluate, flatten, weights
+
+_ALIGNMENT = 64
+
+
+class _Kernel:
+    """One compiled function. It serves any weights, which it reads from a table."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        library = load_library(source.text)
+        library.frame_bytes.restype = ctypes.c_size_t
+        self._frame_bytes = library.frame_bytes()
+        self._function = getattr(library, name)
+        self._function.restype = None
+        self._coefficients = source.coefficients
+
+    def table(self, program: Program) -> Array:
+        return np.array(evaluate(self._coefficients, program.weights), dtype=float)
+
+    def __call__(self, *arguments: Any) -> None:
+        """Call with arrays, integers or None. The interpreter lock is released meanwhile."""
+        frame = np.empty(self._frame_bytes + _ALIGNMENT, dtype=np.uint8)
+        address = frame.ctypes.data
+        self._function(
+            ctypes.c_void_p(address + -address % _ALIGNMENT),
+            *(ctypes.c_void_p(a.ctypes.data if isinstance(a, np.ndarray) else a) for a in arguments),
+        )
+
+
+class Native(Runtime):
+    """`trained` names the weights that `pullback` differentiates by, in order."""
+
+    def __init__(self, program: Program, trained: Sequence[str] = ()) -> None:
+        super().__init__(program)
+        self._trained = flatten(*(weights(name, program.weights[name].shape) for name in trained))
+        self._kernels: dict[str, _Kernel] = {}
+        self._tables: dict[str, Array] = {}
+        for name in ("update", "pullback") if trained else ("update",):
+            self._kernel(name)
+
+    def with_weights(self, weights: dict[str, Array]) -> "Native":
+        other = copy.copy(self)
+        other.program, other._tables = replace(self.program, weights=weights), {}
+        return other
+
+    def _kernel(self, name: str) -> tuple[_Kernel, Array]:
+        """Built on first use, because most solves never take a substep."""
+        if name not in self._kernels:
+            e, full = self.program.equations, name == "pullback"
+            adjoint = derivatives.history(e, self._trained) if full else derivatives.tangent(e)
+            self._kernels[name] = _Kernel(generate(e, adjoint, full), name)
+        if name not in self._tables:
+            self._tables[name] = self._kernels[name].table(self.program)
+        return self._kernels[name], self._tables[name]
+
+    def _step(self, F: Array, state: Array, dt: Array, tangent: bool) -> Step:
+        n = len(F)
+        S, P, new_state = np.empty((n, 3, 3)), np.empty((n, 3, 3)), np.empty_like(state)
+        dP_dF = np.empty((n, 3, 3, 3, 3)) if tangent else None
+        scalars, converged = np.empty((3, n)), np.empty(n, dtype=bool)
+        kernel, table = self._kernel("update")
+        kernel(table, n, F, state, dt, S, P, dP_dF, new_state, scalars, converged)
+        return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
+
+    def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
+        n, directions, size = seeds.shape
+        # Seeds that all points share are passed once.
+        stride = directions * size if seeds.strides[0] else 0
+        seeds = np.ascontiguousarray(seeds if stride else seeds[:1], dtype=float)
+        result = np.empty((n, directions, size + len(self._trained)))
+        converged = np.empty(n, dtype=bool)
+        kernel, table = self._kernel("pullback")
+        kernel(table, n, F, state, dt, directions, seeds, stride, result, converged)
+        return result, converged

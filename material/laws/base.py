@@ -1,0 +1,46 @@
+"""What the classical laws share."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from duhem.material.files import Settings
+from duhem.material.program import Equations, Program
+from duhem.material.symbolic import Sym, weights
+
+
+class Law(Settings):
+    """A law's parameters. Equations read them as weights, so one kernel serves all values."""
+
+    name: ClassVar[str]
+    rate_independent: ClassVar[bool] = True
+
+    @abstractmethod
+    def equations(self) -> Equations: ...
+
+    @property
+    def symmetric_tangent(self) -> bool:
+        return True
+
+    def program(self) -> Program:
+        parameters = self.model_dump(mode="json")
+        return Program(
+            self.equations(),
+            {name: np.array(value, dtype=float) for name, value in parameters.items()},
+            self.rate_independent,
+            self.symmetric_tangent,
+            {"law": self.name, **parameters},
+        )
+
+
+class IsotropicLaw(Law):
+    young: float = Field(gt=0)
+    poisson: float = Field(gt=-1, lt=0.5)
+
+    @staticmethod
+    def moduli() -> tuple[Sym, Sym]:
+        """The bulk and shear moduli."""
+        young, poisson = weights("young"), weights("poisson")
+        return young / (3 - 6 * poisson), young / (2 + 2 * poisson)

@@ -1,0 +1,130 @@
+"""Von Mises plasticity and viscoplasticity: F = Fe Fp, with Hencky elasticity.
+
+The return map is radial in the logarithmic elastic strain. The internal state is Fp⁻¹ − I, the
+equivalent plastic strain p and, with kinematic hardening, the back strain.
+"""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from duhem.material.algebra import (
+    IDENTITY,
+    congruent,
+    contract,
+    deviator,
+    exp_diagonal,
+    log_diagonal,
+    principal_axes,
+)
+from duhem.material.laws.base import IsotropicLaw
+from duhem.material.program import DT, STRAIN, YIELD_MARGIN, Equations, internal_state, unknowns
+from duhem.material.symbolic import Sym, exp, frozen, maximum, minimum, power, select, sqrt, weights
+from duhem.material.tensors import pack, unpack
+
+
+class J2(IsotropicLaw):
+    name = "j2"
+
+    yield_stress: float = Field(gt=0)
+    hardening: float = Field(0, ge=0)
+    saturation: float = Field(0, ge=0)
+    saturation_rate: float = Field(0, ge=0)
+    kinematic: float = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _saturation_has_a_rate(self) -> Self:
+        if self.saturation and "saturation_rate" not in self.model_fields_set:
+            raise ValueError("saturation does nothing without saturation_rate. Add it")
+        return self
+
+    @property
+    def symmetric_tangent(self) -> bool:
+        return not self.kinematic
+
+    def flow(self, z: Sym, excess: Sym, modulus: Sym, scale: Sym) -> tuple[Sym, Sym, Sym]:
+        """The increment of p and the overstress for the unknown z, and a guess at z.
+
+        `excess` is the trial overstress, which falls by `modulus` per unit of p. A negative z
+        is the distance to yield over `scale`, so one equation covers both cases.
+        """
+        flowing = z - YIELD_MARGIN
+        return select(flowing, z * scale / modulus, 0), select(flowing, 0, z * scale), excess / scale
+
+    def equations(self) -> Equations:
+        bulk, shear = self.moduli()
+        initial, kinematic = weights("yield_stress"), weights("kinematic")
+        state = internal_state(16 if self.kinematic else 10)
+        inverse, p = IDENTITY + state[:9].reshape(3, 3), state[9]
+
+        # Everything below is in the principal axes of the trial elastic stretch.
+        axes, C = principal_axes(congruent(inverse.T, IDENTITY + 2 * unpack(STRAIN)))
+        trial = log_diagonal(C) * 0.5
+        back = congruent(axes.T, unpack(state[10:])) if self.kinematic else 0 * IDENTITY
+        relative = 2 * shear * deviator(trial) - 2 / 3 * kinematic * back
+        von_mises = sqrt(1.5 * contract(relative, relative) + (1e-20 * initial) ** 2)
+
+        z = unknowns(1)[0]
+        modulus, scale = 3 * shear + kinematic, frozen(von_mises + initial)
+        excess = von_mises - initial - _hardening(p)[0]
+        slip, overstress, guess = self.flow(z, excess, modulus + weights("hardening"), scale)
+        hardening, stored = _hardening(p + slip)
+        residual = (von_mises - modulus * slip - initial - hardening - overstress) / scale
+
+        plastic = 1.5 * slip / von_mises * relative
+        elastic, back = trial - plastic, back + plastic
+        shape, volume = deviator(elastic), trial.trace()
+        energy = bulk / 2 * volume**2 + shear * contract(shape, shape) + stored
+        to_reference = inverse @ axes @ exp_diagonal(-trial)
+
+        if self.kinematic:
+            energy = energy + kinematic / 3 * contract(back, back)
+            turn, principal = principal_axes(elastic)
+            stretch = congruent(turn, exp_diagonal(principal))
+        else:
+            stretch = exp_diagonal(elastic)
+        updated = np.concatenate(
+            [
+                (to_reference @ stretch @ axes.T - IDENTITY).ravel(),
+                [p + slip],
+                pack(congruent(axes, back)) if self.kinematic else [],
+            ]
+        )
+        return Equations.of(
+            guess=guess,
+            residual=residual,
+            stress=congruent(to_reference, 2 * shear * shape + bulk * volume * IDENTITY),
+            internal=select(slip, updated, state),
+            energy=energy,
+            dissipation=(initial + maximum(overstress, 0)) * slip,
+        )
+
+
+class Perzyna(J2):
+    """ṗ = ⟨overstress/viscosity⟩^exponent, by backward Euler."""
+
+    name = "perzyna"
+    rate_independent = False
+
+    viscosity: float = Field(gt=0)
+    exponent: float = Field(gt=0)
+
+    def flow(self, z: Sym, excess: Sym, modulus: Sym, scale: Sym) -> tuple[Sym, Sym, Sym]:
+        viscosity, exponent = weights("viscosity"), weights("exponent")
+        # Both the overstress and the rate are then powers of z of at least the first.
+        order = maximum(1 / exponent, 1)
+        overstress = scale * select(z, power(z, order), z)
+        slip = DT * power(overstress / viscosity, exponent)
+        # The overstress is at most its trial value, and at most what removes that in this step.
+        relaxed = viscosity * power(excess / (modulus * DT + 1e-100 * scale), 1 / exponent)
+        bound = power(minimum(excess, relaxed) / scale, 1 / order)
+        return slip, overstress, select(excess, bound, excess / scale)
+
+
+def _hardening(p: Sym) -> tuple[Sym, Sym]:
+    """The rise of the flow stress, and the energy that it stores."""
+    linear, saturation, rate = map(weights, ("hardening", "saturation", "saturation_rate"))
+    reached = 1 - exp(-rate * p)
+    lag = select(rate, p - reached / select(rate, rate, 1), 0)
+    return linear * p + saturation * reached, linear / 2 * p * p + saturation * lag

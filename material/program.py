@@ -1,0 +1,98 @@
+"""A material as equations: all that a runtime needs in order to meet the contract."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from duhem.material.contract import Array, Material
+from duhem.material.symbolic import Expr, Sym, flatten, inputs, pullback
+from duhem.material.tensors import pack, unpack
+
+TOLERANCE = 1e-12
+"""The local solve ends when the residual's 2-norm is below this, so residuals are of order 1."""
+
+YIELD_MARGIN = 1e-9
+"""Flow starts this far past a threshold, so that a repeated update is elastic despite rounding."""
+
+STRAIN = inputs("strain", 6)
+"""The Green strain at the end of the step: 11, 22, 33, 12, 13, 23, with tensor shears."""
+
+DT = inputs("dt", 1)[0]
+
+PREVIOUS_STRAIN = inputs("state", 6)
+"""Every state starts with the Green strain at the start of the step."""
+
+
+def internal_state(size: int) -> Sym:
+    """The rest of the state at the start of the step."""
+    return inputs("state", 6 + size)[6:]
+
+
+def unknowns(size: int) -> Sym:
+    return inputs("unknown", size)
+
+
+def stress_from(outputs: Sym, forces: Sym = 1) -> Sym:
+    """The second Piola-Kirchhoff stress, (3, 3), of an energy, or of forces on strain measures."""
+    # A shear component stands for two entries of the tensor.
+    return unpack(pullback(outputs, forces, STRAIN) * np.array([1, 1, 1, 0.5, 0.5, 0.5]))
+
+
+@dataclass(frozen=True)
+class Equations:
+    """One discrete step. A runtime solves residual(unknown) = 0 and evaluates the rest there."""
+
+    guess: list[Expr]
+    """A first value of the unknowns, which does not read them."""
+    residual: list[Expr]
+    stress: list[Expr]
+    """The six components of the second Piola-Kirchhoff stress."""
+    new_state: list[Expr]
+    energy: list[Expr]
+    dissipation: list[Expr]
+    range_ratio: list[Expr]
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        stress: Sym,
+        energy: Sym,
+        internal: Sym = (),
+        dissipation: Sym = 0,
+        guess: Sym = (),
+        residual: Sym = (),
+        range_ratio: Sym = 0,
+    ) -> "Equations":
+        """From a (3, 3) stress, and the new values of `internal_state`."""
+        state = flatten(STRAIN, internal)
+        parts = (guess, residual, pack(stress), state, energy, dissipation, range_ratio)
+        return cls(*map(flatten, parts))
+
+
+@dataclass(frozen=True)
+class Program:
+    """Equations, and the numbers in them."""
+
+    equations: Equations
+    weights: dict[str, Array]
+    rate_independent: bool
+    symmetric_tangent: bool
+    description: dict[str, Any] = field(default_factory=dict)
+    """What the material is and where it came from, as JSON values."""
+
+
+class Differentiable(Material, Protocol):
+    """A material that can be trained: what training needs from a runtime."""
+
+    def with_weights(self, weights: dict[str, Array]) -> "Differentiable":
+        """The same equations with other numbers."""
+
+    def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
+        """Derivatives of one update at n points, along d directions.
+
+        `seeds`, (n, d, 6 + state_size), weigh the stress components and the new state. The
+        result, (n, d, 6 + state_size + p), differentiates each weighted sum by the Green strain
+        components, the old state and the p trained weights.
+        """

@@ -1,0 +1,42 @@
+"""Helpers that several test files use."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run(*argv, cwd=None, timeout=600, env=None):
+    """Run a command, with its output captured as text."""
+    return subprocess.run(
+        [str(argument) for argument in argv],
+        cwd=cwd,
+        env=os.environ | (env or {}),
+        timeout=timeout,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def mpiexec(ranks, *argv, **options):
+    return run("mpiexec", "-n", ranks, *argv, **options)
+
+
+def duhem_cli(*args, ranks=1, **options):
+    argv = (sys.executable, "-m", "duhem", *args)
+    return run(*argv, **options) if ranks == 1 else mpiexec(ranks, *argv, **options)
+
+
+def shared_data(name):
+    """A file of the public data that lies beside the checkout."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"../shared/data/{name} is absent")
+    return path
