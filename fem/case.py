@@ -1,6 +1,5 @@
 """The case file of a structural solve."""
 
-import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -12,7 +11,7 @@ from duhem.material.contract import Array
 from duhem.material.files import Settings, suggestion
 
 AXES = ("x", "y", "z")
-MAX_STEPS = 100_000
+MAX_STEPS = 10_000
 
 Place = str | int | dict[str, float]
 """A group's name or number, or coordinates: one for a plane, more for a line or a point."""
@@ -21,7 +20,7 @@ Curve = float | list[tuple[float, float]]
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
 def _place(value: Any) -> Place:
@@ -86,8 +85,8 @@ class Probe(Settings):
 
 
 class Time(Settings):
-    end: float = Field(1.0, gt=0)
-    steps: int = Field(20, ge=1, le=MAX_STEPS)
+    end: float = Field(default=1.0, gt=0)
+    steps: int = Field(default=20, ge=1, le=MAX_STEPS)
 
 
 class Case(Settings):

@@ -107,10 +107,10 @@ class Conditions:
                     if not schedule.agree(curve, support.curve):
                         other = next(each for each in held if each.curve == curve)
                         node = support.dofs[earlier == curve][0] // dim
+                        spot = point_text(positions[node], 1e-12 * domain.length)
                         raise InputError(
                             f"{source}: {other.where} and {support.where} give different "
-                            f"{AXES[support.axis]} at {point_text(positions[node])}. "
-                            "Make them agree, or remove one."
+                            f"{AXES[support.axis]} at {spot}. Make them agree, or remove one."
                         )
                 self.curve_of[support.dofs] = support.curve
         fixed = self.curve_of.reshape(-1, dim) >= 0

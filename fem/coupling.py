@@ -11,7 +11,7 @@ import numpy as np
 from dolfinx import fem
 from dolfinx.mesh import Mesh
 
-from duhem.material.contract import Array, Indices, Material, Step
+from duhem.material.contract import Array, Flags, Indices, Material, Step
 from duhem.material.parallel import together
 
 
@@ -72,6 +72,11 @@ class QuadratureMaterial:
         """(points, 3, 3, 3, 3) a view of `tangent`."""
         return np.asarray(self.tangent.x.array).reshape(-1, 3, 3, 3, 3)
 
+    @property
+    def left_range(self) -> Flags:
+        """(points,) whether any committed step was outside the material's training range."""
+        return self.range_ratio > 1
+
     def reset(self) -> None:
         """Return to undeformed material."""
         self.states = [material.initial_state(len(points)) for material, points in self._parts]
@@ -79,8 +84,8 @@ class QuadratureMaterial:
         """(points,) committed free energy per reference volume."""
         self.dissipated = np.zeros(len(self.P))
         """(points,) energy dissipated so far per reference volume."""
-        self.left_range = np.zeros(len(self.P), dtype=bool)
-        """(points,) whether any committed step was outside the material's training range."""
+        self.range_ratio = np.zeros(len(self.P))
+        """(points,) the largest `Step.range_ratio` of the committed steps."""
         self._tried: list[Step] = []
 
     def update(self, F: Array, dt: float) -> bool:
@@ -105,5 +110,5 @@ class QuadratureMaterial:
         for (_, points), step in zip(self._parts, self._tried, strict=True):
             self.energy[points] = step.energy
             self.dissipated[points] += step.dissipation
-            self.left_range[points] |= ~step.in_range
+            self.range_ratio[points] = np.maximum(self.range_ratio[points], step.range_ratio)
         self._tried = []

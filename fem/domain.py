@@ -23,8 +23,16 @@ class Domain:
         self.comm, self.file, self.dim = comm, file, file.dim
         self.length = float(np.ptp(file.points, axis=0).max())
         cells, given = basix_cells(file), slice(None if comm.rank == 0 else 0)
+        # Not the default ParMETIS, which fails on one rank alone if no two cells touch.
+        partitioner = dolfinx.mesh.create_cell_partitioner(
+            dolfinx.graph.partitioner_scotch(), dolfinx.mesh.GhostMode.none, 2
+        )
         self.mesh = dolfinx.mesh.create_mesh(
-            comm, cells[given], coordinate_element(file), file.points[given, : file.dim]
+            comm,
+            cells[given],
+            coordinate_element(file),
+            file.points[given, : file.dim],
+            partitioner if comm.size > 1 else None,
         )
         self.cell_numbers: Indices = np.array(self.mesh.topology.original_cell_index, dtype=np.intp)
         """(cells,) the position in the file of each of this rank's cells."""

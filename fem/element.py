@@ -1,8 +1,9 @@
 """The mean-dilatation solid element: nodal forces and their exact derivative.
 
 The material sees F̄ = (θ/J)^(1/3) F, where J = det F and θ is J projected, cell by cell, on
-polynomials of lower degree. That leaves too few volume constraints to lock. The forces are the
-virtual work ∫ P(F̄) : δF̄, so the stiffness is symmetric whenever the material's tangent is.
+polynomials of one degree less than the displacement. That leaves too few volume constraints to
+lock. Simplices have as many points as those polynomials have terms, so there θ is J. The forces
+are the virtual work ∫ P(F̄) : δF̄, so the stiffness is symmetric if the material's tangent is.
 
 The projection couples the points of a cell, which UFL cannot express. So the cell integrals are
 batched matrix products here, and nothing is compiled.
@@ -21,7 +22,7 @@ from duhem.material.contract import Array
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
 
-_CHUNK = 50_000
+_CHUNK = 120_000
 """How many entries of ∂F/∂u are formed at once: few enough to stay in the processor's cache."""
 
 
@@ -41,8 +42,12 @@ class Body:
         self.basis = Basis(self.space, cells, points, axisymmetric)
         self.volumes: Array = self.basis.measure * weights
         """(cells, points) the reference volume that each point stands for."""
-        linear = order == 2 and cell not in SIMPLICES
-        self._projection = _projection(self.basis.positions, self.volumes, linear)
+        if cell in SIMPLICES:
+            # A constant θ would make quadratic simplices far too soft in bending.
+            count = len(weights)
+            self._projection = np.broadcast_to(np.eye(count), (len(cells), count, count))
+        else:
+            self._projection = _projection(self.basis.positions, self.volumes, linear=order == 2)
 
     def forces(self, u: Array, dt: float) -> Array | None:
         """Try a step to the cells' displacements u, (cells, nodes × dim), and give their forces.
@@ -82,7 +87,7 @@ class Body:
     def cauchy(self) -> Array:
         """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
         F, _, _, theta, _, P, _, _ = self._tried
-        return P @ F.mT / theta[..., None, None]
+        return np.asarray(P @ F.mT / theta[..., None, None])
 
     def _linearise(self, part: slice) -> tuple[Array, Array]:
         """The second variation of the work, in ten strains: δF, and s = δ ln (θ/J)^(1/3).

@@ -13,12 +13,12 @@ _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 def cofactor(F: Array) -> Array:
     """(..., 3, 3) cof F = det F · F⁻ᵀ."""
     a, b = F[..., _NEXT, :], F[..., _LAST, :]
-    return a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT]
+    return np.asarray(a[..., _NEXT] * b[..., _LAST] - a[..., _LAST] * b[..., _NEXT])
 
 
 def cofactor_slope(F: Array) -> Array:
     """(..., 9, 9) ∂(cof F)_iJ/∂F_kL, which is linear in F."""
-    return (F.reshape(-1, 9) @ _COFACTOR_SLOPE).reshape(*F.shape[:-2], 9, 9)
+    return np.asarray(F.reshape(-1, 9) @ _COFACTOR_SLOPE).reshape(*F.shape[:-2], 9, 9)
 
 
 class Basis:

@@ -35,7 +35,7 @@ class LinearSystem:
 
         Rows are numbered rank by rank, and this rank has `owned` of them.
         """
-        self._comm = comm
+        self._comm, self._symmetric = comm, symmetric
         self._empty = comm.allreduce(owned) == 0
         self._preconditioner = preconditioner
         self._matrix = PETSc.Mat().create(comm)
@@ -46,24 +46,7 @@ class LinearSystem:
         self._matrix.setOption(PETSc.Mat.Option.SYMMETRIC, symmetric)
         self._matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
         self._solution, self._load = self._matrix.createVecs()
-
-        self._solver = PETSc.KSP().create(comm)
-        self._solver.setOperators(self._matrix)
-        pc = self._solver.getPC()
-        if preconditioner is None:
-            self._solver.setType("preonly")
-            pc.setType("cholesky" if symmetric else "lu")
-            pc.setFactorSolverType("mumps")
-            pc.setFactorSetUpSolverType()
-            factor = pc.getFactorMatrix()
-            factor.setMumpsIcntl(7, 5)  # METIS, whose ordering is the same in every run
-            factor.setMumpsIcntl(14, 100)  # room for the pivoting that a soft tangent needs
-        else:
-            # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
-            self._solver.setType("minres" if symmetric else "bcgs")
-            self._solver.setTolerances(rtol=_KRYLOV_TOLERANCE, atol=0, max_it=_KRYLOV_ITERATIONS)
-            pc.setType("python")
-            pc.setPythonContext(preconditioner)
+        self._solver = self._new_solver()
 
     def solve(self, stiffness: Array, load: Array) -> Array | None:
         """This rank's rows of the solution, for cell matrices (cells, n, n) and its rows of load.
@@ -72,6 +55,8 @@ class LinearSystem:
         """
         if self._empty:
             return load
+        if not all(self._comm.allgather(bool(np.isfinite(stiffness).all()))):
+            return None
         self._matrix.setValuesCOO(stiffness.ravel(), PETSc.InsertMode.INSERT_VALUES)
         if self._preconditioner is not None:
             self._preconditioner.update(stiffness)
@@ -79,4 +64,29 @@ class LinearSystem:
         self._solver.solve(self._load, self._solution)
         solution: Array = self._solution.array_r.copy()
         solved = self._solver.getConvergedReason() > 0 and np.isfinite(solution).all()
-        return solution if all(self._comm.allgather(bool(solved))) else None
+        if all(self._comm.allgather(bool(solved))):
+            return solution
+        # PETSc remembers most failures of a factorisation, and would fail the retry too.
+        self._solver.destroy()
+        self._solver = self._new_solver()
+        return None
+
+    def _new_solver(self) -> PETSc.KSP:
+        solver = PETSc.KSP().create(self._comm)
+        solver.setOperators(self._matrix)
+        pc = solver.getPC()
+        if self._preconditioner is None:
+            solver.setType("preonly")
+            pc.setType("cholesky" if self._symmetric else "lu")
+            pc.setFactorSolverType("mumps")
+            pc.setFactorSetUpSolverType()
+            factor = pc.getFactorMatrix()
+            factor.setMumpsIcntl(7, 5)  # METIS, whose ordering is the same in every run
+            factor.setMumpsIcntl(14, 100)  # room for the pivoting that a soft tangent needs
+        else:
+            # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
+            solver.setType("minres" if self._symmetric else "bcgs")
+            solver.setTolerances(rtol=_KRYLOV_TOLERANCE, atol=0, max_it=_KRYLOV_ITERATIONS)
+            pc.setType("python")
+            pc.setPythonContext(self._preconditioner)
+        return solver

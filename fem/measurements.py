@@ -64,14 +64,21 @@ class Gauges:
         return dict(zip(shares, totals.tolist(), strict=True))
 
     def totals(self) -> dict[str, float]:
-        """The body's energies, and the fraction of its volume that has left the training range."""
+        """The body's energies, how much of its volume has left the training range, and how far."""
         body = self._structure.body
         material, volumes = body.material, body.volumes.ravel()
-        fields = [np.ones_like(volumes), material.energy, material.dissipated, material.left_range]
+        left = material.left_range.astype(float)
+        fields = [np.ones_like(volumes), material.energy, material.dissipated, left]
         volume, energy, dissipated, outside = self._domain.comm.allreduce(
             np.array([volumes @ field for field in fields])
         ).tolist()
-        return {"energy": energy, "dissipation": dissipated, "out_of_range": outside / volume}
+        ratios = self._domain.comm.allgather(float(material.range_ratio.max(initial=0.0)))
+        return {
+            "energy": energy,
+            "dissipation": dissipated,
+            "out_of_range": outside / volume,
+            "range_ratio": max(ratios),
+        }
 
     def fields(self, x: Array) -> Fields | None:
         """The fields on rank 0, and None on the others. A cell has the mean of its points."""
@@ -93,4 +100,5 @@ class Gauges:
         displacement[nodes, : domain.dim] = u
         order = np.argsort(numbers)
         cells = {key: np.concatenate([piece[3][key] for piece in pieces])[order] for key in cells}
-        return Fields({"displacement": displacement}, cells | {"material": self._regions + 1.0})
+        cells["material"] = self._regions.astype(float) + 1
+        return Fields({"displacement": displacement}, cells)

@@ -15,7 +15,9 @@ CLOSE = 1e-6
 """Positions that differ by less than this fraction of the mesh's size are the same."""
 
 
-def point_text(point: Array) -> str:
+def point_text(point: Array, noise: float = 0.0) -> str:
+    """A position for a message. Coordinates within `noise` of zero are shown as zero."""
+    point = np.where(np.abs(point) > noise, point, 0.0)
     return "(" + ", ".join(f"{coordinate:.6g}" for coordinate in point) + ")"
 
 

@@ -119,6 +119,8 @@ class Stepper:
         settled = False
         while True:
             force = max(self._peak_force, math.sqrt(problem.comm.allreduce(balance.squares)))
+            if not math.isfinite(force):
+                raise _Rejected("the forces overflow")
             norms.append(self._norm(balance.residual) / force if force else 0.0)
             if norms[-1] <= self._tolerance or settled:
                 break
@@ -147,7 +149,7 @@ class Stepper:
         overlap, size = change @ last_change, np.linalg.norm(change)
         repeat = 0.0
         if extrapolate and overlap > 0.7 * size * np.linalg.norm(last_change):
-            repeat = min(2.0, overlap / (last_change @ last_change))
+            repeat = min(2.0, float(overlap / (last_change @ last_change)))
         guess = self.x + repeat * last_x
         x = self._problem.constrain(guess, drive)
         if np.linalg.norm(change - repeat * last_change) <= 1e-9 * size:

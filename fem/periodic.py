@@ -24,7 +24,7 @@ from duhem.material.tensors import pack
 from duhem.meshes.voxels import Voxels
 
 TOLERANCE = 1e-7
-DIRECT_VOXELS = 400
+DIRECT_VOXELS = 250
 """Up to this many voxels a direct solver is the faster."""
 
 

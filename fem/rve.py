@@ -37,7 +37,7 @@ def generate(
             paths = load_paths(case.loading, case.phases.values())
         else:
             paths = _histories(followed, case, f"{follow}")
-    provenance = _provenance(case, followed)
+        provenance = _provenance(case, followed)
     store = _Store(output.with_name(output.name + ".unfinished"), provenance)
     waiting = on_root(comm, lambda: store.open(output, len(paths)))
 
@@ -179,6 +179,7 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
         | {"shape": list(case.voxels.shape), "sha256": _digest(case.voxels)},
         "fractions": {str(n): float(np.mean(case.voxels == n)) for n in case.phases},
         "phases": {str(n): phase.description for n, phase in case.phases.items()},
+        "models": [hashlib.sha256(file.read_bytes()).hexdigest() for file in case.models],
         "loading": loading,
         "versions": {
             "duhem": version("duhem"),

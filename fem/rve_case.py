@@ -47,7 +47,7 @@ class Microstructure(Settings):
 class _CaseFile(Settings):
     microstructure: Microstructure
     phases: dict[str, dict[str, Any]]
-    loading: Loading = Loading()
+    loading: Loading = Loading.model_validate({})
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class RveCase:
     phases: dict[int, DescribedMaterial]
     """The phases that the voxels hold."""
     loading: Loading
+    models: list[Path]
+    """The files that phases come from."""
 
 
 def read_rve_case(
@@ -109,4 +111,5 @@ def read_rve_case(
                 f"{name}: voxel {place} is of phase {number}, which has no material. "
                 f"Add [phases.{number}]."
             )
-    return RveCase(name, micro, voxels, sides, {n: phases[n] for n in present}, chosen)
+    models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]
+    return RveCase(name, micro, voxels, sides, {n: phases[n] for n in present}, chosen, models)

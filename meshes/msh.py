@@ -1,5 +1,7 @@
 """Reading gmsh's .msh files, versions 2.2 and 4.1, as text or binary."""
 
+import mmap
+import re
 import struct
 from collections import defaultdict
 from dataclasses import dataclass
@@ -66,14 +68,15 @@ def read_msh(path: Path) -> MeshFile:
     if path.suffix.lower() != ".msh":
         raise MeshError(f"{path}: only gmsh .msh meshes are supported. Convert it with gmsh.")
     try:
+        entity_groups = _survey(path)
         raw = meshio.gmsh.read(path)
-        members = _members(raw, _entity_groups(path))
+        members = _members(raw, entity_groups)
     except (
         meshio.ReadError, ValueError, LookupError, TypeError, AttributeError, AssertionError,
         OverflowError, MemoryError, UnboundLocalError, OSError, struct.error,
     ) as error:  # fmt: skip
         raise MeshError(
-            f"{path}: not a whole gmsh mesh of version 2.2 or 4.1 ({error!r:.100}). "
+            f"{path}: not a whole gmsh mesh of version 2.2 or 4.1 ({error!s:.100}). "
             "Save it again from gmsh, with Mesh.SaveAll off."
         ) from None
 
@@ -123,22 +126,23 @@ def _vertex_count(cell_type: str) -> int | None:
     return _VERTICES.get(cell_type.rstrip("0123456789"))
 
 
-def _entity_groups(path: Path) -> Any:
-    """The groups of each geometric entity, by dimension. None for version 2.2.
+def _survey(path: Path) -> Any:
+    """The groups of each geometric entity, by dimension, or None for version 2.2.
 
-    meshio's own result has only the first group of an entity that is in several.
+    This makes up for two habits of meshio: it reads a truncated file as far as it goes, and it
+    keeps only the first group of an entity that is in several.
     """
-    with path.open("rb") as file:
-        for line in file:
-            if line.strip() == b"$MeshFormat":
-                version, binary, size = file.readline().split()
-                if version == b"4.0":
-                    raise ValueError("version 4.0")
-            elif line.strip() == b"$Entities":
-                return _read_entities(file, binary == b"0", int(size))[0]
-            elif line.strip() == b"$Nodes":
-                break
-    return None
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        header = re.search(rb"\$MeshFormat\s+(2\S*|4\.1) +([01]) +(\d)", content[:65536])
+        if header is None:
+            raise ValueError("it has no such header")
+        if content.rfind(b"$EndElements") < 0:
+            raise ValueError("it ends before its elements do")
+        if header[1] != b"4.1" or (start := content.find(b"$Entities")) < 0:
+            return None
+        file.seek(start)
+        file.readline()
+        return _read_entities(file, header[2] == b"0", int(header[3]))[0]
 
 
 def _members(raw: Any, entity_groups: Any) -> dict[tuple[int, int], list[Numbers]]:

@@ -18,7 +18,7 @@ def notched_specimen(
     width: float = 12.0,
     thickness: float = 3.0,
     radius: float = 3.0,
-    divisions: int = 12,
+    divisions: int = 14,
 ) -> Path:
     """Write one eighth of a flat bar with a semicircular notch in each edge, as hexahedra.
 

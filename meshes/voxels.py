@@ -39,7 +39,7 @@ def read_voxels(path: Path) -> Voxels:
         )
     try:
         # Mapped, so that the shape is known before anything is read.
-        grid = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+        grid = np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError) as error:
         raise MeshError(f"{path}: not a whole .npy array of integers: {error}.") from None
     if grid.ndim != 3 or grid.size == 0:

@@ -1,0 +1,76 @@
+"""Small meshes and cases for the finite-element tests."""
+
+import itertools
+from contextlib import contextmanager
+
+import gmsh
+import numpy as np
+import pandas as pd
+
+import duhem
+
+COOK = [(0, 0), (48, 44), (48, 60), (0, 44)]
+STEEL = 'law = "j2"\nyoung = 200e3\npoisson = 0.3\nyield_stress = 250\nhardening = 2000\n'
+
+
+@contextmanager
+def gmsh_session():
+    gmsh.initialize(readConfigFiles=False, interruptible=False)
+    gmsh.option.setNumber("General.Terminal", 0)
+    try:
+        yield
+    finally:
+        gmsh.finalize()
+
+
+def block(path, corners, cells, *, depth=None, simplices=False, order=1, growth=1.0, shake=0.0):
+    """Mesh a quadrilateral with cells[0] × cells[1] cells, and cells[2] layers if it has a depth.
+
+    The groups are "body" and the sides "bottom", "right", "top" and "left". `growth` is the ratio
+    of successive cells going up. `shake` moves the inner nodes at random by up to that distance.
+    """
+    with gmsh_session():
+        geo, model = gmsh.model.geo, gmsh.model
+        points = [geo.addPoint(x, y, 0) for x, y in corners]
+        sides = [geo.addLine(a, b) for a, b in itertools.pairwise([*points, points[0]])]
+        for i, (side, ratio) in enumerate(zip(sides, (1, growth, 1, 1 / growth), strict=True)):
+            geo.mesh.setTransfiniteCurve(side, cells[i % 2] + 1, coef=ratio)
+        dim, body = 2, geo.addPlaneSurface([geo.addCurveLoop(sides)])
+        geo.mesh.setTransfiniteSurface(body)
+        if not simplices:
+            geo.mesh.setRecombine(2, body)
+        if depth:
+            made = geo.extrude([(2, body)], 0, 0, depth, [cells[2]], recombine=not simplices)
+            dim, body, sides = 3, made[1][1], [tag for _, tag in made[2:]]
+        geo.synchronize()
+        model.addPhysicalGroup(dim, [body], name="body")
+        for name, side in zip(("bottom", "right", "top", "left"), sides, strict=True):
+            model.addPhysicalGroup(dim - 1, [side], name=name)
+        model.mesh.generate(dim)
+        rng = np.random.default_rng(0)
+        tags, positions, _ = model.mesh.getNodes(dim, body)
+        for tag, position in zip(tags, positions.reshape(-1, 3), strict=True):
+            model.mesh.setNode(tag, position + rng.uniform(-shake, shake, 3) * [1, 1, dim - 2], [])
+        gmsh.option.setNumber("Mesh.SecondOrderLinear", 1)
+        model.mesh.setOrder(order)
+        gmsh.write(str(path))
+    return path
+
+
+def rectangle(x0, x1, height):
+    return [(x0, 0), (x1, 0), (x1, height), (x0, height)]
+
+
+def hold(*places):
+    """Displacement conditions of zero, from pairs of a place and its axes."""
+    return "".join(
+        f"[[displacement]]\non = {place}\n" + "".join(f"{axis} = 0\n" for axis in axes)
+        for place, axes in places
+    )
+
+
+def run_case(folder, text):
+    """Solve the case `text` in `folder`, and give its summary and its history."""
+    (folder / "case.toml").write_text(text)
+    summary = duhem.solve(folder / "case.toml", folder / "out")
+    return summary, pd.read_csv(folder / "out" / "history.csv")

@@ -1,0 +1,28 @@
+"""The cases in examples/ run as their comments say."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT
+
+import duhem
+from duhem.meshes.specimens import notched_specimen
+
+
+def test_the_two_phase_cell_is_stronger_than_its_matrix(tmp_path):
+    summary = duhem.rve(ROOT / "examples/two_phase_rve.toml", tmp_path / "d.h5", paths=1, steps=12)
+    assert summary["fractions"]["1"] == pytest.approx(0.2, abs=0.5 / 6**3)
+    assert np.abs(duhem.read_dataset(tmp_path / "d.h5").S).max() > 300 + 1500 * 0.04
+
+
+def test_the_notched_steel_bar_is_left_longer(tmp_path):
+    notched_specimen(tmp_path / "notched.msh", divisions=6)
+    duhem.solve(shutil.copy(ROOT / "examples/notched_steel.toml", tmp_path), tmp_path / "out")
+    history = pd.read_csv(tmp_path / "out/history.csv")
+    assert history["grip.force_y"].max() == pytest.approx(180 * 6 * 1.5)
+    # Unloading is elastic, so it retraces the slope of the first step.
+    recovered = history["end.u_y"].max() - history["end.u_y"].iloc[-1]
+    assert recovered == pytest.approx(7 * history["end.u_y"][0], rel=0.02)
+    assert history["end.u_y"].iloc[-1] > 0.2 * recovered

@@ -1,0 +1,102 @@
+"""Reading what gmsh writes, and the notched specimen."""
+
+import gmsh
+import numpy as np
+import pandas as pd
+import pytest
+from support import shared_data
+
+import duhem
+from duhem.meshes.errors import MeshError
+from duhem.meshes.msh import read_msh
+from duhem.meshes.specimens import notched_specimen, write_notched_case
+
+
+def write_square(path, **options):
+    """A square whose surface and whose first side are each in two groups. Gives gmsh's count."""
+    gmsh.initialize(readConfigFiles=False, interruptible=False)
+    try:
+        gmsh.option.setNumber("General.Terminal", 0)
+        for name, value in options.items():
+            gmsh.option.setNumber(f"Mesh.{name}", value)
+        gmsh.model.occ.addRectangle(0, 0, 0, 1, 1)
+        gmsh.model.occ.synchronize()
+        for side in range(1, 5):
+            gmsh.model.mesh.setTransfiniteCurve(side, 4)
+        gmsh.model.addPhysicalGroup(2, [1], 1, "plate  ")
+        gmsh.model.addPhysicalGroup(2, [1], 2)
+        gmsh.model.addPhysicalGroup(1, [1], 1)
+        gmsh.model.addPhysicalGroup(1, [1, 2], 2)
+        gmsh.model.addPhysicalGroup(0, [3], 5, "corner")
+        gmsh.model.mesh.generate(2)
+        gmsh.write(str(path))
+        return len(gmsh.model.mesh.getElements(2)[1][0])
+    finally:
+        gmsh.finalize()
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+@pytest.mark.parametrize("version", [2.2, 4.1])
+def test_groups_may_overlap_and_need_no_name(tmp_path, version, binary):
+    cells = write_square(tmp_path / "m.msh", MshFileVersion=version, Binary=binary)
+    mesh = read_msh(tmp_path / "m.msh")
+    assert len(mesh.cells) == cells
+    assert [(g.dim, g.number, g.name, len(g.vertices)) for g in mesh.groups] == [
+        (0, 5, "corner", 1),
+        (1, 1, "", 3),
+        (1, 2, "", 6),
+        (2, 1, "plate", cells),
+        (2, 2, "", cells),
+    ]
+    assert mesh.points[mesh.groups[0].vertices[0, 0]].tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+@pytest.mark.parametrize("version", [2.2, 4.1])
+def test_a_truncated_mesh_is_refused(tmp_path, version, binary):
+    path = tmp_path / "m.msh"
+    write_square(path, MshFileVersion=version, Binary=binary)
+    content = path.read_bytes()
+    for length in range(0, content.index(b"$EndElements") - 1, 13):
+        path.write_bytes(content[:length])
+        with pytest.raises(MeshError, match=r"m\.msh"):
+            read_msh(path)
+
+
+def test_unsupported_cells_are_named(tmp_path):
+    write_square(tmp_path / "m.msh", RecombineAll=1, ElementOrder=2, SecondOrderIncomplete=1)
+    with pytest.raises(MeshError, match="its cells are quad8"):
+        read_msh(tmp_path / "m.msh")
+
+
+def test_the_public_notched_bar_has_its_published_counts():
+    mesh = read_msh(shared_data("meshes/ssna303_3d.msh"))
+    assert (mesh.points.shape, mesh.cells.shape) == ((9315, 3), (7072, 8))
+    assert sum(len(group.vertices) for group in mesh.groups if group.dim == 2) == 2248
+    (top,) = (group for group in mesh.groups if group.name == "UpperBoundary")
+    np.testing.assert_allclose(mesh.points[top.vertices, 1], 0.03)
+
+
+def test_the_specimens_groups_cover_their_planes(tmp_path, capfd):
+    path = notched_specimen(tmp_path / "m.msh", length=30, width=10, thickness=4, radius=2)
+    assert capfd.readouterr() == ("", "")
+    mesh, areas = read_msh(path), {}
+    for group in mesh.groups:
+        if group.dim == 2:
+            a, b, c, d = mesh.points[group.vertices].transpose(1, 0, 2)
+            areas[group.name] = np.linalg.norm(np.cross(c - a, d - b), axis=1).sum() / 2
+    expected = {"grip": 10, "symmetry_x": 30, "symmetry_y": 6, "symmetry_z": 75 - np.pi}
+    assert areas == pytest.approx(expected, rel=1e-3)
+    with pytest.raises(MeshError, match="radius"):
+        notched_specimen(path, radius=7)
+
+
+def test_the_notched_case_reaches_its_limit_load_and_unloads(tmp_path):
+    case = write_notched_case(tmp_path)
+    law = 'law = "j2"\nyoung = 74e3\npoisson = 0.32\nyield_stress = 120'
+    case.write_text(case.read_text().replace('model = "alloy.onnx"', law))
+    duhem.solve(case, tmp_path / "out")
+    net_stress = pd.read_csv(tmp_path / "out/history.csv")["grip.force_y"] / (3 * 1.5)
+    # The yield stress over the ligament is a lower bound, which the notch's constraint exceeds.
+    assert 120 < net_stress.max() < 1.3 * 120
+    assert abs(net_stress.iloc[-1]) < 0.2 * 120
