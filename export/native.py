@@ -39,7 +39,10 @@ class _Kernel:
         address = frame.ctypes.data
         self._function(
             ctypes.c_void_p(address + -address % _ALIGNMENT),
-            *(ctypes.c_void_p(a.ctypes.data if isinstance(a, np.ndarray) else a) for a in arguments),
+            *(
+                ctypes.c_void_p(a.ctypes.data if isinstance(a, np.ndarray) else a)
+                for a in arguments
+            ),
         )
 
 

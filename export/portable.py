@@ -110,7 +110,9 @@ class Portable(Runtime):
             result[points[good]], converged[points[good]] = derivative[good], True
         return result, converged
 
-    def _solved(self, F: Array, state: Array, dt: Array) -> Iterator[tuple[Any, Inputs, Any, Flags]]:
+    def _solved(
+        self, F: Array, state: Array, dt: Array
+    ) -> Iterator[tuple[Any, Inputs, Any, Flags]]:
         """Each chunk of sound points: its solved inputs, its results, and where they hold."""
         strain = pack(green_strain(F))
         sound = np.flatnonzero((np.linalg.det(F) > 0) & _finite(strain) & _finite(state))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.spatial.transform import Rotation
 
 from duhem.material.contract import Array, Flags, Material
 from duhem.material.dataset_io import MAX_ROWS
@@ -98,9 +99,13 @@ def _path(loading: Loading, number: int, volume: float, holds: bool) -> LoadPath
     elif family == "shear":
         i, j = rng.permutation(PAIRS[rng.integers(3, 6)])
         F[:, i, j] = 2 * np.sinh(amplitude * _cycles(rng, clock))
+        if mixed:
+            # A cell's own planes are special: a band of voxels slides along them most easily.
+            turn = Rotation.random(rng=rng).as_matrix()
+            F = np.eye(3) + turn @ (F - np.eye(3)) @ turn.T
     elif family == "stretch":
-        waves = rng.uniform(-1, 1, 3) * np.sin(2 * np.pi * rng.uniform(1, 3, 3) * clock[:, None])
-        F[:, range(3), range(3)] -= np.expm1(-loading.amplitude) * waves
+        waves = np.sin(2 * np.pi * rng.uniform(1, 3, 3) * clock[:, None]) @ rng.uniform(-1, 1, 3)
+        F[:, 0, 0] -= np.expm1(-amplitude) * _peak(waves)
     else:
         shape = np.stack([_cycles(rng, clock) * rng.normal() for _ in range(9)], axis=1)
         shape = deviator(shape.reshape(-1, 3, 3) + shape.reshape(-1, 3, 3).mT)

@@ -29,6 +29,9 @@ class Alone:
     def allgather(self, value: T) -> list[T]:
         return [value]
 
+    def allreduce(self, value: T) -> T:
+        return value
+
     def bcast(self, value: T, root: int = 0) -> T:
         return value
 

@@ -19,8 +19,26 @@ def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) ->
 
     The field is Gaussian and periodic, with covariance exp(−r²/correlation²) at a distance r
     in units of the cell's side. Phase 1 takes `fraction` of the voxels, to the nearest voxel.
+    A cell holds few particles, so most draws have a direction that the material has not. This
+    is the most isotropic of many.
     """
-    noise = np.random.default_rng(seed).standard_normal((edge, edge, edge))
+    rng, draws = np.random.default_rng(seed), min(1000, 4_000_000 // edge**3)
+    noises = (rng.standard_normal((edge, edge, edge)) for _ in range(draws))
+    return min((_threshold(noise, fraction, correlation) for noise in noises), key=anisotropy)
+
+
+def anisotropy(phases: Voxels) -> float:
+    """How much a cubic grid's two-point correlation varies between shifts of equal length."""
+    edge = len(phases)
+    shifts = np.minimum(np.arange(edge), edge - np.arange(edge)) ** 2
+    shell = (shifts[:, None, None] + shifts[:, None] + shifts).ravel()
+    pairs = np.rint(np.fft.ifftn(np.abs(np.fft.fftn(phases)) ** 2).real).ravel()
+    mean = np.bincount(shell, pairs)[shell] / np.bincount(shell)[shell]
+    return float(np.sum((pairs - mean) ** 2))
+
+
+def _threshold(noise: NDArray[np.float64], fraction: float, correlation: float) -> Voxels:
+    edge = len(noise)
     waves = 2 * np.pi * np.fft.fftfreq(edge, 1 / edge)
     damping = np.exp(-((waves * correlation) ** 2) / 8)
     spectrum = np.fft.fftn(noise) * np.einsum("i,j,k->ijk", damping, damping, damping)

@@ -1,1 +1,45 @@
-"""."""
+"""Learned models. docs/frameworks.md states their equations.
+
+A framework is a module with `SYMMETRIC_TANGENT`, and a function for each kind of state that
+registers its weights and returns the equations of one step.
+"""
+
+from dataclasses import asdict, replace
+
+import torch
+
+from duhem.material.frameworks import dp, gsm, mp
+from duhem.material.frameworks.architecture import Architecture
+from duhem.material.frameworks.equilibrium import equilibrium_energy
+from duhem.material.frameworks.kinematics import Kinematics, range_ratio
+from duhem.material.program import STRAIN, Equations, Program, stress_from
+from duhem.material.registry import Registry
+from duhem.material.scales import Scales
+
+FRAMEWORKS = {"dp": dp, "gsm": gsm, "mp": mp}
+
+
+def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Program, list[str]]:
+    """An untrained model whose spectrum spans the data, and the names of the weights to train."""
+    registry, framework = Registry(), FRAMEWORKS[architecture.framework]
+    elastic = architecture.flow == "elastic"
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        if elastic:
+            energy = equilibrium_energy(registry, scales, Kinematics(STRAIN), share=1)
+            equations = Equations.of(stress=stress_from(energy), energy=energy)
+        else:
+            equations = getattr(framework, architecture.state)(registry, architecture, scales)
+    timed = not architecture.rate_independent
+    covered = {k: v for k, v in asdict(scales.range).items() if timed or k not in _TIMED}
+    program = Program(
+        replace(equations, range_ratio=[range_ratio(registry, scales.range, timed)]),
+        registry.weights,
+        architecture.rate_independent,
+        elastic or framework.SYMMETRIC_TANGENT,
+        {**asdict(architecture), "range": covered},
+    )
+    return program, registry.trained
+
+
+_TIMED = ("rate", "duration")

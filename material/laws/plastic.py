@@ -50,7 +50,11 @@ class J2(IsotropicLaw):
         is the distance to yield over `scale`, so one equation covers both cases.
         """
         flowing = z - YIELD_MARGIN
-        return select(flowing, z * scale / modulus, 0), select(flowing, 0, z * scale), excess / scale
+        return (
+            select(flowing, z * scale / modulus, 0),
+            select(flowing, 0, z * scale),
+            excess / scale,
+        )
 
     def equations(self) -> Equations:
         bulk, shear = self.moduli()

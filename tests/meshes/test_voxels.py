@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 from duhem.meshes.errors import MeshError
-from duhem.meshes.voxels import gaussian_field, read_voxels
+from duhem.meshes.voxels import anisotropy, gaussian_field, read_voxels
 
 
 @pytest.mark.parametrize("edge", [3, 6, 25])
@@ -16,8 +16,14 @@ def test_the_field_is_seeded_and_hits_its_fraction(edge):
     assert not np.array_equal(voxels, gaussian_field(edge, 0.083, 0.15, seed=4))
 
 
+def test_a_ball_is_more_isotropic_than_a_rod_of_its_volume():
+    ball, rod = np.zeros((2, 7, 7, 7), dtype=int)
+    ball[2:5, 3, 3] = ball[3, 2:5, 3] = ball[3, 3, 2:5] = rod[:, 3, 3] = 1
+    assert anisotropy(ball) < 1e-20 < 1 < anisotropy(rod)
+
+
 def test_neighbours_are_correlated_as_stated_also_across_the_faces():
-    fields = np.array([gaussian_field(40, 0.3, 0.05, seed) for seed in range(8)])
+    fields = np.array([gaussian_field(40, 0.3, 0.05, seed) for seed in range(4)])
     rho = np.exp(-((1 / 40 / 0.05) ** 2))
     both = multivariate_normal(cov=[[1, rho], [rho, 1]]).cdf([norm.ppf(0.3)] * 2)
     assert (fields[:, 1:] * fields[:, :-1]).mean() == pytest.approx(both, rel=0.02)

@@ -1,0 +1,95 @@
+"""The free energy of the tensor-state frameworks.
+
+    ψ = ψ_eq(C) + Ψ(|a_1|², …, |a_n|²) + H(p_1, …, p_n),    a_i = (e, ω_i ln J) − κ_i
+
+e is a deviatoric strain measure, and p_i is the slip that branch i has accumulated. Ψ and H are
+convex and monotone. Here strains are in units of the data's largest, and a branch's force is
+divided by its modulus, which makes it a strain too.
+"""
+
+import numpy as np
+
+from duhem.material.frameworks.architecture import Architecture
+from duhem.material.frameworks.equilibrium import elastic_share, equilibrium_energy
+from duhem.material.frameworks.flow import Flow, first_moduli
+from duhem.material.frameworks.kinematics import Kinematics
+from duhem.material.isnn import ISNN
+from duhem.material.program import PREVIOUS_STRAIN, STRAIN, Equations, internal_state, stress_from
+from duhem.material.registry import Registry
+from duhem.material.scales import Scales
+from duhem.material.symbolic import Sym
+
+
+class Branches:
+    def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
+        n, share = architecture.states, elastic_share(architecture.flow)
+        self.size, self.hardens = n, architecture.has_thresholds
+        self.now, self.before = Kinematics(STRAIN), Kinematics(PREVIOUS_STRAIN)
+        self._equilibrium = equilibrium_energy(registry, scales, self.now, share)
+
+        self.strain_unit = registry.fixed("strain_scale", scales.range.shape)
+        self._energy_unit = registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
+        self._force_unit = registry.fixed("force_scale", scales.elastic_share)
+        self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
+        self.moduli = registry.positive("moduli", first_moduli(architecture, scales))
+        self._volume_share = registry.free("volume_share", np.full(n, 0.05))
+        mixture = registry.positive("strain_mixture", [0.1, 0.1])
+        self._mixture = mixture / (1 + mixture.sum())
+        network = ISNN(convex_monotone=n, width=3, layers=1, gain=0.05)
+        self._bend = registry.potential("branch_energy", network)
+        if self.hardens:
+            network = ISNN(convex_monotone=n, width=4, layers=1, gain=0.3)
+            self._hardening = registry.potential("hardening", network)
+        network = ISNN(convex_monotone=n, width=2, layers=1, gain=0.05)
+        self.flow = Flow(registry, architecture, scales, self.moduli, network)
+
+        state = internal_state(n * (6 + self.hardens))
+        self._state = state
+        self.kappa = state[: 6 * n].reshape(n, 6) * (1 / self.strain_unit)
+        self.slip = state[6 * n :] * (1 / self.strain_unit) if self.hardens else np.zeros(n)
+
+    def strains(self, at: Kinematics) -> Sym:
+        """(n, 6) what each branch is attached to."""
+        shape = at.shape(*self._mixture) * (1 / self.strain_unit)
+        volume = self._volume_share / self.strain_unit * at.volume
+        return np.column_stack([np.tile(shape, (self.size, 1)), volume])
+
+    def _energies(self, radii: Sym) -> Sym:
+        return self.moduli / (2 * self._force_unit**2) * (radii * radii)
+
+    def stiffness(self, radii: Sym) -> Sym:
+        """(n,) the force over the elastic strain, at |a_i| = radii. It is at least 1."""
+        return 1 + self._bend.gradient(self._energies(radii))
+
+    def hardening(self, slip: Sym) -> Sym:
+        """(n,) the rise ∂H/∂p_i of the thresholds."""
+        if not self.hardens:
+            return np.zeros(self.size)
+        return self._force_unit * self._hardening.rise(self.moduli / self.slip_unit * slip)
+
+    def hardening_energy(self, slip: Sym) -> Sym:
+        if not self.hardens:
+            return 0
+        excess = self._hardening.above_tangent(self.moduli / self.slip_unit * slip)
+        return self._force_unit * self.slip_unit * excess
+
+    def equations(
+        self, *, change: Sym, slip: Sym, radii: Sym, stored: Sym, dissipation: Sym, **solve: Sym
+    ) -> Equations:
+        """The end of a step in which κ moves by `change`, and p by `slip`.
+
+        `radii` are the new |a_i|, and `stored` is the energy besides ψ_eq and Ψ.
+        """
+        strains = self.strains(self.now)
+        elastic = strains - self.kappa - change
+        forces = (self._energy_unit * self.moduli * self.stiffness(radii))[:, None] * elastic
+        energies = self.moduli / (2 * self._force_unit**2) * (elastic * elastic).sum(axis=1)
+        stored = stored + self._force_unit**2 * (energies.sum() + self._bend(energies))
+        moved = np.concatenate([change.ravel(), slip if self.hardens else []])
+        return Equations.of(
+            stress=stress_from([self._equilibrium, *strains.flat], [1, *forces.flat]),
+            internal=self._state + self.strain_unit * moved,
+            energy=self._equilibrium + self._energy_unit * stored,
+            dissipation=self._energy_unit * dissipation,
+            **solve,
+        )

@@ -1,0 +1,58 @@
+"""Dissipation potential: κ̇ = ∂φ/∂k, where φ may also read the strain and the state.
+
+That allows softening and flow that depends on pressure, and makes the tangent unsymmetric.
+"""
+
+import numpy as np
+
+from duhem.material.algebra import contract
+from duhem.material.frameworks.architecture import Architecture
+from duhem.material.frameworks.branches import Branches
+from duhem.material.frameworks.equilibrium import volume_scale
+from duhem.material.frameworks.kinematics import Kinematics
+from duhem.material.frameworks.radial import radial_return
+from duhem.material.frameworks.scalars import Scalars, normality, strain_rate
+from duhem.material.isnn import ISNN, isnn_of_size
+from duhem.material.program import Equations
+from duhem.material.registry import Registry
+from duhem.material.scales import Scales
+from duhem.material.symbolic import Sym, exp, tanh
+
+SYMMETRIC_TANGENT = False
+
+
+def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+    model = Branches(registry, architecture, scales)
+    networks = [ISNN(free=3, width=2, layers=1, gain=1) for _ in range(2)]
+    features = [registry.potential(f"resistance{i}", net) for i, net in enumerate(networks)]
+    mixing = registry.free("resistance_mixing", np.zeros((model.size, len(features))))
+    volume_unit = registry.fixed("volume_scale", volume_scale(scales))
+
+    def resistance(at: Kinematics, slip: Sym) -> Sym:
+        shape = at.shape() @ at.shape() / model.strain_unit**2
+        history = model.moduli @ slip / model.slip_unit if model.hardens else 0
+        # Bounded features keep the factor bounded far from the data.
+        bounded = tanh(np.array([f(at.volume / volume_unit, shape, history) for f in features]))
+        return exp(mixing @ bounded)
+
+    return radial_return(model, resistance)
+
+
+def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+    """φ(k; I_C, I_Ċ, κ). Without time, the network sets the thresholds."""
+    model = Scalars(registry, architecture, scales, tally=architecture.has_thresholds)
+    n = architecture.states
+    if architecture.rate_independent:
+        feature = registry.potential("resistance", isnn_of_size(1606, free=n + 3, layers=2, gain=1))
+        mixing = registry.free("resistance_mixing", np.zeros(model.size))
+        return normality(
+            model,
+            None,
+            resistance=lambda *state: exp(mixing * tanh(feature(model.invariants, *state))),
+        )
+    rate = strain_rate(registry, scales)
+    rates = [rate.trace(), contract(rate, rate) / 2, contract(rate, rate @ rate) / 3]
+    network = isnn_of_size(1606, convex_monotone=model.size, free=n + 6, layers=2, gain=0.05)
+    return normality(
+        model, network, context=[*model.invariants, *rates, *model.kappa, *model.tally]
+    )

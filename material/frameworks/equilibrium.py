@@ -1,0 +1,41 @@
+"""The equilibrium energy: polyconvex, stress-free at rest and never negative, for any weights."""
+
+import numpy as np
+
+from duhem.material.frameworks.kinematics import Kinematics
+from duhem.material.isnn import ISNN
+from duhem.material.registry import Registry
+from duhem.material.scales import Scales
+from duhem.material.symbolic import Sym
+
+
+def volume_scale(scales: Scales) -> float:
+    # Energies of smaller strains are lost in rounding, which a network would amplify.
+    return max(scales.range.expansion, -scales.range.compression, 1e-3)
+
+
+def linear_energy(registry: Registry, scales: Scales, now: Kinematics, share: float) -> Sym:
+    """A positive combination of the polyconvex functions, first with `share` of the stiffness."""
+    shape, mixed, volume = now.polyconvex()
+    shear = registry.fixed("shear_scale", scales.shear)
+    bulk = registry.fixed("bulk_scale", scales.bulk)
+    energy = shear * (registry.positive("shape_moduli", [0.6 * share, 0.2 * share]) @ shape)
+    energy += shear * (registry.positive("mixed_moduli", [0.05 * share] * 2) @ mixed)
+    return energy + bulk * (registry.positive("volume_moduli", [1 / 3] * 3) @ volume)
+
+
+def equilibrium_energy(registry: Registry, scales: Scales, now: Kinematics, share: float) -> Sym:
+    """`linear_energy`, and a convex, monotone network of the same functions."""
+    shape, volume = max(scales.range.shape, 1e-3) ** 2, volume_scale(scales) ** 2
+    sizes = registry.fixed(
+        "invariant_scales", np.repeat([shape, shape + volume, volume], [2, 2, 3])
+    )
+    unit = registry.fixed("equilibrium_scale", share * scales.shear * shape)
+    network = ISNN(convex_monotone=7, width=4, layers=1, gain=0.1)
+    bend = registry.potential("equilibrium", network)(np.concatenate(now.polyconvex()) / sizes)
+    return linear_energy(registry, scales, now, share) + unit * bend
+
+
+def elastic_share(flow: str) -> float:
+    """The share of the stiffness that the equilibrium energy starts with."""
+    return {"elastic": 1.0, "viscous": 0.3}.get(flow, 0.02)

@@ -1,0 +1,51 @@
+"""Generalised standard material: κ̇ = ∂φ/∂k, where φ reads the forces and nothing else.
+
+Each step minimises a convex function, so it has one solution and a symmetric tangent.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from duhem.material.algebra import contract, deviator
+from duhem.material.frameworks.architecture import Architecture
+from duhem.material.frameworks.branches import Branches
+from duhem.material.frameworks.radial import radial_return
+from duhem.material.frameworks.scalars import Scalars, normality, strain_rate
+from duhem.material.isnn import isnn_of_size
+from duhem.material.program import DT, Equations
+from duhem.material.registry import Registry
+from duhem.material.scales import Scales
+from duhem.material.symbolic import flatten
+from duhem.material.tensors import pack
+
+SYMMETRIC_TANGENT = True
+
+
+def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+    return radial_return(Branches(registry, architecture, scales), lambda strain, slip: 1)
+
+
+def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+    """φ = φ₁(k) + φ₂(Ċ). The second adds a viscous stress, except at dt = 0."""
+    model = Scalars(registry, architecture, scales, tally=architecture.has_thresholds)
+    step = normality(model, isnn_of_size(1200, convex_monotone=model.size, layers=2, gain=0.05))
+    if architecture.rate_independent:
+        return step
+    rate = strain_rate(registry, scales)
+    parts = np.array([deviator(rate), rate - deviator(rate)])
+    network = isnn_of_size(345, convex_monotone=2, layers=2, gain=0.1)
+    bend = registry.potential("viscosity", network).gradient([contract(p, p) / 2 for p in parts])
+    unit = registry.fixed("viscous_scale", scales.shear * scales.range.shape * scales.elastic_share)
+    viscosities = unit * registry.positive("viscosities", [0.03, 0.03]) * (1 + bend)
+    stress = viscosities[0] * parts[0] + viscosities[1] * parts[1]
+    power = (
+        viscosities
+        @ [contract(p, p) for p in parts]
+        * registry.fixed("range.rate", scales.range.rate)
+    )
+    return replace(
+        step,
+        stress=flatten(step.stress + pack(stress)),
+        dissipation=flatten(step.dissipation[0] + DT * power),
+    )

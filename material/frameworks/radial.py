@@ -1,0 +1,50 @@
+"""The step of a flow rule that derives from a potential: κ̇_i = ∂φ/∂k_i.
+
+φ reads only the norms of the forces, so each κ_i moves along its own elastic strain a_i. The
+local problem then has one unknown per branch, where a dense one would have seven.
+"""
+
+from collections.abc import Callable
+
+from duhem.material.frameworks.branches import Branches
+from duhem.material.frameworks.kinematics import Kinematics, length
+from duhem.material.program import Equations, unknowns
+from duhem.material.symbolic import Sym
+
+Resistance = Callable[[Kinematics, Sym], Sym]
+"""A positive factor on each branch's threshold and viscosity, from the strain and the slips."""
+
+
+def radial_return(model: Branches, resistance: Resistance) -> Equations:
+    flow = model.flow
+
+    def excess(radii: Sym, slip: Sym, at: Kinematics) -> Sym:
+        threshold = flow.thresholds * resistance(at, slip) + model.hardening(slip)
+        return model.stiffness(radii) * radii - threshold
+
+    old = model.strains(model.before) - model.kappa
+    radii, factor = length(old), resistance(model.before, model.slip)
+    over = excess(radii, model.slip, model.before)
+    start = flow.start(over, model.stiffness(radii), flow.thresholds * factor, factor)
+    early, begun = (start.slip / radii)[:, None] * old, model.slip + start.slip
+
+    trial = model.strains(model.now) - model.kappa - early
+    reach, factor = length(trial), resistance(model.now, begun)
+    overstress, slip, compliance = flow.finish(unknowns(model.size), start, factor)
+    radii = reach - slip
+    if flow.kind == "viscous":
+        # The same ratio, in a form that holds where the force vanishes.
+        share = 1 - 1 / (1 + compliance * model.stiffness(radii))
+    else:
+        share = slip / reach
+
+    threshold = flow.thresholds * resistance(model.now, begun + slip)
+    return model.equations(
+        guess=flow.guess(excess(reach, begun, model.now), model.stiffness(reach), start, factor),
+        residual=excess(radii, begun + slip, model.now) - overstress,
+        change=early + share[:, None] * trial,
+        slip=start.slip + slip,
+        radii=radii,
+        stored=model.hardening_energy(begun + slip),
+        dissipation=model.moduli @ flow.dissipation(threshold, overstress, slip, start),
+    )

@@ -1,0 +1,84 @@
+"""The weights of a learned model, and the tracing of torch potentials into its equations."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import fx
+
+from duhem.material import symbolic
+from duhem.material.contract import Array
+from duhem.material.isnn import ISNN
+from duhem.material.symbolic import Sym
+
+_FUNCTIONS: dict[Any, Callable[..., Sym]] = {
+    operator.add: operator.add,
+    operator.getitem: operator.getitem,
+    operator.matmul: operator.matmul,
+    torch.exp: symbolic.exp,
+    torch.tanh: symbolic.tanh,
+    torch.nn.functional.softplus: symbolic.softplus,
+}
+
+
+class Potential:
+    """A traced network, less its value at zero input."""
+
+    def __init__(self, inputs: Sym, value: Sym) -> None:
+        self._inputs = inputs
+        self._value = value - symbolic.substitute(value, inputs, 0 * inputs)[0]
+        self._gradient = symbolic.pullback(value, 1, inputs)
+
+    def __call__(self, *groups: Sym) -> Sym:
+        return symbolic.substitute(self._value, self._inputs, symbolic.flatten(*groups))[0]
+
+    def gradient(self, *groups: Sym) -> Sym:
+        return symbolic.substitute(self._gradient, self._inputs, symbolic.flatten(*groups))
+
+    def rise(self, *groups: Sym) -> Sym:
+        """The gradient, less the one at zero input."""
+        return self.gradient(*groups) - self.gradient(0 * self._inputs)
+
+    def above_tangent(self, first: Sym, *others: Sym) -> Sym:
+        """The value, less its part that is linear in the `first` inputs at zero."""
+        return self(first, *others) - self.gradient(0 * self._inputs)[: len(first)] @ first
+
+
+class Registry:
+    """Hands out symbolic weights, and keeps their first values.
+
+    Every number that comes from data goes through here, so that models of one architecture
+    share their equations and their compiled kernel.
+    """
+
+    def __init__(self) -> None:
+        self.weights: dict[str, Array] = {}
+        self.trained: list[str] = []
+
+    def fixed(self, name: str, value: ArrayLike) -> Sym:
+        self.weights[name] = np.array(value, dtype=float)
+        return symbolic.weights(name, self.weights[name].shape)
+
+    def free(self, name: str, value: ArrayLike) -> Sym:
+        self.trained.append(name)
+        return self.fixed(name, value)
+
+    def positive(self, name: str, value: ArrayLike) -> Sym:
+        return symbolic.exp(self.free(f"log_{name}", np.log(value)))
+
+    def potential(self, name: str, network: ISNN) -> Potential:
+        inputs = symbolic.inputs("argument", network.inputs)
+        values: dict[fx.Node, Sym] = {}
+        for node in fx.symbolic_trace(network).graph.nodes:
+            args: Any = fx.map_arg(node.args, values.__getitem__)
+            if node.op == "placeholder":
+                values[node] = inputs
+            elif node.op == "get_attr":
+                tensor = network.get_parameter(node.target)
+                values[node] = self.free(f"{name}.{node.target}", tensor.detach().numpy())
+            elif node.op == "call_function":
+                values[node] = _FUNCTIONS[node.target](*args)
+        return Potential(inputs, symbolic.flatten(args[0])[0])

@@ -1,0 +1,146 @@
+"""The misfit of a model on a dataset, and its derivatives by the weights."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from duhem.material.contract import Array, Indices
+from duhem.material.dataset import Dataset
+from duhem.material.parallel import Comm
+from duhem.material.program import Differentiable
+from duhem.material.replay import Response, replay, schedule
+from duhem.material.tensors import cauchy, deviator, pack, trace, unpack
+
+_GROUP = 8
+"""Paths whose sensitivities advance together. With `_BATCH`, this keeps them in cache."""
+_BATCH = 64
+"""Steps whose Jacobians are taken in one call."""
+
+
+def row_weights(data: Dataset) -> Array:
+    """(rows, 6, 6) maps from the error in S to residuals whose squares sum to the loss.
+
+    Rows with all six components weigh the Cauchy stress's deviator against its own size, because
+    pressure would drown it. Other rows weigh what they have against the size of all stress.
+    """
+    seen, S = np.isfinite(data.S), np.nan_to_num(data.S)
+    whole = seen.all(axis=1)
+    maps = seen[:, :, None] * np.eye(6) / np.linalg.norm(S)
+    stress = cauchy(data.F[whole], unpack(S[whole]))
+    if size := np.linalg.norm(stress):
+        units = cauchy(data.F[whole, None], unpack(np.eye(6)))
+        shape = deviator(units) / max(np.linalg.norm(deviator(stress)), 1e-4 * size)
+        pressure = trace(units)[..., None, None] * np.eye(3) / (3 * size)
+        share = np.sqrt(np.count_nonzero(whole) / np.count_nonzero(seen.any(axis=1)))
+        maps[whole] = share * (pack(shape + pressure) * np.sqrt([1, 1, 1, 2, 2, 2])).mT
+    return np.asarray(maps)
+
+
+class Objective:
+    """The squared relative error as a function of one vector of weights. Ranks share the paths."""
+
+    def __init__(
+        self,
+        material: Differentiable,
+        weights: dict[str, Array],
+        trained: list[str],
+        data: Dataset,
+        comm: Comm,
+    ) -> None:
+        self._material, self._weights, self._trained, self.comm = material, weights, trained, comm
+        self.initial = np.concatenate([weights[name].ravel() for name in trained])
+        self._observed = np.flatnonzero(np.isfinite(data.S).any(axis=0))
+        mine = range(comm.rank, len(data.paths), comm.size)
+        # A rank with no path of its own weighs one by zero, which spares a special case.
+        chosen = mine or [0]
+        rows = np.concatenate([data.paths[i] for i in chosen])
+        self._maps = row_weights(data)[rows][:, :, self._observed] * bool(mine)
+        self._data = data.select(chosen)
+        paths = sorted(self._data.paths, key=len)
+        self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
+
+    def weights(self, x: Array) -> dict[str, Array]:
+        sizes = [self._weights[name].size for name in self._trained]
+        parts = zip(self._trained, np.split(x, np.cumsum(sizes)[:-1]), strict=True)
+        return self._weights | {k: part.reshape(self._weights[k].shape) for k, part in parts}
+
+    def loss(self, x: Array) -> float:
+        """Infinite if the local solve fails anywhere."""
+        return self._roll(x, keep_states=False)[0]
+
+    def _roll(self, x: Array, keep_states: bool) -> tuple[float, Differentiable, Response, Array]:
+        material = self._material.with_weights(self.weights(x))
+        response = replay(material, self._data, keep_states)
+        misfit = np.nan_to_num(response.S - self._data.S)[:, self._observed, None]
+        residuals = (self._maps @ misfit)[..., 0]
+        with np.errstate(over="ignore"):
+            loss = float(np.sum(residuals**2)) if response.converged.all() else np.inf
+        return sum(self.comm.allgather(loss)), material, response, residuals
+
+    def normal_equations(self, x: Array) -> tuple[Array, Array]:
+        """JᵀJ and Jᵀr for the residuals r."""
+        _, material, response, residuals = self._roll(x, keep_states=True)
+
+        def of_group(steps: list[Indices]) -> Array:
+            return self._accumulate(material, response.old_state, residuals, steps)
+
+        with ThreadPoolExecutor(_threads(self.comm)) as pool:
+            total = self.comm.allreduce(sum(pool.map(of_group, self._groups)))
+        return total[:-1, :-1], total[:-1, -1]
+
+    def _accumulate(
+        self, material: Differentiable, states: Any, residuals: Array, steps: list[Indices]
+    ) -> Array:
+        """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
+        size, stresses = 6 + material.state_size, len(self._observed)
+        # The strain and its copy in the state are data, so only the internal state has any.
+        seeds = np.eye(size)[[*self._observed, *range(12, size)]]
+        count = len(self.initial)
+        sensitivity = np.zeros((len(steps[0]), size - 12, count))
+        total, pending = np.zeros((count + 1, count + 1)), []
+        stride = _BATCH // len(steps[0])
+        for first in range(0, len(steps), stride):
+            batch = steps[first : first + stride]
+            rows = np.concatenate(batch)
+            local = material.pullback(self._data.F[rows], states[rows], self._data.dt[rows], seeds)
+            by_weights = []
+            for step in np.split(local, np.cumsum([len(r) for r in batch])[:-1]):
+                chained = step[:, :, 12:size] @ sensitivity[: len(step)]
+                chained += step[:, :, size:]
+                by_weights.append(chained[:, :stresses])
+                sensitivity = chained[:, stresses:]
+            maps = self._maps[rows]
+            block = np.dstack([maps @ np.concatenate(by_weights), residuals[rows]])
+            pending.append(block[maps.any(axis=2)])
+            # The product is only fast once it has about as many rows as columns.
+            if sum(map(len, pending)) >= count or first + stride >= len(steps):
+                jacobian, pending = np.concatenate(pending), []
+                total += jacobian.T @ jacobian
+        return total
+
+    def loss_and_gradient(self, x: Array) -> tuple[float, Array]:
+        """By one pass backward through time, which is far cheaper than the normal equations."""
+        loss, material, response, residuals = self._roll(x, keep_states=True)
+        states: Any = response.old_state
+        size = 6 + material.state_size
+        by_stress = 2 * (residuals[:, None] @ self._maps)
+        seeds, gradient = np.zeros((len(self._data.paths), 1, size)), np.zeros(len(x))
+        for rows in reversed(schedule(self._data.paths)):
+            active = seeds[: len(rows)]
+            active[..., self._observed] = by_stress[rows]
+            local = material.pullback(self._data.F[rows], states[rows], self._data.dt[rows], active)
+            active[..., 12:] = local[..., 12:size]
+            gradient += local[:, 0, size:].sum(axis=0)
+        return loss, self.comm.allreduce(gradient)
+
+
+def _threads(comm: Comm) -> int:
+    """One per rank under MPI, and else what OMP_NUM_THREADS or the scheduler allows."""
+    if comm.size > 1:
+        return 1
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return max(int(asked), 1)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(2)
+    return min(len(cores), 16)
