@@ -4,21 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from duhem.learning import predict, train
+    from duhem.demonstration import demo
+    from duhem.evaluation import check, predict
+    from duhem.learning import train
     from duhem.material.contract import Material, Step
     from duhem.material.dataset import Dataset
     from duhem.material.dataset_io import read_dataset, write_dataset
     from duhem.material.errors import InputError, WorkError
+    from duhem.material.loading import Loading
+    from duhem.material.point import sample
     from duhem.materials import law, load
     from duhem.simulation import rve, solve
 
 # Names are imported on first use, so that a solve does not wait for torch.
 _HOMES = {
-    "duhem.learning": ("predict", "train"),
+    "duhem.demonstration": ("demo",),
+    "duhem.evaluation": ("check", "predict"),
+    "duhem.learning": ("train",),
     "duhem.material.contract": ("Material", "Step"),
     "duhem.material.dataset": ("Dataset",),
     "duhem.material.dataset_io": ("read_dataset", "write_dataset"),
     "duhem.material.errors": ("InputError", "WorkError"),
+    "duhem.material.loading": ("Loading",),
+    "duhem.material.point": ("sample",),
     "duhem.materials": ("law", "load"),
     "duhem.simulation": ("rve", "solve"),
 }
@@ -26,14 +34,18 @@ _HOMES = {
 __all__ = [
     "Dataset",
     "InputError",
+    "Loading",
     "Material",
     "Step",
     "WorkError",
+    "check",
+    "demo",
     "law",
     "load",
     "predict",
     "read_dataset",
     "rve",
+    "sample",
     "solve",
     "train",
     "write_dataset",

@@ -85,6 +85,7 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         "residual": header.unknowns,
         "stress": 6,
         "new_state": header.state_size,
+        "equilibrium_energy": int("equilibrium_energy" in outputs),
     }
     parts: dict[str, list[Expr]] = {f.name: outputs.get(f.name, []) for f in fields(Equations)}
     for name, values in parts.items():
@@ -92,6 +93,8 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
             raise GraphError(f"the output '{name}' has {len(values)} entries")
     if any("unknown" in value.reads for value in parts["guess"]):
         raise GraphError("its guess reads the unknowns")
+    if any(value.reads - {"strain", "weights"} for value in parts["equilibrium_energy"]):
+        raise GraphError("its equilibrium energy reads more than the strain")
     if parts["new_state"][:6] != list(STRAIN):
         raise GraphError("its state does not start with the strain")
     return Program(

@@ -19,6 +19,8 @@ from duhem.material.tensors import green_strain, pack, unpack
 _CHUNK = 1024
 """Points per call: enough to hide the cost of starting a node, few enough to stay in cache."""
 
+_SCALARS = ("energy", "dissipation", "range_ratio")
+
 Inputs = dict[str, Array]
 
 
@@ -65,7 +67,7 @@ class Portable(Runtime):
         super().__init__(program)
         e = program.equations
         self._unknowns = len(e.residual)
-        results = {k: v for k, v in vars(e).items() if k not in ("guess", "residual")}
+        results = {name: getattr(e, name) for name in ("stress", "new_state", *_SCALARS)}
         self._finish = _Graph(program, results)
         if self._unknowns:
             self._guess = _Graph(program, {"z": e.guess})
@@ -98,7 +100,7 @@ class Portable(Runtime):
             points = points[good]
             S[points], P[points] = stress[good], F[points] @ stress[good]
             new_state[points], converged[points] = results["new_state"][good], True
-            for row, name in zip(scalars, ("energy", "dissipation", "range_ratio"), strict=True):
+            for row, name in zip(scalars, _SCALARS, strict=True):
                 row[points] = results[name][good, 0]
         return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
 

@@ -52,6 +52,8 @@ class Equations:
     energy: list[Expr]
     dissipation: list[Expr]
     range_ratio: list[Expr]
+    equilibrium_energy: list[Expr]
+    """The part of a learned model's energy that reads the strain alone. Updates do not use it."""
 
     @classmethod
     def of(
@@ -64,11 +66,12 @@ class Equations:
         guess: Sym = (),
         residual: Sym = (),
         range_ratio: Sym = 0,
+        equilibrium: Sym = (),
     ) -> "Equations":
         """From a (3, 3) stress, and the new values of `internal_state`."""
         state = flatten(STRAIN, internal)
         parts = (guess, residual, pack(stress), state, energy, dissipation, range_ratio)
-        return cls(*map(flatten, parts))
+        return cls(*map(flatten, parts), flatten(equilibrium))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,11 @@ from duhem.material.program import STRAIN, Equations, Program, stress_from
 from duhem.material.registry import Registry
 from duhem.material.scales import Scales
 
+__all__ = ["FRAMEWORKS", "Architecture", "build"]
+
 FRAMEWORKS = {"dp": dp, "gsm": gsm, "mp": mp}
+
+_TIMED = ("rate", "duration")
 
 
 def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Program, list[str]]:
@@ -27,7 +31,7 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
         torch.manual_seed(seed)
         if elastic:
             energy = equilibrium_energy(registry, scales, Kinematics(STRAIN), share=1)
-            equations = Equations.of(stress=stress_from(energy), energy=energy)
+            equations = Equations.of(stress=stress_from(energy), energy=energy, equilibrium=energy)
         else:
             equations = getattr(framework, architecture.state)(registry, architecture, scales)
     timed = not architecture.rate_independent
@@ -40,6 +44,3 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
         {**asdict(architecture), "range": covered},
     )
     return program, registry.trained
-
-
-_TIMED = ("rate", "duration")

@@ -91,5 +91,6 @@ class Branches:
             internal=self._state + self.strain_unit * moved,
             energy=self._equilibrium + self._energy_unit * stored,
             dissipation=self._energy_unit * dissipation,
+            equilibrium=self._equilibrium,
             **solve,
         )

@@ -33,17 +33,15 @@ def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     if architecture.rate_independent:
         return step
     rate = strain_rate(registry, scales)
-    parts = np.array([deviator(rate), rate - deviator(rate)])
-    network = isnn_of_size(345, convex_monotone=2, layers=2, gain=0.1)
-    bend = registry.potential("viscosity", network).gradient([contract(p, p) / 2 for p in parts])
+    parts = deviator(rate), rate - deviator(rate)
+    squares = np.array([contract(part, part) for part in parts])
+    first = 0.03
+    linear = registry.positive("viscosities", [first, first])
+    bend = registry.potential("viscosity", isnn_of_size(345, convex_monotone=2, layers=2, gain=0.1))
     unit = registry.fixed("viscous_scale", scales.shear * scales.range.shape * scales.elastic_share)
-    viscosities = unit * registry.positive("viscosities", [0.03, 0.03]) * (1 + bend)
+    viscosities = unit * linear * (1 + bend.gradient(linear / first * squares / 2))
     stress = viscosities[0] * parts[0] + viscosities[1] * parts[1]
-    power = (
-        viscosities
-        @ [contract(p, p) for p in parts]
-        * registry.fixed("range.rate", scales.range.rate)
-    )
+    power = viscosities @ squares * registry.fixed("range.rate", scales.range.rate)
     return replace(
         step,
         stress=flatten(step.stress + pack(stress)),

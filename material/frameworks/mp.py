@@ -9,14 +9,13 @@ import numpy as np
 
 from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.branches import Branches
-from duhem.material.frameworks.flow import first_moduli, first_thresholds, first_times, typical_rate
-from duhem.material.frameworks.kinematics import Kinematics, length
+from duhem.material.frameworks.kinematics import length
+from duhem.material.frameworks.projections import projected_flow
 from duhem.material.frameworks.scalars import Scalars
-from duhem.material.isnn import isnn_of_size
-from duhem.material.program import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
+from duhem.material.program import Equations, unknowns
 from duhem.material.registry import Registry
 from duhem.material.scales import Scales
-from duhem.material.symbolic import Sym, frozen, maximum, sqrt, tanh
+from duhem.material.symbolic import Sym, maximum, tanh
 
 SYMMETRIC_TANGENT = False
 
@@ -66,55 +65,8 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    """κ̇ = P_g L P_g h + P_h M P_h g, with h = ∂ε/∂κ, g = ∂η/∂κ and the paper's fixed L and M.
-
-    Flow conserves the internal energy ε, so the last variable q is heat: ε = ψ + q, and the
-    entropy is η = q − B(κ, q) with B convex and never negative. Without time, the length of the
-    strain path is the clock.
-    """
-    model, n = Scalars(registry, architecture, scales, tally=True), architecture.states
-    if architecture.rate_independent:
-        unit = registry.fixed("strain_scale", scales.range.shape)
-        move = (Kinematics(STRAIN).shape() - Kinematics(PREVIOUS_STRAIN).shape()) * (1 / unit)
-        clock, speeds = move @ move / length(move), 1 / first_thresholds(n - 1, scales)
-    else:
-        clock = DT * registry.fixed("rate_scale", typical_rate(scales))
-        speeds = 1 / (first_times(n - 1, scales) * typical_rate(scales))
-    # L and M are fixed, so each variable's unit is learned: it sets how fast that one relaxes.
-    metric = registry.positive("metric", 100 * speeds.max())
-    units = np.append(
-        registry.positive("units", np.sqrt(speeds / (200 * speeds.max()))) / sqrt(model.moduli), 1
-    )
-    scaling = np.append(np.ones(n - 1), 1 / (model.force_unit * model.slip_unit))
-    B = registry.potential("entropy", isnn_of_size(1550, convex=n, layers=2, gain=0.02))
-
-    stiffness = 1 + clock * metric * (0.01 + 2 * units**2 * np.append(model.moduli, 0))
-
-    change = unknowns(n)
-    state = np.append(model.kappa, model.tally) + change
-    h = units * np.append(model.gradient(state[:-1]), 1)
-    g = units * (np.eye(n)[-1] - model.force_unit * scaling * B.rise(scaling * state))
-    L, driving = np.sign(np.subtract.outer(range(n), range(n))), _project(h, g)
-    flow = _project(g, L @ _project(g, h)) + metric * _project(h, driving + driving.sum())
-    if architecture.has_thresholds:
-        first = np.sqrt(speeds / (200 * speeds.max()) * first_moduli(model.springs, scales))
-        threshold = registry.positive(
-            "threshold", 0.3 * np.linalg.norm(first * first_thresholds(n - 1, scales))
-        )
-        clock = clock * maximum(1 - threshold / length(driving), 0)
-    return model.equations(
-        guess=np.zeros(n),
-        residual=(change - clock * units * flow) / frozen(stiffness),
-        kappa=state[:-1],
-        tally=state[-1:],
-        stored=model.force_unit * B.above_tangent(scaling * state),
-        dissipation=clock * metric * (driving @ driving + driving.sum() ** 2),
-    )
-
-
-def _project(normal: Sym, x: Sym) -> Sym:
-    """x less its part along `normal`. The result is exactly orthogonal to it, however small."""
-    return ((normal @ normal) * x - (normal @ x) * normal) * (1 / (normal @ normal + 1e-4))
+    """The paper's fixed L and M, with its projections."""
+    return projected_flow(Scalars(registry, architecture, scales, tally=True))
 
 
 def _harmonic(x: Sym) -> Sym:

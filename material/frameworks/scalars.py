@@ -74,6 +74,7 @@ class Scalars:
             internal=[*kappa, *tally],
             energy=values[6] + self._unit * stored,
             dissipation=self._unit * dissipation,
+            equilibrium=substitute(energy, self._argument, np.zeros(self.size)),
             **solve,
         )
 

@@ -1,1 +1,1 @@
-"""."""
+"""Fitting a learned model to stress histories."""

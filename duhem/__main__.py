@@ -1,0 +1,3 @@
+from duhem.cli import main
+
+main()

@@ -1,0 +1,78 @@
+"""An unfinished training on disk.
+
+It is a model file with the best weights so far, and the optimiser's state in its metadata. So it
+carries its own equations, and can be used as a model too.
+"""
+
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from duhem.export.model_file import read_model, write_model
+from duhem.material.contract import Array
+from duhem.material.dataset import Dataset
+from duhem.material.errors import InputError
+from duhem.material.training.fit import Options, Run
+from duhem.material.training.optimisers import Search
+
+VERSION = 1
+_INTERVAL = 3.0
+"""Seconds between saves."""
+
+
+class Checkpoint:
+    """Named after the data and the options, so that a run never resumes onto other inputs."""
+
+    def __init__(self, output: Path, data: Dataset, options: Options) -> None:
+        digest = hashlib.sha256(options.model_dump_json(exclude={"minutes"}).encode())
+        for column in (data.F, data.S, data.dt, data.previous, np.array(data.rate_independent)):
+            digest.update(column.tobytes())
+        self.path = (
+            output.with_name(f"{output.name}.unfinished") / f"{digest.hexdigest()[:16]}.onnx"
+        )
+        self._saved = -np.inf
+
+    def load(self) -> Run | None:
+        if not self.path.exists():
+            return None
+        program = read_model(self.path)
+        description = dict(program.description)
+        try:
+            kept = description.pop("checkpoint")
+            if kept["version"] != VERSION:
+                raise ValueError
+            first = {name: np.array(value, dtype=float) for name, value in kept["first"]}
+            best = np.concatenate([program.weights[name].ravel() for name in first])
+            memory = {name: np.array(value) for name, value in kept["memory"].items()}
+            search = Search(best, kept["losses"], memory, kept["converged"])
+            program = replace(program, weights=program.weights | first, description=description)
+            return Run(program, list(first), search, kept["seconds"])
+        except (KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{self.path}: this duhem cannot resume from it. Remove it to start anew."
+            ) from None
+
+    def save(self, run: Run, weights: dict[str, Array]) -> None:
+        if time.monotonic() - self._saved < _INTERVAL:
+            return
+        kept = {
+            "version": VERSION,
+            "first": [(k, run.program.weights[k].tolist()) for k in run.trained if weights[k].size],
+            "losses": run.search.losses,
+            "memory": {name: value.tolist() for name, value in run.search.memory.items()},
+            "converged": run.search.converged,
+            "seconds": run.seconds,
+        }
+        description = run.program.description | {"checkpoint": kept}
+        write_model(replace(run.program, weights=weights, description=description), self.path)
+        self._saved = time.monotonic()
+
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
+        # The folder stays if it holds the work of a run with other inputs.
+        with suppress(OSError):
+            self.path.parent.rmdir()

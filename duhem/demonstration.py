@@ -1,0 +1,89 @@
+"""The whole chain on a small alloy: RVE data, training, ONNX, both runtimes, a structural solve."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from duhem.material.dataset_io import read_dataset
+from duhem.material.errors import InputError, WorkError
+from duhem.material.files import PathLike, require_writable
+from duhem.material.parallel import Progress, on_root, silent, together, world
+from duhem.simulation import require_dolfinx, rve, solve
+
+RANKS = 2
+_CELL = {"size": 8, "paths": 32, "steps": 80}
+_MODELS = {"gsm": "alloy.onnx", "dp": "alloy_dp.onnx", "mp": "alloy_mp.onnx"}
+
+
+def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dict[str, Any]:
+    """Run the demo in the folder `output`, and return what each stage reported.
+
+    Under `mpiexec` it uses the ranks that it has. Alone, it starts two, which show their own
+    progress on standard error.
+    """
+    require_dolfinx("gmsh")
+    comm, folder = world(), Path(output)
+    with together(comm):
+        data = require_writable(folder / "alloy.h5")
+    if comm.size == 1:
+        return _launch(folder)
+    from duhem.learning import train
+    from duhem.meshes.specimens import write_notched_case
+
+    def stage(name: str, start: float, end: float) -> Progress:
+        return lambda part, status: progress(start + part * (end - start), f"{name}: {status}")
+
+    began = time.monotonic()
+    result: dict[str, Any] = {"output": str(folder), "ranks": comm.size, "train": {}}
+    result["rve"] = rve("alloy", data, progress=stage("RVE", 0, 0.6), **_CELL)
+    for number, (framework, name) in enumerate(_MODELS.items()):
+        report = stage(f"training {framework}", 0.6 + 0.1 * number, 0.7 + 0.1 * number)
+        result["train"][framework] = train(
+            data, folder / name, framework=framework, minutes=0.7, progress=report
+        )
+    case = on_root(comm, lambda: write_notched_case(folder))
+    result["solve"] = solve(case, folder / "solve", progress=stage("notched bar", 0.9, 1))
+    result |= on_root(comm, lambda: _compare(folder, result["train"]["gsm"]["held_out_paths"]))
+    return result | {"seconds": comm.bcast(time.monotonic() - began)}
+
+
+def _compare(folder: Path, held_out: list[int]) -> dict[str, Any]:
+    from duhem.evaluation import predict
+    from duhem.material.replay import replay
+    from duhem.materials import load
+    from duhem.plots import plot_force, plot_stress
+
+    model, measured = folder / _MODELS["gsm"], read_dataset(folder / "alloy.h5")
+    summary = predict(model, folder / "alloy.h5", folder / "predicted.csv")
+    predicted = read_dataset(folder / "predicted.csv")
+    portable = replay(load(model, "onnxruntime"), measured).S
+    plot_stress(measured, predicted, held_out, folder / "stress.png")
+    plot_force(folder / "solve" / "history.csv", "grip", folder / "force_displacement.png")
+    gap = np.abs(portable - predicted.S).max() / np.abs(portable).max()
+    return {"predict": summary, "runtime_gap": float(gap)}
+
+
+def _launch(folder: Path) -> dict[str, Any]:
+    # The launcher must be the one that belongs to this environment's MPI.
+    places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    if (mpiexec := shutil.which("mpiexec", path=places)) is None:
+        raise InputError("The demo runs on two ranks, and mpiexec is not on PATH. Install mpich.")
+    command = [sys.executable, "-P", "-m", "duhem", "demo", "--json", f"--output={folder}"]
+    finished = subprocess.run(
+        [mpiexec, "-n", str(RANKS), *command],
+        env=os.environ | {"PATH": places},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        check=False,
+    )
+    if finished.returncode:
+        failure = InputError if finished.returncode == 2 else WorkError
+        raise failure("The demo stopped for the reason above.")
+    return dict(json.loads(finished.stdout))

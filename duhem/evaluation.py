@@ -1,0 +1,87 @@
+"""Trying a material: on recorded paths, and against its guarantees."""
+
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from duhem.export.native import Native
+from duhem.material.audit import audit
+from duhem.material.contract import Material
+from duhem.material.dataset_io import read_dataset, require_output, write_dataset
+from duhem.material.errors import InputError, WorkError
+from duhem.material.files import PathLike
+from duhem.material.program import Equations, Program, stress_from
+from duhem.material.replay import errors, replay
+from duhem.material.scales import Range
+from duhem.materials import load
+
+_LAW_RANGE = {"shape": 0.03, "compression": -0.01, "expansion": 0.01, "rate": 1, "duration": 100}
+"""Stands in for the range of a classical law, and for the times of a rate-independent model."""
+
+
+def predict(
+    model: PathLike, data: PathLike, output: PathLike, *, runtime: str = "native"
+) -> dict[str, Any]:
+    """Replay the loading in `data` through `model`, and write the response as a dataset.
+
+    The measured stress is read only to report `error` and `deviatoric_error`, in percent.
+    """
+    measured, material = read_dataset(data), load(model, runtime)
+    if Path(output).exists() and Path(output).samefile(data):
+        raise InputError(f"{output}: this is the input, which would be lost. Name another output.")
+    if measured.time is None and not material.rate_independent:
+        raise InputError(f"{data}: it has no time, and {model} depends on rate. Add a time column.")
+    require_output(output)
+    response = replay(material, measured)
+    if not response.converged.all():
+        row = np.argmin(response.converged)
+        raise WorkError(f"{data}, row {row + 1}: {model} could not follow this step.")
+    predicted = replace(
+        measured,
+        S=response.S,
+        energy=response.energy,
+        dissipation=response.dissipation,
+        rate_independent=material.rate_independent,
+        provenance={"material": material.description, "loading": Path(data).name},
+    )
+    write_dataset(predicted, output)
+    return {
+        "output": str(output),
+        "rows": len(measured),
+        "paths": len(measured.paths),
+        "out_of_range_rows": int(np.count_nonzero(~response.in_range)),
+        **errors(measured, response.S),
+    }
+
+
+def check(model: PathLike | Material, *, seed: int = 0) -> dict[str, Any]:
+    """Audit a model file, a law's TOML file or any `Material` on seeded random paths.
+
+    The result has `passed`, and one entry in `checks` for each row of docs/training.md's table.
+    """
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. It must not be negative.")
+    if isinstance(model, str | os.PathLike):
+        material = load(model)
+        program, other = material.program, load(model, "onnxruntime")
+        covered = Range(**(_LAW_RANGE | program.description.get("range", {})))
+        findings = audit(material, covered, seed, other, _equilibrium(program))
+    else:
+        covered = Range(**(_LAW_RANGE | getattr(model, "description", {}).get("range", {})))
+        findings = audit(model, covered, seed)
+    return {
+        "passed": all(finding.passed is not False for finding in findings),
+        "range": asdict(covered),
+        "checks": [asdict(finding) for finding in findings],
+    }
+
+
+def _equilibrium(program: Program) -> Material | None:
+    """The hyperelastic material of a learned model's equilibrium energy."""
+    if not (energy := program.equations.equilibrium_energy):
+        return None
+    equations = Equations.of(stress=stress_from(energy), energy=energy)
+    return Native(Program(equations, program.weights, True, True))

@@ -1,0 +1,137 @@
+"""From a dataset to trained weights: choose the kind of flow, then fit it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from duhem.material.contract import Array
+from duhem.material.dataset import Dataset
+from duhem.material.errors import WorkError
+from duhem.material.files import Settings
+from duhem.material.frameworks import FRAMEWORKS, Architecture, build
+from duhem.material.frameworks.architecture import FlowKind
+from duhem.material.parallel import Comm, Progress, together
+from duhem.material.program import Differentiable, Program
+from duhem.material.scales import Scales
+from duhem.material.training.objective import Objective
+from duhem.material.training.optimisers import OPTIMISERS, Search, levenberg_marquardt
+
+_TRIAL_PATHS, _TRIAL_ITERATIONS, _TRIAL_SHARE = 16, 15, 0.12
+"""Each kind of flow is tried on this many paths, for this long or this share of the budget."""
+_LEAST_TRIAL_ITERATIONS = 5
+"""A choice on fewer would be chance, so even a tiny budget allows these."""
+
+
+class Options(Settings):
+    framework: str = "gsm"
+    state: Literal["tensor", "scalar"] = "tensor"
+    states: int = Field(6, ge=0, le=16)
+    optimiser: Literal["lm", "adam"] = "lm"
+    minutes: float = Field(2.5, gt=0)
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    @field_validator("framework")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in FRAMEWORKS:
+            raise ValueError(f"choose from {', '.join(FRAMEWORKS)}")
+        return name
+
+    @model_validator(mode="after")
+    def _room_for_a_tally(self) -> Self:
+        if self.state == "scalar" and self.states == 1:
+            raise ValueError(
+                "scalar state spends one variable on hardening or heat. Use 2 states or more"
+            )
+        return self
+
+
+@dataclass
+class Run:
+    """A training in progress: all that it takes to go on."""
+
+    program: Program
+    """With the first weights."""
+    trained: list[str]
+    search: Search
+    seconds: float
+    """How much of the budget is spent."""
+
+
+Compile = Callable[[Program, list[str]], Differentiable]
+
+
+class Trainer:
+    """Collective on `comm`. The budget counts the time spent fitting, and not compiling."""
+
+    def __init__(
+        self, data: Dataset, options: Options, compiler: Compile, comm: Comm, progress: Progress
+    ) -> None:
+        self._data, self._options, self._compiler = data, options, compiler
+        self._comm, self._progress = comm, progress
+        self._budget = 60 * options.minutes
+
+    def start(self, scales: Scales) -> Run:
+        """Try the kinds of flow from the simplest up, and keep one only if it is clearly better.
+
+        So a material that ignores time gets a model that does, also when time was recorded.
+        """
+        options, count = self._options, len(self._data.paths)
+        kinds: list[FlowKind] = ["elastic", "plastic", "viscous", "viscoplastic"]
+        kinds = kinds[: 1 if not options.states else 2 if self._data.rate_independent else 4]
+        chosen = np.random.default_rng(options.seed).permutation(count)[:_TRIAL_PATHS]
+        sample = self._data.select(np.sort(chosen))
+        best, to_beat, spent = None, np.inf, 0.0
+        for kind in kinds:
+            self._progress(min(spent / self._budget, 1), f"trying {kind} flow")
+            states = 0 if kind == "elastic" else options.states
+            architecture = Architecture(options.framework, options.state, states, kind)
+            program, trained = build(architecture, scales, options.seed)
+            objective = self._objective(program, trained, sample)
+            began, search = time.monotonic(), Search.at(objective.initial, objective)
+            if not np.isfinite(search.error):
+                continue
+            for _ in levenberg_marquardt(objective, search):
+                late = self._since(began) > _TRIAL_SHARE * self._budget
+                if search.iterations >= (_LEAST_TRIAL_ITERATIONS if late else _TRIAL_ITERATIONS):
+                    break
+            spent += self._since(began)
+            if search.error < to_beat:
+                # Adam starts where the paper's does, from untrained weights.
+                x = search.best if options.optimiser == "lm" else objective.initial
+                best, to_beat = Run(program, trained, Search(x, []), 0), 0.8 * search.error - 0.1
+            if to_beat <= 0:
+                break
+        if best is None:
+            raise WorkError("No model could follow these paths. Are their steps very large?")
+        return replace(best, seconds=spent)
+
+    def finish(self, run: Run, save: Callable[[Run, dict[str, Array]], None]) -> Program:
+        """Fit all the data until converged or out of time. `save` is offered every iteration."""
+        objective, search = self._objective(run.program, run.trained, self._data), run.search
+        began = time.monotonic() - run.seconds
+        if not search.losses:
+            search.losses.append(objective.loss(search.best))
+        if not np.isfinite(search.error):
+            raise WorkError("The model cannot follow some path. Are its steps very large?")
+        for _ in OPTIMISERS[self._options.optimiser](objective, search):
+            run.seconds = self._since(began)
+            status = f"iteration {search.iterations}, error {search.error:.2f} %"
+            self._progress(min(run.seconds / self._budget, 1), status)
+            save(run, objective.weights(search.best))
+            if run.seconds >= self._budget:
+                break
+        return replace(run.program, weights=objective.weights(search.best))
+
+    def _objective(self, program: Program, trained: list[str], data: Dataset) -> Objective:
+        with together(self._comm):
+            material = self._compiler(program, trained)
+        return Objective(material, program.weights, trained, data, self._comm)
+
+    def _since(self, moment: float) -> float:
+        """By rank 0's clock, so that all ranks stop together."""
+        return float(self._comm.bcast(time.monotonic() - moment))

@@ -1,0 +1,56 @@
+"""Which paths are trained on, and which are only scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from duhem.material.dataset import Dataset, concatenate
+from duhem.material.errors import InputError
+
+LEAST_TO_SPLIT = 10
+HELD_OUT_SHARE = 0.2
+
+Named = Sequence[tuple[str, Dataset]]
+"""Datasets with the names by which errors refer to them."""
+
+
+@dataclass(frozen=True)
+class Split:
+    training: Dataset
+    held_out: Dataset | None
+    """These paths steer nothing: neither the weights, nor the kind of model, nor when to stop."""
+    held_out_paths: list[int]
+    """Their positions among the paths of all training files, if they were taken from there."""
+
+
+def split(files: Named, validation: Named, seed: int) -> Split:
+    data = _joined(files)
+    observed = np.isfinite(data.S).any(axis=1)
+    usable = np.array([i for i, rows in enumerate(data.paths) if observed[rows].any()])
+    if validation:
+        held_out = _joined(validation)
+        if held_out.time is None and not data.rate_independent:
+            raise InputError(
+                f"{validation[0][0]}: it has no time, and the training data has. Add it."
+            )
+        return Split(data.select(usable), held_out, [])
+    if len(usable) < LEAST_TO_SPLIT:
+        return Split(data.select(usable), None, [])
+    count = round(HELD_OUT_SHARE * len(usable))
+    chosen = np.sort(np.random.default_rng(seed).choice(usable, count, replace=False))
+    return Split(data.select(np.setdiff1d(usable, chosen)), data.select(chosen), chosen.tolist())
+
+
+def _joined(files: Named) -> Dataset:
+    for name, data in files:
+        if not np.isfinite(data.S).any():
+            raise InputError(f"{name}: it has no stress. Give at least one of S11 to S23.")
+    timeless = [name for name, data in files if data.time is None]
+    timed = [name for name, data in files if data.time is not None and not data.rate_independent]
+    if timeless and timed:
+        raise InputError(
+            f"{timeless[0]} has no time, which says that the material is rate-independent, but "
+            f"{timed[0]} has. Give both a time column, or neither."
+        )
+    return replace(concatenate([data for _, data in files]), rate_independent=not timed)

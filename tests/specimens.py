@@ -1,0 +1,65 @@
+"""Materials and data that several test files use."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+import duhem
+from duhem.material.frameworks import FRAMEWORKS, Architecture, build
+from duhem.material.scales import Range, Scales
+
+METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
+HARDENING = METAL | {"hardening": 500.0, "saturation": 50.0, "saturation_rate": 20.0}
+LAWS = {
+    "neo-hooke": {"young": 3.0, "poisson": 0.45},
+    "saint-venant": {"young": 140e3, "poisson": 0.3},
+    "j2": HARDENING,
+    "perzyna": HARDENING | {"viscosity": 100.0, "exponent": 3.0},
+    "prony": {"bulk": 20.0, "shear": 1.0, "branches": [[1.0, 0.1], [2.0, 1.0], [1.0, 30.0]]},
+}
+AMPLITUDES = {"neo-hooke": 0.2, "saint-venant": 0.01, "j2": 0.015, "perzyna": 0.015, "prony": 0.2}
+
+SCALES = Scales(
+    range=Range(shape=0.025, compression=-0.005, expansion=0.005, rate=1.0, duration=50.0),
+    shear=53e3,
+    bulk=65e3,
+    elastic_share=0.1,
+    path_length=0.1,
+    slow_rate=2e-3,
+)
+ARCHITECTURES = [
+    Architecture("gsm", "tensor", 0, "elastic"),
+    *(
+        Architecture(framework, state, 6, flow)
+        for state in ("tensor", "scalar")
+        for framework in FRAMEWORKS
+        for flow in ("plastic", "viscous", "viscoplastic")
+    ),
+]
+
+
+def label(architecture):
+    return f"{architecture.framework}-{architecture.state}-{architecture.flow}"
+
+
+@cache
+def untrained(architecture):
+    """A program, and the names of its trained weights."""
+    return build(architecture, SCALES, seed=0)
+
+
+def random_program(architecture, seed, spread=0.5):
+    """A model whose weights are all moved at random: the guarantees may not rest on training."""
+    program, trained = untrained(architecture)
+    rng = np.random.default_rng(seed)
+    moved = {k: rng.normal(program.weights[k], spread) for k in trained}
+    return replace(program, weights=program.weights | {k: np.asarray(v) for k, v in moved.items()})
+
+
+@cache
+def law_data(name, paths=12, steps=50, seed=0, family="mixed"):
+    loading = duhem.Loading(
+        paths=paths, steps=steps, amplitude=AMPLITUDES[name], seed=seed, family=family
+    )
+    return duhem.sample(duhem.law(name, **LAWS[name]), loading)
