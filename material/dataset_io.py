@@ -1,7 +1,9 @@
 """Datasets on disk, as CSV or HDF5. docs/formats.md describes both."""
 
+import csv
 import json
 import re
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +19,8 @@ from duhem.material.tensors import PAIRS
 
 FORMAT = "duhem-dataset"
 VERSION = 1
-MAX_BYTES = 4 << 30
-MAX_ROWS = 10_000_000
+MAX_BYTES = 1 << 30
+MAX_ROWS = 2_000_000
 
 F_NAMES = [f"F{i}{j}" for i in "123" for j in "123"]
 S_NAMES = [f"S{i + 1}{j + 1}" for i, j in PAIRS]
@@ -69,31 +71,29 @@ def _check(data: Dataset, source: str, numbers: Any) -> None:
         refuse(data.dt < 0, "time runs backwards. Give each history its own value of `path`")
 
 
-def _read_csv(path: Path) -> tuple[Dataset, Any]:
+def _read_cells(path: Path) -> Any:
+    """The table as text, so that an error can quote a cell. Rows are indexed by their line."""
     try:
-        # Cells stay text until their column is known, so that an error can quote them.
-        table = pd.read_csv(
-            path,
-            header=None,
-            dtype=str,
-            keep_default_na=False,
-            skip_blank_lines=False,
-            encoding="utf-8-sig",
-            nrows=MAX_ROWS + 2,
-        )
-    except (ValueError, OSError) as error:
-        raise InputError(
-            f"{path}: cannot be read as UTF-8 CSV with a header on its first line: "
-            f"{str(error).strip()}."
-        ) from None
-    table = table.fillna("").apply(lambda column: column.str.strip())
-    table.index += 1
-    filled = table != ""
-    table = table.loc[filled.any(axis=1), filled.any(axis=0)]
-    if not 2 <= len(table) <= MAX_ROWS + 1:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            reader = csv.reader(file)
+            filled = ((reader.line_num, row) for row in reader if "".join(row).strip())
+            rows = dict(islice(filled, MAX_ROWS + 2))
+    except (csv.Error, UnicodeDecodeError, OSError) as error:
+        raise InputError(f"{path}: cannot be read as CSV in UTF-8: {error}.") from None
+    if not 2 <= len(rows) <= MAX_ROWS + 1:
         raise InputError(f"{path}: a dataset has a header and 1 to {MAX_ROWS:,} rows.")
-    table.columns = _column_names(list(table.iloc[0]), path)
-    table = table.iloc[1:]
+    table = pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
+    table = table.apply(lambda column: column.str.strip())
+    table = table.loc[:, (table.fillna("") != "").any(axis=0)]
+    table.columns = _column_names(list(table.iloc[0].fillna("")), path)
+    # An empty cell has a meaning, so a row that was cut short cannot be filled up with them.
+    if (short := table.isna().any(axis=1)).any():
+        raise InputError(f"{path}, line {short.idxmax()}: it has fewer cells than the header.")
+    return table.iloc[1:]
+
+
+def _read_csv(path: Path) -> tuple[Dataset, Any]:
+    table = _read_cells(path)
 
     def numbers(name: str, absent: float = np.nan) -> Array:
         if name not in table:
@@ -132,6 +132,8 @@ def _column_names(header: list[str], path: Path) -> list[str]:
             f"{path}: the header {','.join(header)!r:.100} has no column F11 to F33. "
             "Put the column names on the first line, separated by commas."
         )
+    if "" in names:
+        raise InputError(f"{path}: a column has values but no name. Name it, or remove it.")
     for name in names:
         # An absent column has a meaning, so a misspelt one cannot be passed over.
         if name not in _NAMES:

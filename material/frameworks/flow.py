@@ -92,9 +92,12 @@ class Flow:
         self._powers = moduli * self._inverse_times / (2 * unit)
         self._bend = registry.potential("dissipation", network)
 
-    def _mobilities(self, overstress: Sym, resistance: Sym) -> tuple[Sym, Sym]:
+    def _mobilities(self, overstress: Sym, resistance: Sym, share: Sym) -> tuple[Sym, Sym]:
         """The slip rate over the overstress, from the quadratic terms and from the power law."""
-        slopes = self._bend.gradient(self._powers * (overstress * overstress), self._context)
+        # Branches differ in their `share` of the step, which is a half in a short one. With it
+        # inside N, the slips are still the gradient of one potential.
+        powers = 2 * share * self._powers * (overstress * overstress)
+        slopes = self._bend.gradient(powers, self._context)
         linear = 1 + slopes[: len(overstress)]
         steep = power(absolute(overstress) * (1 / self._drags), self._exponents - 1)
         ease = 1 / resistance
@@ -105,7 +108,7 @@ class Flow:
         if self.kind == "plastic":
             return Start()
         overstress = maximum(excess, 0)
-        linear, steep = self._mobilities(overstress, resistance)
+        linear, steep = self._mobilities(overstress, resistance, 0.5)
         # The tangent mobility keeps the explicit slip from removing more than the overstress.
         h = DT * stiffness * (linear + self._exponents * steep)
         share, of_squares = explicit_share(h), explicit_share(2 * h)
@@ -126,7 +129,7 @@ class Flow:
         excess = overstress
         if self.kind == "viscoplastic":
             overstress, excess = select(z, overstress, 0), select(z, overstress, z)
-        compliance = dt * sum(self._mobilities(overstress, resistance))
+        compliance = dt * sum(self._mobilities(overstress, resistance, start.rest))
         return excess, compliance * overstress, compliance
 
     def guess(self, excess: Sym, stiffness: Sym, start: Start, resistance: Sym = 1) -> Sym:

@@ -1,0 +1,122 @@
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import scipy.optimize
+from onnx import TensorProto, helper
+from specimens import random_program
+
+import duhem
+from duhem.export import derivatives, model_file
+from duhem.export.codegen import generate
+from duhem.export.model_file import read_model, write_model
+from duhem.material.frameworks import Architecture
+from duhem.material.tensors import green_strain, pack
+
+PROGRAM = random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3)
+
+
+@pytest.fixture
+def path(tmp_path):
+    write_model(PROGRAM, tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+def test_a_program_comes_back_the_same(path):
+    again = read_model(path)
+    assert again.equations == PROGRAM.equations
+    assert again.description == PROGRAM.description
+    for name, array in PROGRAM.weights.items():
+        assert np.array_equal(again.weights[name], array)
+
+
+def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path):
+    onnx.checker.check_model(path, full_check=True)
+    kinds = {tensor.data_type for tensor in onnx.load(path).graph.initializer}
+    assert kinds == {TensorProto.DOUBLE, TensorProto.INT64}
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session, material = onnxruntime.InferenceSession(path, options), duhem.load(path)
+    F = np.eye(3) + 5e-3 * np.random.default_rng(0).normal(size=(1, 3, 3))
+    given = {"strain": pack(green_strain(F)), "state": material.initial_state(1), "dt": [[1.0]]}
+
+    def output(name, z):
+        return session.run([name], given | {"unknown": z[None]})[0][0]
+
+    z = scipy.optimize.fsolve(lambda z: output("residual", z), output("guess", np.zeros(6)))
+    step = material.update(F, material.initial_state(1), 1)
+    assert step.dissipation[0] > 0
+    assert output("stress", z) == pytest.approx(pack(step.S)[0], rel=1e-8)
+    assert output("energy", z) == pytest.approx(step.energy, rel=1e-8)
+
+
+def set_metadata(model, key, value):
+    next(entry for entry in model.metadata_props if entry.key == key).value = value
+
+
+def first(model, operator):
+    return next(node for node in model.graph.node if node.op_type == operator)
+
+
+def resize(model):
+    header = json.loads(model.metadata_props[1].value)
+    set_metadata(model, "duhem.model", json.dumps(header | {"unknowns": 5}))
+
+
+def weight(model):
+    return next(tensor for tensor in model.graph.initializer if tensor.name == "log_moduli")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda m: m.ClearField("metadata_props"), "not a duhem model"),
+        (lambda m: set_metadata(m, "duhem.version", "2"), "version '2'.*Upgrade"),
+        (lambda m: set_metadata(m, "duhem.model", "{"), "metadata is incomplete"),
+        (resize, "do not fit"),
+        (lambda m: setattr(first(m, "Exp"), "op_type", "Loop"), "'Loop' is not allowed"),
+        (lambda m: setattr(first(m, "Exp"), "domain", "com.other"), "domain"),
+        (lambda m: m.graph.node.remove(first(m, "Log")), "do not fit"),
+        (lambda m: m.graph.node.remove(first(m, "Concat")), "'guess' has 0 entries"),
+        (lambda m: setattr(weight(m), "data_location", TensorProto.EXTERNAL), "another file"),
+        (lambda m: setattr(weight(m), "data_type", TensorProto.FLOAT), "not float64"),
+        (lambda m: setattr(weight(m), "raw_data", np.full(6, np.nan).tobytes()), "not finite"),
+        (lambda m: weight(m).dims.append(10**12), "does not fill its shape"),
+    ],
+)
+def test_a_foreign_or_damaged_file_is_refused(path, damage, message):
+    model = onnx.load(path)
+    damage(model)
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(duhem.InputError, match=f"model.onnx: .*{message}"):
+        duhem.load(path)
+
+
+def test_a_file_that_is_cut_short_or_too_large_is_refused(path, monkeypatch):
+    monkeypatch.setattr(model_file, "MAX_VALUES", 100)
+    with pytest.raises(duhem.InputError, match="past the limit of 100 nodes"):
+        duhem.load(path)
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(duhem.InputError, match="copied whole"):
+        duhem.load(path)
+    path.write_bytes(bytes(model_file.MAX_BYTES + 1))
+    with pytest.raises(duhem.InputError, match="past the limit of 16 MiB"):
+        duhem.load(path)
+
+
+def test_no_name_reaches_the_c_source(path):
+    model, hostile = onnx.load(path), 'x"); */ injected(); /*\n'
+    weight(model).name = hostile
+    for node in model.graph.node:
+        node.input[:] = [hostile if name == "log_moduli" else name for name in node.input]
+    model.metadata_props.append(onnx.StringStringEntryProto(key=hostile, value=hostile))
+    model.graph.node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))
+    F = [np.diag([1.01, 1, 0.99])]
+    before = duhem.load(path).update(F, np.zeros((1, 48)), 1)
+    path.write_bytes(model.SerializeToString())
+    equations = read_model(path).equations
+    assert "injected" not in generate(equations, derivatives.tangent(equations), False).text
+    assert np.allclose(duhem.load(path).update(F, np.zeros((1, 48)), 1).S, before.S, rtol=1e-12)
