@@ -7,6 +7,8 @@ convex and monotone. Here strains are in units of the data's largest, and a bran
 divided by its modulus, which makes it a strain too.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from duhem.material.frameworks.architecture import Architecture
@@ -72,6 +74,14 @@ class Branches:
             return 0
         excess = self._hardening.above_tangent(self.moduli / self.slip_unit * slip)
         return self._force_unit * self.slip_unit * excess
+
+    def recall(self, registry: Registry) -> Callable[[Sym], Sym]:
+        """Dynamic recovery, as in Armstrong and Frederick: from the slips of a step, the ratio
+        by which each branch relaxes. It is not normal to any threshold, so GSM has none."""
+        if not self.hardens:
+            return lambda slip: 0
+        rates = registry.positive("recall", np.full(self.size, 0.2))
+        return lambda slip: rates * (self.moduli / self.moduli.sum() @ slip)
 
     def equations(
         self, *, change: Sym, slip: Sym, radii: Sym, stored: Sym, dissipation: Sym, **solve: Sym

@@ -1,6 +1,7 @@
-"""Dissipation potential: κ̇ = ∂φ/∂k, where φ may also read the strain and the state.
+"""Dissipation potential: κ̇ = ∂φ/∂k, where φ may also read the strain, the state and its rate.
 
-That allows softening and flow that depends on pressure, and makes the tangent unsymmetric.
+That allows softening, dynamic recovery and flow that depends on pressure, and makes the tangent
+unsymmetric.
 """
 
 import numpy as np
@@ -35,7 +36,7 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
         bounded = tanh(np.array([f(at.volume / volume_unit, shape, history) for f in features]))
         return exp(mixing @ bounded)
 
-    return radial_return(model, resistance)
+    return radial_return(model, resistance, model.recall(registry))
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:

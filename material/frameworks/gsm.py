@@ -23,7 +23,7 @@ SYMMETRIC_TANGENT = True
 
 
 def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    return radial_return(Branches(registry, architecture, scales), lambda strain, slip: 1)
+    return radial_return(Branches(registry, architecture, scales))
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:

@@ -2,7 +2,7 @@
 
 M's diagonal is each branch's mobility. L and M also join neighbours in the spectrum, by learned
 shares of a mobility that is less than either one's, so M is diagonally dominant. Hardening
-belongs to M here, and stores no energy.
+and dynamic recovery belong to M here, and store no energy.
 """
 
 import numpy as np
@@ -48,11 +48,14 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
         forces = moduli * flowing
         diagonal = slip / flowing
         shared = _harmonic(slip / start.rest) / (forces[:-1] + forces[1:])
+    recovery = model.recall(registry)(start.slip + slip)
+    diagonal = diagonal + recovery
     above, below = shared * (metric + skew) * moduli[1:], shared * (metric - skew) * moduli[:-1]
     elastic = _tridiagonal(below, 1 + diagonal, above, trial)
 
     k = moduli[:, None] * elastic
     exchange = 2 * (shared * metric * (k[:-1] * k[1:]).sum(axis=1)).sum()
+    dissipation = flow.dissipation(limit, excess, slip, start) + recovery * radii * radii
     return model.equations(
         guess=flow.guess(length(trial) - threshold(begun), 1, start),
         residual=(length(elastic) - radii) * (1 + diagonal),
@@ -60,7 +63,7 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
         slip=start.slip + slip,
         radii=radii,
         stored=0,
-        dissipation=moduli @ flow.dissipation(limit, excess, slip, start) + exchange,
+        dissipation=moduli @ dissipation + exchange,
     )
 
 

@@ -23,7 +23,11 @@ def projected_flow(model: Scalars) -> Equations:
     if architecture.rate_independent:
         unit = registry.fixed("strain_scale", scales.range.shape)
         move = (Kinematics(STRAIN).shape() - Kinematics(PREVIOUS_STRAIN).shape()) * (1 / unit)
-        clock, speeds = move @ move / length(move), 3 / first_thresholds(n, scales)
+        # Rounding is no motion.
+        clock, speeds = (
+            maximum(move @ move - 1e-24, 0) / length(move),
+            3 / first_thresholds(n, scales),
+        )
     else:
         clock = DT * registry.fixed("rate_scale", typical_rate(scales))
         speeds = 1 / (first_times(n, scales) * typical_rate(scales))

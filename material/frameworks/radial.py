@@ -15,7 +15,11 @@ Resistance = Callable[[Kinematics, Sym], Sym]
 """A positive factor on each branch's threshold and viscosity, from the strain and the slips."""
 
 
-def radial_return(model: Branches, resistance: Resistance) -> Equations:
+def radial_return(
+    model: Branches,
+    resistance: Resistance = lambda strain, slip: 1,
+    recall: Callable[[Sym], Sym] = lambda slip: 0,
+) -> Equations:
     flow = model.flow
 
     def excess(radii: Sym, slip: Sym, at: Kinematics) -> Sym:
@@ -31,14 +35,16 @@ def radial_return(model: Branches, resistance: Resistance) -> Equations:
     trial = model.strains(model.now) - model.kappa - early
     reach, factor = length(trial), resistance(model.now, begun)
     overstress, slip, compliance = flow.finish(unknowns(model.size), start, factor)
-    radii = reach - slip
+    recovery = recall(start.slip + slip)
+    radii = (reach - slip) / (1 + recovery)
     if flow.kind == "viscous":
         # The same ratio, in a form that holds where the force vanishes.
         share = 1 - 1 / (1 + compliance * model.stiffness(radii))
     else:
-        share = slip / reach
+        share = (slip + recovery * radii) / reach
 
     threshold = flow.thresholds * resistance(model.now, begun + slip)
+    recovered = recovery * model.stiffness(radii) * radii * radii
     return model.equations(
         guess=flow.guess(excess(reach, begun, model.now), model.stiffness(reach), start, factor),
         residual=excess(radii, begun + slip, model.now) - overstress,
@@ -46,5 +52,6 @@ def radial_return(model: Branches, resistance: Resistance) -> Equations:
         slip=start.slip + slip,
         radii=radii,
         stored=model.hardening_energy(begun + slip),
-        dissipation=model.moduli @ flow.dissipation(threshold, overstress, slip, start),
+        dissipation=model.moduli
+        @ (flow.dissipation(threshold, overstress, slip, start) + recovered),
     )

@@ -139,7 +139,7 @@ def test_the_audit_catches_a_broken_material(fault):
 
 def test_the_audit_catches_a_wrong_runtime_and_an_energy_that_is_not_polyconvex():
     sound, other = (duhem.law("saint-venant", young=E, poisson=0.3) for E in (1, 1.000001))
-    covered = replace(SCALES.range, shape=0.3)
+    covered = replace(SCALES.range, shape=0.3, compression=-0.3)
     findings = audit(sound, covered, other_runtime=other, equilibrium=sound)
     assert set(violations(findings)) == {"runtimes", "polyconvexity"}
     lost = next(finding for finding in findings if finding.name == "ellipticity")
