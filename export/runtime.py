@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -153,5 +153,4 @@ def _stretch(E: Array) -> Array:
 
 
 def _subset(step: Step, keep: Any) -> Step:
-    columns = {field.name: getattr(step, field.name) for field in fields(step)}
-    return Step(**{k: v if v is None else v[keep] for k, v in columns.items()})
+    return replace(step, **{k: v[keep] for k, v in vars(step).items() if v is not None})

@@ -161,7 +161,7 @@ class _Probe:
             exact = np.einsum("nijkl,nkl->nij", update(near, state, dt).dP_dF, direction)
             ahead, behind = (update(near + s * direction, state, dt, False).P for s in (h, -h))
             misses.append(norm((ahead - behind) / (2 * h) - exact) / norm(exact).max())
-        miss = np.min(misses, axis=0).max()
+        miss = float(np.min(misses, axis=0).max())
         yield _judge("tangent", miss, 1e-5, "dP_dF against central differences")
         if self.material.symmetric_tangent:
             miss = _gap(step.dP_dF.transpose(0, 3, 4, 1, 2), step.dP_dF)

@@ -36,7 +36,7 @@ def random_paths(covered: Range, reach: float, paths: int, steps: int, seed: int
     dt = np.exp(rng.uniform(np.log(shortest), np.log(longest)))
     return Dataset(
         path=np.repeat(np.arange(paths), steps),
-        time=(dt[:, None] * np.arange(1, steps + 1)).ravel(),
+        time=(dt[:, None] * np.arange(1.0, steps + 1)).ravel(),
         F=stretch(strain).reshape(-1, 3, 3),
         S=np.full((paths * steps, 6), np.nan),
     )

@@ -71,7 +71,7 @@ class Equations:
         """From a (3, 3) stress, and the new values of `internal_state`."""
         state = flatten(STRAIN, internal)
         parts = (guess, residual, pack(stress), state, energy, dissipation, range_ratio)
-        return cls(*map(flatten, parts), flatten(equilibrium))
+        return cls(*map(flatten, (*parts, equilibrium)))
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def measure(data: Dataset) -> Scales:
     change = strain - np.where(data.previous[:, None, None] < 0, 0, strain[data.previous])
     # A jump in no time has no rate.
     rate = norm(change) / np.where(data.dt > 0, data.dt, np.inf)
-    peaks = [peak for rows in data.paths if (peak := rate[rows].max()) > 0] or [1.0]
+    peaks = [top for rows in data.paths if (top := float(rate[rows].max())) > 0] or [1.0]
     least = 1e-3 * max(shape.max(), np.abs(volume).max())
     covered = Range(
         shape=float(_MARGIN * max(shape.max(), least)),

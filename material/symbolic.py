@@ -229,7 +229,7 @@ def _share(node: Expr, position: int, seed: Expr) -> Sym:
     return ZERO
 
 
-def _elementwise(op: str, arity: int) -> Callable[..., Sym]:
+def _elementwise(op: str, arity: int) -> Any:
     return np.frompyfunc(lambda *operands: apply(op, *operands), arity, 1)
 
 

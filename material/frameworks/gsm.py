@@ -44,6 +44,6 @@ def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     power = viscosities @ squares * registry.fixed("range.rate", scales.range.rate)
     return replace(
         step,
-        stress=flatten(step.stress + pack(stress)),
+        stress=flatten(pack(stress) + step.stress),
         dissipation=flatten(step.dissipation[0] + DT * power),
     )
