@@ -1,4 +1,4 @@
-"""Default training of each framework on the four closed-form laws.
+"""Training of each framework on the four closed-form laws.
 
 Each model is kept in FOLDER, so an interrupted run goes on where it stopped.
 
@@ -21,6 +21,8 @@ from duhem.material.frameworks import FRAMEWORKS
 from duhem.material.probes import random_paths, refined
 from duhem.material.replay import errors, replay
 from duhem.material.scales import Range
+
+_BUDGET = {"tensor": {}, "scalar": {"minutes": 0.6}}
 
 
 def unseen(name: str) -> duhem.Dataset:
@@ -50,7 +52,7 @@ def study(name: str, framework: str, state: str, path: Path) -> dict[str, Any]:
         data = replace(data, S=np.where(np.arange(6) == 0, data.S, np.nan))
     # As from a CSV file with a time column: training has to find out whether time matters.
     data, began = replace(data, rate_independent=False), time.monotonic()
-    result = duhem.train(data, path, framework=framework, state=state)
+    result = duhem.train(data, path, framework=framework, state=state, **_BUDGET[state])
     row = {"flow": result["flow"], "seconds": time.monotonic() - began, "error": result["error"]}
 
     model = duhem.load(path)

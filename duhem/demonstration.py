@@ -18,7 +18,7 @@ from duhem.material.parallel import Progress, on_root, silent, together, world
 from duhem.simulation import require_dolfinx, rve, solve
 
 RANKS = 2
-_CELL: dict[str, Any] = {"size": 8, "paths": 32, "steps": 80}
+_CELL: dict[str, Any] = {"size": 8, "paths": 32, "steps": 80, "seed": 1}
 _MODELS = {"gsm": "alloy.onnx", "dp": "alloy_dp.onnx", "mp": "alloy_mp.onnx"}
 
 

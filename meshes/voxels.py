@@ -20,11 +20,17 @@ def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) ->
     The field is Gaussian and periodic, with covariance exp(−r²/correlation²) at a distance r
     in units of the cell's side. Phase 1 takes `fraction` of the voxels, to the nearest voxel.
     A cell holds few particles, so most draws have a direction that the material has not. This
-    is the most isotropic of many.
+    is the most isotropic of many, among those with the fewest open planes.
     """
     rng, draws = np.random.default_rng(seed), min(1000, 4_000_000 // edge**3)
     noises = (rng.standard_normal((edge, edge, edge)) for _ in range(draws))
-    return min((_threshold(noise, fraction, correlation) for noise in noises), key=anisotropy)
+    grids = (_threshold(noise, fraction, correlation) for noise in noises)
+    return min(grids, key=lambda grid: (open_planes(grid), anisotropy(grid)))
+
+
+def open_planes(phases: Voxels) -> int:
+    """How many layers of voxels have no phase 1. Periodicity makes each an endless slip plane."""
+    return sum(int(np.sum(~phases.any(axis=pair))) for pair in ((0, 1), (0, 2), (1, 2)))
 
 
 def anisotropy(phases: Voxels) -> float:

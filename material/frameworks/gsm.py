@@ -44,6 +44,6 @@ def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     power = viscosities @ squares * registry.fixed("range.rate", scales.range.rate)
     return replace(
         step,
-        stress=flatten(pack(stress) + step.stress),
+        stress=flatten(np.array(step.stress) + pack(stress)),
         dissipation=flatten(step.dissipation[0] + DT * power),
     )

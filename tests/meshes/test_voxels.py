@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import multivariate_normal, norm
 
 from duhem.meshes.errors import MeshError
-from duhem.meshes.voxels import anisotropy, gaussian_field, read_voxels
+from duhem.meshes.voxels import anisotropy, gaussian_field, open_planes, read_voxels
 
 
 @pytest.mark.parametrize("edge", [3, 6, 25])
@@ -20,6 +20,8 @@ def test_a_ball_is_more_isotropic_than_a_rod_of_its_volume():
     ball, rod = np.zeros((2, 7, 7, 7), dtype=int)
     ball[2:5, 3, 3] = ball[3, 2:5, 3] = ball[3, 3, 2:5] = rod[:, 3, 3] = 1
     assert anisotropy(ball) < 1e-20 < 1 < anisotropy(rod)
+    assert (open_planes(ball), open_planes(rod)) == (12, 12)
+    assert open_planes(gaussian_field(8, 0.083, 0.2, seed=0)) == 0
 
 
 def test_neighbours_are_correlated_as_stated_also_across_the_faces():
