@@ -62,8 +62,9 @@ def audit(
         meaning = "most negative wave stiffness of the equilibrium energy"
         findings.append(_judge("polyconvexity", max(-softest.min(), 0), 1e-9, meaning))
     if other_runtime is not None:
-        other = other_runtime.update(probe.F, probe.state, probe.dt)
-        gaps = [_gap(getattr(other, k), getattr(probe.step, k)) for k in ("S", "state", "dP_dF")]
+        F = probe.nearby(covered.shape)
+        ours, other = (one.update(F, probe.state, probe.dt) for one in (material, other_runtime))
+        gaps = [_gap(getattr(other, k), getattr(ours, k)) for k in ("S", "state", "dP_dF")]
         findings.append(_judge("runtimes", np.max(gaps), 1e-8, "onnxruntime against native"))
 
     reach = norm(deviator(log_strain(probe.F))) / covered.shape
@@ -100,6 +101,10 @@ class _Probe:
 
     def _rotations(self, n: int) -> Array:
         return np.asarray(Rotation.random(n, rng=self.rng).as_matrix())
+
+    def nearby(self, strain: float) -> Array:
+        """The sample's F, moved off the yield points that pauses end on: they have no tangent."""
+        return self.F + 1e-3 * strain * self.rng.normal(size=self.F.shape)
 
     def laws_of_nature(self) -> Iterator[Finding]:
         data, response = self.data, self.response
@@ -152,12 +157,10 @@ class _Probe:
         failures = np.count_nonzero(~np.concatenate(sound))
         yield _judge("convergence", failures, 0, "updates that failed, those at dt = 0 included")
 
-        # No derivative exists on a yield point, where a pause leaves the material, and differences
-        # fail next to one. A wrong tangent shows at all three neighbours of a sample.
+        # Differences fail next to a yield point. A wrong tangent shows at all three neighbours.
         misses = []
         for h in strain * np.array([1e-5, 1e-6, 1e-7]):
-            offset, direction = self.rng.normal(size=(2, *F.shape))
-            near = F + 1e-3 * strain * offset
+            near, direction = self.nearby(strain), self.rng.normal(size=F.shape)
             exact = np.einsum("nijkl,nkl->nij", update(near, state, dt).dP_dF, direction)
             ahead, behind = (update(near + s * direction, state, dt, False).P for s in (h, -h))
             misses.append(norm((ahead - behind) / (2 * h) - exact) / norm(exact).max())

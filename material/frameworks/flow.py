@@ -125,10 +125,12 @@ class Flow:
         if self.kind == "plastic":
             return select(z - YIELD_MARGIN, 0, z), select(z - YIELD_MARGIN, z, 0), None
         dt = DT * start.rest
-        overstress = z * (1 / self._stiffening(dt, resistance))
-        excess = overstress
+        flowing = z
         if self.kind == "viscoplastic":
-            overstress, excess = select(z, overstress, 0), select(z, overstress, z)
+            # A long hold ends on the threshold, where rounding must not choose the tangent.
+            flowing = select(z - YIELD_MARGIN, z, frozen(maximum(z, 0)))
+        overstress = flowing * (1 / self._stiffening(dt, resistance))
+        excess = overstress + (z - flowing) if self.kind == "viscoplastic" else overstress
         compliance = dt * sum(self._mobilities(overstress, resistance, start.rest))
         return excess, compliance * overstress, compliance
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ displacement = [
     { on = "LowerBoundary", y = 0.0 },
     { on = "SymmetryPlane1", x = 0.0 },
     { on = "SymmetryPlane2", z = 0.0 },
-    { on = "UpperBoundary", name = "grip", y = [[0, 0], [0.75, 4.5e-5], [1, 1.5e-5]] },
+    { on = "UpperBoundary", name = "grip", y = [[0, 0], [0.75, 5.4e-5], [1, 1.8e-5]] },
 ]
 """
 
@@ -83,7 +84,8 @@ def test_the_alloy_model_pulls_and_unloads_the_public_notched_bar(demo, tmp_path
     assert force[5] < 0.85 * 6 * force[0]
     assert force[5] - force[6] == pytest.approx(2 * force[0], rel=0.03)
 
-    # Quadratic convergence doubles the digits, once the points that yield have settled.
-    tails = [np.log10(r[-3:]) for step in summary["steps"] for r in step["residuals"] if len(r) > 3]
-    assert len(tails) >= 3
-    assert np.median([(c - b) / (b - a) for a, b, c in tails]) > 1.6
+    # Once the points that yield have settled, each residual is the square of the last.
+    runs = [norms for step in summary["steps"] for norms in step["residuals"]]
+    pairs = [(a, b) for norms in runs for a, b in pairwise(norms) if a < 1e-5]
+    assert len(pairs) >= 3
+    assert all(b < max(2e3 * a**2, 1e-11) for a, b in pairs), pairs
