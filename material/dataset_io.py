@@ -75,7 +75,9 @@ def _read_cells(path: Path) -> Any:
     """The table as text, so that an error can quote a cell. Rows are indexed by their line."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.reader(file)
+            header = next((line for line in file if line.strip()), "")
+            file.seek(0)
+            reader = csv.reader(file, delimiter=max(",;\t", key=header.count))
             filled = ((reader.line_num, row) for row in reader if "".join(row).strip())
             rows = dict(islice(filled, MAX_ROWS + 2))
     except (csv.Error, UnicodeDecodeError, OSError) as error:
@@ -86,6 +88,7 @@ def _read_cells(path: Path) -> Any:
     table = table.apply(lambda column: column.str.strip())
     table = table.loc[:, (table.fillna("") != "").any(axis=0)]
     table.columns = _column_names(list(table.iloc[0].fillna("")), path)
+    table = table.loc[:, table.columns.isin(_NAMES)]
     # An empty cell has a meaning, so a row that was cut short cannot be filled up with them.
     if (short := table.isna().any(axis=1)).any():
         raise InputError(f"{path}, line {short.idxmax()}: it has fewer cells than the header.")
@@ -105,7 +108,7 @@ def _read_csv(path: Path) -> tuple[Dataset, Any]:
             bad &= ~empty
         if bad.any():
             line = cells.index[np.argmax(bad)]
-            mend = "Leave an unobserved stress empty" if name in S_NAMES else "Mend the cell"
+            mend = "Mend the cell" + ", or empty it if unobserved" * (name in S_NAMES)
             raise InputError(
                 f"{path}, line {line}: {name} is {cells[line]!r:.40}, not a finite number. {mend}."
             )
@@ -130,18 +133,19 @@ def _column_names(header: list[str], path: Path) -> list[str]:
     if not set(names) & set(F_NAMES):
         raise InputError(
             f"{path}: the header {','.join(header)!r:.100} has no column F11 to F33. "
-            "Put the column names on the first line, separated by commas."
+            "Put the column names on the first line."
         )
     if "" in names:
         raise InputError(f"{path}: a column has values but no name. Name it, or remove it.")
     for name in names:
-        # An absent column has a meaning, so a misspelt one cannot be passed over.
-        if name not in _NAMES:
+        # An absent column has a meaning, so one that may be a misnamed one cannot be passed over.
+        spare = {"path", "time"} <= set(names) and not re.search(r"[1-3]\D?[1-3]|[xyz]{2}", name)
+        if name not in _NAMES and not spare:
             raise InputError(
                 f"{path}: unknown column {name!r:.40}. Rename or remove it. "
                 + suggestion(name, _NAMES)
             )
-        if names.count(name) > 1:
+        if name in _NAMES and names.count(name) > 1:
             raise InputError(f"{path}: there are two columns named {name}. Remove one.")
     return names
 
@@ -152,8 +156,8 @@ def _labels(table: Any, path: Path) -> Any:
     cells = table["path"]
     if (cells == "").any():
         raise InputError(f"{path}, line {(cells == '').idxmax()}: path is empty. Fill it in.")
-    if cells.str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-        return cells.to_numpy(dtype=np.int64)
+    if cells.str.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?").all():
+        return cells.str.removesuffix(".0").to_numpy(dtype=np.int64)
     return cells.to_numpy(dtype=str)
 
 

@@ -51,6 +51,9 @@ def test_absent_columns_and_interleaved_paths(tmp_path):
         CLEAN.replace("\n", ",,\n") + ",,,,,,\n\n",
         "\n\n" + CLEAN.replace("\nb", "\n\nb"),
         CLEAN.replace("1.01", '"101e-2"'),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n", ",remark\n"),
     ],
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
@@ -65,11 +68,12 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
         ("1.01", "nan", "line 2: F11 is 'nan'"),
         ("1.01", "", "line 2: F11 is ''"),
         ("-5", "inf", "line 3: S11 is 'inf'"),
-        ("-5", "NaN", "Leave an unobserved stress empty"),
+        ("-5", "NaN", "empty it if unobserved"),
         ("0.99", "-0.01", "line 3: det F is not positive"),
         ("a,3", "a,0.2", "line 4: time runs backwards"),
         ("b,", ",", "line 3: path is empty"),
         ("time", "tme", "unknown column 'tme'.*Did you mean 'time'"),
+        ("S22", "S21", "unknown column 'S21'"),
         ("S22", "S11", "two columns named S11"),
         ("F11", "strain", "no column F11 to F33"),
         (",9,1\n", ",9", "line 4: .* fewer"),
