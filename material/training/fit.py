@@ -115,7 +115,7 @@ class Trainer:
         objective, search = self._objective(run.program, run.trained, self._data), run.search
         began = time.monotonic() - run.seconds
         if not search.losses:
-            search.losses.append(objective.loss(search.best))
+            search.losses.append(objective.roll(search.best).loss)
         if not np.isfinite(search.error):
             raise WorkError("The model cannot follow some path. Are its steps very large?")
         for _ in OPTIMISERS[self._options.optimiser](objective, search):

@@ -2,6 +2,8 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from duhem.material.contract import Array, Indices
 from duhem.material.dataset import Dataset
 from duhem.material.parallel import Comm
 from duhem.material.program import Differentiable
-from duhem.material.replay import Response, replay, schedule
+from duhem.material.replay import replay, schedule
 from duhem.material.tensors import cauchy, deviator, pack, trace, unpack
 
 _GROUP = 8
@@ -38,6 +40,18 @@ def row_weights(data: Dataset) -> Array:
     return np.asarray(maps)
 
 
+@dataclass(frozen=True)
+class Roll:
+    """A pass along this rank's paths with the weights x."""
+
+    x: Array
+    loss: float
+    """Over all ranks. It is infinite if the local solve failed anywhere."""
+    material: Differentiable
+    states: Any
+    residuals: Array
+
+
 class Objective:
     """The squared relative error as a function of one vector of weights. Ranks share the paths."""
 
@@ -58,6 +72,7 @@ class Objective:
         rows = np.concatenate([data.paths[i] for i in chosen])
         self._maps = row_weights(data)[rows][:, :, self._observed] * bool(mine)
         self._data = data.select(chosen)
+        self._steps = schedule(self._data.paths)
         paths = sorted(self._data.paths, key=len)
         self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
 
@@ -66,35 +81,24 @@ class Objective:
         parts = zip(self._trained, np.split(x, np.cumsum(sizes)[:-1]), strict=True)
         return self._weights | {k: part.reshape(self._weights[k].shape) for k, part in parts}
 
-    def loss(self, x: Array) -> float:
-        """Infinite if the local solve fails anywhere."""
-        return self._roll(x, keep_states=False)[0]
-
-    def _roll(self, x: Array, keep_states: bool) -> tuple[float, Differentiable, Response, Array]:
+    def roll(self, x: Array) -> Roll:
         material = self._material.with_weights(self.weights(x))
-        response = replay(material, self._data, keep_states)
+        response = replay(material, self._data, keep_states=True)
         misfit = np.nan_to_num(response.S - self._data.S)[:, self._observed, None]
         residuals = (self._maps @ misfit)[..., 0]
         with np.errstate(over="ignore"):
             loss = float(np.sum(residuals**2)) if response.converged.all() else np.inf
-        return sum(self.comm.allgather(loss)), material, response, residuals
+        return Roll(x, sum(self.comm.allgather(loss)), material, response.old_state, residuals)
 
-    def normal_equations(self, x: Array) -> tuple[Array, Array]:
+    def normal_equations(self, at: Roll) -> tuple[Array, Array]:
         """JᵀJ and Jᵀr for the residuals r."""
-        _, material, response, residuals = self._roll(x, keep_states=True)
-
-        def of_group(steps: list[Indices]) -> Array:
-            return self._accumulate(material, response.old_state, residuals, steps)
-
         with ThreadPoolExecutor(_threads(self.comm)) as pool:
-            total = self.comm.allreduce(sum(pool.map(of_group, self._groups)))
+            total = self.comm.allreduce(sum(pool.map(partial(self._accumulate, at), self._groups)))
         return total[:-1, :-1], total[:-1, -1]
 
-    def _accumulate(
-        self, material: Differentiable, states: Any, residuals: Array, steps: list[Indices]
-    ) -> Array:
+    def _accumulate(self, at: Roll, steps: list[Indices]) -> Array:
         """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
-        size, stresses = 6 + material.state_size, len(self._observed)
+        size, stresses = 6 + at.material.state_size, len(self._observed)
         # The strain and its copy in the state are data, so only the internal state has any.
         seeds = np.eye(size)[[*self._observed, *range(12, size)]]
         count = len(self.initial)
@@ -104,7 +108,7 @@ class Objective:
         for first in range(0, len(steps), stride):
             batch = steps[first : first + stride]
             rows = np.concatenate(batch)
-            local = material.pullback(self._data.F[rows], states[rows], self._data.dt[rows], seeds)
+            local = self._pullback(at, rows, seeds)
             by_weights = []
             for step in np.split(local, np.cumsum([len(r) for r in batch])[:-1]):
                 chained = step[:, :, 12:size] @ sensitivity[: len(step)]
@@ -112,7 +116,7 @@ class Objective:
                 by_weights.append(chained[:, :stresses])
                 sensitivity = chained[:, stresses:]
             maps = self._maps[rows]
-            block = np.dstack([maps @ np.concatenate(by_weights), residuals[rows]])
+            block = np.dstack([maps @ np.concatenate(by_weights), at.residuals[rows]])
             pending.append(block[maps.any(axis=2)])
             # The product is only fast once it has about as many rows as columns.
             if sum(map(len, pending)) >= count or first + stride >= len(steps):
@@ -120,20 +124,20 @@ class Objective:
                 total += jacobian.T @ jacobian
         return total
 
-    def loss_and_gradient(self, x: Array) -> tuple[float, Array]:
-        """By one pass backward through time, which is far cheaper than the normal equations."""
-        loss, material, response, residuals = self._roll(x, keep_states=True)
-        states: Any = response.old_state
-        size = 6 + material.state_size
-        by_stress = 2 * (residuals[:, None] @ self._maps)
-        seeds, gradient = np.zeros((len(self._data.paths), 1, size)), np.zeros(len(x))
-        for rows in reversed(schedule(self._data.paths)):
+    def transposed(self, at: Roll, residuals: Array) -> Array:
+        """Jᵀ times any residuals, by one pass backward through time: far cheaper than J."""
+        size, by_stress = 6 + at.material.state_size, residuals[:, None] @ self._maps
+        seeds, product = np.zeros((len(self._data.paths), 1, size)), np.zeros(len(at.x))
+        for rows in reversed(self._steps):
             active = seeds[: len(rows)]
             active[..., self._observed] = by_stress[rows]
-            local = material.pullback(self._data.F[rows], states[rows], self._data.dt[rows], active)
+            local = self._pullback(at, rows, active)
             active[..., 12:] = local[..., 12:size]
-            gradient += local[:, 0, size:].sum(axis=0)
-        return loss, self.comm.allreduce(gradient)
+            product += local[:, 0, size:].sum(axis=0)
+        return np.asarray(self.comm.allreduce(product))
+
+    def _pullback(self, at: Roll, rows: Indices, seeds: Array) -> Array:
+        return at.material.pullback(self._data.F[rows], at.states[rows], self._data.dt[rows], seeds)
 
 
 def _threads(comm: Comm) -> int:

@@ -8,10 +8,10 @@ import scipy.linalg
 import torch
 
 from duhem.material.contract import Array
-from duhem.material.training.objective import Objective
+from duhem.material.training.objective import Objective, Roll
 
-_EXACT = 1e-4**2
-"""A loss below this, 0.01 %, is not worth lowering."""
+_EXACT = 5e-5**2
+"""A loss below this, 0.005 %, is not worth lowering."""
 _PRIOR = 3e-4
 """What a unit of distance from the first weights costs, as a share of the loss. It keeps the
 weights that the data does not determine where they started."""
@@ -34,7 +34,7 @@ class Search:
 
     @classmethod
     def at(cls, x: Array, objective: Objective) -> "Search":
-        return cls(x, [objective.loss(x)])
+        return cls(x, [objective.roll(x).loss])
 
     @property
     def iterations(self) -> int:
@@ -50,39 +50,59 @@ Optimiser = Callable[[Objective, Search], Iterator[None]]
 
 
 def levenberg_marquardt(objective: Objective, search: Search) -> Iterator[None]:
+    """Gauss-Newton on ln(loss) + prior, which leaves the damping no scale to adapt to."""
+    here = objective.roll(search.best)
     while not search.converged:
-        x, loss = search.best, search.losses[-1]
-        matrix, gradient = objective.normal_equations(x)
-        # This is Gauss-Newton on ln(loss) + prior, so the damping has no scale to adapt to.
-        offset, floor = x - objective.initial, max(loss, 1e-300)
-        matrix, gradient = matrix / floor, gradient / floor + _PRIOR * offset
-        merit = np.log(floor) + _PRIOR * offset @ offset
-        damping, moved = float(search.memory.get("damping", 0.1)), False
-        while not moved and damping < 1e8:
-            trial = objective.comm.bcast(x - _solve(matrix, gradient, damping + _PRIOR))
-            offset = trial - objective.initial
-            if np.abs(trial - x).max() <= _LONGEST_MOVE:
-                reached = objective.loss(trial)
-                moved = np.log(max(reached, 1e-300)) + _PRIOR * offset @ offset < merit
-            damping = max(damping / 4, _PRIOR / 10) if moved else damping * 3
-        if moved:
-            search.best = trial
-            search.losses.append(reached)
+        matrix, gradient = objective.normal_equations(here)
+        damping, there = float(search.memory.get("damping", 0.1)), None
+        while there is None and damping < 1e8:
+            there = _attempt(objective, here, matrix, gradient, damping)
+            damping = damping * 3 if there is None else max(damping / 4, _PRIOR / 10)
+        if there is not None:
+            here, search.best = there, there.x
+            search.losses.append(there.loss)
             search.memory["damping"] = np.array(damping)
         recent = search.losses[-_WINDOW - 1 :]
         stalled = len(recent) > _WINDOW and recent[-1] > (1 - _STALL) * recent[0]
         finished = recent[-1] < _EXACT or search.iterations >= _ITERATIONS
-        search.converged = bool(not moved or stalled or finished)
+        search.converged = bool(there is None or stalled or finished)
         yield
 
 
-def _solve(matrix: Array, side: Array, shift: float) -> Array:
-    """NaN if the shifted matrix is not positive definite, which calls for more damping."""
+def _attempt(
+    objective: Objective, here: Roll, matrix: Array, gradient: Array, damping: float
+) -> Roll | None:
+    """A better point, if a step with this damping finds one."""
+
+    def merit(roll: Roll) -> float:
+        offset = roll.x - objective.initial
+        return float(np.log(max(roll.loss, 1e-300)) + _PRIOR * offset @ offset)
+
+    shift, pull = (damping + _PRIOR) * here.loss, _PRIOR * here.loss * (here.x - objective.initial)
+    solve = _solver(matrix + shift * np.eye(len(gradient)))
+    # Rank 0 decides, so that ranks on different processors cannot drift apart.
+    move = objective.comm.bcast(-solve(gradient + pull))
+    if not np.abs(move).max() <= _LONGEST_MOVE:
+        return None
+    trials = [objective.roll(here.x + move)]
+    if np.isfinite(trials[0].loss):
+        # The valleys of these models are narrow and curved. What the straight step missed bends
+        # it back into them, for the price of one backward pass.
+        missed = objective.transposed(here, trials[0].residuals) - gradient - matrix @ move
+        bend = objective.comm.bcast(-solve(missed))
+        if np.linalg.norm(bend) <= np.linalg.norm(move):
+            trials.append(objective.roll(here.x + move + bend))
+    best = min(trials, key=merit)
+    return best if merit(best) < merit(here) else None
+
+
+def _solver(matrix: Array) -> Callable[[Array], Array]:
+    """It gives NaN if the matrix is not positive definite, which calls for more damping."""
     try:
-        factors = scipy.linalg.cho_factor(matrix + shift * np.eye(len(side)))
-        return np.asarray(scipy.linalg.cho_solve(factors, side))
+        factors = scipy.linalg.cho_factor(matrix)
     except (ValueError, scipy.linalg.LinAlgError):
-        return np.full(len(side), np.nan)
+        return lambda side: np.full(len(side), np.nan)
+    return lambda side: scipy.linalg.cho_solve(factors, side, check_finite=False)
 
 
 def adam(objective: Objective, search: Search) -> Iterator[None]:
@@ -91,12 +111,11 @@ def adam(objective: Objective, search: Search) -> Iterator[None]:
     optimiser = torch.optim.Adam([x], lr=1e-3)
     optimiser.state[x] = {name: torch.tensor(value) for name, value in search.memory.items()}
     while not search.converged:
-        current = objective.comm.bcast(x.numpy().copy())
-        loss, gradient = objective.loss_and_gradient(current)
-        if loss < search.losses[-1]:
-            search.best = current
-        search.losses.append(min(loss, search.losses[-1]))
-        x.grad = torch.from_numpy(gradient)
+        here = objective.roll(objective.comm.bcast(x.numpy().copy()))
+        if here.loss < search.losses[-1]:
+            search.best = here.x
+        search.losses.append(min(here.loss, search.losses[-1]))
+        x.grad = torch.from_numpy(2 * objective.transposed(here, here.residuals))
         optimiser.step()
         search.memory = {k: v.numpy().copy() for k, v in ({"x": x} | optimiser.state[x]).items()}
         stalled = search.iterations > 8000 and search.losses[-1] >= search.losses[-8001]

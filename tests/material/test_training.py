@@ -91,9 +91,13 @@ def test_both_derivatives_match_differences_on_ragged_partial_data(framework, fl
     objective = objective_of(data, Architecture(framework, "tensor", 6, flow))
     rng = np.random.default_rng(0)
     x, direction = rng.normal(objective.initial, 0.2), rng.normal(size=len(objective.initial))
-    slope = (objective.loss(x + 1e-7 * direction) - objective.loss(x - 1e-7 * direction)) / 2e-7
-    assert 2 * objective.normal_equations(x)[1] @ direction == pytest.approx(slope, rel=1e-5)
-    assert objective.loss_and_gradient(x)[1] @ direction == pytest.approx(slope, rel=1e-5)
+    behind, here, ahead = (objective.roll(x + h * direction) for h in (-1e-7, 0, 1e-7))
+    slope = pytest.approx((ahead.loss - behind.loss) / 4e-7, rel=1e-5)
+    matrix, gradient = objective.normal_equations(here)
+    assert gradient @ direction == slope
+    assert objective.transposed(here, here.residuals) @ direction == slope
+    change = np.sum((ahead.residuals - behind.residuals) ** 2) / 4e-14
+    assert direction @ matrix @ direction == pytest.approx(change, rel=1e-5)
 
 
 def test_adam_lowers_the_loss_and_resumes_exactly():
