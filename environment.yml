@@ -32,6 +32,8 @@ dependencies:
   - platformdirs=4
   - filelock=3
   - threadpoolctl=3
+  - psutil=7
+  - pyyaml=6
   # Checks
   - pytest=9
   - hypothesis=6

@@ -6,6 +6,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from duhem.export.compiler import load_library
 from duhem.material.errors import InputError
 from duhem.material.files import PathLike
 from duhem.material.parallel import Progress, silent, together, world
@@ -38,30 +39,33 @@ def rve(
 ) -> dict[str, Any]:
     """Load a periodic cell along many paths, and write its response as a dataset.
 
-    `case` is "alloy" or a TOML file, and `output` a `.h5` or `.csv` file. `size` is the number
-    of voxels along each side of a generated microstructure. `paths`, `steps`, `loading` (the
-    family) and `seed` override the case's `[loading]`. `follow` names a dataset whose histories
-    are used instead, with one output row per row. The same call resumes an interrupted one.
+    `case` is "alloy", "composite", "polycrystal" or a TOML file, and `output` a `.h5` or `.csv`
+    file. `size` is the number of voxels along each side of a generated microstructure; for a mesh,
+    25 means 25,800 cells. `paths`, `steps`, `loading` (the family) and `seed` override the case's
+    `[loading]`. `follow` names a dataset whose histories are used instead, with one output row per
+    row. The same call resumes an interrupted one.
 
-    Collective under MPI: ranks share out the paths, and all return the same summary, which
-    docs/rve.md describes. Raises InputError for bad input, and WorkError if a path fails.
+    Collective under MPI: ranks take paths from a pool, or split a large cell, and all return the
+    same summary, which docs/rve.md describes. Raises InputError for bad input, and WorkError if a
+    path fails.
     """
     require_dolfinx()
     from duhem.fem.rve import generate
     from duhem.fem.rve_case import read_rve_case
+    from duhem.fem.teams import Room
 
     options = {"paths": paths, "steps": steps, "family": loading, "seed": seed}
     options = {key: value for key, value in options.items() if value is not None}
     if follow is not None and options:
         raise InputError(f"{follow}: follow sets the loading. Drop paths, steps, loading and seed.")
     comm = world()
-    with together(comm):
-        chosen = read_rve_case(case, from_table, size, options)
+    room = Room.of(comm)
+    followed = None if follow is None else Path(follow)
     # The cores belong to the ranks, and one thread gives the same sums on any number of them.
     with threadpool_limits(1):
-        return generate(
-            comm, chosen, Path(output), None if follow is None else Path(follow), progress
-        )
+        with together(comm):
+            chosen = read_rve_case(case, from_table, size, options, room)
+        return generate(comm, chosen, Path(output), followed, load_library, progress)
 
 
 def solve(case: PathLike, output: PathLike, *, progress: Progress = silent) -> dict[str, Any]:

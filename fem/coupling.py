@@ -30,6 +30,8 @@ class Region:
     material: Material
     cells: Indices
     """This rank's cells of the region. There may be none."""
+    rotations: Array | None = None
+    """(cells, 3, 3) the material's axes in each of them, as columns."""
 
 
 class QuadratureMaterial:
@@ -57,6 +59,11 @@ class QuadratureMaterial:
         per_cell = self.stress.function_space.dofmap.list.shape[1]
         self._parts = [
             (region.material, (region.cells[:, None] * per_cell + np.arange(per_cell)).ravel())
+            for region in regions
+            if len(region.cells)
+        ]
+        self._rotations = [
+            None if region.rotations is None else region.rotations.repeat(per_cell, axis=0)
             for region in regions
             if len(region.cells)
         ]
@@ -95,12 +102,15 @@ class QuadratureMaterial:
         """
         self._tried = []
         with together(self.comm):
-            for (material, points), state in zip(self._parts, self.states, strict=True):
+            parts = zip(self._parts, self._rotations, self.states, strict=True)
+            for (material, points), R, state in parts:
                 start = time.perf_counter()
-                step = material.update(F[points], state, dt)
+                step = material.update(F[points] if R is None else F[points] @ R, state, dt)
                 self.seconds += time.perf_counter() - start
-                self.P[points] = step.P
-                self.dP_dF[points] = step.dP_dF
+                P, A = step.P, step.dP_dF
+                if R is not None:
+                    P, A = P @ R.mT, np.einsum("nJM,niMkN,nLN->niJkL", R, A, R, optimize=True)
+                self.P[points], self.dP_dF[points] = P, A
                 self._tried.append(step)
         return all(self.comm.allgather(all(step.converged.all() for step in self._tried)))
 

@@ -2,8 +2,9 @@
 
 The material sees F̄ = (θ/J)^(1/3) F, where J = det F and θ is J projected, cell by cell, on
 polynomials of one degree less than the displacement. That leaves too few volume constraints to
-lock. Simplices have as many points as those polynomials have terms, so there θ is J. The forces
-are the virtual work ∫ P(F̄) : δF̄, so the stiffness is symmetric if the material's tangent is.
+lock. Simplices have as many points as those polynomials have terms, so there θ is J, unless linear
+ones are grouped in patches that share one θ. The forces are the virtual work ∫ P(F̄) : δF̄, so the
+stiffness is symmetric if the material's tangent is.
 
 The projection couples the points of a cell, which UFL cannot express. So the cell integrals are
 batched matrix products here, and nothing is compiled.
@@ -18,7 +19,7 @@ from dolfinx.mesh import Mesh
 
 from duhem.fem.coupling import QuadratureMaterial, Region
 from duhem.fem.kinematics import Basis, cofactor, cofactor_slope
-from duhem.material.contract import Array
+from duhem.material.contract import Array, Indices
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
 
@@ -30,8 +31,20 @@ class Body:
     """This rank's cells, with their materials. The mesh has no ghost cells."""
 
     def __init__(
-        self, mesh: Mesh, order: int, regions: Sequence[Region], axisymmetric: bool = False
+        self,
+        mesh: Mesh,
+        order: int,
+        regions: Sequence[Region],
+        axisymmetric: bool = False,
+        *,
+        prism: bool = False,
+        plain: bool = False,
+        patches: Indices | None = None,
     ) -> None:
+        """`Basis` explains `prism`. A `plain` element has θ = J.
+
+        `patches`, (cells,), numbers the patch of each linear simplex. A patch lies on one rank.
+        """
         dim, cell = mesh.topology.dim, mesh.basix_cell()
         degree = max(1, 2 * order - 2) if cell in SIMPLICES else 2 * order
         points, weights = basix.make_quadrature(cell, degree)
@@ -39,10 +52,11 @@ class Body:
 
         self.space = fem.functionspace(mesh, ("Lagrange", order, (dim,)))
         self.material = QuadratureMaterial(mesh, degree, regions)
-        self.basis = Basis(self.space, cells, points, axisymmetric)
+        self.basis = Basis(self.space, cells, points, axisymmetric, prism)
         self.volumes: Array = self.basis.measure * weights
         """(cells, points) the reference volume that each point stands for."""
-        if cell in SIMPLICES:
+        self.patches = patches
+        if cell in SIMPLICES or plain:
             # A constant θ would make quadratic simplices far too soft in bending.
             count = len(weights)
             self._projection = np.broadcast_to(np.eye(count), (len(cells), count, count))
@@ -72,9 +86,12 @@ class Body:
         return self.basis.forces(stress * self.volumes[..., None, None])
 
     def stiffness(self) -> Array:
-        """(cells, nodes × dim, nodes × dim) the derivative of the last `forces`."""
+        """(cells, nodes × dim, nodes × dim) the derivative of the last `forces`.
+
+        With patches there is one more row and column, for the θ of the cell's patch.
+        """
         cells, points = self.volumes.shape
-        size = self.basis.dofs.shape[1]
+        size = self.basis.size + (self.patches is not None)
         K = np.empty((cells, size, size))
         chunk = max(1, _CHUNK // (9 * points * size))
         for start in range(0, cells, chunk):
@@ -83,6 +100,10 @@ class Body:
             stresses = (moduli @ strains).reshape(-1, 10 * points, size)
             np.matmul(strains.reshape(stresses.shape).mT, stresses, out=K[part])
         return K
+
+    def patch_slopes(self) -> Array:
+        """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
+        return self.basis.forces(self._tried[1] * self._shares()[..., None, None])
 
     def cauchy(self) -> Array:
         """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
@@ -98,7 +119,12 @@ class Body:
         shape, volumes = J.shape, self.volumes[part]
         strains = self.basis.operator(part, rows=10)
         dJ = (cof.reshape(*shape, 1, 9) @ strains[:, :, :9])[:, :, 0]
-        strains[:, :, 9] = (self._projection[part] @ dJ / theta[..., None] - dJ / J[..., None]) / 3
+        strains[:, :, 9] = -dJ / (3 * J[..., None])
+        if self.patches is None:
+            strains[:, :, 9] += self._projection[part] @ dJ / (3 * theta[..., None])
+        else:
+            strains = np.pad(strains, [(0, 0), (0, 0), (0, 0), (0, 1)])
+            strains[:, :, 9, -1] = 1 / (3 * theta)
 
         A = self.material.dP_dF.reshape(*self.volumes.shape, 9, 9)[part]
         A = A * (volumes * ratio**2)[..., None, None]
@@ -115,7 +141,15 @@ class Body:
         return strains, moduli
 
     def _project(self, values: Array) -> Array:
-        return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
+        if self.patches is None:
+            return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
+        means = np.bincount(self.patches, (self._shares() * values)[:, 0])
+        return np.asarray(means[self.patches, None], dtype=float)
+
+    def _shares(self) -> Array:
+        """(cells, 1) each cell's share of the volume of its patch."""
+        assert self.patches is not None
+        return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]
 
 
 def _projection(positions: Array, volumes: Array, linear: bool) -> Array:

@@ -25,11 +25,18 @@ class Basis:
     """The shape functions of a vector Lagrange space at the same reference points of many cells.
 
     A cell's values are ordered node by node, as (cells, nodes × dim). In a plane, F33 is 1;
-    in axisymmetry, x is the radius and F33 the hoop stretch.
+    in axisymmetry, x is the radius and F33 the hoop stretch. A `prism` is a plane that does not
+    vary along z: its nodes move along all three axes, and one more node holds the third column
+    of F − I.
     """
 
     def __init__(
-        self, space: fem.FunctionSpace, cells: Indices, points: Array, axisymmetric: bool
+        self,
+        space: fem.FunctionSpace,
+        cells: Indices,
+        points: Array,
+        axisymmetric: bool,
+        prism: bool = False,
     ) -> None:
         self.dim = dim = int(space.mesh.topology.dim)
         table = space.element.basix_element.tabulate(1, points)[..., 0]
@@ -51,6 +58,11 @@ class Basis:
         self.measure: Array = np.abs(np.linalg.det(jacobian))
         """(cells, points) volume per volume of the reference cell; for a full turn if any."""
         self._slopes: Array = self.inverse_jacobian @ slopes
+        if prism:
+            self.dim, self._slopes = 3, np.pad(self._slopes, [(0, 0), (0, 0), (0, 1), (0, 1)])
+            self._slopes[..., 2, -1] = 1
+        self.size = self.dim * int(self._slopes.shape[3])
+        """The number of a cell's values."""
         self._hoop: Array | None = None
         if axisymmetric:
             radius = self.positions[..., :1]
@@ -82,7 +94,7 @@ class Basis:
     def operator(self, cells: slice = slice(None), rows: int = 9) -> Array:
         """(cells, points, rows, nodes × dim) ∂F/∂u in the first nine rows, and zero in any more."""
         slopes, dim = self._slopes[cells], self.dim
-        B = np.zeros((*slopes.shape[:2], rows, self.dofs.shape[1]))
+        B = np.zeros((*slopes.shape[:2], rows, self.size))
         for i in range(dim):
             B[:, :, 3 * i : 3 * i + dim, i::dim] = slopes
         if self._hoop is not None:

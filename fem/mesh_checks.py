@@ -95,18 +95,22 @@ def find_group(file: MeshFile, key: str | int, dims: Sequence[int], source: str)
     raise InputError(f"{source}: {cause}. {mend}")
 
 
-def assign_materials(file: MeshFile, keys: Sequence[str], source: str) -> Indices:
+def assign_materials(
+    file: MeshFile, keys: Sequence[str], source: str, table: str = "materials"
+) -> Indices:
     """(cells,) each cell's position in `keys`, which name regions. "all" takes the rest."""
     owner = np.full(len(file.cells), -1)
     rest = [index for index, key in enumerate(keys) if key.casefold() == "all"]
     for index, key in enumerate(keys):
         if index not in rest[:1]:
-            group = find_group(file, key, [file.dim], f"{source}, [materials.{key}]")
+            group = find_group(file, key, [file.dim], f"{source}, [{table}.{key}]")
             inside = among(file.vertices, group)
             if (other := owner[inside].max()) >= 0:
+                shared = file.points[file.vertices[inside & (owner == other)][0]].mean(axis=0)
                 raise InputError(
-                    f"{source}: regions '{keys[other]}' and '{key}' share cells, and each has a "
-                    "material. Remove one, or use [materials.all] for the larger."
+                    f"{source}: regions '{keys[other]}' and '{key}' share cells, as the one near "
+                    f"{point_text(shared)}, and each has a material. Remove one, or use "
+                    f"[{table}.all] for the larger."
                 )
             owner[inside] = index
     if rest:
@@ -117,6 +121,6 @@ def assign_materials(file: MeshFile, keys: Sequence[str], source: str) -> Indice
         name = (groups[0].name or groups[0].number) if groups else "all"
         raise InputError(
             f"{source}: the cell near {point_text(file.points[cell[0]].mean(axis=0))} has no "
-            f"material. Add [materials.{name}]."
+            f"material. Add [{table}.{name}]."
         )
     return owner

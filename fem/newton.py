@@ -54,8 +54,8 @@ class Problem(Protocol):
         It has the shape of x, and is zero at prescribed entries. None if the solver fails.
         """
 
-    def commit(self) -> None:
-        """Keep the last try."""
+    def commit(self) -> Array | None:
+        """Keep the last try. A problem may return its estimate of the error that is left in x."""
 
 
 @dataclass
@@ -76,6 +76,11 @@ class _Rejected(Exception):
 _POINT_FAILED = "a cell turned inside out or a material update failed"
 
 
+def continues(change: Array, last: Array) -> bool:
+    """Whether a change of the drive keeps roughly to the direction of the last one."""
+    return bool(change @ last > 0.7 * np.linalg.norm(change) * np.linalg.norm(last))
+
+
 class Stepper:
     """Takes a problem from its unloaded state through one load after another."""
 
@@ -86,6 +91,10 @@ class Stepper:
         self._tolerance = tolerance
         self._drive = np.zeros(drives)
         self._last = (np.zeros(size), np.zeros(drives))
+        self._best = self.x
+        """x, less its estimated error."""
+        self._repeated: Array | None = None
+        self._misses: list[Array] = []
         self._share = 1.0
         # Judging against the largest forces so far keeps the test meaningful after unloading.
         self._peak_force = 0.0
@@ -134,8 +143,14 @@ class Stepper:
             else:
                 x, balance = self._search(x, step, balance, drive, dt)
 
-        problem.commit()
-        self._last = (x - self.x, drive - self._drive)
+        error = problem.commit()
+        best = x if error is None else x - error
+        # Without that estimate, the misses would be mostly what the tolerance let through.
+        if error is None or self._repeated is None:
+            self._misses = []
+        else:
+            self._misses = [*self._misses[-1:], best - self._repeated]
+        self._last, self._best = (best - self._best, drive - self._drive), best
         self.x, self._drive, self._peak_force = x, drive, force
         effort.residuals.append(norms)
 
@@ -143,16 +158,22 @@ class Stepper:
         """Repeat the last increment as far as the load repeats it, and linearise the rest.
 
         After a reversal nothing is repeated. The linearisation is then at the committed state,
-        where the tangent is the elastic one that unloading needs.
+        where the tangent is the elastic one that unloading needs. While the repetition misses
+        in the same way from one increment to the next, that miss is added too.
         """
         change, (last_x, last_change) = drive - self._drive, self._last
-        overlap, size = change @ last_change, np.linalg.norm(change)
         repeat = 0.0
-        if extrapolate and overlap > 0.7 * size * np.linalg.norm(last_change):
-            repeat = min(2.0, float(overlap / (last_change @ last_change)))
-        guess = self.x + repeat * last_x
+        if extrapolate and continues(change, last_change):
+            repeat = min(2.0, float(change @ last_change / (last_change @ last_change)))
+        guess, self._repeated = self.x, None
+        if repeat:
+            guess = self._repeated = self._best + repeat * last_x
+            if len(self._misses) == 2:
+                older, newer = self._misses
+                trend = self._dot(older, newer) / (self._dot(older, older) or 1.0)
+                guess = guess + min(max(trend, 0.0), 1.0) * newer
         x = self._problem.constrain(guess, drive)
-        if np.linalg.norm(change - repeat * last_change) <= 1e-9 * size:
+        if np.linalg.norm(change - repeat * last_change) <= 1e-9 * np.linalg.norm(change):
             return x
         return x + self._correction(self._balance(guess, drive, dt), x - guess, effort)
 

@@ -1,10 +1,13 @@
-"""Making a dataset from an RVE: ranks share out the paths, and finished paths are kept on disk."""
+"""Making a dataset from an RVE: teams of ranks take paths from a pool, and keep them on disk."""
 
 import hashlib
 import json
-import shutil
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,135 +18,170 @@ from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from duhem.fem.newton import Effort
-from duhem.fem.periodic import PeriodicCell
+from duhem.fem.periodic import follow
 from duhem.fem.rve_case import RveCase
-from duhem.material.dataset import Dataset, concatenate
+from duhem.fem.store import Store
+from duhem.fem.teams import team_of
+from duhem.fem.voxel_cell import Compiler
+from duhem.material.dataset import Dataset
 from duhem.material.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.errors import InputError, WorkError
-from duhem.material.files import require_writable
-from duhem.material.loading import LoadPath, load_paths
-from duhem.material.parallel import Comm, Progress, on_root, together
+from duhem.material.loading import LoadPath
+from duhem.material.parallel import Comm, Progress, on_root, silent, together
 from duhem.material.tensors import log_strain, stretch
+from duhem.meshes.voxels import Grid
+
+_WARM_UP = 3.0
+"""The seconds before which an estimate of the time left would mean little."""
+_NAP = 0.02
+"""The seconds for which a rank with no work sleeps, so that it leaves its core to the others."""
 
 
 def generate(
-    comm: Comm, case: RveCase, output: Path, follow: Path | None, progress: Progress
+    comm: Comm,
+    case: RveCase,
+    output: Path,
+    followed_file: Path | None,
+    compiler: Compiler,
+    progress: Progress,
 ) -> dict[str, Any]:
-    """Write the response of `case` to its own loading, or to the histories in `follow`."""
+    """Write the response of `case` to its own loading, or to the histories in a dataset."""
     start = time.perf_counter()
     with together(comm):
-        followed = None if follow is None else read_dataset(follow)
-        if followed is None:
-            paths = load_paths(case.loading, case.phases.values())
-        else:
-            paths = _histories(followed, case, f"{follow}")
+        followed = None if followed_file is None else read_dataset(followed_file)
+        paths = case.paths() if followed is None else _histories(followed, case, f"{followed_file}")
         provenance = _provenance(case, followed)
-    store = _Store(output.with_name(output.name + ".unfinished"), provenance)
-    waiting = on_root(comm, lambda: store.open(output, len(paths)))
+        require_output(output)
+    store = Store(output.with_name(output.name + ".unfinished"), provenance)
 
-    # Dealing back and forth evens out families of paths that alternate.
-    turn = np.arange(len(waiting)) % (2 * comm.size)
-    mine = np.array(waiting)[np.minimum(turn, 2 * comm.size - 1 - turn) == comm.rank].tolist()
-    with together(comm):
-        tally = _run(case, paths, mine, store, progress)
-    tallies = comm.allgather(tally)
-    if failures := sorted(failure for each in tallies for failure in each.failures):
-        kept = f" The others are in {store.folder}, each a dataset of its own."
-        raise WorkError(
-            f"{case.name}: {len(failures)} of {len(paths)} paths failed, so {output} was not "
-            f"written. Path {failures[0][0]} failed {failures[0][1]}. Try a smaller amplitude or "
-            f"phases that harden more.{kept if len(failures) < len(paths) else ''}"
-        )
-
-    def finish() -> dict[str, Any]:
-        data = concatenate([read_dataset(store.file(n)) for n in range(len(paths))])
+    def write() -> int:
+        data = store.read(len(paths))
         if followed is not None:
             data = _in_order_of(followed, data)
         write_dataset(replace(data, provenance=provenance), output)
-        shutil.rmtree(store.folder)
-        return {
-            "output": str(output),
-            "case": case.name,
-            "voxels": list(case.voxels.shape),
-            "fractions": provenance["fractions"],
-            "paths": len(paths),
-            "rows": len(data),
-            "resumed_paths": len(paths) - len(waiting),
-            "iterations": sum(each.solves for each in tallies),
-            "cutbacks": sum(each.cutbacks for each in tallies),
-            "out_of_range_paths": sum(each.out_of_range for each in tallies),
-            "ranks": comm.size,
-            "seconds": time.perf_counter() - start,
-        }
+        return len(data)
 
-    summary = on_root(comm, finish)
+    rows = 0
+    try:
+        waiting = on_root(comm, lambda: store.open(len(paths)))
+        teams = case.teams(comm.size, len(waiting))
+        gauge = _Gauge(store, len(paths), len(waiting), teams, silent if comm.rank else progress)
+        with team_of(comm, teams, case.team_sizes[1]) as team, _together_at_last(comm, gauge):
+            tally = _Tally() if team is None else _run(team, case, compiler, paths, waiting, gauge)
+        tallies = comm.allgather(tally)
+        if failures := sorted(failure for each in tallies for failure in each.failures):
+            kept = f" The others are in {store.folder}, each a dataset of its own."
+            raise WorkError(
+                f"{case.name}: {len(failures)} of {len(paths)} paths failed, so {output} was not "
+                f"written. Path {failures[0][0]} failed {failures[0][1]}. Try a smaller load or "
+                f"phases that harden more.{kept if len(failures) < len(paths) else ''}"
+            )
+        rows = on_root(comm, write)
+    finally:
+        store.close(discard=rows > 0)
+
     progress(1.0, f"{len(paths)} of {len(paths)} paths")
-    return summary
-
-
-@dataclass(frozen=True)
-class _Store:
-    """A folder of finished paths, each a dataset that records the inputs that made it."""
-
-    folder: Path
-    provenance: dict[str, Any]
-
-    def file(self, number: int) -> Path:
-        return self.folder / f"path-{number:05}.h5"
-
-    def finished(self) -> list[Path]:
-        return sorted(self.folder.glob("path-*.h5"))
-
-    def open(self, output: Path, paths: int) -> list[int]:
-        """The numbers of the paths that are still to do."""
-        require_output(output)
-        require_writable(self.file(0))
-        for file in self.finished():
-            if read_dataset(file).provenance.get("inputs") != self.provenance["inputs"]:
-                raise InputError(
-                    f"{self.folder}: this holds paths from a run with other inputs. Repeat that "
-                    "run to finish it, delete the folder, or choose another output."
-                )
-        return [number for number in range(paths) if not self.file(number).exists()]
+    shape = case.geometry.phases.shape
+    return {
+        "output": str(output),
+        "case": case.name,
+        "voxels": list(shape) if isinstance(case.geometry, Grid) else None,
+        "cells": case.geometry.phases.size,
+        "fractions": provenance["fractions"],
+        "paths": len(paths),
+        "rows": rows,
+        "resumed_paths": len(paths) - len(waiting),
+        "iterations": sum(each.solves for each in tallies),
+        "cutbacks": sum(each.cutbacks for each in tallies),
+        "out_of_range_paths": sum(each.out_of_range for each in tallies),
+        "ranks": comm.size,
+        "teams": teams,
+        "seconds": comm.bcast(time.perf_counter() - start),
+    }
 
 
 @dataclass
 class _Tally:
-    failures: list[tuple[int, str]]
+    failures: list[tuple[int, str]] = field(default_factory=list)
     solves: int = 0
     cutbacks: int = 0
     out_of_range: int = 0
 
 
+@dataclass
+class _Gauge:
+    """The share of this run's work that is done, as far as one rank can tell."""
+
+    store: Store
+    paths: int
+    waiting: int
+    teams: int
+    progress: Progress
+    _start: float = field(default_factory=time.monotonic)
+    _shown: float = 0.0
+    _counted: tuple[float, int] = (-np.inf, 0)
+
+    def show(self, share_of_path: float) -> None:
+        """Other teams are taken to be as far through their paths as this one."""
+        if self.progress is silent:
+            return
+        # Listing a folder is slow on a cluster's file system.
+        if share_of_path == 1 or time.monotonic() > self._counted[0] + 1:
+            self._counted = time.monotonic(), len(self.store.finished())
+        done = self._counted[1]
+        left = self.paths - done
+        fraction = 1 - (left - min(left, self.teams) * (share_of_path % 1)) / max(self.waiting, 1)
+        self._shown = max(self._shown, min(fraction, 0.999))
+        status = f"{done} of {self.paths} paths"
+        if self._shown and (spent := time.monotonic() - self._start) > _WARM_UP:
+            status += f", {timedelta(seconds=round(spent / self._shown - spent))} left"
+        self.progress(self._shown, status)
+
+
 def _run(
-    case: RveCase, paths: list[LoadPath], numbers: list[int], store: _Store, progress: Progress
+    team: Comm,
+    case: RveCase,
+    compiler: Compiler,
+    paths: list[LoadPath],
+    waiting: list[int],
+    gauge: _Gauge,
 ) -> _Tally:
-    """Run this rank's paths, without communication."""
-    tally = _Tally([])
-    if not numbers:
-        return tally
-    cell = PeriodicCell(case.voxels, case.phases, case.sides)
-    total, steps = sum(len(paths[number].F) for number in numbers), 0
-    status = ""
-
-    def on_step() -> None:
-        nonlocal steps
-        steps += 1
-        progress(steps / total, status)
-
-    for number in numbers:
-        status = f"{len(store.finished())} of {len(paths)} paths"
+    """Run paths until the pool is empty. Only the team's first rank counts them."""
+    tally, store, cell = _Tally(), gauge.store, None
+    pool = store.take(waiting)
+    while (number := on_root(team, lambda: next(pool, None))) is not None:
+        cell = cell or case.cell(team, compiler)
         effort = Effort()
         try:
-            data = cell.follow(paths[number], effort, on_step)
+            data, outside = follow(cell, paths[number], case.solver.tolerance, effort, gauge.show)
         except WorkError as error:
             tally.failures.append((number, str(error)))
             continue
-        write_dataset(replace(data, provenance=store.provenance), store.file(number))
+        on_root(team, partial(store.keep, number, data))
+        gauge.show(1.0)
         tally.solves += effort.solves
         tally.cutbacks += effort.cutbacks
-        tally.out_of_range += bool(cell.body.material.left_range.any())
-    return tally
+        tally.out_of_range += outside
+    return tally if team.rank == 0 else _Tally()
+
+
+@contextmanager
+def _together_at_last(comm: Comm, gauge: _Gauge) -> Iterator[None]:
+    """Like `together`, but a rank that is early sleeps, and shows the paths that others finish."""
+
+    def wait() -> None:
+        barrier = comm.Ibarrier()
+        while not barrier.Test():
+            gauge.show(0.0)
+            time.sleep(_NAP)
+
+    with together(comm):
+        try:
+            yield
+        except (InputError, WorkError, OSError):
+            wait()
+            raise
+        wait()
 
 
 def _histories(data: Dataset, case: RveCase, source: str) -> list[LoadPath]:
@@ -174,11 +212,21 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     loading = case.loading.model_dump(mode="json")
     if followed is not None:
         loading = {"follow": _digest(followed.F, followed.dt, followed.previous)}
+    elif case.histories:
+        histories = [history.model_dump(exclude_none=True) for history in case.histories]
+        loading = {"steps": case.loading.steps, "history": histories}
+    cell = case.geometry
+    if isinstance(cell, Grid):
+        grains = () if cell.grains is None else (cell.grains, cell.rotations)
+        content = _digest(cell.phases, cell.spacing, *grains)
+    else:
+        content = _digest(cell.phases, cell.file.points, cell.file.cells)
     inputs = {
         "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
-        | {"shape": list(case.voxels.shape), "sha256": _digest(case.voxels)},
-        "fractions": {str(n): float(np.mean(case.voxels == n)) for n in case.phases},
-        "phases": {str(n): phase.description for n, phase in case.phases.items()},
+        | {"shape": list(cell.phases.shape), "sha256": content},
+        "fractions": case.fractions,
+        "phases": {key: phase.description for key, phase in case.phases.items()},
+        "solver": case.solver.model_dump(exclude={"ranks_per_path"}),
         "models": [hashlib.sha256(file.read_bytes()).hexdigest() for file in case.models],
         "loading": loading,
         "versions": {
@@ -187,7 +235,9 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
             "petsc": ".".join(map(str, PETSc.Sys.getVersion())),
         },
     }
-    digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()
+    # The last digits of a mesh's fractions may differ between processors.
+    decisive = {key: value for key, value in inputs.items() if key != "fractions"}
+    digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
     return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest}
 
 

@@ -1,70 +1,104 @@
 """The case file of an RVE."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
+from duhem.fem.cell import Cell, Element
 from duhem.fem.coupling import DescribedMaterial, MaterialReader
-from duhem.material.contract import Array
+from duhem.fem.history import History
+from duhem.fem.mesh_cell import MeshCell, mesh_need
+from duhem.fem.microstructure import Microstructure
+from duhem.fem.periodic_mesh import PeriodicMesh
+from duhem.fem.teams import Need, Room
+from duhem.fem.voxel_cell import Compiler, VoxelCell, voxel_need
 from duhem.material.errors import InputError
-from duhem.material.files import PathLike, Settings, read_toml, require_file, suggestion
-from duhem.material.loading import Loading
+from duhem.material.files import PathLike, Settings, read_toml, suggestion
+from duhem.material.loading import Loading, LoadPath, load_paths
+from duhem.material.parallel import Comm
 from duhem.meshes.cases import RVE_CASES
-from duhem.meshes.errors import MeshError
-from duhem.meshes.voxels import MAX_EDGE, Voxels, gaussian_field, read_voxels
+from duhem.meshes.voxels import Grid
 
-MAX_ASPECT = 1000
-"""The limit on the ratio of a voxel's sides."""
-
-_Side = Annotated[float, Field(gt=0)]
-_GENERATOR_KEYS = {"voxels", "fraction", "correlation", "seed"}
+_CELLS_FOR_A_RANK = 2000
+"""With fewer, an idle rank that joined a cell would mostly add communication."""
 
 
-class Microstructure(Settings):
-    """The `[microstructure]` table: a file of voxels, or a generator with its settings."""
+class SolverSettings(Settings):
+    """The `[solver]` table."""
 
-    file: str | None = None
-    size: tuple[_Side, _Side, _Side] | None = None
-    generator: Literal["gaussian-field"] | None = None
-    voxels: int = Field(25, ge=2, le=MAX_EDGE)
-    fraction: float = Field(0.5, gt=0, lt=1)
-    correlation: float = Field(0.15, gt=0, le=1)
-    seed: int = Field(0, ge=0)
-
-    @model_validator(mode="after")
-    def _has_one_source(self) -> Self:
-        if (self.file is None) == (self.generator is None):
-            raise ValueError("give either 'file' or 'generator'")
-        if self.file is not None and (stray := self.model_fields_set & _GENERATOR_KEYS):
-            raise ValueError(f"'{min(stray)}' is for a generator, not a file. Remove it")
-        return self
+    element: Element = "mean-dilatation"
+    assemble: bool = False
+    """Whether voxels are solved as a mesh would be."""
+    tolerance: float = Field(1e-6, ge=1e-12, le=0.01)
+    ranks_per_path: int | None = Field(None, ge=1)
 
 
 class _CaseFile(Settings):
     microstructure: Microstructure
-    phases: dict[str, dict[str, Any]]
+    phases: dict[str, dict[str, Any]] = Field(min_length=1)
     loading: Loading = Loading.model_validate({})
+    history: list[History] = Field(default_factory=list)
+    solver: SolverSettings = SolverSettings.model_validate({})
 
 
 @dataclass(frozen=True)
 class RveCase:
     name: str
     microstructure: Microstructure
-    voxels: Voxels
-    sides: Array | None
-    phases: dict[int, DescribedMaterial]
-    """The phases that the voxels hold."""
+    geometry: Grid | PeriodicMesh
+    """Its phases are positions in `phases`."""
+    phases: dict[str, DescribedMaterial]
+    """The phases that the cell holds."""
     loading: Loading
+    histories: list[History]
+    solver: SolverSettings
     models: list[Path]
     """The files that phases come from."""
+    team_sizes: tuple[int, int]
+    """The fewest ranks that can hold the cell, and the most."""
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """Each phase's share of the cell's volume."""
+        geometry, phases = self.geometry, self.geometry.phases.ravel()
+        if isinstance(geometry, Grid):
+            shares = np.bincount(phases) / len(phases)
+        else:
+            shares = np.bincount(phases, geometry.volumes())
+        return dict(zip(self.phases, shares.tolist(), strict=True))
+
+    def paths(self) -> list[LoadPath]:
+        return [
+            history.path(self.loading.steps, f"{self.name}, history[{number}]")
+            for number, history in enumerate(self.histories, 1)
+        ] or load_paths(self.loading, self.phases.values())
+
+    def teams(self, ranks: int, paths: int) -> int:
+        """How many cells to run side by side. Whole paths scale best, so as many as can be."""
+        fewest, most = self.team_sizes
+        spare = min(ranks // max(paths, 1), self.geometry.phases.size // _CELLS_FOR_A_RANK)
+        return max(1, ranks // max(fewest, min(most, self.solver.ranks_per_path or spare)))
+
+    def cell(self, comm: Comm, compiler: Compiler) -> Cell:
+        """Collective."""
+        geometry, materials = self.geometry, list(self.phases.values())
+        if isinstance(geometry, Grid):
+            if not self.solver.assemble:
+                return VoxelCell(comm, geometry, materials, self.solver.element, compiler)
+            geometry = PeriodicMesh.of_grid(geometry)
+        return MeshCell(comm, geometry, materials, self.solver.element)
 
 
 def read_rve_case(
-    case: PathLike, read_material: MaterialReader, size: int | None, loading: dict[str, Any]
+    case: PathLike,
+    read_material: MaterialReader,
+    size: int | None,
+    loading: dict[str, Any],
+    room: Room,
 ) -> RveCase:
     """Read a built-in case or a TOML file. `size` and `loading` override what it says."""
     name = str(case)
@@ -75,41 +109,65 @@ def read_rve_case(
             f"Name a TOML file or a built-in case. {suggestion(name, RVE_CASES)}"
         )
     table = _CaseFile.parse(read_toml(path), name)
-    micro = table.microstructure
-    if size is not None:
-        if micro.file is not None:
-            raise InputError(f"{name}: its voxels come from a file, so size cannot be set.")
-        if not 2 <= size <= MAX_EDGE:
-            raise InputError(f"size = {size}: a cell has 2 to {MAX_EDGE} voxels along each side.")
-        micro = micro.model_copy(update={"voxels": size})
-    chosen = Loading.parse(table.loading.model_dump() | loading, "the loading options")
-
-    if micro.file is None:
-        voxels = gaussian_field(micro.voxels, micro.fraction, micro.correlation, micro.seed)
-    else:
-        try:
-            voxels = read_voxels(require_file(path.parent / micro.file))
-        except MeshError as error:
-            raise InputError(str(error)) from None
-    sides = None if micro.size is None else np.array(micro.size)
-    if sides is not None and (sides / voxels.shape).max() > MAX_ASPECT * min(sides / voxels.shape):
+    micro = table.microstructure if size is None else table.microstructure.resized(size, name)
+    solver, chosen = table.solver, _loading(table, loading, name)
+    is_mesh = micro.kind in ("beads", "a mesh file")
+    if solver.element == "reduced" and (is_mesh or solver.assemble):
         raise InputError(
-            f"{name}: microstructure.size makes a voxel over {MAX_ASPECT} times longer than wide. "
-            "Give the sides of the whole cell, in one unit."
+            f'{name}: element = "reduced" makes an assembled matrix singular. Choose another.'
         )
 
-    phases = {}
-    for key, material in table.phases.items():
-        if not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key):
-            raise InputError(f"{name}: [phases.{key}] must be named by its number, as [phases.0].")
-        phases[int(key)] = read_material(material, path.parent, f"{name}, [phases.{key}]")
-    present = [int(number) for number in np.unique(voxels)]
-    for number in present:
-        if number not in phases:
-            place = tuple(np.argwhere(voxels == number)[0].tolist())
-            raise InputError(
-                f"{name}: voxel {place} is of phase {number}, which has no material. "
-                f"Add [phases.{number}]."
-            )
+    materials = {
+        key: read_material(material, path.parent, f"{name}, [phases.{key}]")
+        for key, material in table.phases.items()
+    }
+    states = np.array([material.state_size for material in materials.values()])
+    # Making a cell that is far too large would itself take long.
+    if micro.generator == "beads":
+        need = mesh_need(micro.cells, 4, micro.cells // 6, 3, states.min())
+        room.ranks_for(need, room.ranks, name)
+    elif micro.generator is not None:
+        room.ranks_for(_grid_need(micro.voxels**3, states.min(), solver), room.ranks, name)
+
+    geometry = micro.build(path.parent, list(materials), name)
+    cells, state = geometry.phases.size, states[geometry.phases].mean()
+    # A patch has up to a few dozen cells, and every rank needs one.
+    most = max(1, cells // 64)
+    if isinstance(geometry, Grid):
+        need = _grid_need(cells, state, solver)
+        most = cells if solver.assemble else len(geometry.phases)
+    else:
+        file = geometry.file
+        need = mesh_need(cells, file.cells.shape[1], len(file.points), file.dim, state)
+    present, phases = np.unique(geometry.phases, return_inverse=True)
+    keys = [list(materials)[position] for position in present]
     models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]
-    return RveCase(name, micro, voxels, sides, {n: phases[n] for n in present}, chosen, models)
+    return RveCase(
+        name,
+        micro,
+        replace(geometry, phases=phases),
+        {key: materials[key] for key in keys},
+        chosen,
+        table.history,
+        solver,
+        models,
+        (room.ranks_for(need, most, name), most),
+    )
+
+
+def _loading(table: _CaseFile, options: dict[str, Any], name: str) -> Loading:
+    if not table.history:
+        return Loading.parse(table.loading.model_dump() | options, "the loading options")
+    given = table.loading.model_dump(exclude_unset=True) | options
+    if stray := given.keys() - {"steps"}:
+        raise InputError(
+            f"{name}: [[history]] sets the paths, so the loading's '{min(stray)}' has no effect. "
+            "Remove one of them."
+        )
+    return Loading.parse(given | {"paths": len(table.history)}, "the loading options")
+
+
+def _grid_need(voxels: int, state_size: float, solver: SolverSettings) -> Need:
+    if solver.assemble:
+        return mesh_need(voxels, 8, voxels, 3, state_size)
+    return voxel_need(voxels, state_size)

@@ -23,10 +23,9 @@ from duhem.material.errors import InputError, WorkError
 from duhem.material.files import read_toml, require_file
 from duhem.material.parallel import Comm, Progress, on_root, together
 from duhem.meshes.errors import MeshError
-from duhem.meshes.msh import CELL_TYPES, MeshFile, read_msh
+from duhem.meshes.msh import CELL_TYPES, MAX_MESH_BYTES, MeshFile, read_msh
 
 TOLERANCE = 1e-9
-MAX_MESH_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)

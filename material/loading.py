@@ -49,7 +49,9 @@ class LoadPath:
     F: Array
     """(steps, 3, 3) the deformation gradient; only a first guess where `free` is set."""
     free: Flags
-    """(3, 3) the entries of F that are solved for, so that the same entries of P vanish."""
+    """(3, 3) the entries of F that are solved for, so that P has its values there."""
+    P: Array | float = 0.0
+    """(steps, 3, 3) the first Piola-Kirchhoff stress, which is read where `free` is set."""
 
 
 def load_paths(loading: Loading, materials: Iterable[Material]) -> list[LoadPath]:

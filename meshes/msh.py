@@ -17,6 +17,8 @@ from duhem.meshes.errors import MeshError
 
 Numbers = NDArray[np.int64]
 
+MAX_MESH_BYTES = 1 << 30
+
 CELL_TYPES = {
     "triangle": ("triangle", 1),
     "triangle6": ("triangle", 2),

@@ -1,17 +1,40 @@
 """Periodic microstructures as grids of phase numbers, with axes x, y, z."""
 
-import math
-from pathlib import Path
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-
-from duhem.meshes.errors import MeshError
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 Voxels = NDArray[np.int64]
 
-MAX_EDGE = 64
+MAX_EDGE = 256
 MAX_VOXELS = MAX_EDGE**3
+
+
+@dataclass(frozen=True)
+class Grid:
+    phases: Voxels
+    """(nx, ny, nz)"""
+    spacing: NDArray[np.float64] = field(default_factory=lambda: np.ones(3))
+    """(3,) the sides of a voxel. Only their ratios matter."""
+    grains: Voxels | None = None
+    """(nx, ny, nz) each voxel's place in `rotations`. Without it, that is the first."""
+    rotations: NDArray[np.float64] = field(default_factory=lambda: np.eye(3)[None])
+    """(grains, 3, 3) the axes of each grain's material, as columns."""
+
+
+def voronoi_grains(edge: int, grains: int, seed: int) -> Grid:
+    """A periodic Voronoi tessellation of one phase, with uniformly random orientations.
+
+    A seed gives the same centres and orientations for every `edge`.
+    """
+    rng = np.random.default_rng(seed)
+    centres, rotations = rng.random((grains, 3)), Rotation.random(grains, rng=rng).as_matrix()
+    voxels = (np.moveaxis(np.indices((edge, edge, edge)), 0, -1) + 0.5) / edge
+    nearest = KDTree(centres, boxsize=1.0).query(voxels)[1].astype(np.int64)
+    return Grid(np.zeros_like(nearest), grains=nearest, rotations=rotations)
 
 
 def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) -> Voxels:
@@ -22,7 +45,7 @@ def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) ->
     A cell holds few particles, so most draws have a direction that the material has not. This
     is the most isotropic of many.
     """
-    rng, draws = np.random.default_rng(seed), min(1000, 4_000_000 // edge**3)
+    rng, draws = np.random.default_rng(seed), np.clip(4_000_000 // edge**3, 1, 1000)
     noises = (rng.standard_normal((edge, edge, edge)) for _ in range(draws))
     return min((_threshold(noise, fraction, correlation) for noise in noises), key=anisotropy)
 
@@ -46,29 +69,3 @@ def _threshold(noise: NDArray[np.float64], fraction: float, correlation: float) 
     phases = np.zeros(edge**3, dtype=np.int64)
     phases[highest[: round(fraction * edge**3)]] = 1
     return phases.reshape(edge, edge, edge)
-
-
-def read_voxels(path: Path) -> Voxels:
-    """The phase of each voxel, from a three-dimensional integer array in a `.npy` file."""
-    if path.suffix.lower() != ".npy":
-        raise MeshError(
-            f"{path}: only .npy microstructures are supported. "
-            "Save an integer array of phases, with axes x, y, z, with numpy.save."
-        )
-    try:
-        # Mapped, so that the shape is known before anything is read.
-        grid = np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError) as error:
-        raise MeshError(f"{path}: not a whole .npy array of integers: {error}.") from None
-    if grid.ndim != 3 or grid.size == 0:
-        raise MeshError(
-            f"{path}: the array has shape {grid.shape}. Give it three axes, x, y and z; "
-            "a plane microstructure is one voxel thick."
-        )
-    if math.prod(grid.shape) > MAX_VOXELS:
-        raise MeshError(
-            f"{path}: {grid.shape} is past the limit of {MAX_VOXELS:,} voxels. Coarsen the grid."
-        )
-    if grid.dtype.kind not in "biu":
-        raise MeshError(f"{path}: phases are integers, not {grid.dtype}. Save it with astype(int).")
-    return np.array(grid, dtype=np.int64, order="C")

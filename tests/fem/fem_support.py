@@ -57,6 +57,40 @@ def block(path, corners, cells, *, depth=None, simplices=False, order=1, growth=
     return path
 
 
+def layers(path, dim, simplices, order):
+    """A periodic box from (10, −5, 7): "soft" up to x = 13, "stiff" up to 14, and "both"."""
+    with gmsh_session():
+        occ, model = gmsh.model.occ, gmsh.model
+        add, sides = (occ.addBox, (3, 2)) if dim == 3 else (occ.addRectangle, (3,))
+        occ.fragment([(dim, add(10, -5, 7, 3, *sides))], [(dim, add(13, -5, 7, 1, *sides))])
+        occ.synchronize()
+        for name, parts in {"soft": [1], "stiff": [2], "both": [1, 2]}.items():
+            model.addPhysicalGroup(dim, parts, name=name)
+        gmsh.option.setNumber("Mesh.MeshSizeMax", 1.0)
+        gmsh.option.setNumber("Mesh.MeshSizeFromPoints", 0)
+        if simplices:
+            faces = {tag: occ.getCenterOfMass(dim - 1, tag) for _, tag in occ.getEntities(dim - 1)}
+            for (near, far), axis in itertools.product(
+                itertools.permutations(faces, 2), range(dim)
+            ):
+                shift = np.eye(4)
+                shift[axis, 3] = (4, 3, 2)[axis]
+                if np.allclose(np.subtract(faces[far], faces[near]), shift[:3, 3]):
+                    model.mesh.setPeriodic(dim - 1, [far], [near], shift.ravel())
+        else:
+            for _, tag in model.getEntities(1):
+                model.mesh.setTransfiniteCurve(tag, round(occ.getMass(1, tag)) + 1)
+            for _, tag in model.getEntities(2):
+                model.mesh.setTransfiniteSurface(tag)
+                model.mesh.setRecombine(2, tag)
+            for _, tag in model.getEntities(3):
+                model.mesh.setTransfiniteVolume(tag)
+        model.mesh.generate(dim)
+        model.mesh.setOrder(order)
+        gmsh.write(str(path))
+    return path
+
+
 def rectangle(x0, x1, height):
     return [(x0, 0), (x1, 0), (x1, height), (x0, height)]
 

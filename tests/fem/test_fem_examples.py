@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ROOT, run
 
 import duhem
 from duhem.meshes.specimens import notched_specimen
@@ -26,3 +26,22 @@ def test_the_notched_steel_bar_is_left_longer(tmp_path):
     recovered = history["end.u_y"].max() - history["end.u_y"].iloc[-1]
     assert recovered == pytest.approx(7 * history["end.u_y"][0], rel=0.02)
     assert history["end.u_y"].iloc[-1] > 0.2 * recovered
+
+
+def test_the_polycrystal_creeps_ever_slower_and_keeps_its_strain(tmp_path):
+    duhem.rve(ROOT / "examples/creep_rve.toml", tmp_path / "creep.csv")
+    table = pd.read_csv(tmp_path / "creep.csv")
+    held = table["F11"][14:30]
+    assert (np.diff(held) > 0).all()
+    assert (np.diff(held, 2) < 0).all()
+    assert table["F11"].iloc[-1] > held.iloc[0]
+    assert abs(table["S11"].iloc[-1]) < 1e-4
+
+
+def test_the_slurm_script_starts_a_rank_for_each_task(tmp_path):
+    case = (ROOT / "examples/two_phase_rve.toml").read_text().replace("steps = 60", "steps = 3")
+    (tmp_path / "case.toml").write_text(case)
+    arguments = ("bash", "examples/rve.slurm", tmp_path / "case.toml", tmp_path / "data.h5")
+    result = run(*arguments, cwd=ROOT, env={"SLURM_NTASKS": "2", "PATHS": "3"})
+    assert result.returncode == 0, result.stderr
+    assert len(duhem.read_dataset(tmp_path / "data.h5").paths) == 3

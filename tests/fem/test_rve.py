@@ -1,106 +1,76 @@
 """The periodic RVE, against laws, laminates and energy balance, and its care for finished work."""
 
-import json
+import re
 import signal
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.optimize import fsolve
-from support import mpiexec, run
+from cell_support import (
+    COPPER,
+    SOFT,
+    STIFF,
+    VISCOUS,
+    assert_close,
+    assert_hill_mandel,
+    assert_is_laminate,
+    assert_is_law,
+    generate,
+    material,
+    replay,
+    write_case,
+)
+from scipy.spatial.transform import Rotation
+from specimens import untrained
+from support import run
 
 import duhem
-from duhem.fem import periodic
-from duhem.fem.linear import LinearSystem
+from duhem.export.model_file import write_model
+from duhem.fem import rve, teams
 from duhem.material.dataset import Dataset
-from duhem.material.tensors import green_strain, pack, unpack
+from duhem.material.frameworks import Architecture
+from duhem.material.tensors import unpack
 
-SOFT = {"law": "j2", "young": 70e3, "poisson": 0.32, "yield_stress": 120.0, "hardening": 800.0}
-STIFF = {"law": "saint-venant", "young": 140e3, "poisson": 0.2}
-VISCOUS = {"law": "prony", "bulk": 50.0, "shear": 1.0, "branches": [[3.0, 0.5]]}
 SMALL = {"size": 3, "paths": 4, "steps": 8}
+ASSEMBLED = "\n[solver]\nassemble = true\n"
+SPECKLED = (np.random.default_rng(0).random((5, 4, 3)) < 0.3).astype(int)
 
 
-def material(table):
-    return duhem.law(table["law"], **{k: v for k, v in table.items() if k != "law"})
-
-
-def write_case(folder, voxels, phases, extra=""):
-    np.save(folder / "grid.npy", voxels)
-    text = f'[microstructure]\nfile = "grid.npy"\n{extra}\n'
-    for number, table in enumerate(phases):
-        text += f"[phases.{number}]\n" + "".join(f"{k} = {v!r}\n" for k, v in table.items())
-    (folder / "case.toml").write_text(text)
-    return folder / "case.toml"
-
-
-def generate(case, folder, name="data.h5", **options):
-    duhem.rve(case, folder / name, **options)
-    return duhem.read_dataset(folder / name)
-
-
-def replay(law, data):
-    """S, energy and dissipation of one material point along the paths of `data`."""
-    result = np.zeros((len(data), 8))
-    for rows in data.paths:
-        state = law.initial_state(1)
-        for row in rows:
-            step = law.update(data.F[row][None], state, data.dt[row])
-            state, result[row] = step.state, [*pack(step.S[0]), *step.energy, *step.dissipation]
-    return result
-
-
+@pytest.mark.parametrize("solver", ["", ASSEMBLED])
 @pytest.mark.parametrize(("table", "shape"), [(SOFT, (3, 2, 1)), (VISCOUS, (1, 1, 1))])
-def test_a_homogeneous_cell_returns_its_law(tmp_path, table, shape):
-    case = write_case(tmp_path, np.zeros(shape, dtype=int), [table], "size = [1e-6, 3e-6, 2e-6]")
+def test_a_homogeneous_cell_returns_its_law(tmp_path, table, shape, solver):
+    extra = "size = [1e-6, 3e-6, 2e-6]" + solver
+    case = write_case(tmp_path, np.zeros(shape, dtype=int), [table], extra)
     data = generate(case, tmp_path, paths=4, steps=12)
-    expected = replay(material(table), data)
-    found = np.column_stack([data.S, data.energy, data.dissipation])
-    assert expected[:, 7].sum() > 0
-    for columns in (slice(6), 6, 7):
-        scale = np.abs(expected[:, columns]).max()
-        np.testing.assert_allclose(found[:, columns], expected[:, columns], atol=1e-6 * scale)
+    assert_is_law(data, table)
     assert data.rate_independent == (table is SOFT)
     assert data.provenance["phases"]["0"]["law"] == table["law"]
 
 
-@pytest.mark.parametrize("axis", range(3))
-def test_a_laminate_has_its_exact_answer(tmp_path, axis):
+@pytest.mark.parametrize(("axis", "element"), [(0, "mean-dilatation"), (1, "full"), (2, "reduced")])
+def test_a_laminate_has_its_exact_answer(tmp_path, axis, element):
     layers = np.moveaxis(np.tile([0, 1, 0, 0], (2, 3, 1)), 2, axis)
-    case = write_case(tmp_path, layers, [SOFT, STIFF], "[loading]\namplitude = 0.1")
+    extra = f'[loading]\namplitude = 0.1\n[solver]\nelement = "{element}"'
+    case = write_case(tmp_path, layers, [SOFT, STIFF], extra)
     data = generate(case, tmp_path, paths=1, steps=25, loading="multiaxial")
-
-    # Each layer deforms uniformly, by F + a ⊗ n times its weight, and the tractions agree.
-    laws, normal = [material(SOFT), material(STIFF)], np.eye(3)[axis]
-    states, jump = [law.initial_state(1) for law in laws], np.zeros(3)
-
-    def steps(a, F):
-        return [
-            law.update((F + weight * np.outer(a, normal))[None], state, 1.0)
-            for law, state, weight in zip(laws, states, (0.25, -0.75), strict=True)
-        ]
-
-    def mismatch(a, F):
-        soft, stiff = steps(a, F)
-        return (soft.P - stiff.P)[0] @ normal
-
-    for F, S in zip(data.F, data.S, strict=True):
-        jump = fsolve(mismatch, jump, args=(F,), xtol=1e-11)
-        soft, stiff = steps(jump, F)
-        states = [soft.state, stiff.state]
-        P = 0.75 * soft.P[0] + 0.25 * stiff.P[0]
-        np.testing.assert_allclose(F @ unpack(S), P, atol=1e-6 * np.abs(data.S).max())
+    assert_is_laminate(data, axis, 0.25)
 
 
 def test_hill_mandel_the_mean_stress_does_the_work_that_the_phases_store_and_dissipate(tmp_path):
     data = generate("alloy", tmp_path, size=3, paths=1, steps=400, loading="multiaxial")
-    S, E = (
-        np.concatenate([np.zeros((1, 3, 3)), A]) for A in (unpack(data.S), green_strain(data.F))
-    )
-    work = np.cumsum(np.einsum("nij,nij->n", (S[1:] + S[:-1]) / 2, np.diff(E, axis=0)))
-    assert data.dissipation.sum() > 0.9 * work[-1]
-    np.testing.assert_allclose(data.energy + data.dissipation.cumsum(), work, atol=2e-3 * work[-1])
+    assert_hill_mandel(data)
+
+
+@pytest.mark.parametrize("solver", ["", ASSEMBLED])
+def test_a_learned_model_is_a_phase_like_any_other(tmp_path, solver):
+    write_model(untrained(Architecture("gsm", "tensor", 2, "plastic"))[0], tmp_path / "model.onnx")
+    (tmp_path / "loading.csv").write_text("path,F12\n0,0.005\n0,0.01\n1,0.2\n")
+    case = write_case(tmp_path, np.zeros((2, 2, 2), dtype=int), [{"model": "model.onnx"}], solver)
+    summary = duhem.rve(case, tmp_path / "data.h5", follow=tmp_path / "loading.csv")
+    data = duhem.read_dataset(tmp_path / "data.h5")
+    assert_close(data.S, replay(duhem.load(tmp_path / "model.onnx"), data)[:, :6])
+    assert summary["out_of_range_paths"] == 1
 
 
 def test_uniaxial_paths_have_no_lateral_stress(tmp_path):
@@ -111,18 +81,76 @@ def test_uniaxial_paths_have_no_lateral_stress(tmp_path):
         assert max(lateral) < 1e-6 * axial
 
 
-@pytest.mark.parametrize("symmetric", [True, False])
-def test_the_krylov_solvers_agree_with_the_direct_one(tmp_path, monkeypatch, symmetric):
-    voxels = (np.random.default_rng(0).random((5, 4, 3)) < 0.3).astype(int)
-    case = write_case(tmp_path, voxels, [SOFT, STIFF])
-    direct = generate(case, tmp_path, paths=2, steps=10)
-    monkeypatch.setattr(periodic, "DIRECT_VOXELS", 0)
-    monkeypatch.setattr(
-        periodic, "LinearSystem", lambda *given: LinearSystem(*given[:3], symmetric, given[4])
+@pytest.mark.parametrize(
+    ("phases", "element"),
+    [
+        ([SOFT, STIFF], "mean-dilatation"),
+        ([SOFT, STIFF], "full"),
+        ([VISCOUS, STIFF | {"young": 1e6}], "mean-dilatation"),  # past single precision
+        ([SOFT, STIFF | {"young": 1e-3}], "mean-dilatation"),  # pores
+    ],
+)
+def test_the_fast_path_agrees_with_the_assembled_one(tmp_path, phases, element):
+    extra = f'size = [1, 1.5, 0.5]\n[solver]\nelement = "{element}"\n'
+    fast, assembled = (
+        generate(write_case(tmp_path, SPECKLED, phases, extra + more), tmp_path, paths=2, steps=20)
+        for more in ("", "assemble = true")
     )
-    krylov = generate(case, tmp_path, paths=2, steps=10)
-    assert not np.array_equal(krylov.S, direct.S)
-    np.testing.assert_allclose(krylov.S, direct.S, atol=1e-6 * np.abs(direct.S).max())
+    assert not np.array_equal(fast.S, assembled.S)
+    assert_close(fast.S, assembled.S)
+    assert_close([fast.energy, fast.dissipation], [assembled.energy, assembled.dissipation])
+
+
+@pytest.mark.parametrize("solver", ["", ASSEMBLED])
+def test_grains_are_phases_with_turned_axes(tmp_path, solver):
+    turns = Rotation.random(2, rng=np.random.default_rng(1)).as_quat(scalar_first=True)
+    np.savetxt(tmp_path / "grains.csv", turns, delimiter=",", header="qw,qx,qy,qz", comments="")
+    case = write_case(tmp_path, SPECKLED, [COPPER], 'orientations = "grains.csv"' + solver)
+    grains = generate(case, tmp_path, paths=1, steps=20, loading="uniaxial")
+    phases = [COPPER | {"orientation": turn.tolist()} for turn in turns]
+    case = write_case(tmp_path, SPECKLED, phases)
+    assert_close(grains.S, generate(case, tmp_path, paths=1, steps=20, loading="uniaxial").S)
+
+
+@pytest.mark.parametrize("solver", ["", ASSEMBLED])
+def test_a_history_controls_any_mix_of_stress_and_strain(tmp_path, solver):
+    control = "[[history]]\ntime = [1, 5]\nP11 = [150, -100]\nP22 = 40\nP12 = [20, 20]\nF23 = 0.004"
+    case = write_case(tmp_path, SPECKLED, [SOFT, STIFF], control + solver)
+    data = generate(case, tmp_path, steps=8)
+    time = np.array([0.25, 0.5, 0.75, 1, 2, 3, 4, 5])
+    P = data.F @ unpack(data.S)
+    np.testing.assert_allclose(data.time, time)
+    assert_close(P[:, 0, 0], [37.5, 75, 112.5, 150, 87.5, 25, -37.5, -100])
+    assert_close(P[:, 1, 1], 8 * time, 1e-5)
+    assert_close(P[:, 0, 1], 20 * np.minimum(time, 1), 1e-5)
+    np.testing.assert_allclose(data.F[:, 1, 2], 0.0008 * time)
+    assert (data.F[:, 2, 2] == 1).all()
+    assert data.dissipation.sum() > 0
+
+
+def test_a_held_stress_makes_a_standard_solid_creep(tmp_path):
+    control = "[[history]]\ntime = [1e-6, 4]\nP12 = [1e-3, 1e-3]"
+    case = write_case(tmp_path, np.zeros((2, 2, 2), dtype=int), [VISCOUS], control)
+    data = generate(case, tmp_path, steps=80)
+    # The moduli are 4 at once and 1 in the end, and the retardation time is 0.5 × 4/1.
+    assert_close(data.F[39:, 0, 1], 1e-3 * (1 - 0.75 * np.exp(-data.time[39:] / 2)), 1e-3)
+
+
+def test_a_stress_past_the_limit_load_fails_as_work(tmp_path):
+    control = "[[history]]\ntime = [1]\nP11 = 200\nP22 = 0\nP33 = 0"
+    case = write_case(tmp_path, np.zeros((2, 2, 2), dtype=int), [SOFT | {"hardening": 0}], control)
+    with pytest.raises(duhem.WorkError, match="Path 0 failed at step 3"):
+        duhem.rve(case, tmp_path / "data.h5", steps=4)
+    assert not list(tmp_path.glob("data*"))
+
+
+@pytest.mark.parametrize("case", ["composite", "polycrystal"])
+def test_the_rate_dependent_cases_relax_in_a_hold(tmp_path, case):
+    (tmp_path / "hold.csv").write_text("time,F12\n0.01,0.004\n0.02,0.008\n10,0.008\n")
+    data = generate(case, tmp_path, size=4, follow=tmp_path / "hold.csv")
+    assert 0.3 < data.S[2, 3] / data.S[1, 3] < 0.9
+    assert not data.rate_independent
+    assert (data.dissipation > 0).all()
 
 
 def test_follow_keeps_rows_labels_and_rotations(tmp_path):
@@ -141,17 +169,29 @@ def test_follow_keeps_rows_labels_and_rotations(tmp_path):
         duhem.rve(case, tmp_path / "data.csv", follow=tmp_path / "loading.csv")
 
 
-@pytest.mark.parametrize("paths", [1, 4])
-def test_the_data_does_not_depend_on_the_number_of_ranks(tmp_path, paths):
-    options = SMALL | {"paths": paths}
-    script = f"import duhem, json; print(json.dumps(duhem.rve('alloy', 'two.h5', **{options})))"
-    result = mpiexec(2, sys.executable, "-c", script, cwd=tmp_path, timeout=120)
-    assert result.returncode == 0, result.stderr
-    first, second = result.stdout.replace("\n", "").replace("}{", "}\n{").splitlines()
-    assert json.loads(first) == json.loads(second)
-    one, two = generate("alloy", tmp_path, **options), duhem.read_dataset(tmp_path / "two.h5")
-    np.testing.assert_allclose(two.S, one.S, atol=1e-9)
-    assert two.provenance == one.provenance
+def test_a_second_run_is_kept_out_of_the_first_one_s_folder(tmp_path, monkeypatch):
+    def intrude(fraction, status):
+        if not messages:
+            with pytest.raises(duhem.InputError, match="another run") as refusal:
+                duhem.rve("alloy", tmp_path / "data.h5", **SMALL)
+            messages.append(refusal)
+        statuses.append((fraction, status))
+
+    messages, statuses = [], []
+    monkeypatch.setattr(rve, "_WARM_UP", 0)
+    assert duhem.rve("alloy", tmp_path / "data.h5", progress=intrude, **SMALL)["rows"] == 32
+    assert statuses == sorted(statuses, key=lambda status: status[0])
+    assert re.fullmatch(r"2 of 4 paths, 0:\d\d:\d\d left", dict(statuses)[0.5])
+
+
+@pytest.mark.parametrize("case", ["alloy", "composite", "file"])
+def test_a_cell_that_cannot_fit_in_memory_is_refused(tmp_path, monkeypatch, case):
+    monkeypatch.setattr(teams.Room, "of", lambda comm: teams.Room(1, 1e9))
+    size = 200
+    if case == "file":
+        case, size = write_case(tmp_path, np.zeros((99, 99, 99), dtype=np.uint8), [SOFT]), None
+    with pytest.raises(duhem.InputError, match=r"needs about .* GB of memory, and 1.0 GB is free"):
+        duhem.rve(case, tmp_path / "data.h5", size=size)
 
 
 def test_a_killed_run_resumes_but_not_onto_other_inputs(tmp_path):
@@ -186,16 +226,16 @@ def test_a_path_that_fails_is_not_stored_and_the_earlier_dataset_stays(tmp_path,
     with pytest.raises(duhem.WorkError, match=r"1 of 2 paths failed.*Path 1 failed at step 2"):
         duhem.rve("alloy", tmp_path / "data.h5", size=2, follow=tmp_path / "loading.csv")
     assert (tmp_path / "data.h5").read_text() == "earlier"
-    assert [file.name for file in (tmp_path / "data.h5.unfinished").iterdir()] == ["path-00000.h5"]
+    assert [file.name for file in tmp_path.glob("data.h5.unfinished/*.h5")] == ["path-00000.h5"]
 
 
 @pytest.mark.parametrize(
     ("case", "options", "message"),
     [
         ("aloy", {}, "Did you mean 'alloy'"),
-        ("composite", {}, "no built-in case of that name"),
+        ("foam", {}, "no built-in case of that name"),
         ("absent.toml", {}, "no such file"),
-        ("alloy", {"size": 1000}, "2 to 64 voxels"),
+        ("alloy", {"size": 1000}, "2 to 256 voxels"),
         ("alloy", {"paths": 0}, "paths = 0"),
         ("alloy", {"loading": "twist"}, "multiaxial"),
         ("alloy", {"follow": "a.csv", "steps": 3}, "follow sets the loading"),
@@ -211,11 +251,17 @@ def test_bad_options_are_refused(tmp_path, case, options, message):
     ("old", "new", "message"),
     [
         ("phases.1", "phases.2", r"voxel \(0, 0, 1\) is of phase 1.*Add \[phases.1\]"),
-        ("phases.1", "phases.fibre", "named by its number"),
         ("file =", "fille =", "Did you mean 'file'"),
-        ("grid.npy", "case.toml", "only .npy"),
-        ('.npy"', '.npy"\nfraction = 0.1', "for a generator"),
+        ("grid.npy", "case.toml", "is a .npy, .vti, .h5 or .msh file"),
+        ('.npy"', '.npy"\nfraction = 0.1', "does not apply to a voxel file"),
         ('.npy"', '.npy"\nsize = [1, nan, 1]', "finite"),
+        ('.npy"', '.npy"\n[solver]\nelement = "reduced"\nassemble = true', "singular"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [1]\nF11 = 1\nP11 = 0', "cannot both"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [1]\nP12 = 1\nP21 = 0', "free to spin"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [1, 2]\nF11 = [1.1]', "each of the 2 times"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [2, 1]', "time must rise"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [1]\nF11 = -1', "det F is not positive"),
+        ('.npy"', '.npy"\n[[history]]\ntime = [1]\n[loading]\npaths = 2', "'paths' has no effect"),
         ("young = 140000.0", "young = -1", r"phases.1.*young"),
     ],
 )

@@ -1,11 +1,10 @@
-"""Voxel microstructures: the generator's statistics, and the reader's refusals."""
+"""Voxel microstructures: the generators' statistics."""
 
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal, norm
 
-from duhem.meshes.errors import MeshError
-from duhem.meshes.voxels import anisotropy, gaussian_field, read_voxels
+from duhem.meshes.voxels import anisotropy, gaussian_field, voronoi_grains
 
 
 @pytest.mark.parametrize("edge", [3, 6, 25])
@@ -30,25 +29,16 @@ def test_neighbours_are_correlated_as_stated_also_across_the_faces():
     assert (fields[..., 0] * fields[..., -1]).mean() == pytest.approx(both, rel=0.15)
 
 
-@pytest.mark.parametrize(
-    ("array", "message"),
-    [
-        (np.zeros((2, 2), dtype=int), "three axes"),
-        (np.zeros((2, 2, 2)), "integers, not float64"),
-        (np.zeros((65, 64, 64), dtype=np.uint8), "past the limit"),
-        (np.full((1, 1, 1), None), "not a whole .npy array"),
-    ],
-)
-def test_bad_arrays_are_refused(tmp_path, array, message):
-    np.save(tmp_path / "grid.npy", array)
-    with pytest.raises(MeshError, match=message):
-        read_voxels(tmp_path / "grid.npy")
+def test_grains_are_seeded_and_run_on_across_the_faces():
+    grid = voronoi_grains(30, 20, seed=1)
+    assert np.array_equal(grid.grains, voronoi_grains(30, 20, seed=1).grains)
+    assert not np.array_equal(grid.grains, voronoi_grains(30, 20, seed=2).grains)
+    assert np.array_equal(grid.grains[1::3, 1::3, 1::3], voronoi_grains(10, 20, seed=1).grains)
+    assert len(np.unique(grid.grains)) == 20
+    for axis in range(3):
+        assert (grid.grains.take(0, axis) == grid.grains.take(-1, axis)).mean() > 0.7
 
 
-@pytest.mark.parametrize("length", [0, 20, 140])
-def test_a_truncated_file_is_refused(tmp_path, length):
-    path = tmp_path / "grid.npy"
-    np.save(path, np.zeros((3, 3, 3), dtype=int))
-    path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(MeshError, match="not a whole"):
-        read_voxels(path)
+def test_grains_have_no_texture():
+    rotations = voronoi_grains(2, 20_000, seed=0).rotations
+    np.testing.assert_allclose((rotations**4).mean(axis=0), 1 / 5, atol=0.01)

@@ -1,0 +1,70 @@
+"""What the load stepping needs of a periodic cell, whether of voxels or on a mesh.
+
+The displacement is (F̄ − I) X + w, with a periodic fluctuation w. The force that is conjugate to
+F̄ is the mean first Piola-Kirchhoff stress, so an entry of F̄ whose stress is prescribed is one
+more unknown.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+from duhem.material.contract import Array, Flags, Indices, Material
+from duhem.material.parallel import Comm
+
+Element = Literal["mean-dilatation", "full", "reduced"]
+
+Solver = Callable[[Array, float], Array | None]
+"""From a load on this rank's unknowns and a relative accuracy to a change of x, or None."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Integrals over the whole cell, at the end of an increment."""
+
+    energy: float
+    dissipation: float
+    """That of the increment."""
+    left_range: bool
+    """Whether a learned phase was outside its training range."""
+
+
+class Cell(Protocol):
+    """A discrete periodic cell, whose longest side is 1. Every method is collective.
+
+    Its values x are the entries of w that this rank holds, and then the nine of F̄ − I.
+    """
+
+    comm: Comm
+    size: int
+    volume: float
+    materials: list[Material]
+
+    def unknowns(self, free: Flags) -> Indices:
+        """The entries of x that this rank solves for, if these nine entries of F̄ are free."""
+
+    def loading(self, free: Flags) -> AbstractContextManager[Solver]:
+        """Start from undeformed material, with a solver for the last stiffness."""
+
+    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+        """Try a step: the forces conjugate to x, and the sum of squares of this rank's cells'.
+
+        None if it fails on any rank. Without `tangent`, the stiffness stays as it was.
+        """
+
+    def multiply(self, x: Array) -> Array:
+        """The last stiffness times a change of x."""
+
+    def commit(self) -> Totals:
+        """Keep the last try."""
+
+
+def initial_moduli(materials: list[Material]) -> tuple[float, float]:
+    """The least and the greatest stiffness that any of the materials has when undeformed."""
+    steps = [each.update(np.eye(3)[None], each.initial_state(1), 0.0) for each in materials]
+    # The three rotations have none.
+    values = np.linalg.svdvals(np.array([step.dP_dF.reshape(9, 9) for step in steps]))[:, :6]
+    return float(values.min()), float(values.max())

@@ -1,0 +1,136 @@
+"""The `[microstructure]` table of an RVE case: a file or a generator, and each cell's phase."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from duhem.fem.mesh_checks import assign_materials, check_geometry
+from duhem.fem.periodic_mesh import PeriodicMesh
+from duhem.material.errors import InputError
+from duhem.material.files import Settings, require_file
+from duhem.meshes.errors import MeshError
+from duhem.meshes.msh import MAX_MESH_BYTES, MeshFile, read_msh
+from duhem.meshes.orientations import read_orientations
+from duhem.meshes.voxel_files import read_voxels
+from duhem.meshes.voxels import MAX_EDGE, Grid, gaussian_field, voronoi_grains
+
+MAX_ASPECT = 1000
+"""The limit on the ratio of a voxel's sides."""
+
+_PAPER_EDGE, _PAPER_CELLS = 25, 25_800
+_Side = Annotated[float, Field(gt=0)]
+_KEYS = {
+    "a voxel file": {"file", "size", "dataset", "orientations"},
+    "a mesh file": {"file"},
+    "gaussian-field": {"generator", "size", "voxels", "fraction", "correlation", "seed"},
+    "voronoi": {"generator", "size", "voxels", "grains", "seed"},
+    "beads": {"generator", "cells", "beads", "fraction", "seed"},
+}
+
+
+class Microstructure(Settings):
+    file: str | None = None
+    dataset: str | None = None
+    orientations: str | None = None
+    size: tuple[_Side, _Side, _Side] | None = None
+    generator: Literal["gaussian-field", "voronoi", "beads"] | None = None
+    voxels: int = Field(_PAPER_EDGE, ge=2, le=MAX_EDGE)
+    cells: int = Field(_PAPER_CELLS, ge=1)
+    fraction: float = Field(0.5, gt=0, lt=1)
+    correlation: float = Field(0.15, gt=0, le=1)
+    grains: int = Field(64, ge=1, le=1_000_000)
+    beads: int = Field(12, ge=1, le=1000)
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.file is None) == (self.generator is None):
+            raise ValueError("give either 'file' or 'generator'")
+        if stray := self.model_fields_set - _KEYS[self.kind]:
+            raise ValueError(f"'{min(stray)}' does not apply to {self.kind}. Remove it")
+        if self.generator == "beads" and "fraction" not in self.model_fields_set:
+            raise ValueError("beads need a 'fraction'. Add it")
+        return self
+
+    @property
+    def kind(self) -> str:
+        is_mesh = str(self.file).lower().endswith(".msh")
+        return self.generator or ("a mesh file" if is_mesh else "a voxel file")
+
+    def resized(self, size: int, source: str) -> Self:
+        """With `size` voxels along a side, or with a mesh as much finer or coarser than at 25."""
+        if self.file is not None:
+            raise InputError(f"{source}: its cell comes from a file, so size cannot be set.")
+        if not 2 <= size <= MAX_EDGE:
+            raise InputError(f"size = {size}: a cell has 2 to {MAX_EDGE} voxels along each side.")
+        if self.generator != "beads":
+            return self.model_copy(update={"voxels": size})
+        # A coarse mesh cannot resolve many beads.
+        beads = min(self.beads, max(3, size // 2)) if size < _PAPER_EDGE else self.beads
+        cells = math.ceil(_PAPER_CELLS * (size / _PAPER_EDGE) ** 3)
+        return self.model_copy(update={"cells": cells, "beads": beads})
+
+    def build(self, folder: Path, phases: Sequence[str], source: str) -> Grid | PeriodicMesh:
+        """The cell, whose phases are positions in `phases`. Files are relative to `folder`."""
+        try:
+            if self.kind not in ("beads", "a mesh file"):
+                return self._grid(folder, phases, source)
+            file = self._mesh(folder, source)
+        except MeshError as error:
+            raise InputError(str(error)) from None
+        check_geometry(file, "3d" if file.dim == 3 else "plane-strain")
+        return PeriodicMesh.of(file, assign_materials(file, phases, source, "phases"))
+
+    def _mesh(self, folder: Path, source: str) -> MeshFile:
+        if self.file is not None:
+            return read_msh(require_file(folder / self.file, MAX_MESH_BYTES))
+        # Only this generator needs gmsh, whose library wants OpenGL.
+        from duhem.meshes.beads import bead_mesh
+
+        return bead_mesh(self.cells, self.beads, self.fraction, self.seed, source)
+
+    def _grid(self, folder: Path, phases: Sequence[str], source: str) -> Grid:
+        names = None
+        if self.file is not None:
+            grid = read_voxels(require_file(folder / self.file, MAX_MESH_BYTES), self.dataset)
+        elif self.generator == "voronoi":
+            grid = voronoi_grains(self.voxels, self.grains, self.seed)
+        else:
+            grid = Grid(gaussian_field(self.voxels, self.fraction, self.correlation, self.seed))
+        if self.orientations is not None:
+            path = require_file(folder / self.orientations, MAX_MESH_BYTES)
+            rotations, names = read_orientations(path)
+            if (unlisted := (grid.phases < 0) | (grid.phases >= len(names))).any():
+                raise InputError(
+                    f"{path}: it lists grains 0 to {len(names) - 1}, but voxel {_place(unlisted)} "
+                    f"of {self.file} is of grain {grid.phases[unlisted][0]}. List every grain."
+                )
+            grid = replace(grid, grains=grid.phases, rotations=rotations)
+        if self.size is not None:
+            grid = replace(grid, spacing=np.divide(self.size, grid.phases.shape))
+        if grid.spacing.max() > MAX_ASPECT * grid.spacing.min():
+            raise InputError(
+                f"{source}: a voxel is over {MAX_ASPECT} times longer than wide. Give the sides of "
+                "the whole cell, in one unit, as microstructure.size."
+            )
+
+        numbers, which = np.unique(grid.phases, return_inverse=True)
+        positions = []
+        for number in numbers:
+            name = str(number) if names is None else names[number]
+            if name not in phases and "all" not in phases:
+                raise InputError(
+                    f"{source}: voxel {_place(grid.phases == number)} is of phase {name}, which "
+                    f"has no material. Add [phases.{name}]."
+                )
+            positions.append(phases.index(name if name in phases else "all"))
+        return replace(grid, phases=np.array(positions)[which])
+
+
+def _place(marks: np.typing.NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(int(index) for index in np.unravel_index(marks.argmax(), marks.shape))

@@ -1,0 +1,78 @@
+"""The folder beside an unfinished dataset: its finished paths, and the pool of the others."""
+
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from duhem.material.dataset import Dataset, concatenate
+from duhem.material.dataset_io import read_dataset, write_dataset
+from duhem.material.errors import InputError
+from duhem.material.files import require_writable
+
+
+@dataclass
+class Store:
+    """Each finished path is a dataset that records the inputs that made it.
+
+    A rank takes a path by making a file that must not exist yet. No rank has to answer another
+    for that, so none waits while rank 0 is in a long step.
+    """
+
+    folder: Path
+    provenance: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        self._taken = self.folder / "taken"
+        self._lock = FileLock(self.folder / "lock", timeout=0)
+
+    def open(self, paths: int) -> list[int]:
+        """The numbers of the paths that are still to do. One rank calls this, and `close`."""
+        require_writable(self._file(0))
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{self.folder}: another run is writing here. Wait for it, or choose another "
+                "output."
+            ) from None
+        for file in self.finished():
+            if read_dataset(file).provenance.get("inputs") != self.provenance["inputs"]:
+                raise InputError(
+                    f"{self.folder}: this holds paths from a run with other inputs. Repeat that "
+                    "run to finish it, delete the folder, or choose another output."
+                )
+        shutil.rmtree(self._taken, ignore_errors=True)
+        self._taken.mkdir()
+        return [number for number in range(paths) if not self._file(number).exists()]
+
+    def take(self, numbers: list[int]) -> Iterator[int]:
+        """Those of `numbers` that no other rank has taken by the time that they are asked for."""
+        for number in numbers:
+            try:
+                (self._taken / str(number)).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            yield number
+
+    def keep(self, number: int, data: Dataset) -> None:
+        write_dataset(replace(data, provenance=self.provenance), self._file(number))
+
+    def finished(self) -> list[Path]:
+        return list(self.folder.glob("path-*.h5"))
+
+    def read(self, paths: int) -> Dataset:
+        return concatenate([read_dataset(self._file(number)) for number in range(paths)])
+
+    def close(self, discard: bool) -> None:
+        """Let another run in, and delete the folder if it is no longer needed or has no path."""
+        if self._lock.is_locked:
+            discard = discard or not self.finished()
+            self._lock.release()
+            shutil.rmtree(self.folder if discard else self._taken, ignore_errors=True)
+
+    def _file(self, number: int) -> Path:
+        return self.folder / f"path-{number:05}.h5"

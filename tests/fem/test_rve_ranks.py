@@ -1,0 +1,83 @@
+"""RVEs under mpiexec: a cell split across ranks, and paths taken from the pool."""
+
+import numpy as np
+import pytest
+from cell_support import (
+    SOFT,
+    STIFF,
+    assert_close,
+    assert_hill_mandel,
+    assert_is_laminate,
+    assert_is_law,
+    generate,
+    history,
+    on_ranks,
+    write_case,
+)
+from fem_support import layers
+
+import duhem
+
+SPLIT = "\n[solver]\nranks_per_path = 3\n"
+SPECKLED = (np.random.default_rng(0).random((5, 2, 3)) < 0.3).astype(int)
+ONE = {"paths": 1, "steps": 12, "loading": "multiaxial"}
+TWO = {"paths": 2, "steps": 8}
+CYCLE = history([1, 2], np.multiply.outer([4e-3, -2e-3], [[1, 1, 0], [0, -0.5, 0], [0, 0, -0.4]]))
+CASES = {
+    "homogeneous": (np.zeros((3, 2, 2), dtype=int), [SOFT], SPLIT, TWO),
+    "laminate": (np.tile([0, 1, 0, 0], (3, 2, 1)).T, [SOFT, STIFF], SPLIT, ONE),
+    "meshed": ("cell.msh", {"soft": SOFT, "stiff": STIFF}, SPLIT, ONE),
+    "work": (SPECKLED, [SOFT, STIFF], CYCLE + SPLIT, {"steps": 100}),
+    "split": (SPECKLED, [SOFT, STIFF], SPLIT, TWO),
+    "assembled": (SPECKLED, [SOFT, STIFF], SPLIT + "assemble = true", TWO),
+    "thin": (SPECKLED[:2], [SOFT, STIFF], SPLIT, TWO),
+    "pool": (SPECKLED, [SOFT, STIFF], "", {"paths": 5, "steps": 8}),
+    "few": (SPECKLED, [SOFT, STIFF], "", ONE),
+    "crushed": (
+        SPECKLED,
+        [STIFF, STIFF],
+        "[[history]]\ntime = [1]\nP11 = -1e6" + SPLIT,
+        {"steps": 2},
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=[2, 3])
+def run(request, tmp_path_factory):
+    """All cases in one launch, since starting is the slow part."""
+    folder = tmp_path_factory.mktemp("ranks")
+    for name, (cell, phases, extra, _) in CASES.items():
+        (folder / name).mkdir()
+        write_case(folder / name, cell, phases, extra)
+    layers(folder / "meshed/cell.msh", 3, True, 1)
+    jobs = [(f"{name}/case.toml", f"{name}.h5", case[3]) for name, case in CASES.items()]
+    return folder, dict(zip(CASES, on_ranks(request.param, folder, jobs), strict=True))
+
+
+def result(run, name):
+    folder, summaries = run
+    assert isinstance(summaries[name], dict), summaries[name]
+    return duhem.read_dataset(folder / f"{name}.h5")
+
+
+def test_a_split_cell_has_the_exact_answers(run):
+    assert_is_law(result(run, "homogeneous"), SOFT)
+    assert_is_laminate(result(run, "laminate"), 0, 0.25)
+    assert_is_laminate(result(run, "meshed"), 0, 0.25)
+    assert_hill_mandel(result(run, "work"))
+    assert {run[1][name]["teams"] for name in ("homogeneous", "laminate", "meshed", "work")} == {1}
+
+
+@pytest.mark.parametrize("name", ["split", "assembled", "thin", "pool", "few"])
+def test_the_data_does_not_depend_on_the_number_of_ranks(run, name):
+    many, summary = result(run, name), run[1][name]
+    one = generate(run[0] / name / "case.toml", run[0] / name, **CASES[name][3])
+    whole_paths = name in ("pool", "few")
+    assert (summary["teams"] == summary["ranks"]) == whole_paths
+    for column in ("F", "S", "energy", "dissipation"):
+        assert_close(getattr(many, column), getattr(one, column), 0 if whole_paths else 1e-6)
+    assert many.provenance["inputs"] == one.provenance["inputs"]
+
+
+def test_a_path_that_fails_in_a_split_cell_stops_every_rank(run):
+    assert "Path 0 failed at step 1" in run[1]["crushed"]
