@@ -111,6 +111,16 @@ def agree(folder):
     viscous["materials"][0]["material_properties"]["saturation_stress"] = [0.1]
     compare("viscoplastic, no hardening", viscous, law, "HEX8")
 
+    # Why those two differ: one step of shear, in the matrix alone, has a closed form.
+    with h5py.File(FOLDER / "plain.h5", "w") as file:
+        file["ms"] = np.zeros((4, 4, 4), dtype=np.uint8)
+    viscous["microstructure"] |= {"filepath": str(FOLDER / "plain.h5"), "datasetname": "/ms"}
+    viscous["materials"].pop()
+    found = fans(viscous | {"macroscale_loading": [[[0, 0, 0, 0.01, 0, 0]]]})[0][0, 3] * MANDEL[3]
+    flow, modulus, drag = 0.1 * np.sqrt(2 / 3), 2 * 28.8462, 1 / 0.01
+    once, twice = flow + (0.01 * modulus - flow) * (drag / (drag + modulus)) ** np.array([1, 2])
+    print(f"FANS reports {found:.6f}. One viscous return gives {once:.6f}, and two {twice:.6f}")
+
 
 def speed(hardening, accuracies=(1e-4, 1e-6), repeats=2):
     """Time each code at the loosest tolerance that comes this close to its own converged stress."""

@@ -36,8 +36,9 @@ class Krylov:
         self._solver = PETSc.KSP().create(comm)
         self._solver.setOperators(self._matrix)
         self._solver.setType(method)
-        self._solver.getPC().setType("python")
-        self._solver.getPC().setPythonContext(_Shell(precondition))
+        self._pc = self._solver.getPC()
+        self._pc.setType("python")
+        self._pc.setPythonContext(_Shell(precondition))
         self.iterations = 0
         """Those of the last solve."""
 
@@ -52,5 +53,5 @@ class Krylov:
         return scale * self._solution.array_r, self._solver.getConvergedReason() > 0
 
     def close(self) -> None:
-        for part in (self._solver, self._matrix, self._solution, self._load):
+        for part in (self._pc, self._solver, self._matrix, self._solution, self._load):
             part.destroy()
