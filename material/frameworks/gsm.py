@@ -23,7 +23,7 @@ SYMMETRIC_TANGENT = True
 
 
 def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    return radial_return(Branches(registry, architecture, scales), lambda strain, slip: 1)
+    return radial_return(Branches(registry, architecture, scales))
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
@@ -44,6 +44,6 @@ def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     power = viscosities @ squares * registry.fixed("range.rate", scales.range.rate)
     return replace(
         step,
-        stress=flatten(step.stress + pack(stress)),
+        stress=flatten(np.array(step.stress) + pack(stress)),
         dissipation=flatten(step.dissipation[0] + DT * power),
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal, norm
 
-from duhem.meshes.voxels import anisotropy, gaussian_field, voronoi_grains
+from duhem.meshes.voxels import anisotropy, gaussian_field, open_planes, voronoi_grains
 
 
 @pytest.mark.parametrize("edge", [3, 6, 25])
@@ -19,6 +19,8 @@ def test_a_ball_is_more_isotropic_than_a_rod_of_its_volume():
     ball, rod = np.zeros((2, 7, 7, 7), dtype=int)
     ball[2:5, 3, 3] = ball[3, 2:5, 3] = ball[3, 3, 2:5] = rod[:, 3, 3] = 1
     assert anisotropy(ball) < 1e-20 < 1 < anisotropy(rod)
+    assert (open_planes(ball), open_planes(rod)) == (12, 12)
+    assert open_planes(gaussian_field(8, 0.083, 0.2, seed=0)) == 0
 
 
 def test_neighbours_are_correlated_as_stated_also_across_the_faces():
