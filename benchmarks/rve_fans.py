@@ -122,7 +122,7 @@ def agree(folder):
     print(f"FANS reports {found:.6f}. One viscous return gives {once:.6f}, and two {twice:.6f}")
 
 
-def speed(hardening, accuracies=(1e-4, 1e-6), repeats=2):
+def speed(hardening, repeats, accuracies=(1e-4, 1e-6)):
     """Time each code at the loosest tolerance that comes this close to its own converged stress."""
     phases = [ALUMINIUM | {"hardening": hardening}, SILICON]
     with h5py.File(FOLDER / "alloy.h5", "w") as file:
@@ -163,6 +163,8 @@ def speed(hardening, accuracies=(1e-4, 1e-6), repeats=2):
 
     for accuracy in accuracies:
         tolerances = {name: loosest(name, accuracy) for name in codes}
+        if not repeats:
+            continue
         # FANS is spared the time that it takes to start, and we are not.
         start = min(theirs(1.0, 0 * CYCLE[:1])[1] for _ in range(repeats))
         runs = [[codes[name](tolerances[name])[1] for name in codes] for _ in range(repeats)]
@@ -175,5 +177,9 @@ if __name__ == "__main__":
     parser.add_argument("job", choices=["agree", "speed"])
     parser.add_argument("folder", type=Path, nargs="?", default=Path())
     parser.add_argument("--hardening", type=float, default=ALUMINIUM["hardening"])
+    parser.add_argument("--repeats", type=int, default=2, help="0 only finds the tolerances")
     arguments = parser.parse_args()
-    agree(arguments.folder.resolve()) if arguments.job == "agree" else speed(arguments.hardening)
+    if arguments.job == "agree":
+        agree(arguments.folder.resolve())
+    else:
+        speed(arguments.hardening, arguments.repeats)

@@ -31,7 +31,7 @@ def mesh_need(cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size:
     """The points' fields, copies of the cell matrices as they are assembled, and the factors."""
     points = nodes_per_cell if nodes_per_cell != dim + 1 else 1
     per_cell = points * (3 * state_size + 400) + 8 * (3 * nodes_per_cell + 4) ** 2
-    factors = 60 * (3 * nodes) ** (4 / 3) if dim == 3 else 600 * 3 * nodes
+    factors = 180 * (3 * nodes) ** (4 / 3) if dim == 3 else 600 * 3 * nodes
     return Need(8 * (cells * per_cell + factors), 200 * cells * nodes_per_cell)
 
 

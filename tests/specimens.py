@@ -11,6 +11,8 @@ from duhem.material.scales import Range, Scales
 
 METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
 HARDENING = METAL | {"hardening": 500.0, "saturation": 50.0, "saturation_rate": 20.0}
+CRYSTAL = {"c11": 168e3, "c12": 121e3, "c44": 75e3, "resistance": 60.0, "hardening": 400.0}
+CRYSTAL |= {"slip_rate": 1e-3, "exponent": 20}
 LAWS = {
     "neo-hooke": {"young": 3.0, "poisson": 0.45},
     "saint-venant": {"young": 140e3, "poisson": 0.3},

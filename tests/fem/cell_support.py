@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 from scipy.optimize import fsolve
+from specimens import CRYSTAL
 from support import mpiexec
 
 import duhem
@@ -13,12 +14,7 @@ from duhem.material.tensors import green_strain, pack, unpack
 SOFT = {"law": "j2", "young": 70e3, "poisson": 0.32, "yield_stress": 120.0, "hardening": 800.0}
 STIFF = {"law": "saint-venant", "young": 140e3, "poisson": 0.2}
 VISCOUS = {"law": "prony", "bulk": 50.0, "shear": 1.0, "branches": [[3.0, 0.5]]}
-COPPER = {"law": "crystal", "c11": 168e3, "c12": 121e3, "c44": 75e3} | {
-    "resistance": 60.0,
-    "slip_rate": 1e-3,
-    "exponent": 20,
-    "hardening": 400.0,
-}
+COPPER = {"law": "crystal"} | CRYSTAL
 
 
 def material(table):
