@@ -23,7 +23,7 @@ from rve_support import (
 
 PHASES = [ALUMINIUM, SILICON]
 START = CYCLE[:12]
-"""Four elastic steps, and eight plastic ones."""
+"""The elastic steps, the onset of yield, and a few steps of flow."""
 
 
 def assembled():
