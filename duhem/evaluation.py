@@ -13,6 +13,7 @@ from duhem.material.contract import Material
 from duhem.material.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.errors import InputError, WorkError
 from duhem.material.files import PathLike
+from duhem.material.laws import LAWS
 from duhem.material.program import Equations, Program, stress_from
 from duhem.material.replay import errors, replay
 from duhem.material.scales import Range
@@ -64,14 +65,14 @@ def check(model: PathLike | Material, *, seed: int = 0) -> dict[str, Any]:
     """
     if seed < 0:
         raise InputError(f"The seed is {seed}. It must not be negative.")
+    other = equilibrium = None
     if isinstance(model, str | os.PathLike):
-        material = load(model)
-        program, other = material.program, load(model, "onnxruntime")
-        covered = Range(**(_LAW_RANGE | program.description.get("range", {})))
-        findings = audit(material, covered, seed, other, _equilibrium(program))
-    else:
-        covered = Range(**(_LAW_RANGE | getattr(model, "description", {}).get("range", {})))
-        findings = audit(model, covered, seed)
+        native, other = load(model), load(model, "onnxruntime")
+        model, equilibrium = native, _equilibrium(native.program)
+    description = getattr(model, "description", {})
+    covered = Range(**(_LAW_RANGE | description.get("range", {})))
+    law = LAWS.get(description.get("law"))
+    findings = audit(model, covered, seed, other, equilibrium, law is None or law.isotropic)
     return {
         "passed": all(finding.passed is not False for finding in findings),
         "range": asdict(covered),

@@ -49,13 +49,18 @@ def audit(
     seed: int = 0,
     other_runtime: Material | None = None,
     equilibrium: Material | None = None,
+    isotropic: bool = True,
 ) -> list[Finding]:
     """Findings on paths out to `REACH` times `covered`.
 
     `equilibrium` is the hyperelastic part that a learned model claims to be polyconvex.
     """
     probe = _Probe(material, random_paths(covered, REACH, PATHS, STEPS, seed), seed)
-    findings = [*probe.laws_of_nature(), *probe.invariance(), *probe.numerics(covered.shape)]
+    findings = [
+        *probe.laws_of_nature(),
+        *probe.invariance(isotropic),
+        *probe.numerics(covered.shape),
+    ]
     if equilibrium is not None:
         rest = equilibrium.initial_state(len(probe.F))
         softest = probe.softest_wave(equilibrium.update(probe.F, rest, 1.0))
@@ -133,13 +138,14 @@ class _Probe:
         meaning = "% of a path's work that is neither stored nor dissipated"
         yield _judge("energy balance", 100 * missing.max(), None, meaning)
 
-    def invariance(self) -> Iterator[Finding]:
+    def invariance(self, isotropic: bool) -> Iterator[Finding]:
         data, S = self.data, self.response.S
         spun = replay(self.material, replace(data, F=self._rotations(len(data)) @ data.F)).S
         yield _judge("objectivity", _gap(spun, S), 1e-8, "change of S under rigid rotation")
         Q = self._rotations(PATHS)[data.path]
         turned = pack(Q @ unpack(replay(self.material, replace(data, F=data.F @ Q)).S) @ Q.mT)
-        yield _judge("isotropy", _gap(turned, S), 1e-8, "change of S when the material is turned")
+        limit = 1e-8 if isotropic else None
+        yield _judge("isotropy", _gap(turned, S), limit, "change of S when the material is turned")
         if self.material.rate_independent and data.time is not None:
             slow = replay(self.material, replace(data, time=1e6 * data.time)).S
             yield _judge(

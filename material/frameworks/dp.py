@@ -26,7 +26,8 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     model = Branches(registry, architecture, scales)
     networks = [ISNN(free=3, width=2, layers=1, gain=1) for _ in range(2)]
     features = [registry.potential(f"resistance{i}", net) for i, net in enumerate(networks)]
-    mixing = registry.free("resistance_mixing", np.zeros((model.size, len(features))))
+    # The small factor makes this freedom dear under training's prior: it overfits few paths.
+    mixing = 0.1 * registry.free("resistance_mixing", np.zeros((model.size, len(features))))
     volume_unit = registry.fixed("volume_scale", volume_scale(scales))
 
     def resistance(at: Kinematics, slip: Sym) -> Sym:

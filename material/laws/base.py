@@ -16,6 +16,7 @@ class Law(Settings):
 
     name: ClassVar[str]
     rate_independent: ClassVar[bool] = True
+    isotropic: ClassVar[bool] = True
 
     @abstractmethod
     def equations(self) -> Equations: ...

@@ -56,6 +56,7 @@ class Crystal(Law):
 
     name = "crystal"
     rate_independent = False
+    isotropic = False
 
     c11: float = Field(gt=0)
     c12: float

@@ -12,10 +12,14 @@ from duhem.material.training.objective import Objective, Roll
 
 _EXACT = 5e-5**2
 """A loss below this, 0.005 %, is not worth lowering."""
-_PRIOR = 3e-4
+_LEAST_PRIOR, _MOST_PRIOR = 3e-5, 1e-3
 """What a unit of distance from the first weights costs, as a share of the loss. It keeps the
-weights that the data does not determine where they started."""
+weights that the data does not determine where they started. It grows with the error, because
+spare weights would chase a misfit that the model's form cannot remove."""
 _LONGEST_MOVE = 2.0
+_CLIMB = 0.1
+"""A step may raise the loss by this share. Yield points put kinks in it, on which a search that
+only descends gets stuck."""
 _WINDOW, _STALL = 10, 0.01
 """Levenberg-Marquardt has converged when this many iterations gain less than this share."""
 _ITERATIONS = 300
@@ -36,6 +40,11 @@ class Search:
     def at(cls, x: Array, objective: Objective) -> "Search":
         return cls(x, [objective.roll(x).loss])
 
+    def record(self, roll: Roll) -> None:
+        if roll.loss < self.losses[-1]:
+            self.best = roll.x
+        self.losses.append(min(roll.loss, self.losses[-1]))
+
     @property
     def iterations(self) -> int:
         return len(self.losses) - 1
@@ -51,17 +60,17 @@ Optimiser = Callable[[Objective, Search], Iterator[None]]
 
 def levenberg_marquardt(objective: Objective, search: Search) -> Iterator[None]:
     """Gauss-Newton on ln(loss) + prior, which leaves the damping no scale to adapt to."""
-    here = objective.roll(search.best)
+    here = objective.roll(search.memory.get("x", search.best))
     while not search.converged:
         matrix, gradient = objective.normal_equations(here)
         damping, there = float(search.memory.get("damping", 0.1)), None
         while there is None and damping < 1e8:
             there = _attempt(objective, here, matrix, gradient, damping)
-            damping = damping * 3 if there is None else max(damping / 4, _PRIOR / 10)
+            damping = damping * 3 if there is None else max(damping / 4, _LEAST_PRIOR / 10)
         if there is not None:
-            here, search.best = there, there.x
-            search.losses.append(there.loss)
-            search.memory["damping"] = np.array(damping)
+            here = there
+            search.record(here)
+            search.memory = {"x": here.x, "damping": np.array(damping)}
         recent = search.losses[-_WINDOW - 1 :]
         stalled = len(recent) > _WINDOW and recent[-1] > (1 - _STALL) * recent[0]
         finished = recent[-1] < _EXACT or search.iterations >= _ITERATIONS
@@ -72,13 +81,14 @@ def levenberg_marquardt(objective: Objective, search: Search) -> Iterator[None]:
 def _attempt(
     objective: Objective, here: Roll, matrix: Array, gradient: Array, damping: float
 ) -> Roll | None:
-    """A better point, if a step with this damping finds one."""
+    """The next point, if a step with this damping finds one."""
+    prior = np.clip(0.1 * np.sqrt(here.loss), _LEAST_PRIOR, _MOST_PRIOR)
 
     def merit(roll: Roll) -> float:
         offset = roll.x - objective.initial
-        return float(np.log(max(roll.loss, 1e-300)) + _PRIOR * offset @ offset)
+        return float(np.log(max(roll.loss, 1e-300)) + prior * offset @ offset)
 
-    shift, pull = (damping + _PRIOR) * here.loss, _PRIOR * here.loss * (here.x - objective.initial)
+    shift, pull = (damping + prior) * here.loss, prior * here.loss * (here.x - objective.initial)
     solve = _solver(matrix + shift * np.eye(len(gradient)))
     # Rank 0 decides, so that ranks on different processors cannot drift apart.
     move = objective.comm.bcast(-solve(gradient + pull))
@@ -93,7 +103,7 @@ def _attempt(
         if np.linalg.norm(bend) <= np.linalg.norm(move):
             trials.append(objective.roll(here.x + move + bend))
     best = min(trials, key=merit)
-    return best if merit(best) < merit(here) else None
+    return best if merit(best) < merit(here) + _CLIMB else None
 
 
 def _solver(matrix: Array) -> Callable[[Array], Array]:
@@ -112,9 +122,7 @@ def adam(objective: Objective, search: Search) -> Iterator[None]:
     optimiser.state[x] = {name: torch.tensor(value) for name, value in search.memory.items()}
     while not search.converged:
         here = objective.roll(objective.comm.bcast(x.numpy().copy()))
-        if here.loss < search.losses[-1]:
-            search.best = here.x
-        search.losses.append(min(here.loss, search.losses[-1]))
+        search.record(here)
         x.grad = torch.from_numpy(2 * objective.transposed(here, here.residuals))
         optimiser.step()
         search.memory = {k: v.numpy().copy() for k, v in ({"x": x} | optimiser.state[x]).items()}

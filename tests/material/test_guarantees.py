@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from specimens import ARCHITECTURES, HARDENING, SCALES, label, random_program
+from specimens import ARCHITECTURES, CRYSTAL, HARDENING, SCALES, label, random_program
 
 import duhem
 from duhem.export.native import Native
@@ -128,6 +128,12 @@ FAULTS = {
 
 def test_the_audit_passes_a_sound_material():
     assert duhem.check(Broken(lambda step, *_: step))["passed"]
+
+
+def test_a_crystal_is_not_held_to_isotropy():
+    rows = {row["name"]: row for row in duhem.check(duhem.law("crystal", **CRYSTAL))["checks"]}
+    assert rows["isotropy"]["value"] > 0.01
+    assert rows["isotropy"]["passed"] is None
 
 
 @pytest.mark.parametrize("fault", FAULTS)
