@@ -71,7 +71,7 @@ def check(model: PathLike | Material, *, seed: int = 0) -> dict[str, Any]:
         model, equilibrium = native, _equilibrium(native.program)
     description = getattr(model, "description", {})
     covered = Range(**(_LAW_RANGE | description.get("range", {})))
-    law = LAWS.get(description.get("law"))
+    law = LAWS.get(description.get("law", ""))
     findings = audit(model, covered, seed, other, equilibrium, law is None or law.isotropic)
     return {
         "passed": all(finding.passed is not False for finding in findings),
