@@ -22,8 +22,8 @@ from duhem.material.training.optimisers import OPTIMISERS, Search, levenberg_mar
 
 _TRIAL_PATHS, _TRIAL_ITERATIONS, _TRIAL_SHARE = 16, 15, 0.12
 """Each kind of flow is tried on this many paths, for this long or this share of the budget."""
-_LEAST_TRIAL_ITERATIONS = 5
-"""A choice on fewer would be chance, so even a tiny budget allows these."""
+_LEAST_TRIAL_ITERATIONS, _LEAST_TRIAL_SECONDS = 5, 15.0
+"""A choice between unfinished fits would be chance, so even a tiny budget allows these."""
 
 
 class Options(Settings):
@@ -96,7 +96,7 @@ class Trainer:
             if not np.isfinite(search.error):
                 continue
             for _ in levenberg_marquardt(objective, search):
-                late = self._since(began) > _TRIAL_SHARE * self._budget
+                late = self._since(began) > max(_TRIAL_SHARE * self._budget, _LEAST_TRIAL_SECONDS)
                 if search.iterations >= (_LEAST_TRIAL_ITERATIONS if late else _TRIAL_ITERATIONS):
                     break
             spent += self._since(began)

@@ -170,3 +170,10 @@ def test_bad_input_is_named_and_the_earlier_model_stays(tmp_path, change, option
     with pytest.raises(duhem.InputError, match=message):
         duhem.train(change(law_data("prony", 6, 30)), path, **options)
     assert path.read_text() == "earlier"
+
+
+def test_a_tiny_budget_does_not_make_a_metal_viscous(tmp_path):
+    data = replace(law_data("j2", paths=15, steps=60), rate_independent=False)
+    result = duhem.train(data, tmp_path / "model.onnx", framework="mp", minutes=0.001)
+    assert result["flow"] == "plastic"
+    assert not result["converged"]
