@@ -18,8 +18,9 @@ from duhem.material.dataset import Dataset
 from duhem.material.errors import InputError
 from duhem.material.files import unfinished
 from duhem.material.scales import Scales
-from duhem.material.training.fit import Options, Run
+from duhem.material.training.fit import Run
 from duhem.material.training.optimisers import Search
+from duhem.material.training.options import Options
 
 VERSION = 1
 _INTERVAL = 3.0
@@ -30,9 +31,8 @@ class Checkpoint:
     """Named after the data and the options, so that a run never resumes onto other inputs."""
 
     def __init__(self, output: Path, data: Dataset, options: Options, scales: Scales) -> None:
-        # These fields, in this order, are part of the format: they make a checkpoint's name.
-        unnamed = {"minutes", "symmetry"} if options.symmetry == "auto" else {"minutes"}
-        digest = hashlib.sha256(options.model_dump_json(exclude=unnamed).encode())
+        unnamed = ["minutes", "symmetry"] if options.symmetry == "auto" else ["minutes"]
+        digest = hashlib.sha256(options.identity(*unnamed).encode())
         for part in data.defining_bytes():
             digest.update(part)
         if data.uniaxial is not None:

@@ -12,6 +12,7 @@ from duhem.export.runtime import Runtime
 from duhem.material.contract import Array, Indices
 from duhem.material.dataset import Dataset
 from duhem.material.dataset_io import S_NAMES
+from duhem.material.program import branches_of
 from duhem.material.replay import Response, replay
 from duhem.material.slices import Potentials, Slice
 from duhem.materials import load
@@ -114,7 +115,7 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
         total.plot(clock, np.cumsum(test.dissipation[rows]), **_DATA)
     for one, axes in zip(shown, panels, strict=True):
         total.plot(clock, np.cumsum(one.response.dissipation[rows]), **one.style)
-        count, variables, name = one.model.description["states"], one.state[rows, 6:], "κᵢ"
+        count, variables, name = branches_of(one.model.description), one.state[rows, 6:], "κᵢ"
         if not count:
             _blank(axes, f"{one.name} is elastic")
             continue

@@ -22,7 +22,7 @@ from duhem.material.files import PathLike, Settings, require_writable, whole
 from duhem.material.frameworks import FRAMEWORKS
 from duhem.material.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.material.training.coverage import undetermined
-from duhem.material.training.fit import Options
+from duhem.material.training.options import Options
 from duhem.materials import load
 from duhem.ranking import LEAST_PATHS, Parts, Row, best_run, recommend, scores, update_seconds
 from duhem.sizing import parse_options
@@ -57,8 +57,9 @@ def compare(
     """Train each framework on the same splits of a dataset, and recommend one.
 
     The folder `output` gets report.html, recommended.onnx, every model, and comparison.json, which
-    is also what is returned. The options are `state`, `states`, `symmetry`, `optimiser`, `minutes`
-    and `seed`, as in `train`. The same call resumes an interrupted one. See docs/compare.md.
+    is also what is returned. The options are `state`, `states`, `symmetry`, `sliders`,
+    `optimiser`, `minutes` and `seed`, as in `train`. The same call resumes an interrupted one. See
+    docs/compare.md.
 
     Collective under MPI: ranks share out the trainings, and all return the same summary.
     """
@@ -137,7 +138,7 @@ def _read(name: str, data: PathLike | Dataset) -> tuple[Dataset, Indices]:
 
 def _digest(data: Dataset, settings: Options) -> str:
     """Of all that the models depend on, so that a run never resumes onto other inputs."""
-    inputs = version("duhem") + settings.model_dump_json(exclude={"framework"})
+    inputs = version("duhem") + settings.identity("framework")
     digest = hashlib.sha256(inputs.encode())
     for part in data.defining_bytes():
         digest.update(part)

@@ -15,8 +15,9 @@ from duhem.material.files import PathLike
 from duhem.material.frameworks import Architecture
 from duhem.material.program import Program
 from duhem.material.scales import Scales
-from duhem.material.training.fit import Options, Run
+from duhem.material.training.fit import Run
 from duhem.material.training.optimisers import Search
+from duhem.material.training.options import Options
 from duhem.material.training.sources import Sources
 from duhem.material.training.split import Split
 
@@ -89,6 +90,11 @@ class Earlier:
                     f"{self.path}: its {name} is {value}, which training further cannot change. "
                     f"Drop --{name}, or --from."
                 )
+        if self.architecture.sliders and not given.get("sliders", True):
+            raise InputError(
+                f"{self.path}: it has sliders, which training further cannot change. "
+                "Drop --no-sliders, or --from."
+            )
         return {**given, **settled}
 
     def marked(self, settings: Options) -> FurtherOptions:
@@ -125,7 +131,8 @@ class Earlier:
                 "shrinks. Name the earlier data too, to keep what was learned from it."
             )
         kept = {"anisotropy": found["anisotropy"]} if "anisotropy" in found else {}
-        program = with_range(self.program, asdict(self.architecture) | kept | {"range": covered})
+        description = self.architecture.described() | kept | {"range": covered}
+        program = with_range(self.program, description)
         first = np.concatenate([program.weights[name].ravel() for name in self.trained])
         return Run(program, self.trained, Search(first, []), 0)
 

@@ -21,7 +21,8 @@ from duhem.material.parallel import Comm, Progress, on_root, silent, together, w
 from duhem.material.replay import comparable, errors, replay
 from duhem.material.scales import Scales, measure, widened
 from duhem.material.training.coverage import undetermined
-from duhem.material.training.fit import Options, Run, Trainer
+from duhem.material.training.fit import Run, Trainer
+from duhem.material.training.options import Options
 from duhem.material.training.sources import Source, SourceOptions, Sources
 from duhem.material.training.split import Split
 from duhem.sizing import AutoOptions, parse_options, smallest_run

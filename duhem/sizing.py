@@ -10,9 +10,10 @@ from duhem.material.dataset import Dataset
 from duhem.material.frameworks import Architecture, build
 from duhem.material.parallel import Comm, Progress, on_root, together
 from duhem.material.scales import Scales
-from duhem.material.training.fit import Compile, Options, Run, Trainer
+from duhem.material.training.fit import Compile, Run, Trainer
 from duhem.material.training.objective import Objective
 from duhem.material.training.optimisers import Search
+from duhem.material.training.options import Options
 from duhem.material.training.split import split
 
 _SLACK, _NEGLIGIBLE = 1.03, 0.005
@@ -108,6 +109,8 @@ class _Trials:
         architecture = Architecture(
             options.framework, options.state, size, found["flow"], found["symmetry"]
         )
+        if found["sliders"]:
+            architecture = architecture.with_sliders()
         program, trained = build(architecture, self._scales, options.seed)
         program = replace(program, description=found | program.description)
         first = np.concatenate([program.weights[name].ravel() for name in trained])

@@ -96,6 +96,11 @@ def symmetry_of(description: dict[str, Any]) -> str:
     return "general" if description.get("symmetry") == "general" else "isotropic"
 
 
+def branches_of(description: dict[str, Any]) -> int:
+    """How many of a learned model's states come first, as branches or scalars."""
+    return int(description.get("branches", description["states"]))
+
+
 class Differentiable(Material, Protocol):
     """A material that can be trained: what training needs from a runtime."""
 

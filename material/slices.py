@@ -11,7 +11,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from duhem.material.contract import Array, Material
-from duhem.material.program import Program, internal_state, unknowns
+from duhem.material.program import Program, branches_of, internal_state, unknowns
 from duhem.material.symbolic import Sym, evaluate, flatten, pullback
 from duhem.material.tensors import MANDEL, deviator, green_strain, log_strain, pack, stretch, unpack
 
@@ -51,9 +51,10 @@ class Potentials:
         self._directions = {"e₁": first, "e₂": second, "ln J": np.eye(3) / 3}
 
         energy, count = program.equations.energy, len(program.equations.residual)
-        # Past one unknown for each branch come the modes of an anisotropic model.
-        self._branches = min(program.description["states"], count)
-        modes = unknowns(count)[self._branches :]
+        # The modes of an anisotropic model lie between the branches' unknowns and the sliders' one.
+        last = count - bool(program.description.get("sliders"))
+        self._modes = slice(branches_of(program.description), last)
+        modes = unknowns(count)[self._modes]
         self._imbalance = pullback(energy, 1, modes)
         self._curvature = [pullback(entry, 1, modes) for entry in self._imbalance]
         self._forces = pullback(energy, -1, internal_state(self._internal.shape[1]))
@@ -170,7 +171,7 @@ class Potentials:
         if modes := len(self._imbalance):
             for _ in range(_NEWTON_STEPS):
                 rows = at([self._imbalance, *self._curvature]).reshape(-1, modes + 1, modes)
-                unknown[:, self._branches :] -= np.linalg.solve(rows[:, 1:], rows[:, :1].mT)[..., 0]
+                unknown[:, self._modes] -= np.linalg.solve(rows[:, 1:], rows[:, :1].mT)[..., 0]
         return at(outputs)
 
 

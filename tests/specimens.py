@@ -42,11 +42,14 @@ ARCHITECTURES = [
     Architecture("gsm", "tensor", 6, "plastic", "general"),
     Architecture("dp", "tensor", 6, "viscous", "general"),
     Architecture("mp", "tensor", 6, "viscoplastic", "general"),
+    Architecture("mp", "tensor", 3, "plastic", "general").with_sliders(),
+    Architecture("gsm", "tensor", 6, "viscoplastic", "general").with_sliders(),
 ]
 
 
 def label(architecture):
     kind = "general" if architecture.symmetry == "general" else architecture.state
+    kind = "sliders" if architecture.sliders else kind
     return f"{architecture.framework}-{kind}-{architecture.flow}"
 
 

@@ -28,6 +28,9 @@ from duhem.commands.common import (
 State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
 States = Annotated[str | None, Option(help="Number of internal variables, or auto. Default: 6.")]
 Symmetry = Annotated[str | None, Option(help="auto, isotropic or general. Default: auto.")]
+Sliders = Annotated[
+    bool | None, Option(help="Whether an anisotropic model may have sliders. Default: it may.")
+]
 Minutes = Annotated[
     float | None,
     Option(help="The most time to fit a model for. Default: 2.5, or 5 if anisotropic."),
@@ -41,6 +44,7 @@ def train(
     state: State = None,
     states: States = None,
     symmetry: Symmetry = None,
+    sliders: Sliders = None,
     optimiser: Annotated[str | None, Option(help="lm or adam. Default: lm.")] = None,
     minutes: Minutes = None,
     seed: Seed = None,
@@ -68,7 +72,7 @@ def train(
     """Train a thermodynamic model on stress histories."""
     options = given(framework=framework, state=state, states=states, optimiser=optimiser)
     options |= given(symmetry=symmetry, minutes=minutes, seed=seed, validate=validate)
-    options |= given(start_from=start_from)
+    options |= given(sliders=sliders, start_from=start_from)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
     options["announce"] = lambda text: print(text, file=sys.stderr, flush=True)
@@ -87,6 +91,8 @@ def describe(result: Result) -> str:
     if found := result.get("anisotropy"):
         kind = "anisotropic" if result["symmetry"] == "general" else "isotropic"
         lines.append(f"The model is {kind}. In the data, {found['reason']}.")
+    if result.get("sliders"):
+        lines.append(f"It has {result['sliders']} sliders, which did better than more branches.")
     if sizing := result.get("sizing"):
         tried = ", ".join(f"{error:.3g} % with {size}" for size, error in sizing["errors"])
         lines.append(

@@ -30,9 +30,18 @@ def _internal(description: dict[str, Any], size: int) -> Iterator[str]:
             yield from (f"RESISTANCE_{system}" for system in count(1))
         case {"law": "prony"}:
             yield from (f"VISCOUS_{branch}_{c}" for branch in count(1) for c in _SYMMETRIC)
+        case {"state": "tensor", "branches": int(branches), "sliders": int(sliders)} if sliders:
+            yield from _branches(min(branches, size), slips=True)
+            yield from (f"MODE_{mode}" for mode in range(1, size - 7 * branches - sliders))
+            yield from (f"SLIDER_{slider}" for slider in range(1, sliders + 1))
+            yield "SLIDERS_SLIP"
         case {"state": "tensor", "states": int(states)}:
-            branches = range(1, min(states, size) + 1)
-            yield from (f"BRANCH_{b}_{c}" for b in branches for c in (*"12345", "VOLUME"))
-            if description.get("flow") != "viscous":
-                yield from (f"SLIP_{branch}" for branch in branches)
+            yield from _branches(min(states, size), slips=description.get("flow") != "viscous")
             yield from (f"MODE_{mode}" for mode in count(1))
+
+
+def _branches(number: int, slips: bool) -> Iterator[str]:
+    branches = range(1, number + 1)
+    yield from (f"BRANCH_{b}_{c}" for b in branches for c in (*"12345", "VOLUME"))
+    if slips:
+        yield from (f"SLIP_{branch}" for branch in branches)

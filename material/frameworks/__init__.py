@@ -44,6 +44,6 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
         registry.weights,
         architecture.rate_independent,
         elastic or framework.SYMMETRIC_TANGENT,
-        {**asdict(architecture), "range": covered},
+        architecture.described() | {"range": covered},
     )
     return program, registry.trained

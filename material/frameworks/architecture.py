@@ -1,10 +1,13 @@
 """The choices that fix a learned model's equations."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
 
 FlowKind = Literal["elastic", "plastic", "viscous", "viscoplastic"]
 Symmetry = Literal["isotropic", "general"]
+
+_SLIDERS_PER_STATE = 16
+"""So many cost about as much as a branch."""
 
 
 @dataclass(frozen=True)
@@ -12,9 +15,11 @@ class Architecture:
     framework: str
     state: Literal["tensor", "scalar"]
     states: int
-    """The number of internal variables."""
+    """The number of internal variables, where a set of sliders counts as one."""
     flow: FlowKind
     symmetry: Symmetry = "isotropic"
+    sliders: int = 0
+    """Only a general model with thresholds can have any."""
 
     @property
     def rate_independent(self) -> bool:
@@ -23,3 +28,17 @@ class Architecture:
     @property
     def has_thresholds(self) -> bool:
         return self.flow in ("plastic", "viscoplastic")
+
+    @property
+    def branches(self) -> int:
+        """The states that are not sliders."""
+        return self.states - self.sliders // _SLIDERS_PER_STATE
+
+    def with_sliders(self) -> "Architecture":
+        """Two thirds of the states become sliders, which need thresholds."""
+        flow: FlowKind = "plastic" if self.rate_independent else "viscoplastic"
+        return replace(self, flow=flow, sliders=2 * self.states // 3 * _SLIDERS_PER_STATE)
+
+    def described(self) -> dict[str, Any]:
+        """As a model's description states it."""
+        return asdict(self) | {"branches": self.branches}

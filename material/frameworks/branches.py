@@ -4,7 +4,8 @@
 
 e is a deviatoric strain measure, and p_i is the slip that branch i has accumulated. Ψ and H are
 convex and monotone. Here strains are in units of the data's largest, and a branch's force is
-divided by its modulus, which makes it a strain too. anisotropy.py has the general a_i.
+divided by its modulus, which makes it a strain too. anisotropy.py has the general a_i, and
+sliders.py what may stand beside the branches.
 """
 
 from collections.abc import Callable
@@ -20,7 +21,9 @@ from duhem.material.frameworks.equilibrium import (
     linear_energy,
 )
 from duhem.material.frameworks.flow import Flow, first_moduli
+from duhem.material.frameworks.hardening import Hardening
 from duhem.material.frameworks.kinematics import Kinematics
+from duhem.material.frameworks.sliders import SHARE, Sliders
 from duhem.material.isnn import ISNN
 from duhem.material.program import (
     PREVIOUS_STRAIN,
@@ -37,7 +40,7 @@ from duhem.material.symbolic import Sym, flatten, substitute
 
 class Branches:
     def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
-        n, share = architecture.states, elastic_share(architecture.flow, scales)
+        n, share = architecture.branches, elastic_share(architecture.flow, scales)
         self.size, self.hardens = n, architecture.has_thresholds
         self.now, self.before = Kinematics(STRAIN), Kinematics(PREVIOUS_STRAIN)
         general = architecture.symmetry == "general"
@@ -51,8 +54,8 @@ class Branches:
         self.strain_unit = registry.fixed("strain_scale", scales.range.shape)
         self._energy_unit = registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
-        self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
-        self.moduli = registry.positive("moduli", first_moduli(architecture, scales))
+        moduli = first_moduli(architecture, scales) * (1 - SHARE if architecture.sliders else 1)
+        self.moduli = registry.positive("moduli", moduli)
         self._volume_share: Sym = np.zeros(n)
         if scales.poisson is None and not general:
             self._volume_share = registry.free("volume_share", np.full(n, 0.05))
@@ -65,17 +68,20 @@ class Branches:
             at_rest = shear * (self.moduli @ self.stiffness(np.zeros(n)))
             self._equilibrium += bulk_energy(registry, scales, self.now, at_rest)
         if self.hardens:
-            network = ISNN(convex_monotone=n, width=2 if general else 4, layers=1, gain=0.3)
-            self._hardening = registry.potential("hardening", network)
+            self._hardening = Hardening(registry, scales, self.moduli, width=2 if general else 4)
         network = ISNN(convex_monotone=n, width=2, layers=1, gain=0.05)
         self.flow = Flow(registry, architecture, scales, self.moduli, network)
 
         self._attachment = Attachment(registry, n, spring=self.hardens) if general else None
+        self._sliders = None
+        if architecture.sliders:
+            self._sliders = Sliders(registry.part("sliders"), architecture, scales)
 
         own, modes = n * (6 + self.hardens), MODES * general
         self._state = state = internal_state(own)
         self._modes = unknowns(n + modes)[n:]
         self._old_modes = internal_state(own + modes)[own:] * (1 / self.strain_unit)
+        self._slider_state = internal_state(own + modes + architecture.sliders + 1)[own + modes :]
         self.kappa = state[: 6 * n].reshape(n, 6) * (1 / self.strain_unit)
         self.slip = state[6 * n :] * (1 / self.strain_unit) if self.hardens else np.zeros(n)
 
@@ -99,15 +105,14 @@ class Branches:
 
     def hardening(self, slip: Sym) -> Sym:
         """(n,) the rise ∂H/∂p_i of the thresholds."""
-        if not self.hardens:
-            return np.zeros(self.size)
-        return self._force_unit * self._hardening.rise(self.moduli / self.slip_unit * slip)
+        return self._hardening.rise(slip) if self.hardens else np.zeros(self.size)
 
     def hardening_energy(self, slip: Sym) -> Sym:
-        if not self.hardens:
-            return 0
-        excess = self._hardening.above_tangent(self.moduli / self.slip_unit * slip)
-        return self._force_unit * self.slip_unit * excess
+        return self._hardening.energy(slip) if self.hardens else 0
+
+    def history(self, slip: Sym) -> Sym:
+        """The branches' mean slip, of order 1 on the data."""
+        return self.moduli @ slip / self._hardening.slip_unit if self.hardens else 0
 
     def recall(self, registry: Registry) -> Callable[[Sym], Sym]:
         """Dynamic recovery, as in Armstrong and Frederick: from the slips of a step, the ratio
@@ -149,6 +154,14 @@ class Branches:
             guess = flatten(substitute(guess, modes, first), first)
             residual = flatten(residual, attachment.imbalance(strain, modes, forces))
             internal = flatten(internal, self.strain_unit * modes)
+        if self._sliders:
+            shape, old = self._strain(self.now)[:5], self._slider_state
+            z = unknowns(len(residual) + 1)[-1:]
+            slid = self._sliders.step(shape, old * (1 / self.strain_unit), z)
+            guess, residual = flatten(guess, slid.guess), flatten(residual, slid.residual)
+            strains, forces = np.append(strains, shape), np.append(forces, slid.force)
+            internal = flatten(internal, old + self.strain_unit * slid.change)
+            stored, dissipation = stored + slid.energy, dissipation + slid.dissipation
         return Equations.of(
             guess=guess,
             residual=residual,

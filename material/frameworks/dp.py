@@ -32,11 +32,10 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
 
     def resistance(at: Kinematics, slip: Sym) -> Sym:
         shape = at.shape() @ at.shape() / model.strain_unit**2
-        history = model.moduli @ slip / model.slip_unit if model.hardens else 0
         # Coupons cannot tell the effect of pressure from that of the sign of the load.
         volume = at.volume / volume_unit if scales.poisson is None else 0
         # Bounded features keep the factor bounded far from the data.
-        bounded = tanh(np.array([f(volume, shape, history) for f in features]))
+        bounded = tanh(np.array([f(volume, shape, model.history(slip)) for f in features]))
         return exp(mixing @ bounded)
 
     return radial_return(model, resistance, model.recall(registry))

@@ -60,7 +60,7 @@ def typical_rate(scales: Scales) -> float:
 
 def first_moduli(architecture: Architecture, scales: Scales) -> Array:
     """The internal variables' shares of the stiffness."""
-    n = architecture.states
+    n = architecture.branches
     spectrum = first_thresholds(n, scales) ** (-1.5 * architecture.has_thresholds)
     moduli = (1 - elastic_share(architecture.flow, scales)) * spectrum / spectrum.sum()
     if architecture.has_thresholds and _has_reserve(n, scales):
@@ -95,7 +95,7 @@ class Flow:
         network: ISNN | None,
         context: Sym = (),
     ) -> None:
-        n, self.kind, self._context = architecture.states, architecture.flow, context
+        n, self.kind, self._context = architecture.branches, architecture.flow, context
         first = first_thresholds(n, scales)
         self.thresholds: Sym = np.zeros(n)
         if architecture.has_thresholds:

@@ -20,7 +20,7 @@ class Kinematics:
         self.volume = log_volume(self.E)
         X = isochoric(self.E) - IDENTITY
         self._invariants = invariants(X)
-        self._powers = _components(X), _components(X @ X)
+        self._powers = components(X), components(X @ X)
         # ln(I + X) = ∫ X (I + tX)⁻¹ dt over [0, 1]. Gauss quadrature makes that a Padé
         # approximant, which needs no eigenvectors: good to 2e-5 at a stretch of 3, 2e-3 at 5.
         self._log = _WEIGHTS / 2 @ np.array([self._resolvent(t) for t in (_NODES + 1) / 2])
@@ -54,7 +54,8 @@ class Kinematics:
         )
 
 
-def _components(A: Sym) -> Sym:
+def components(A: Sym) -> Sym:
+    """The five orthonormal components of a symmetric tensor's deviator."""
     normal = [(A[0, 0] - A[1, 1]) * 0.5**0.5, (A[0, 0] + A[1, 1] - 2 * A[2, 2]) * 6**-0.5]
     return np.array([*normal, *(2**0.5 * A[[0, 0, 1], [1, 2, 2]])])
 

@@ -1,19 +1,16 @@
-"""From a dataset to trained weights: choose the kind of flow, then fit it."""
+"""From a dataset to trained weights: choose the form of the model, then fit it."""
 
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
 
-from duhem.material.contract import Array
+from duhem.material.contract import Array, Indices
 from duhem.material.dataset import Dataset
 from duhem.material.errors import WorkError
-from duhem.material.files import Settings
-from duhem.material.frameworks import FRAMEWORKS, Architecture, build
+from duhem.material.frameworks import Architecture, build
 from duhem.material.frameworks.architecture import FlowKind, Symmetry
 from duhem.material.parallel import Comm, Progress, on_root, together
 from duhem.material.program import Differentiable, Program, symmetry_of
@@ -23,6 +20,7 @@ from duhem.material.training.anchors import anchors
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
 from duhem.material.training.objective import Objective
 from duhem.material.training.optimisers import OPTIMISERS, Search, levenberg_marquardt
+from duhem.material.training.options import Options
 from duhem.material.training.symmetry import from_misfit, from_symmetric_paths
 
 _TRIAL_PATHS, _TRIAL_ITERATIONS, _TRIAL_SHARE = 16, 15, 0.12
@@ -36,33 +34,8 @@ _LEAST_TRIAL_ITERATIONS, _LEAST_TRIAL_SECONDS = 5, 15.0
 _MARGIN, _SCATTER, _UNPROVEN = 0.1, 0.5, 3.0
 """The percentage points by which a later kind must also win: on computed paths, on coupon tests,
 which differ from specimen to specimen, and on coupon tests that show no memory at all."""
-
-
-class Options(Settings):
-    framework: str = "gsm"
-    state: Literal["tensor", "scalar"] = "tensor"
-    states: int = Field(6, ge=0, le=16)
-    symmetry: Literal["auto", "isotropic", "general"] = "auto"
-    optimiser: Literal["lm", "adam"] = "lm"
-    minutes: float = Field(2.5, gt=0)
-    seed: int = Field(0, ge=0, lt=2**63)
-
-    @field_validator("framework")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        if name not in FRAMEWORKS:
-            raise ValueError(f"choose from {', '.join(FRAMEWORKS)}")
-        return name
-
-    @model_validator(mode="after")
-    def _room_for_a_tally(self) -> Self:
-        if self.state == "scalar" and self.states == 1:
-            raise ValueError(
-                "scalar state spends one variable on hardening or heat. Use 2 states or more"
-            )
-        if self.state == "scalar" and self.symmetry == "general":
-            raise ValueError("scalar state is always isotropic. Use --state tensor")
-        return self
+_LEAST_JUDGES, _MOST_JUDGES, _SLIDER_SECONDS = 4, 32, 60.0
+"""Sliders are judged on so many paths that the trials did not see, if the budget is this long."""
 
 
 @dataclass
@@ -75,6 +48,18 @@ class Run:
     search: Search
     seconds: float
     """How much of the budget is spent."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A short fit to a few paths."""
+
+    architecture: Architecture
+    program: Program
+    trained: list[str]
+    first: Array
+    search: Search
+    seconds: float
 
 
 Compile = Callable[[Program, list[str]], Differentiable]
@@ -119,7 +104,8 @@ class Trainer:
     def _race(self, scales: Scales, symmetry: Symmetry) -> Run:
         """Try the kinds of flow from the simplest up, and keep one only if it is clearly better.
 
-        So a material that ignores time gets a model that does, also when time was recorded.
+        So a material that ignores time gets a model that does, also when time was recorded. A
+        general model then meets a rival with sliders.
         """
         options, data = self._options, self._data
         kinds: list[FlowKind] = ["elastic", "plastic", "viscous", "viscoplastic"]
@@ -130,35 +116,53 @@ class Trainer:
             timeless, margin = timeless or blind, _UNPROVEN if blind else _SCATTER
         kinds = kinds[: 1 if not options.states else 2 if timeless else 4]
         order = np.random.default_rng(options.seed).permutation(len(data.paths))
-        chosen = sorted(order, key=lambda i: not data.coupon_rows[data.paths[i][0]])
-        sample = data.select(np.sort(chosen[:_TRIAL_PATHS]))
+        order = np.array(sorted(order, key=lambda i: not data.coupon_rows[data.paths[i][0]]))
+        sample, judges = order[:_TRIAL_PATHS], order[_TRIAL_PATHS:][:_MOST_JUDGES]
         best, to_beat, spent, budget = None, np.inf, 0.0, self._budget(symmetry)
-        # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
-        # that has the time, since those of a few paths would mislead it.
-        afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)
         for kind in kinds:
             self._progress(min(spent / budget, 1), f"trying {kind} flow")
             states = 0 if kind == "elastic" else options.states
             architecture = Architecture(options.framework, options.state, states, kind, symmetry)
-            program, trained = build(architecture, scales, options.seed)
-            objective = self._objective(program, trained, sample)
-            began, search = time.monotonic(), Search.at(objective.initial, objective)
-            if not np.isfinite(search.error):
-                continue
-            for _ in levenberg_marquardt(objective, search, _EFFORT[symmetry]):
-                late = self._since(began) > max(_TRIAL_SHARE * budget, _LEAST_TRIAL_SECONDS)
-                enough = _LEAST_TRIAL_ITERATIONS if late else _TRIAL_ITERATIONS
-                if search.iterations >= enough * _EFFORT[symmetry]:
-                    break
-            spent += self._since(began)
-            if search.error < to_beat:
-                x = objective.initial if afresh else search.best
-                best, to_beat = Run(program, trained, Search(x, []), 0), 0.8 * search.error - margin
+            trial = self._try(architecture, scales, sample)
+            spent += trial.seconds
+            if trial.search.error < to_beat:
+                best, to_beat = trial, 0.8 * trial.search.error - margin
             if to_beat <= 0:
                 break
         if best is None:
             raise WorkError("No model could follow these paths. Are their steps very large?")
-        return replace(best, seconds=spent)
+
+        rival = best.architecture.with_sliders()
+        allowed = options.sliders and symmetry == "general" and rival.sliders
+        if allowed and len(judges) >= _LEAST_JUDGES and budget >= _SLIDER_SECONDS:
+            self._progress(min(spent / budget, 1), "trying sliders")
+            trial = self._try(rival, scales, sample)
+            spent += trial.seconds
+            # They have twice the weights, so their fit to the sample would flatter them.
+            best = min(best, trial, key=lambda each: self._error(each, judges))
+        # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
+        # that has the time, since those of a few paths would mislead it.
+        afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)
+        search = Search(best.first if afresh else best.search.best, [])
+        return Run(best.program, best.trained, search, spent)
+
+    def _try(self, architecture: Architecture, scales: Scales, paths: Indices) -> _Trial:
+        """Its error is infinite if the untrained model cannot follow the paths."""
+        program, trained = build(architecture, scales, self._options.seed)
+        objective = self._objective(program, trained, self._data.select(np.sort(paths)))
+        effort, budget = _EFFORT[architecture.symmetry], self._budget(architecture.symmetry)
+        began, search = time.monotonic(), Search.at(objective.initial, objective)
+        if np.isfinite(search.error):
+            for _ in levenberg_marquardt(objective, search, effort):
+                late = self._since(began) > max(_TRIAL_SHARE * budget, _LEAST_TRIAL_SECONDS)
+                enough = _LEAST_TRIAL_ITERATIONS if late else _TRIAL_ITERATIONS
+                if search.iterations >= enough * effort:
+                    break
+        return _Trial(architecture, program, trained, objective.initial, search, self._since(began))
+
+    def _error(self, trial: _Trial, paths: Indices) -> float:
+        objective = self._objective(trial.program, trial.trained, self._data.select(np.sort(paths)))
+        return Search.at(trial.search.best, objective).error
 
     def finish(self, run: Run, save: Callable[[Run, dict[str, Array]], None]) -> Program:
         """Fit all the data until converged or out of time. `save` is offered every iteration."""
