@@ -105,7 +105,7 @@ def alloy(folder):
 
 def law(folder):
     for name in ("j2", "perzyna"):
-        model = trained(folder / f"{name}.onnx", law_data(name, 32, 100))
+        model = trained(folder / f"{name}.onnx", law_data(name, 64, 200))
         materials = {"law": {"law": name, **LAWS[name]}, "model": {"model": model.name}}
         theirs, ours = (
             pd.read_csv(solved(folder, f"{name}-{kind}", table, PULL) / "history.csv")[

@@ -9,7 +9,7 @@ writing the table study.md there. docs/study.md describes the presets.
 import argparse
 import json
 import sys
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,15 +29,17 @@ class Preset:
     paths: int
     steps: int
     seeds: int
-    minutes: float
-    options: dict = field(default_factory=dict)
+    scalar: dict
+    tensor: dict
+    """The options of training, for each kind of state."""
 
 
+# Small isotropic models, which compile sooner.
+TINY = {"minutes": 0.01, "states": 2, "symmetry": "isotropic"}
 PRESETS = {
-    # Small isotropic models, which compile sooner.
-    "smoke": Preset(4, 5, 16, 1, 0.01, {"states": 2, "symmetry": "isotropic"}),
-    "short": Preset(12, 64, 200, 3, 2.5),
-    "paper": Preset(25, 256, 200, 10, 20),
+    "smoke": Preset(4, 5, 16, 1, TINY, TINY),
+    "short": Preset(12, 64, 100, 3, {"minutes": 1.5}, {}),
+    "paper": Preset(25, 256, 200, 10, {"minutes": 20}, {"minutes": 20}),
 }
 
 
@@ -81,8 +83,8 @@ def comparison(folder, preset, name, source, progress):
     comm, form, place = world(), FORMS[name], folder / f"{name}-{source}"
     if not on_root(comm, (place / "comparison.json").exists):
         data = dataset(folder, preset, source, form.loading, progress)
-        options = {"seeds": preset.seeds, "minutes": preset.minutes} | preset.options | form.options
-        duhem.compare(data, place, progress=progress, **options)
+        options = getattr(preset, form.options.get("state", "tensor")) | form.options
+        duhem.compare(data, place, seeds=preset.seeds, progress=progress, **options)
     return on_root(comm, lambda: json.loads((place / "comparison.json").read_text()))
 
 

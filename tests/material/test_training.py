@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from specimens import assert_derivatives, law_data
+from specimens import LAWS, assert_derivatives, law_data
 
 import duhem
 from duhem.export.native import Native
@@ -132,6 +132,13 @@ def test_scalar_state_learns_S11_and_says_what_it_did_not_see(tmp_path):
     assert result["error"] < 2
     assert "deviatoric_error" not in result
     assert "Only S11" in duhem.load(path).description["undetermined"][0]
+
+
+def test_hysteresis_that_pressure_hides_still_gives_a_viscous_model(tmp_path):
+    rubber = duhem.law("prony", **LAWS["prony"] | {"bulk": 2000})
+    data = duhem.sample(rubber, duhem.Loading(family="stretch", paths=6, steps=40, amplitude=0.05))
+    result = duhem.train(only_S11(data), tmp_path / "model.onnx", minutes=0.05)
+    assert result["flow"] == "viscous"
 
 
 def test_what_data_leaves_undetermined_is_said():
