@@ -34,7 +34,7 @@ _LEAST_TRIAL_ITERATIONS, _LEAST_TRIAL_SECONDS = 5, 15.0
 _MARGIN, _SCATTER, _UNPROVEN = 0.1, 0.5, 3.0
 """The percentage points by which a later kind must also win: on computed paths, on coupon tests,
 which differ from specimen to specimen, and on coupon tests that show no memory at all."""
-_KNOWN_LOSS_MARGIN = 0.05
+_DISSIPATIVE_MARGIN = 0.05
 """If the data records dissipation, the margin is at most this share of the elastic error. The whole
 hysteresis of a rubber can be a thousandth of the one stress that was observed."""
 _LEAST_JUDGES, _MOST_JUDGES, _SLIDER_SECONDS = 4, 32, 60.0
@@ -129,7 +129,7 @@ class Trainer:
             trial = self._try(architecture, scales, sample)
             spent += trial.seconds
             if kind == "elastic" and data.dissipation is not None and data.dissipation.max() > 0:
-                margin = min(margin, _KNOWN_LOSS_MARGIN * trial.search.error)
+                margin = min(margin, _DISSIPATIVE_MARGIN * trial.search.error)
             if trial.search.error < to_beat:
                 best, to_beat = trial, 0.8 * trial.search.error - margin
             if to_beat <= 0:

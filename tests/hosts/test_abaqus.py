@@ -26,6 +26,7 @@ MODELS = {
     "dp": Architecture("dp", "tensor", 6, "viscoplastic"),
     "mp": Architecture("mp", "tensor", 6, "viscous"),
     "textured": Architecture("gsm", "tensor", 6, "plastic", "general"),
+    "grains": Architecture("gsm", "tensor", 3, "viscoplastic", "general").with_sliders(),
     "gsm_scalar": Architecture("gsm", "scalar", 6, "plastic"),
     "dp_scalar": Architecture("dp", "scalar", 6, "viscous"),
     "mp_scalar": Architecture("mp", "scalar", 6, "viscoplastic"),

@@ -24,6 +24,7 @@ def visited(program, scale=1.0):
     "architecture",
     [
         Architecture("gsm", "tensor", 6, "plastic", "general"),
+        Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders(),
         Architecture("dp", "tensor", 6, "viscoplastic"),
         Architecture("mp", "tensor", 6, "plastic"),
         Architecture("gsm", "scalar", 6, "plastic"),
