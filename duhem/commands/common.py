@@ -58,6 +58,10 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" + "s" * (count != 1)
+
+
 def describe_errors(result: Result) -> str:
     names = {"error": "error", "deviatoric_error": "deviatoric error"}
     names["path_error"] = "along the strain"

@@ -17,6 +17,7 @@ from duhem.commands.common import (
     Strain,
     Stress,
     Tare,
+    counted,
     describe_errors,
     given,
     output_option,
@@ -50,8 +51,8 @@ def predict(
 
 
 def describe(result: Result) -> str:
-    paths = f"{result['paths']} path" + "s" * (result["paths"] > 1)
-    lines = [f"Wrote {result['output']}: {paths}, {result['rows']} rows."]
+    paths, rows = counted(result["paths"], "path"), counted(result["rows"], "row")
+    lines = [f"Wrote {result['output']}: {paths}, {rows}."]
     if "coupon" in result:
         from duhem.material.coupons import coupon
 
@@ -59,5 +60,6 @@ def describe(result: Result) -> str:
     if scores := describe_errors(result):
         lines.append(f"Against the data: {scores}.")
     if count := result["out_of_range_rows"]:
-        lines.append(f"{count} rows are outside the training range.")
+        verb = "is" if count == 1 else "are"
+        lines.append(f"{counted(count, 'row')} {verb} outside the training range.")
     return "\n".join(lines)

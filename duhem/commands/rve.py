@@ -10,6 +10,7 @@ from duhem.commands.common import (
     Json,
     Result,
     Seed,
+    counted,
     given,
     output_option,
     report,
@@ -35,10 +36,10 @@ def rve(
 
 
 def describe(result: Result) -> str:
-    lines = [
-        f"Wrote {result['output']}: {result['paths']} paths, {result['rows']} rows, "
-        f"in {result['seconds']:.0f} s."
-    ]
+    paths, rows = counted(result["paths"], "path"), counted(result["rows"], "row")
+    lines = [f"Wrote {result['output']}: {paths}, {rows}, in {result['seconds']:.0f} s."]
+    if count := result["resumed_paths"]:
+        lines.insert(0, f"Resumed with {counted(count, 'path')} done.")
     if count := result["out_of_range_paths"]:
-        lines.append(f"On {count} paths a learned phase left its training range.")
+        lines.append(f"On {counted(count, 'path')} a learned phase left its training range.")
     return "\n".join(lines)

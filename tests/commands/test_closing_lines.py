@@ -1,0 +1,22 @@
+"""What the commands say when they are done."""
+
+from duhem.commands import predict, rve
+
+
+def test_rve_says_how_many_paths_it_resumed_with() -> None:
+    result = {"output": "d.h5", "paths": 24, "rows": 720, "seconds": 4, "out_of_range_paths": 0}
+    wrote = "Wrote d.h5: 24 paths, 720 rows, in 4 s."
+    assert rve.describe(result | {"resumed_paths": 0}) == wrote
+    assert rve.describe(result | {"resumed_paths": 9}) == f"Resumed with 9 paths done.\n{wrote}"
+
+
+def test_one_of_a_thing_is_singular() -> None:
+    result = {"output": "d.h5", "paths": 1, "rows": 1, "seconds": 0, "resumed_paths": 0}
+    assert rve.describe(result | {"out_of_range_paths": 1}).splitlines() == [
+        "Wrote d.h5: 1 path, 1 row, in 0 s.",
+        "On 1 path a learned phase left its training range.",
+    ]
+    assert predict.describe(result | {"out_of_range_rows": 1}).splitlines() == [
+        "Wrote d.h5: 1 path, 1 row.",
+        "1 row is outside the training range.",
+    ]
