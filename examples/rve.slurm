@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # The paper's dataset for one material, on a Slurm cluster. From the root of the checkout:
 #   ./run true && sbatch examples/rve.slurm polycrystal
+# The arguments are CASE [OUTPUT] [OPTION...], with the options of `duhem rve`. PATHS replaces the
+# 256 paths, and PATHS=case leaves them to the case or to --follow.
 # Submit it again after a time-out, with any number of tasks: it resumes.
 #SBATCH --job-name=duhem-rve
 #SBATCH --ntasks=64
@@ -11,8 +13,16 @@
 set -euo pipefail
 
 case=${1:?name a built-in case or a TOML file}
-output=${2:-$(basename "$case" .toml).h5}
+shift
+output=$(basename "$case" .toml).h5
+if [[ $# -gt 0 && $1 != -* ]]; then
+    output=${1:-$output}
+    shift
+fi
+if [[ ${PATHS:-} != case ]]; then
+    set -- --paths "${PATHS:-256}" "$@"
+fi
 
 # The environment's MPICH reads the allocation, and starts one rank for each task.
 export OMP_NUM_THREADS=1
-./run mpiexec -n "$SLURM_NTASKS" duhem rve "$case" -o "$output" --paths "${PATHS:-256}"
+exec ./run mpiexec -n "$SLURM_NTASKS" duhem rve "$case" -o "$output" "$@"

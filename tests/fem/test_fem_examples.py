@@ -1,6 +1,7 @@
 """The cases in examples/ run as their comments say."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -45,3 +46,21 @@ def test_the_slurm_script_starts_a_rank_for_each_task(tmp_path):
     result = run(*arguments, cwd=ROOT, env={"SLURM_NTASKS": "2", "PATHS": "3"})
     assert result.returncode == 0, result.stderr
     assert len(duhem.read_dataset(tmp_path / "data.h5").paths) == 3
+
+
+@pytest.mark.parametrize(
+    ("paths", "arguments", "passed"),
+    [
+        ("", "alloy", "alloy -o alloy.h5 --paths 256"),
+        ("8", "cells/a.toml --size 4", "cells/a.toml -o a.h5 --paths 8 --size 4"),
+        ("case", "alloy b.csv --follow c.csv", "alloy -o b.csv --follow c.csv"),
+    ],
+)
+def test_the_slurm_script_passes_options_on(
+    paths: str, arguments: str, passed: str, tmp_path: Path
+) -> None:
+    (tmp_path / "run").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "run").chmod(0o755)
+    script = ("bash", ROOT / "examples/rve.slurm", *arguments.split())
+    result = run(*script, cwd=tmp_path, env={"SLURM_NTASKS": "2", "PATHS": paths})
+    assert result.stdout == f"mpiexec -n 2 duhem rve {passed}\n", result.stderr
