@@ -12,4 +12,4 @@ set -euo pipefail
 
 # A comparison has 30 trainings, so a multiple of 30 tasks leaves none idle.
 export OMP_NUM_THREADS=1
-./run mpiexec -n "$SLURM_NTASKS" python benchmarks/study.py "${PRESET:-paper}" "${1:?name a folder}"
+exec ./run mpiexec -n "$SLURM_NTASKS" python benchmarks/study.py "${PRESET:-paper}" "${1:?name a folder}"

@@ -31,6 +31,7 @@ def describe(result: Result) -> str:
                 f"  {name:4} held-out {describe_errors(one)}"
                 for name, one in result["train"].items()
             ),
+            "  These are isotropic, for speed. `duhem train` also learns a cell's anisotropy.",
             f"  The two runtimes agree to {result['runtime_gap']:.0e}.",
             *describe_range(result["solve"]),
             "",

@@ -18,7 +18,7 @@ from duhem.commands.common import (
 
 
 def rve(
-    case: Annotated[str, Argument(help="A TOML file, or the name of a built-in case.")],
+    case: Annotated[str, Argument(help="A TOML file, or alloy, composite or polycrystal.")],
     output: Annotated[Path, output_option("The dataset to write: .h5 or .csv.")],
     size: Annotated[int | None, Option(help="Voxels along each side.")] = None,
     paths: Annotated[int | None, Option(help="Number of loading paths.")] = None,

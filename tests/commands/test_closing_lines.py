@@ -3,14 +3,14 @@
 from duhem.commands import predict, rve
 
 
-def test_rve_says_how_many_paths_it_resumed_with() -> None:
+def test_rve_says_how_many_paths_it_resumed_with():
     result = {"output": "d.h5", "paths": 24, "rows": 720, "seconds": 4, "out_of_range_paths": 0}
     wrote = "Wrote d.h5: 24 paths, 720 rows, in 4 s."
     assert rve.describe(result | {"resumed_paths": 0}) == wrote
     assert rve.describe(result | {"resumed_paths": 9}) == f"Resumed with 9 paths done.\n{wrote}"
 
 
-def test_one_of_a_thing_is_singular() -> None:
+def test_one_of_a_thing_is_singular():
     result = {"output": "d.h5", "paths": 1, "rows": 1, "seconds": 0, "resumed_paths": 0}
     assert rve.describe(result | {"out_of_range_paths": 1}).splitlines() == [
         "Wrote d.h5: 1 path, 1 row, in 0 s.",

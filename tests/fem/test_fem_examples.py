@@ -1,7 +1,6 @@
 """The cases in examples/ run as their comments say."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -56,9 +55,7 @@ def test_the_slurm_script_starts_a_rank_for_each_task(tmp_path):
         ("case", "alloy b.csv --follow c.csv", "alloy -o b.csv --follow c.csv"),
     ],
 )
-def test_the_slurm_script_passes_options_on(
-    paths: str, arguments: str, passed: str, tmp_path: Path
-) -> None:
+def test_the_slurm_script_passes_options_on(paths, arguments, passed, tmp_path):
     (tmp_path / "run").write_text('#!/bin/sh\necho "$@"\n')
     (tmp_path / "run").chmod(0o755)
     script = ("bash", ROOT / "examples/rve.slurm", *arguments.split())
