@@ -28,6 +28,9 @@ CELLS = {
     .replace("voxels = 25", "voxels = 6")
     .replace("grains = 64", "grains = 10"),
 }
+CELLS["grains-256"] = CELLS["grains"]
+PATHS = {"grains-256": 256}
+"""The others have the default of 64."""
 TINY = 1e-7
 
 
@@ -54,7 +57,7 @@ def study(name, folder):
     case, file = folder / f"{name}.toml", folder / f"{name}.h5"
     case.write_text(CELLS[name])
     if not file.exists():
-        duhem.rve(case, file, paths=64, steps=100)
+        duhem.rve(case, file, paths=PATHS.get(name, 64), steps=100)
     materials = []
     for symmetry in ("auto", "isotropic"):
         model = folder / f"{name}-{symmetry}.onnx"

@@ -106,6 +106,17 @@ def table(results):
     return lines
 
 
+def details(results):
+    """The default form, framework by framework."""
+    lines = ["| data | framework | training | test | dissipation | update, µs |", "|---" * 6 + "|"]
+    for source in RVES:
+        for name, found in results["default", source]["frameworks"].items():
+            errors = [found[part]["deviatoric_error"] for part in ("training", "test")]
+            figures = [*errors, found["test"]["dissipation_error"], found["update_microseconds"]]
+            lines.append(f"| {' | '.join([source, name, *(f'{x:.1f}' for x in figures)])} |")
+    return lines
+
+
 def standing(results, name, sources):
     """GSM's test error over each rival's on the same split, as a geometric mean."""
     parts = []
@@ -137,6 +148,9 @@ def main(name, folder):
         f"\n- The paper's form on the RVEs: {standing(results, 'paper', RVES)}",
         f"- The paper's form on the laws: {standing(results, 'paper', LAWS)}",
         f"- The default form on the RVEs: {standing(results, 'default', RVES)}\n",
+        "The default form's mean errors in %, deviatoric and in the energy dissipated so far:\n",
+        *details(results),
+        "",
     ]
     if comm.rank == 0:
         (folder / "study.md").write_text("\n".join(lines), "utf-8")
