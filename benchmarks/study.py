@@ -108,10 +108,13 @@ def table(results):
 
 def details(results):
     """The default form, framework by framework."""
-    lines = ["| data | framework | training | test | dissipation | update, µs |", "|---" * 6 + "|"]
+    lines = ["| data | framework | training | validation | test | dissipation | update, µs |"]
+    lines.append("|---" * 7 + "|")
     for source in RVES:
         for name, found in results["default", source]["frameworks"].items():
-            errors = [found[part]["deviatoric_error"] for part in ("training", "test")]
+            errors = [
+                found[part]["deviatoric_error"] for part in ("training", "validation", "test")
+            ]
             figures = [*errors, found["test"]["dissipation_error"], found["update_microseconds"]]
             lines.append(f"| {' | '.join([source, name, *(f'{x:.1f}' for x in figures)])} |")
     return lines

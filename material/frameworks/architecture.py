@@ -6,8 +6,8 @@ from typing import Any, Literal
 FlowKind = Literal["elastic", "plastic", "viscous", "viscoplastic"]
 Symmetry = Literal["isotropic", "general"]
 
-_SLIDERS_PER_STATE = 16
-"""So many cost about as much as a branch."""
+_SLIDERS_PER_STATE = {"plastic": 12, "viscoplastic": 16}
+"""With these, an update stays under twice the cost of an isotropic one."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Architecture:
     @property
     def branches(self) -> int:
         """The states that are not sliders."""
-        return self.states - self.sliders // _SLIDERS_PER_STATE
+        return self.states - (self.sliders and self.sliders // _SLIDERS_PER_STATE[self.flow])
 
     def with_sliders(self) -> "Architecture":
         """Two thirds of the states become sliders, which need thresholds."""
         flow: FlowKind = "plastic" if self.rate_independent else "viscoplastic"
-        return replace(self, flow=flow, sliders=2 * self.states // 3 * _SLIDERS_PER_STATE)
+        return replace(self, flow=flow, sliders=2 * self.states // 3 * _SLIDERS_PER_STATE[flow])
 
     def described(self) -> dict[str, Any]:
         """As a model's description states it."""

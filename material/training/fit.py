@@ -39,6 +39,8 @@ _DISSIPATIVE_MARGIN = 0.05
 hysteresis of a rubber can be a thousandth of the one stress that was observed."""
 _LEAST_JUDGES, _MOST_JUDGES, _SLIDER_SECONDS = 4, 32, 60.0
 """Sliders are judged on so many paths that the trials did not see, if the budget is this long."""
+_SLIDER_GAIN = 1.0
+"""The percentage points that pay for their larger state and slower training."""
 
 
 @dataclass
@@ -144,7 +146,8 @@ class Trainer:
             trial = self._try(rival, scales, sample)
             spent += trial.seconds
             # They have twice the weights, so their fit to the sample would flatter them.
-            best = min(best, trial, key=lambda each: self._error(each, judges))
+            if self._error(trial, judges) < self._error(best, judges) - _SLIDER_GAIN:
+                best = trial
         # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
         # that has the time, since those of a few paths would mislead it.
         afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)

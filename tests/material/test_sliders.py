@@ -22,7 +22,7 @@ from duhem.material.training.objective import Objective
 from duhem.material.training.options import Options
 
 PLASTIC = Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders()
-VISCOPLASTIC = replace(PLASTIC, flow="viscoplastic")
+VISCOPLASTIC = replace(PLASTIC, flow="viscoplastic").with_sliders()
 BASIS = np.zeros((5, 6))
 BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
 BASIS[2:, 3:] = np.eye(3)
@@ -42,14 +42,14 @@ def test_sliders_that_do_not_harden_are_springs_with_friction():
     bound = SCALES.range.shape * 0.5 * SCALES.elastic_share
 
     shapes = np.cumsum(np.random.default_rng(0).normal(0, 4e-4, (40, 5)), axis=0)
-    state, slid = material.initial_state(1), np.zeros(64)
+    state, slid = material.initial_state(1), np.zeros(48)
     for shape in shapes:
         F = stretch(unpack(shape @ BASIS / MANDEL))
         state = material.update([F], state, 1, tangent=False).state
-        pull = 1.5 * first_directions(64) @ shape
+        pull = 1.5 * first_directions(48) @ shape
         slid = np.clip(slid, pull - bound, pull + bound)
         np.testing.assert_allclose(state[0, columns], slid, atol=1e-10)
-    assert np.count_nonzero(slid) > 50
+    assert np.count_nonzero(slid) > 40
 
 
 @pytest.mark.parametrize("architecture", [PLASTIC, VISCOPLASTIC], ids=lambda one: one.flow)
@@ -97,7 +97,7 @@ def chosen(data, **options):
 def test_grains_get_sliders_and_are_predicted_better_for_it():
     data, unseen = grains(24, seed=0), grains(8, seed=1)
     models = [chosen(data), chosen(data, sliders=False)]
-    assert [model.description["sliders"] for model in models] == [64, 0]
+    assert [model.description["sliders"] for model in models] == [48, 0]
     better, plain = (errors(unseen, replay(m, unseen).S)["deviatoric_error"] for m in models)
     assert better < 0.85 * plain
 
