@@ -77,10 +77,10 @@ def test_sliders_on_their_bound_unload_elastically(architecture, dt):
 
 
 def grains(paths, seed):
-    """Six crystals that share one strain, as in Taylor's model, at one rate."""
+    """Thirty crystals that share one strain, as in Taylor's model, at one rate."""
     data = law_data("j2", paths, 40, seed, "multiaxial")
     data = replace(data, time=None, F=np.eye(3) + 0.4 * (data.F - np.eye(3)), dissipation=None)
-    turns = Rotation.random(6, rng=0).as_quat().tolist()
+    turns = Rotation.random(30, rng=0).as_quat().tolist()
     crystals = [duhem.law("crystal", **CRYSTAL, orientation=turn) for turn in turns]
     return replace(data, S=np.mean([replay(one, data).S for one in crystals], axis=0))
 
