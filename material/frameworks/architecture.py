@@ -15,7 +15,7 @@ class Architecture:
     framework: str
     state: Literal["tensor", "scalar"]
     states: int
-    """The number of internal variables, where a set of sliders counts as one."""
+    """The number of internal variables, of which one stands for 12 or 16 sliders."""
     flow: FlowKind
     symmetry: Symmetry = "isotropic"
     sliders: int = 0
@@ -32,7 +32,9 @@ class Architecture:
     @property
     def branches(self) -> int:
         """The states that are not sliders."""
-        return self.states - (self.sliders and self.sliders // _SLIDERS_PER_STATE[self.flow])
+        if not self.sliders:
+            return self.states
+        return self.states - self.sliders // _SLIDERS_PER_STATE[self.flow]
 
     def with_sliders(self) -> "Architecture":
         """Two thirds of the states become sliders, which need thresholds."""

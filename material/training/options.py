@@ -38,4 +38,7 @@ class Options(Settings):
 
     def identity(self, *unnamed: str) -> str:
         """The text that unfinished work is named after, so its fields and their order are fixed."""
-        return self.model_dump_json(exclude={*unnamed, *["sliders"] * self.sliders})
+        # Stored checkpoints are named without `sliders`, so its default must stay out.
+        if self.sliders:
+            unnamed += ("sliders",)
+        return self.model_dump_json(exclude=set(unnamed))
