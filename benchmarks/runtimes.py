@@ -95,7 +95,8 @@ def arithmetic(model, microseconds):
     """Print the operations that a point needs, and their rate beside that of bare multiply-adds."""
     portable = duhem.load(model, "onnxruntime")
     state = flowing(portable)[0]
-    with patch.object(portable, "_residual", wraps=portable._residual) as residual:
+    solver = portable._solver._solver
+    with patch.object(solver, "_residual", wraps=solver._residual) as residual:
         portable.update(SECOND, state, DT, tangent=False)
     rounds = sum(len(call.args[0]["dt"]) for call in residual.call_args_list) / POINTS
     code = generate(portable.program.equations)

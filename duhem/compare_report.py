@@ -116,10 +116,15 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
     for one, axes in zip(shown, panels, strict=True):
         total.plot(clock, np.cumsum(one.response.dissipation[rows]), **one.style)
         count, variables, name = branches_of(one.model.description), one.state[rows, 6:], "κᵢ"
-        if not count:
+        if grains := one.model.description.get("grains"):
+            variables, name = (
+                np.linalg.norm(variables.reshape(-1, grains, 6)[..., :5], axis=2),
+                "|κᵢ|",
+            )
+        elif not count:
             _blank(axes, f"{one.name} is elastic")
             continue
-        if one.model.description["state"] == "tensor":
+        elif one.model.description["state"] == "tensor":
             branches = variables[:, : 6 * count].reshape(len(rows), count, 6)
             variables, name = np.linalg.norm(branches, axis=2), "|κᵢ|"
         axes.plot(clock, variables, linewidth=1.2)

@@ -29,7 +29,17 @@ from duhem.sizing import parse_options
 
 VERSION = 1
 _REPORT, _SUMMARY, _MODEL = "report.html", "comparison.json", "recommended.onnx"
-_KEPT = ("flow", "state", "states", "symmetry", "sliders", "weights", "iterations", "converged")
+_KEPT = (
+    "flow",
+    "state",
+    "states",
+    "symmetry",
+    "sliders",
+    "grains",
+    "weights",
+    "iterations",
+    "converged",
+)
 
 
 class _Plan(Settings):

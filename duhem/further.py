@@ -90,11 +90,12 @@ class Earlier:
                     f"{self.path}: its {name} is {value}, which training further cannot change. "
                     f"Drop --{name}, or --from."
                 )
-        if self.architecture.sliders and not given.get("sliders", True):
-            raise InputError(
-                f"{self.path}: it has sliders, which training further cannot change. "
-                "Drop --no-sliders, or --from."
-            )
+        for parts in ("sliders", "grains"):
+            if getattr(self.architecture, parts) and not given.get("sliders", True):
+                raise InputError(
+                    f"{self.path}: it has {parts}, which training further cannot change. "
+                    "Drop --no-sliders, or --from."
+                )
         return {**given, **settled}
 
     def marked(self, settings: Options) -> FurtherOptions:

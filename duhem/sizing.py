@@ -111,6 +111,8 @@ class _Trials:
         )
         if found["sliders"]:
             architecture = architecture.with_sliders()
+        if found["grains"]:
+            architecture = architecture.with_grains()
         program, trained = build(architecture, self._scales, options.seed)
         program = replace(program, description=found | program.description)
         first = np.concatenate([program.weights[name].ravel() for name in trained])

@@ -1,25 +1,32 @@
 """Equations to C. The source holds numbers and positions only, never a name from a model."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
+from itertools import product
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from duhem.export import derivatives
-from duhem.export.elimination import jacobian
+from duhem.export.elimination import jacobian, lu_factors
 from duhem.export.runtime import MAX_EVALUATIONS, SHORTEST_MOVE
-from duhem.material.program import STRAIN, TOLERANCE, Equations, unknowns
-from duhem.material.symbolic import WEIGHTS, Expr, Thaw, flatten, ordered
+from duhem.material.copies import Copies, own_numbers
+from duhem.material.program import TOLERANCE, Equations, unknowns
+from duhem.material.symbolic import WEIGHTS, Expr, Thaw, flatten, ordered, substitute
 
-_CHUNK = 400
+_CHUNK = 500
 """Operations per C function. The compiler's time grows faster than a function's length."""
 
 _UNROLLED = 15_000
 """The most products in a Jacobian that is written out. A larger one is a loop of reverse sweeps,
 which runs slower but compiles in time."""
+
+_WIDTH = 2
+"""Copies that are solved together. With more, their values no longer fit in the registers."""
 
 _FORMS = {
     "add": "{} + {}",
@@ -41,12 +48,21 @@ class Code:
     stages: list[dict[str, object]]
     coefficients: list[Expr]
     """The table that it reads: what depends on the weights alone."""
+    width: int
+    """How many frames it works on at once. Their tables are interleaved."""
+    strains: int
     states: int
     unknowns: int
     kept: int
     derivatives: int
     """The size of a reverse sweep's result, or 0 where the tangent is written out."""
     whole_jacobian: bool
+    factorised: bool
+    """Whether the residual's stage leaves the LU factors too."""
+    copy: "Code | None" = None
+    """One of the `copies`. Their tables follow the whole's, from `copy_table` on."""
+    copies: int = 0
+    copy_table: int = 0
 
 
 @dataclass
@@ -63,6 +79,7 @@ class _Stage:
 
 @dataclass
 class _Writer:
+    width: int
     stages: list[_Stage] = field(default_factory=list)
     coefficients: dict[Expr, int] = field(default_factory=dict)
     slots: dict[Expr, int] = field(default_factory=dict)
@@ -101,23 +118,35 @@ class _Writer:
 
     def _body(self, operations: list[Expr], results: dict[str, Expr]) -> list[str]:
         local = {node: f"t{number}" for number, node in enumerate(operations)}
-        lines = []
-        for node, name in local.items():
-            args = [local.get(arg) or self._read(arg) for arg in node.args]
-            lines.append(f"const lanes {name} = {_FORMS[node.op].format(*args)};")
-            if node in self.slots:
-                lines.append(f"f->kept[{self.slots[node]}] = {name};")
-        lines += [f"f->{to} = {local.get(n) or self._read(n)};" for to, n in results.items()]
+        frames, lines = range(self.width), []
+
+        def read(node: Expr, u: int) -> str:
+            return f"{local[node]}_{u}" if node in local else self._read(node, u)
+
+        # A value is stored at once. Else it would wait for the end in a register, and be spilt.
+        places = defaultdict(
+            list, {n: [f"kept[{self.slots[n]}]"] for n in local if n in self.slots}
+        )
+        for place, node in results.items():
+            places[node].append(place)
+        for node, u in product(local, frames):
+            value = _FORMS[node.op].format(*(read(arg, u) for arg in node.args))
+            lines.append(f"const lanes {read(node, u)} = {value};")
+            lines += [f"f[{u}].{place} = {read(node, u)};" for place in places[node]]
+        for (place, node), u in product(results.items(), frames):
+            if node not in local:
+                lines.append(f"f[{u}].{place} = {read(node, u)};")
         return lines
 
-    def _read(self, node: Expr) -> str:
+    def _read(self, node: Expr, u: int) -> str:
         if node.op == "constant" and math.isfinite(node.value):
             return f"SPREAD({node.value.hex()})"
         if node.reads <= WEIGHTS:
-            return f"SPREAD(w[{self.coefficients.setdefault(node, len(self.coefficients))}])"
+            place = self.coefficients.setdefault(node, len(self.coefficients))
+            return f"SPREAD(w[{self.width * place + u}])"
         if node.op == "input":
-            return "f->{}[{}]".format(*node.value)
-        return f"f->kept[{self.slots[node]}]"
+            return "f[{}].{}[{}]".format(u, *node.value)
+        return f"f[{u}].kept[{self.slots[node]}]"
 
 
 def _computed(node: Expr) -> bool:
@@ -138,16 +167,48 @@ def _chunks(stage: _Stage) -> list[tuple[list[Expr], dict[str, Expr]]]:
     return parts
 
 
-def generate(equations: Equations, adjoint: derivatives.Adjoint | None = None) -> Code:
-    """The step with its tangent or, given an `adjoint`, with that."""
-    e, writer = equations, _Writer()
+def generate(equations: Equations, trained: Sequence[Expr] | None = None) -> Code:
+    """The step with its tangent or, given `trained` weights, with what a pullback needs."""
+    plain = trained is None
+    if (copies := Copies.of(equations)) is None:
+        return _code(
+            equations, None if trained is None else derivatives.history(equations, trained)
+        )
+    own, rest = own_numbers(copies.own.shape[1]), copies.whole(tangent=plain)
+    width = math.gcd(len(copies.own), _WIDTH)
+    adjoint = None if plain else derivatives.history(copies.one, flatten(own))
+    one = _code(copies.one, adjoint, width=width)
+    adjoint = None if trained is None else derivatives.by_force(rest, one.strains, trained)
+    whole = _code(rest, adjoint, copies.drive)
+    tables = [substitute(one.coefficients, own, row) for row in copies.own]
+    return replace(
+        whole,
+        coefficients=flatten(
+            whole.coefficients, np.reshape(tables, (len(tables) // width, width, -1)).mT
+        ),
+        states=len(equations.new_state),
+        copy=one,
+        copies=len(tables),
+        copy_table=len(whole.coefficients),
+    )
+
+
+def _code(
+    e: Equations, adjoint: derivatives.Adjoint | None, drive: Sequence[Expr] = (), width: int = 1
+) -> Code:
+    writer, strains = _Writer(width), len(e.stress)
     z = flatten(unknowns(len(e.residual)))
     whole = jacobian(e.residual, z, writer.thaw, _UNROLLED // 2)
     matrix = derivatives.jacobian_row(e) if whole is None else flatten(whole)
     fixed = writer.invariant(e.residual + matrix, "unknown", "multiplier")
-    start = writer.stage("start", [], fixed, unknown=e.guess)
-    residual = writer.stage("residual", [start], residual=e.residual)
-    if whole is None:
+    before = [writer.stage("drive", [], drive=list(drive))] if drive else []
+    start = writer.stage("start", before, fixed, unknown=e.guess)
+    # A copy's solve is so short that handing values from stage to stage would show in its time.
+    early = {"factors": flatten(lu_factors(whole))} if whole and width > 1 else {}
+    residual = writer.stage("residual", [start], residual=e.residual, **early)
+    if early:
+        linear = residual
+    elif whole is None:
         linear = writer.stage("linearise", [residual], writer.invariant(matrix, "multiplier"))
         writer.stage("jacobian_row", [linear], row=matrix)
     else:
@@ -159,10 +220,11 @@ def generate(equations: Equations, adjoint: derivatives.Adjoint | None = None) -
 
     slopes = None
     if adjoint is None:
-        slopes = jacobian(e.stress + e.residual, flatten(STRAIN, z), writer.thaw, _UNROLLED)
+        leaves = derivatives.strain_of(e) + z
+        slopes = jacobian(e.stress + e.residual, leaves, writer.thaw, _UNROLLED)
     if slopes is not None:
-        by_strain = flatten(*(row[:6] for row in slopes))
-        by_unknown = flatten(*(row[6:] for row in slopes[:6]))
+        by_strain = flatten(*(row[:strains] for row in slopes))
+        by_unknown = flatten(*(row[strains:] for row in slopes[:strains]))
         writer.stage("slopes", [linear, finish], by_strain=by_strain, by_unknown=by_unknown)
     else:
         adjoint = adjoint or derivatives.tangent(e)
@@ -173,11 +235,14 @@ def generate(equations: Equations, adjoint: derivatives.Adjoint | None = None) -
     return Code(
         stages=writer.functions(),
         coefficients=list(writer.coefficients),
+        width=width,
+        strains=strains,
         states=len(e.new_state),
         unknowns=len(z),
         kept=len(writer.slots),
         derivatives=0 if adjoint is None else len(adjoint.by_inputs),
         whole_jacobian=whole is not None,
+        factorised=bool(early),
     )
 
 

@@ -28,13 +28,23 @@ def jacobian_row(equations: Equations) -> list[Expr]:
 
 def tangent(equations: Equations) -> Adjoint:
     """The stress, by the strain."""
-    return _adjoint(equations, equations.stress, flatten(STRAIN))
+    return _adjoint(equations, equations.stress, strain_of(equations))
 
 
 def history(equations: Equations, trained: Sequence[Expr] = ()) -> Adjoint:
     """The stress and the new state, by the strain, the old state and the `trained` weights."""
-    leaves = flatten(STRAIN, inputs("state", len(equations.new_state)), trained)
+    leaves = flatten(strain_of(equations), inputs("state", len(equations.new_state)), trained)
     return _adjoint(equations, equations.stress + equations.new_state, leaves)
+
+
+def by_force(whole: Equations, size: int, trained: Sequence[Expr] = ()) -> Adjoint:
+    """The stress of `Copies.whole`, by the strain, the copies' force and the `trained` weights."""
+    return _adjoint(whole, whole.stress, flatten(STRAIN, inputs("sums", size), trained))
+
+
+def strain_of(equations: Equations) -> list[Expr]:
+    """One of `Copies` may have fewer than six components."""
+    return flatten(STRAIN[: len(equations.stress)])
 
 
 def _adjoint(equations: Equations, outputs: list[Expr], leaves: list[Expr]) -> Adjoint:

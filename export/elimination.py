@@ -8,7 +8,9 @@ components of a deviator or the few units of a layer.
 import heapq
 from collections import defaultdict
 
-from duhem.material.symbolic import ONE, ZERO, Expr, Thaw, lift, ordered, partial
+import numpy as np
+
+from duhem.material.symbolic import ONE, ZERO, Expr, Sym, Thaw, lift, ordered, partial
 
 _MINUS_ONE = lift(-1)
 _LEAST_PRODUCTS = 2.5
@@ -63,6 +65,16 @@ def jacobian(
         for neighbour in left.intersection([*sources, *targets]):
             heapq.heappush(queue, (fill(neighbour), neighbour))
     return [[into[sink].get(leaf, ZERO) for leaf in range(len(leaves))] for sink in sinks]
+
+
+def lu_factors(matrix: list[list[Expr]]) -> Sym:
+    """As `factorise` in solver.c leaves them: with no pivoting, and the pivots inverted."""
+    a = np.array(matrix)
+    for k in range(len(a)):
+        a[k, k] = 1 / a[k, k]
+        a[k + 1 :, k] *= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return a
 
 
 def _product(a: Expr, b: Expr) -> Expr:

@@ -45,17 +45,47 @@ INLINE void expect(const double *block, int size)
     for (int i = 0; i < size * LANES; i += 8) __builtin_prefetch(block + i);
 }
 
-INLINE mask take(frame *f, const double *w, const double *F, const double *state, const double *dt,
-                 int count)
+INLINE void take(frame *f, const double *F, const double *state, const double *dt, int count)
 {
     gather(&f->F[0][0], F, 9, 9, count);
     gather(f->state, state, STATES, STATES, count);
     EACH(l, LANES) AT(f->dt[0], l) = dt[l < count ? l : count - 1];
     expect(state + STATES * LANES, STATES);
-    return advance(f, w);
 }
 
-{% if entry == "pullback" %}
+{% if entry == "pullback" and code.copy %}
+{% set outputs = code.copy.strains + code.copy.states %}
+/* With copies, whole Jacobians of the parts are smaller than one pullback. See material/slopes.py. */
+void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
+              const double *dt, double *of_stress, double *of_copies, uint8_t *converged)
+{
+    const int size = {{ code.derivatives }}, own = {{ code.copy.derivatives }};
+    const ptrdiff_t stride = {{ code.copies * outputs }} * own;
+    for (ptrdiff_t p = 0; p < n; p += LANES) {
+        const int count = n - p < LANES ? (int)(n - p) : LANES;
+        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        mask good = begin(f, w);
+        for (int g = 0; g < {{ code.copies }}; g += copy_WIDTH) {
+            const double *table = w + {{ code.copy_table }} + {{ code.copy.coefficients | length }} * g;
+            good = step_copies(f, table, g, good);
+            copy_prepare_sweeps(f->copy, table);
+            EACH(d, {{ outputs }}) {
+                copy_sweep_one(f->copy, table, {{ outputs }}, d);
+                EACH(u, copy_WIDTH)
+                    scatter(of_copies + p * stride + ({{ outputs }} * (g + u) + d) * own,
+                            f->copy[u].derivative, own, stride, count, good);
+            }
+        }
+        good = settle(f, w, good);
+        prepare_sweeps(f, w);
+        EACH(d, 6) {
+            sweep_one(f, w, 6, d);
+            scatter(of_stress + (6 * p + d) * size, f->derivative, size, 6 * size, count, good);
+        }
+        EACH(l, count) converged[p + l] = AT(good, l) != 0;
+    }
+}
+{% elif entry == "pullback" %}
 void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
               const double *dt, ptrdiff_t directions, const double *seeds, ptrdiff_t seed_stride,
               double *result, uint8_t *converged)
@@ -63,7 +93,8 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
     const int size = {{ code.derivatives }};
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
-        const mask good = take(f, w, F + 9 * p, state + STATES * p, dt + p, count);
+        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        const mask good = advance(f, w, 0);
         prepare_sweeps(f, w);
         for (ptrdiff_t d = 0; d < directions; d++) {
             const double *seed = seeds + p * seed_stride + d * (6 + STATES);
@@ -101,7 +132,8 @@ void update(frame *f, const double *w, ptrdiff_t n, const double *F, const doubl
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
         expect(new_state + STATES * p, STATES);
-        mask good = take(f, w, F + 9 * p, state + STATES * p, dt + p, count);
+        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        mask good = advance(f, w, dP_dF != 0);
         if (dP_dF) {
             lanes D[6][6], A[3][3][3][3];
             expect(dP_dF + 81 * p, 81);

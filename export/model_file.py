@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from pydantic import BaseModel, Field, ValidationError
 
 from duhem.export.graph import GraphError, Shape, decode, encode
+from duhem.material.copies import Copies
 from duhem.material.errors import InputError
 from duhem.material.files import PathLike, require_file, whole
 from duhem.material.program import STRAIN, Equations, Program
@@ -86,6 +87,7 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         "stress": 6,
         "new_state": header.state_size,
         "equilibrium_energy": int("equilibrium_energy" in outputs),
+        **{name: len(outputs.get(name, ())) for name in ("drive", "own", "shares")},
     }
     parts: dict[str, list[Expr]] = {f.name: outputs.get(f.name, []) for f in fields(Equations)}
     for name, values in parts.items():
@@ -97,8 +99,12 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         raise GraphError("its equilibrium energy reads more than the strain")
     if parts["new_state"][:6] != list(STRAIN):
         raise GraphError("its state does not start with the strain")
+    try:
+        Copies.of(equations := Equations(**parts))
+    except ValueError:
+        raise GraphError("its grains are not all alike") from None
     return Program(
-        Equations(**parts),
+        equations,
         weights,
         header.rate_independent,
         header.symmetric_tangent,

@@ -14,6 +14,7 @@ from duhem.export.runtime import Runtime
 from duhem.export.source_cache import Source, kernel_source
 from duhem.material.contract import Array, Step
 from duhem.material.program import Program
+from duhem.material.slopes import NumberSlopes, Slopes
 from duhem.material.symbolic import evaluate, flatten, weights
 
 _ALIGNMENT = 64
@@ -61,6 +62,8 @@ class Native(Runtime):
         self._trained = flatten(*(weights(name, program.weights[name].shape) for name in trained))
         self._kernels: dict[str, _Kernel] = {}
         self._tables: dict[str, Array] = {}
+        if self.copies:
+            self._number_slopes = NumberSlopes(self.copies.own, self._trained)
         for name in ("update", "pullback") if trained else ("update",):
             self._kernel(name)
 
@@ -87,7 +90,23 @@ class Native(Runtime):
         kernel(table, n, F, state, dt, S, P, dP_dF, new_state, scalars, converged)
         return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
 
+    def slopes(self, F: Array, state: Array, dt: Array) -> Slopes:
+        """See `Differentiable`."""
+        assert self.copies
+        if "numbers" not in self._tables:
+            self._tables["numbers"] = self._number_slopes(self.program.weights)
+        n, one, (count, own) = len(F), self.copies.one, self.copies.own.shape
+        size = len(one.stress) + len(one.new_state)
+        of_stress = np.empty((n, 6, 6 + len(one.stress) + len(self._trained)))
+        of_copies, converged = np.empty((n, count, size, size + own)), np.empty(n, dtype=bool)
+        kernel, table = self._kernel("pullback")
+        kernel(table, n, *self._checked(F, state, dt), of_stress, of_copies, converged)
+        return Slopes(of_stress, of_copies, self._tables["numbers"], converged)
+
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
+        if self.copies:
+            slopes = self.slopes(F, state, dt)
+            return slopes.pullback(seeds), slopes.converged
         n, directions, size = seeds.shape
         # Seeds that all points share are passed once.
         stride = directions * size if seeds.strides[0] else 0

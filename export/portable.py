@@ -1,88 +1,113 @@
-"""The portable runtime: onnxruntime evaluates the graphs, and NumPy runs the local solve."""
+"""The portable runtime, which needs no compiler."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from duhem.export import derivatives
-from duhem.export.graph import Shape, encode
-from duhem.export.model_file import input_shapes
-from duhem.export.runtime import MAX_EVALUATIONS, SHORTEST_MOVE, Runtime, nominal_tangent
-from duhem.material.contract import Array, Flags, Step
-from duhem.material.program import TOLERANCE, Program
-from duhem.material.symbolic import Expr
+from duhem.export.onnx_solver import SCALARS, Arrays, Solver, finite
+from duhem.export.runtime import Runtime, nominal_tangent
+from duhem.material.contract import Array, Flags, Indices, Step
+from duhem.material.copies import Copies, own_numbers
+from duhem.material.program import Equations, Program
+from duhem.material.slopes import Slopes
+from duhem.material.symbolic import evaluate, flatten, inputs, substitute
 from duhem.material.tensors import green_strain, pack, unpack
 
 _CHUNK = 1024
 """Points per call: enough to hide the cost of starting a node, few enough to stay in cache."""
 
-_SCALARS = ("energy", "dissipation", "range_ratio")
 
-Inputs = dict[str, Array]
-
-
-class _Graph:
-    """Named outputs of a program. With `seeded` inputs they have a first axis of directions."""
-
-    def __init__(self, program: Program, outputs: dict[str, list[Expr]], **seeded: int) -> None:
-        e = program.equations
-        shapes: dict[str, Shape] = {k: ["directions", "points", n] for k, n in seeded.items() if n}
-        shapes |= input_shapes(len(e.new_state), len(e.residual))
-        self._inputs, self._outputs = list(shapes), list(outputs)
-        options = onnxruntime.SessionOptions()
-        # Its own thread pool would fight MPI, and its fused kernels are float32.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 3
-        named = {f"out.{name}": values for name, values in outputs.items()}
-        model = encode(named, shapes, program.weights).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-    def __call__(self, inputs: Inputs) -> dict[str, Array]:
-        feed = {name: np.ascontiguousarray(inputs[name]) for name in self._inputs}
-        return dict(zip(self._outputs, self._session.run(None, feed), strict=True))
+@dataclass(frozen=True)
+class _Solved:
+    results: Arrays
+    good: Flags
+    stiffness: Callable[[], Array]
+    pullback: Callable[[Array], Array]
 
 
-class _Adjoint:
-    """An `Adjoint` of `size` outputs."""
+class _Plain:
+    def __init__(self, program: Program) -> None:
+        self._solver = Solver(program.equations, program.weights)
 
-    def __init__(self, program: Program, adjoint: derivatives.Adjoint, size: int) -> None:
-        unknowns = len(adjoint.by_unknown)
-        self._last = _Graph(program, {"x": adjoint.by_inputs}, seed=size, multiplier=unknowns)
-        self._first = _Graph(program, {"z": adjoint.by_unknown}, seed=size) if unknowns else None
+    def solve(self, given: Arrays) -> _Solved:
+        return _Solved(
+            *self._solver.solve(given),
+            stiffness=lambda: self._solver.stiffness(given),
+            pullback=lambda seeds: self._history(given, seeds),
+        )
 
-    def __call__(self, inputs: Inputs, jacobian: Array, seeds: Array) -> Array:
-        inputs = inputs | {"seed": seeds.swapaxes(0, 1)}
-        if self._first:
-            by_unknown = self._first(inputs)["z"].transpose(1, 2, 0)
-            inputs["multiplier"] = -_solve(jacobian.mT, by_unknown).transpose(2, 0, 1)
-        return self._last(inputs)["x"].swapaxes(0, 1)
+    @cached_property
+    def _history(self) -> Callable[[Arrays, Array], Array]:
+        e = self._solver.equations
+        return self._solver.sweeps(derivatives.history(e), 6 + len(e.new_state))
+
+
+class _Parallel:
+    """Each copy at each point is a point of one small solver."""
+
+    def __init__(self, program: Program, copies: Copies) -> None:
+        count, numbers = copies.own.shape
+        self._size = size = len(copies.drive)
+        self._own = np.reshape(evaluate(flatten(copies.own), program.weights), (count, numbers))
+        old, new = own_numbers(numbers), inputs("own", numbers)
+        one = Equations(
+            *(flatten(substitute(part, old, new)) for part in vars(copies.one).values())
+        )
+        self._one = Solver(one, {}, own=numbers)
+        self._sums = size + 2 + size * size
+        self._whole = Solver(copies.whole(tangent=True), program.weights, sums=self._sums)
+        self._drive = self._whole.graph({"drive": copies.drive})
+
+    def solve(self, given: Arrays) -> _Solved:
+        n, count, size = len(given["dt"]), len(self._own), self._size
+        whole = given | {"state": given["state"][:, :6], "sums": np.zeros((n, self._sums))}
+        each = {
+            "strain": np.repeat(self._drive(whole)["drive"], count, axis=0),
+            "state": given["state"][:, 6:].reshape(n * count, -1),
+            "dt": np.repeat(given["dt"], count, axis=0),
+            "own": np.tile(self._own, (n, 1)),
+        }
+
+        def summed(values: Array) -> Array:
+            return np.asarray(values.reshape(n, count, -1).sum(axis=1))
+
+        parts, solved = self._one.solve(each)
+        shares = np.hstack([parts[name] for name in ("stress", "energy", "dissipation")])
+        whole["sums"][:, : size + 2] = summed(shares)
+        results, good = self._whole.solve(whole)
+        results["new_state"] = np.hstack([given["strain"], parts["new_state"].reshape(n, -1)])
+        good &= solved.reshape(n, count).all(axis=1)
+
+        def stiffness() -> Array:
+            sums = np.hstack([summed(shares), summed(self._one.stiffness(each))])
+            return self._whole.stiffness(whole | {"sums": sums})
+
+        def pullback(seeds: Array) -> Array:
+            outputs = size + each["state"].shape[1]
+            of_copies = self._history(each, np.eye(outputs)).reshape(n, count, outputs, outputs)
+            slopes = Slopes(self._by_force(whole, np.eye(6)), of_copies, np.empty((0, 0)), good)
+            return slopes.pullback(seeds)
+
+        return _Solved(results, good, stiffness, pullback)
+
+    @cached_property
+    def _history(self) -> Callable[[Arrays, Array], Array]:
+        e = self._one.equations
+        return self._one.sweeps(derivatives.history(e), self._size + len(e.new_state))
+
+    @cached_property
+    def _by_force(self) -> Callable[[Arrays, Array], Array]:
+        return self._whole.sweeps(derivatives.by_force(self._whole.equations, self._size), 6)
 
 
 class Portable(Runtime):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        e = program.equations
-        self._unknowns = len(e.residual)
-        results = {name: getattr(e, name) for name in ("stress", "new_state", *_SCALARS)}
-        self._finish = _Graph(program, results)
-        if self._unknowns:
-            self._guess = _Graph(program, {"z": e.guess})
-            self._residual = _Graph(program, {"R": e.residual})
-            row = derivatives.jacobian_row(e)
-            self._rows = _Graph(program, {"row": row}, multiplier=self._unknowns)
-
-    @cached_property
-    def _tangent(self) -> _Adjoint:
-        return _Adjoint(self.program, derivatives.tangent(self.program.equations), 6)
-
-    @cached_property
-    def _history(self) -> _Adjoint:
-        adjoint = derivatives.history(self.program.equations)
-        return _Adjoint(self.program, adjoint, 6 + self.state_size)
+        self._solver = _Parallel(program, self.copies) if self.copies else _Plain(program)
 
     @np.errstate(all="ignore")
     def _step(self, F: Array, state: Array, dt: Array, tangent: bool) -> Step:
@@ -90,80 +115,34 @@ class Portable(Runtime):
         S, P, new_state = np.zeros((n, 3, 3)), np.zeros((n, 3, 3)), state.copy()
         dP_dF = np.zeros((n, 3, 3, 3, 3)) if tangent else None
         scalars, converged = np.zeros((3, n)), np.zeros(n, dtype=bool)
-        for points, inputs, results, good in self._solved(F, state, dt):
-            stress = unpack(results["stress"])
+        for points, solved in self._solved(F, state, dt):
+            results, good, stress = solved.results, solved.good, unpack(solved.results["stress"])
             if dP_dF is not None:
-                seeds = np.broadcast_to(np.eye(6), (len(points), 6, 6))
-                dS_dE = self._tangent(inputs, self._jacobian(inputs), seeds)
-                good &= _finite(dS_dE)
+                good = good & finite(dS_dE := solved.stiffness())
                 dP_dF[points[good]] = nominal_tangent(F[points], stress, dS_dE)[good]
             points = points[good]
             S[points], P[points] = stress[good], F[points] @ stress[good]
             new_state[points], converged[points] = results["new_state"][good], True
-            for row, name in zip(scalars, _SCALARS, strict=True):
+            for row, name in zip(scalars, SCALARS, strict=True):
                 row[points] = results[name][good, 0]
         return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
 
     @np.errstate(all="ignore")
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
         result, converged = np.zeros(seeds.shape), np.zeros(len(F), dtype=bool)
-        for points, inputs, _, good in self._solved(F, state, dt):
-            derivative = self._history(inputs, self._jacobian(inputs), seeds[points])
-            result[points[good]], converged[points[good]] = derivative[good], True
+        for points, solved in self._solved(F, state, dt):
+            good = solved.good
+            result[points[good]], converged[points[good]] = (
+                solved.pullback(seeds[points])[good],
+                True,
+            )
         return result, converged
 
-    def _solved(
-        self, F: Array, state: Array, dt: Array
-    ) -> Iterator[tuple[Any, Inputs, Any, Flags]]:
-        """Each chunk of sound points: its solved inputs, its results, and where they hold."""
+    def _solved(self, F: Array, state: Array, dt: Array) -> Iterator[tuple[Indices, _Solved]]:
+        """Each chunk of sound points."""
         strain = pack(green_strain(F))
-        sound = np.flatnonzero((np.linalg.det(F) > 0) & _finite(strain) & _finite(state))
+        sound = np.flatnonzero((np.linalg.det(F) > 0) & finite(strain) & finite(state))
         for start in range(0, len(sound), _CHUNK):
             points = sound[start : start + _CHUNK]
-            inputs = {"strain": strain[points], "state": state[points], "dt": dt[points, None]}
-            inputs["unknown"] = np.zeros((len(points), self._unknowns))
-            good = self._newton(inputs) if self._unknowns else np.ones(len(points), dtype=bool)
-            results = self._finish(inputs)
-            yield points, inputs, results, good & _finite(np.hstack(list(results.values())))
-
-    def _jacobian(self, inputs: Inputs) -> Array:
-        n, size = inputs["unknown"].shape
-        if not size:
-            return np.empty((n, 0, 0))
-        units = np.broadcast_to(np.eye(size)[:, None], (size, n, size))
-        return self._rows(inputs | {"multiplier": units})["row"].swapaxes(0, 1)
-
-    def _newton(self, inputs: Inputs) -> Flags:
-        """Solve for inputs["unknown"] in place, with the line search of step.c."""
-        z = inputs["unknown"] = self._guess(inputs)["z"]
-        base, move = z.copy(), np.zeros_like(z)
-        share, best = np.ones(len(z)), np.full(len(z), np.inf)
-        done, busy = np.zeros(len(z), dtype=bool), np.arange(len(z))
-        for evaluation in range(MAX_EVALUATIONS):
-            residual = self._residual({k: v[busy] for k, v in inputs.items()})["R"]
-            merit = np.sum(residual**2, axis=1)
-            done[busy] = merit <= TOLERANCE**2
-            going = ~done[busy] & (np.isfinite(merit) | (evaluation > 0))
-            busy, residual, merit = busy[going], residual[going], merit[going]
-            if not len(busy):
-                break
-            better = merit < (1 - 1e-4 * share[busy]) * best[busy]
-            accept = np.isfinite(merit) & (better | (share[busy] <= SHORTEST_MOVE))
-            share[busy] = np.where(accept, 1, share[busy] / 2)
-            if len(moved := busy[accept]):
-                jacobian = self._jacobian({k: v[moved] for k, v in inputs.items()})
-                move[moved] = -_solve(jacobian, residual[accept, :, None])[..., 0]
-                base[moved], best[moved] = z[moved], merit[accept]
-            z[busy] = base[busy] + share[busy, None] * move[busy]
-        return done
-
-
-def _finite(values: Array) -> Flags:
-    return np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
-
-
-def _solve(matrices: Array, sides: Array) -> Array:
-    """Batched solves in which a singular matrix spoils only its own result."""
-    singular = ~(np.abs(np.linalg.det(matrices)) > 0)[:, None, None]
-    regular = np.where(singular, np.eye(matrices.shape[-1]), matrices)
-    return np.where(singular, np.nan, np.linalg.solve(regular, sides))
+            given = {"strain": strain[points], "state": state[points], "dt": dt[points, None]}
+            yield points, self._solver.solve(given)

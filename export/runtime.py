@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duhem.material.contract import Array, Indices, Step
+from duhem.material.copies import Copies
 from duhem.material.errors import InputError
 from duhem.material.program import Program
 from duhem.material.tensors import COMPONENT, green_strain, unpack
@@ -36,6 +37,7 @@ class Runtime(ABC):
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self.copies = Copies.of(program.equations)
         self.state_size = len(program.equations.new_state)
         self.rate_independent = program.rate_independent
         self.symmetric_tangent = program.symmetric_tangent

@@ -8,10 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from duhem.export import derivatives
 from duhem.export.codegen import generate, render
 from duhem.export.compiler import cached
-from duhem.material import program, symbolic
+from duhem.material import copies, program, symbolic
 from duhem.material.symbolic import Expr, ordered
 
 
@@ -29,8 +28,7 @@ def kernel_source(equations: program.Equations, entry: str, trained: Sequence[Ex
     key = json.dumps([_generator(), entry, list(map(len, parts)), graph])
 
     def write(path: Path) -> None:
-        adjoint = derivatives.history(equations, trained) if entry == "pullback" else None
-        code = generate(equations, adjoint)
+        code = generate(equations, trained if entry == "pullback" else None)
         text = render("kernel.c", code=code, entry=entry)
         path.write_text(json.dumps([text, *_tape(code.coefficients)]))
 
@@ -53,5 +51,5 @@ def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:
 def _generator() -> str:
     """Changes with any file that has a say in the source."""
     own = sorted(file for file in Path(__file__).parent.iterdir() if file.is_file())
-    files = [*own, Path(symbolic.__file__), Path(program.__file__)]
+    files = [*own, *(Path(str(module.__file__)) for module in (copies, program, symbolic))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

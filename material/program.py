@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from duhem.material.contract import Array, Material
+from duhem.material.slopes import Slopes
 from duhem.material.symbolic import Expr, Sym, flatten, inputs, pullback
 from duhem.material.tensors import pack, unpack
 
@@ -54,6 +55,10 @@ class Equations:
     range_ratio: list[Expr]
     equilibrium_energy: list[Expr]
     """The part of a learned model's energy that reads the strain alone. Updates do not use it."""
+    drive: list[Expr] = field(default_factory=list)
+    own: list[Expr] = field(default_factory=list)
+    shares: list[Expr] = field(default_factory=list)
+    """These three mark where `Copies` join the equations, if there are any."""
 
     @classmethod
     def of(
@@ -104,8 +109,13 @@ def branches_of(description: dict[str, Any]) -> int:
 class Differentiable(Material, Protocol):
     """A material that can be trained: what training needs from a runtime."""
 
+    program: Program
+
     def with_weights(self, weights: dict[str, Array]) -> "Differentiable":
         """The same equations with other numbers."""
+
+    def slopes(self, F: Array, state: Array, dt: Array) -> Slopes:
+        """For a material with `Copies`, the derivatives of one update in their compact form."""
 
     def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
         """Derivatives of one update at n points, along d directions.

@@ -52,7 +52,8 @@ class Potentials:
 
         energy, count = program.equations.energy, len(program.equations.residual)
         # The modes of an anisotropic model lie between the branches' unknowns and the sliders' one.
-        last = count - bool(program.description.get("sliders"))
+        # Grains have none.
+        last = 0 if program.equations.drive else count - bool(program.description.get("sliders"))
         self._modes = slice(branches_of(program.description), last)
         modes = unknowns(count)[self._modes]
         self._imbalance = pullback(energy, 1, modes)

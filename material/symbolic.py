@@ -104,7 +104,7 @@ def _binary(op: str, a: Sym, b: Sym) -> Sym:
 
 
 def apply(op: str, *operands: Sym) -> Expr:
-    """One of `OPERATIONS`, simplified where that is exact."""
+    """One of `OPERATIONS`, simplified where that is exact. Applying it anew changes nothing."""
     args = tuple(map(lift, operands))
     if all(arg.op == "constant" for arg in args):
         with np.errstate(all="ignore"):
@@ -116,6 +116,8 @@ def apply(op: str, *operands: Sym) -> Expr:
         return b if op == "add" else -b
     if op in ("add", "sub") and b.op == "neg":
         return apply("sub" if op == "add" else "add", a, b.args[0])
+    if op == "add" and a.op == "neg":
+        return apply("sub", b, a.args[0])
     if op in ("mul", "div") and (a is ZERO or b is ONE):
         return a
     if op == "mul" and (b is ZERO or a is ONE):

@@ -44,12 +44,14 @@ ARCHITECTURES = [
     Architecture("mp", "tensor", 6, "viscoplastic", "general"),
     Architecture("mp", "tensor", 3, "plastic", "general").with_sliders(),
     Architecture("gsm", "tensor", 6, "viscoplastic", "general").with_sliders(),
+    Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains(),
 ]
 
 
 def label(architecture):
     kind = "general" if architecture.symmetry == "general" else architecture.state
     kind = "sliders" if architecture.sliders else kind
+    kind = "grains" if architecture.grains else kind
     return f"{architecture.framework}-{kind}-{architecture.flow}"
 
 

@@ -29,7 +29,8 @@ State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
 States = Annotated[str | None, Option(help="Number of internal variables, or auto. Default: 6.")]
 Symmetry = Annotated[str | None, Option(help="auto, isotropic or general. Default: auto.")]
 Sliders = Annotated[
-    bool | None, Option(help="Whether an anisotropic model may have sliders. Default: it may.")
+    bool | None,
+    Option(help="Whether an anisotropic model may have sliders or grains. Default: it may."),
 ]
 Minutes = Annotated[
     float | None,
@@ -91,8 +92,8 @@ def describe(result: Result) -> str:
     if found := result.get("anisotropy"):
         kind = "anisotropic" if result["symmetry"] == "general" else "isotropic"
         lines.append(f"The model is {kind}. In the data, {found['reason']}.")
-    if result.get("sliders"):
-        lines.append(f"It has {result['sliders']} sliders, which did better than more branches.")
+    for parts in filter(result.get, ("sliders", "grains")):
+        lines.append(f"It has {result[parts]} {parts}, which did better than branches alone.")
     if sizing := result.get("sizing"):
         tried = ", ".join(f"{error:.3g} % with {size}" for size, error in sizing["errors"])
         lines.append(

@@ -9,15 +9,10 @@
 {% include "scalar.h" %}
 
 {% include "tensors.h" %}
-{% set own = "STATES UNKNOWNS ROOM frame factorise substitute solve advance sweep differentiate" %}
 {% for material in materials %}
 {% set code, prefix, entry = material.code, "m%d_" % loop.index0, "update" %}
 
 /* ---- {{ material.name }} ---- */
-{% for name in own.split() %}
-#define {{ name }} {{ prefix }}{{ name }}
-{% endfor %}
-
 static const double {{ prefix }}weights[] = {
 {% for row in material.table | batch(4) %}
     {{ row | join(", ") }},
@@ -34,7 +29,8 @@ static int {{ prefix }}step(const double *F, double dt, const double *state, dou
     memcpy(f.F, F, sizeof f.F);
     memcpy(f.state, state, sizeof f.state);
     f.dt[0] = dt;
-    if (!advance(&f, {{ prefix }}weights) || !differentiate(&f, {{ prefix }}weights, result->dS_dE))
+    if (!advance(&f, {{ prefix }}weights, 1)
+        || !differentiate(&f, {{ prefix }}weights, result->dS_dE))
         return 0;
     memcpy(new_state, f.new_state, sizeof f.new_state);
     memcpy(result->S, f.stress, sizeof f.stress);
@@ -44,9 +40,8 @@ static int {{ prefix }}step(const double *F, double dt, const double *state, dou
     return 1;
 }
 
-{% for name in own.split() %}
-#undef {{ name }}
-{% endfor %}
+{% from "macros.c" import leave with context %}
+{{ leave() }}
 {% endfor %}
 
 /* ---- The plain interface ---- */

@@ -30,6 +30,8 @@ def _internal(description: dict[str, Any], size: int) -> Iterator[str]:
             yield from (f"RESISTANCE_{system}" for system in count(1))
         case {"law": "prony"}:
             yield from (f"VISCOUS_{branch}_{c}" for branch in count(1) for c in _SYMMETRIC)
+        case {"state": "tensor", "grains": int(grains)} if grains:
+            yield from (f"GRAIN_{grain}_{c}" for grain in count(1) for c in (*"12345", "SLIP"))
         case {"state": "tensor", "branches": int(branches), "sliders": int(sliders)} if sliders:
             yield from _branches(min(branches, size), slips=True)
             yield from (f"MODE_{mode}" for mode in range(1, size - 7 * branches - sliders))

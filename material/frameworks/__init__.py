@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 import torch
 
-from duhem.material.frameworks import dp, gsm, mp
+from duhem.material.frameworks import dp, grains, gsm, mp
 from duhem.material.frameworks.anisotropy import directed_energy
 from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.equilibrium import equilibrium_energy
@@ -35,6 +35,8 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
             if architecture.symmetry == "general":
                 energy += directed_energy(registry, scales, now, share=1)
             equations = Equations.hyperelastic(energy, equilibrium=energy)
+        elif architecture.grains:
+            equations = grains.equations(registry, architecture, scales)
         else:
             equations = getattr(framework, architecture.state)(registry, architecture, scales)
     timed = not architecture.rate_independent
@@ -43,7 +45,7 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
         replace(equations, range_ratio=[range_ratio(registry, scales.range, timed)]),
         registry.weights,
         architecture.rate_independent,
-        elastic or framework.SYMMETRIC_TANGENT,
+        elastic or bool(architecture.grains) or framework.SYMMETRIC_TANGENT,
         architecture.described() | {"range": covered},
     )
     return program, registry.trained

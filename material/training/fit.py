@@ -37,9 +37,9 @@ which differ from specimen to specimen, and on coupon tests that show no memory 
 _DISSIPATIVE_MARGIN = 0.05
 """If the data records dissipation, the margin is at most this share of the elastic error. The whole
 hysteresis of a rubber can be a thousandth of the one stress that was observed."""
-_LEAST_JUDGES, _MOST_JUDGES, _SLIDER_SECONDS = 4, 32, 60.0
-"""Sliders are judged on so many paths that the trials did not see, if the budget is this long."""
-_SLIDER_GAIN = 1.0
+_LEAST_JUDGES, _MOST_JUDGES, _RIVAL_SECONDS = 4, 32, 60.0
+"""Rivals are judged on so many paths that the trials did not see, if the budget is this long."""
+_RIVAL_GAIN = 1.0
 """The percentage points that pay for their larger state and slower training."""
 
 
@@ -68,6 +68,14 @@ class _Trial:
 
 
 Compile = Callable[[Program, list[str]], Differentiable]
+
+
+def _rivals(architecture: Architecture, timeless: bool) -> dict[str, Architecture]:
+    """Branches that miss a polycrystal's corners can hide its rate, so grains only need time."""
+    rivals = {"sliders": architecture.with_sliders()}
+    if not timeless:
+        rivals["grains"] = architecture.with_grains()
+    return {name: rival for name, rival in rivals.items() if getattr(rival, name)}
 
 
 class Trainer:
@@ -110,7 +118,7 @@ class Trainer:
         """Try the kinds of flow from the simplest up, and keep one only if it is clearly better.
 
         So a material that ignores time gets a model that does, also when time was recorded. A
-        general model then meets a rival with sliders.
+        general model then meets rivals with sliders and with grains.
         """
         options, data = self._options, self._data
         kinds: list[FlowKind] = ["elastic", "plastic", "viscous", "viscoplastic"]
@@ -139,15 +147,18 @@ class Trainer:
         if best is None:
             raise WorkError("No model could follow these paths. Are their steps very large?")
 
-        rival = best.architecture.with_sliders()
-        allowed = options.sliders and symmetry == "general" and rival.sliders
-        if allowed and len(judges) >= _LEAST_JUDGES and budget >= _SLIDER_SECONDS:
-            self._progress(min(spent / budget, 1), "trying sliders")
-            trial = self._try(rival, scales, sample)
-            spent += trial.seconds
-            # They have twice the weights, so their fit to the sample would flatter them.
-            if self._error(trial, judges) < self._error(best, judges) - _SLIDER_GAIN:
-                best = trial
+        allowed = options.sliders and symmetry == "general"
+        if allowed and len(judges) >= _LEAST_JUDGES and budget >= _RIVAL_SECONDS:
+            # Rivals have twice the weights, so their fit to the sample would flatter them.
+            to_beat = self._error(best, judges) - _RIVAL_GAIN
+            for name, rival in _rivals(best.architecture, timeless).items():
+                if to_beat <= 0:
+                    break
+                self._progress(min(spent / budget, 1), f"trying {name}")
+                trial = self._try(rival, scales, sample)
+                spent += trial.seconds
+                if (error := self._error(trial, judges)) < to_beat:
+                    best, to_beat = trial, error
         # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
         # that has the time, since those of a few paths would mislead it.
         afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)

@@ -136,31 +136,42 @@ class Objective:
 
     def _accumulate(self, at: Roll, steps: list[Indices]) -> Array:
         """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
-        size, stresses = 6 + at.material.state_size, len(self._observed)
-        # The strain and its copy in the state are data, so only the internal state has any.
-        seeds = np.eye(size)[[*self._observed, *range(12, size)]]
-        count = len(self.initial)
-        sensitivity = np.zeros((len(steps[0]), size - 12, count))
+        count, sensitivity = len(self.initial), None
         total, pending = np.zeros((count + 1, count + 1)), []
         stride = _BATCH // len(steps[0])
         for first in range(0, len(steps), stride):
             batch = steps[first : first + stride]
             rows = np.concatenate(batch)
-            local = self._pullback(at, rows, seeds)
-            by_weights = []
-            for step in np.split(local, np.cumsum([len(r) for r in batch])[:-1]):
-                chained = step[:, :, 12:size] @ sensitivity[: len(step)]
-                chained += step[:, :, size:]
-                by_weights.append(chained[:, :stresses])
-                sensitivity = chained[:, stresses:]
+            by_weights, sensitivity = self._advance(at, batch, sensitivity)
             maps = self._maps[rows]
-            block = np.dstack([maps @ np.concatenate(by_weights), at.residuals[rows]])
+            block = np.dstack([maps @ by_weights, at.residuals[rows]])
             pending.append(block[maps.any(axis=2)])
             # The product is only fast once it has about as many rows as columns.
             if sum(map(len, pending)) >= count or first + stride >= len(steps):
                 jacobian, pending = np.concatenate(pending), []
                 total += jacobian.T @ jacobian
         return total
+
+    def _advance(
+        self, at: Roll, steps: list[Indices], sensitivity: Array | None
+    ) -> tuple[Array, Array]:
+        """The observed stresses of these steps by the weights, and then the last state by them."""
+        inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
+        if at.material.program.equations.drive:
+            by_weights, last = at.material.slopes(*inputs).advance(lengths, sensitivity)
+            return by_weights[:, self._observed], last
+        size, stresses = 6 + at.material.state_size, len(self._observed)
+        # The strain and its copy in the state are data, so only the internal state has any.
+        seeds = np.eye(size)[[*self._observed, *range(12, size)]]
+        if sensitivity is None:
+            sensitivity = np.zeros((lengths[0], size - 12, len(self.initial)))
+        parts = []
+        for step in np.split(at.material.pullback(*inputs, seeds), np.cumsum(lengths)[:-1]):
+            chained = step[:, :, 12:size] @ sensitivity[: len(step)]
+            chained += step[:, :, size:]
+            parts.append(chained[:, :stresses])
+            sensitivity = chained[:, stresses:]
+        return np.concatenate(parts), sensitivity
 
     def transposed(self, at: Roll, residuals: Array) -> Array:
         """Jᵀ times any residuals, by one pass backward through time: far cheaper than J."""
@@ -171,15 +182,15 @@ class Objective:
         for rows in reversed(self._data.driven_steps):
             active = seeds[: len(rows)]
             active[..., self._observed] = by_stress[rows]
-            local = self._pullback(at, rows, active)
+            local = at.material.pullback(*self._inputs(at, rows), active)
             active[..., 12:] = local[..., 12:size]
             product += local[:, 0, size:].sum(axis=0)
         return np.asarray(self.comm.allreduce(product))
 
-    def _pullback(self, at: Roll, rows: Indices, seeds: Array) -> Array:
+    def _inputs(self, at: Roll, rows: Indices) -> tuple[Array, Array, Array]:
         states = at.response.old_state
         assert states is not None
-        return at.material.pullback(self._data.F[rows], states[rows], self._data.dt[rows], seeds)
+        return self._data.F[rows], states[rows], self._data.dt[rows]
 
 
 def _threads() -> int:

@@ -14,7 +14,7 @@ class Options(Settings):
     states: int = Field(6, ge=0, le=16)
     symmetry: Literal["auto", "isotropic", "general"] = "auto"
     sliders: bool = True
-    """Whether a general model may have them."""
+    """Whether a general model may have sliders or grains in place of branches."""
     optimiser: Literal["lm", "adam"] = "lm"
     minutes: float = Field(2.5, gt=0)
     seed: int = Field(0, ge=0, lt=2**63)

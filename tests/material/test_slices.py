@@ -25,6 +25,7 @@ def visited(program, scale=1.0):
     [
         Architecture("gsm", "tensor", 6, "plastic", "general"),
         Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders(),
+        Architecture("gsm", "tensor", 2, "viscoplastic", "general").with_grains(),
         Architecture("dp", "tensor", 6, "viscoplastic"),
         Architecture("mp", "tensor", 6, "plastic"),
         Architecture("gsm", "scalar", 6, "plastic"),

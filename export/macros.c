@@ -1,0 +1,20 @@
+{# The calls that make up one stage of `code`. #}
+{% macro run(name) %}
+{% for body in (code.stages | selectattr("name", "eq", name) | first).bodies %}
+{{ " " if loop.index0 else "" }}{{ prefix }}{{ name }}_{{ loop.index }}(f, w);
+{%- endfor %}
+{% endmacro %}
+
+{# Between these two, the names of solver.c and step.c start with `prefix`. #}
+{% set own = "WIDTH STRAINS STATES UNKNOWNS ROOM frame factorise substitute solve settle sweep "
+             "sweep_one prepare_sweeps stiffness step_copies begin advance differentiate" %}
+{% macro enter() %}
+{% for name in own.split() %}
+#define {{ name }} {{ prefix }}{{ name }}
+{% endfor %}
+{% endmacro %}
+{% macro leave() %}
+{% for name in own.split() %}
+#undef {{ name }}
+{% endfor %}
+{% endmacro %}

@@ -1,0 +1,131 @@
+"""Many copies of a small material that work in parallel, each with numbers of its own.
+
+Their equations are written out like any others, so the model file holds nothing new. A runtime
+finds the copies again, and solves one after another in a loop, which is many times faster.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from duhem.material.program import STRAIN, Equations, internal_state, stress_from, unknowns
+from duhem.material.symbolic import (
+    Expr,
+    Sym,
+    flatten,
+    infinitesimal,
+    inputs,
+    substitute,
+    weights,
+)
+from duhem.material.tensors import pack
+
+_SOLVED = ("guess", "residual", "new_state")
+
+
+def own_numbers(size: int) -> Sym:
+    """All that one copy has for weights."""
+    return weights("own", (size,))
+
+
+@dataclass(frozen=True)
+class Copies:
+    rest: Equations
+    """A hyperelastic material that stands beside them."""
+    one: Equations
+    """Its strain is `drive`, and its stress the force on that. Its state is internal alone."""
+    drive: list[Expr]
+    """Measures of the strain, with no weights."""
+    own: Sym
+    """(copies, size) functions of the weights."""
+
+    def written_out(self) -> Equations:
+        one, count = self.one, len(self.own)
+        state = internal_state(count * len(one.new_state)).reshape(count, -1)
+        unknown = unknowns(count * len(one.residual)).reshape(count, -1)
+        sizes = (len(self.drive), self.own.shape[1], len(one.new_state), len(one.residual))
+        leaves = _leaves(*sizes)
+        parts = [
+            *(getattr(one, name) for name in _SOLVED),
+            one.stress + one.energy + one.dissipation,
+        ]
+        table = [
+            substitute(flatten(*parts), leaves, flatten(self.drive, *given))
+            for given in zip(self.own, state, unknown, strict=True)
+        ]
+        guess, residual, new, shares = np.hsplit(np.array(table), np.cumsum([*map(len, parts[:3])]))
+        return replace(
+            self._beside(shares.sum(axis=0)),
+            guess=flatten(guess),
+            residual=flatten(residual),
+            new_state=flatten(STRAIN, new),
+            drive=self.drive,
+            own=flatten(self.own),
+            shares=flatten(shares),
+        )
+
+    @classmethod
+    def of(cls, equations: Equations) -> "Copies | None":
+        """The reverse of `written_out`. ValueError if the equations are not of its making."""
+        e = equations
+        if not (e.drive or e.own or e.shares):
+            return None
+        shares = np.array(e.shares).reshape(-1, len(e.drive) + 2)
+        own, *solved = (
+            np.array(part).reshape(len(shares), -1)
+            for part in (e.own, e.guess, e.residual, e.new_state[6:])
+        )
+        sizes = (len(e.drive), own.shape[1], solved[2].shape[1], solved[1].shape[1])
+        # Under a name of their own, they can be told from any other leaf that the first copy reads.
+        marks = inputs("mark", sum(sizes))
+        given = flatten(e.drive, own[0], internal_state(sizes[2]), unknowns(sizes[3]))
+        first = substitute(flatten(*(part[0] for part in solved), shares[0]), given, marks)
+        ends = np.cumsum([sizes[3], sizes[3], sizes[2], sizes[0], 1])
+        guess, residual, new, force, energy, dissipation = map(
+            flatten, np.split(substitute(first, marks, _leaves(*sizes)), ends)
+        )
+        one = Equations(guess, residual, force, new, energy, dissipation, flatten(0), [])
+
+        lasting = flatten(e.stress, e.energy, e.dissipation)
+        rest = substitute(lasting, e.shares, np.zeros(len(e.shares)))
+        rest = Equations(
+            [], [], list(rest[:6]), list(STRAIN), [rest[6]], [rest[7]], e.range_ratio,
+            e.equilibrium_energy,
+        )  # fmt: skip
+        found = cls(rest, one, e.drive, own)
+        allowed = [
+            (first, {"mark", "dt"}),
+            (e.drive, {"strain"}),
+            (e.own, {"weights"}),
+            (rest.stress + rest.energy + rest.dissipation, {"strain", "weights"}),
+        ]
+        stray = any(node.reads - names for nodes, names in allowed for node in nodes)
+        stray |= any("unknown" in node.reads for node in e.range_ratio)
+        if stray or not all(sizes) or sizes[0] > 6 or found.written_out() != e:
+            raise ValueError
+        return found
+
+    def whole(self, tangent: bool) -> Equations:
+        """The rest, with the copies as the input `sums`.
+
+        That is their force, energy and dissipation, and for a `tangent` their stiffness too.
+        """
+        size = len(self.drive)
+        sums = inputs("sums", size + 2 + size * size)
+        shares, stiffness = sums[: size + 2], sums[size + 2 :].reshape(size, size)
+        if tangent:
+            shares[:size] += stiffness @ infinitesimal(np.array(self.drive))
+        return self._beside(shares)
+
+    def _beside(self, shares: Sym) -> Equations:
+        rest, (*force, energy, dissipation) = self.rest, shares
+        return replace(
+            rest,
+            stress=flatten(np.array(rest.stress) + pack(stress_from(self.drive, force))),
+            energy=flatten(rest.energy[0] + energy),
+            dissipation=flatten(rest.dissipation[0] + dissipation),
+        )
+
+
+def _leaves(drive: int, own: int, state: int, unknown: int) -> list[Expr]:
+    return flatten(STRAIN[:drive], own_numbers(own), inputs("state", state), unknowns(unknown))
