@@ -28,8 +28,9 @@ CELLS = {
     .replace("voxels = 25", "voxels = 6")
     .replace("grains = 64", "grains = 10"),
 }
-CELLS["grains-256"] = CELLS["grains"]
-PATHS = {"grains-256": 256}
+CELLS["four-grains"] = CELLS["grains"].replace("grains = 10", "grains = 4")
+CELLS["four-grains-256"] = CELLS["four-grains"]
+PATHS = {"four-grains-256": 256}
 """The others have the default of 64."""
 TINY = 1e-7
 
@@ -67,7 +68,8 @@ def study(name, folder):
         materials.append(material := duhem.load(model))
         found = material.description
         print(
-            f"{name}, {symmetry}: {found['symmetry']}, {found['flow']}; anisotropy "
+            f"{name}, {symmetry}: {found['symmetry']}, {found['flow']}, "
+            f"{found.get('sliders', 0)} sliders, {found.get('grains', 0)} grains; anisotropy "
             f"{found['anisotropy']['strength']:.1f} %; deviatoric error "
             f"{found['deviatoric_error']:.2f} % held out, "
             f"{found['training_errors']['deviatoric_error']:.2f} % fit; stiffness within "

@@ -21,7 +21,7 @@ Graph = Callable[[Arrays], Arrays]
 
 
 class Solver:
-    """`more` gives the sizes of any inputs besides the usual ones."""
+    """`more` gives the sizes of inputs that do not follow from the equations."""
 
     def __init__(self, equations: Equations, weights: Arrays, **more: int) -> None:
         e, self._weights, self._unknowns = equations, weights, len(equations.residual)

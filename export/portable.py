@@ -59,12 +59,13 @@ class _Parallel:
         )
         self._one = Solver(one, {}, own=numbers)
         self._sums = size + 2 + size * size
-        self._whole = Solver(copies.whole(tangent=True), program.weights, sums=self._sums)
+        sizes = {"sums": self._sums, "state": len(program.equations.new_state)}
+        self._whole = Solver(copies.whole(tangent=True), program.weights, **sizes)
         self._drive = self._whole.graph({"drive": copies.drive})
 
     def solve(self, given: Arrays) -> _Solved:
         n, count, size = len(given["dt"]), len(self._own), self._size
-        whole = given | {"state": given["state"][:, :6], "sums": np.zeros((n, self._sums))}
+        whole = given | {"sums": np.zeros((n, self._sums))}
         each = {
             "strain": np.repeat(self._drive(whole)["drive"], count, axis=0),
             "state": given["state"][:, 6:].reshape(n * count, -1),

@@ -15,6 +15,7 @@ from duhem.material.symbolic import (
     flatten,
     infinitesimal,
     inputs,
+    ordered,
     substitute,
     weights,
 )
@@ -70,38 +71,39 @@ class Copies:
         e = equations
         if not (e.drive or e.own or e.shares):
             return None
-        shares = np.array(e.shares).reshape(-1, len(e.drive) + 2)
-        own, *solved = (
-            np.array(part).reshape(len(shares), -1)
+        shares = np.reshape(flatten(e.shares), (-1, len(e.drive) + 2))
+        own, guess, residual, new = (
+            np.reshape(flatten(part), (len(shares), -1))
             for part in (e.own, e.guess, e.residual, e.new_state[6:])
         )
-        sizes = (len(e.drive), own.shape[1], solved[2].shape[1], solved[1].shape[1])
+        sizes = (len(e.drive), own.shape[1], new.shape[1], residual.shape[1])
         # Under a name of their own, they can be told from any other leaf that the first copy reads.
         marks = inputs("mark", sum(sizes))
         given = flatten(e.drive, own[0], internal_state(sizes[2]), unknowns(sizes[3]))
-        first = substitute(flatten(*(part[0] for part in solved), shares[0]), given, marks)
-        ends = np.cumsum([sizes[3], sizes[3], sizes[2], sizes[0], 1])
-        guess, residual, new, force, energy, dissipation = map(
-            flatten, np.split(substitute(first, marks, _leaves(*sizes)), ends)
-        )
-        one = Equations(guess, residual, force, new, energy, dissipation, flatten(0), [])
+        parts = [guess[0], residual[0], shares[0, :-2], new[0], shares[0, -2:-1], shares[0, -1:]]
+        first = flatten(substitute(flatten(*parts), given, marks))
+        one = Equations(*_split(substitute(first, marks, _leaves(*sizes)), [*parts, [], []]))
+        one = replace(one, range_ratio=flatten(0))
 
-        lasting = flatten(e.stress, e.energy, e.dissipation)
-        rest = substitute(lasting, e.shares, np.zeros(len(e.shares)))
-        rest = Equations(
-            [], [], list(rest[:6]), list(STRAIN), [rest[6]], [rest[7]], e.range_ratio,
-            e.equilibrium_energy,
-        )  # fmt: skip
-        found = cls(rest, one, e.drive, own)
+        parts = [e.stress, e.energy, e.dissipation]
+        lasting = flatten(substitute(flatten(*parts), e.shares, np.zeros(len(e.shares))))
+        stress, energy, dissipation = _split(lasting, parts)
+        state, ranged = flatten(STRAIN), (e.range_ratio, e.equilibrium_energy)
+        found = cls(
+            Equations([], [], stress, state, energy, dissipation, *ranged), one, e.drive, own
+        )
+
         allowed = [
             (first, {"mark", "dt"}),
             (e.drive, {"strain"}),
             (e.own, {"weights"}),
-            (rest.stress + rest.energy + rest.dissipation, {"strain", "weights"}),
+            (lasting, {"strain", "weights"}),
+            (e.range_ratio, {"strain", "state", "dt", "weights"}),
         ]
         stray = any(node.reads - names for nodes, names in allowed for node in nodes)
-        stray |= any("unknown" in node.reads for node in e.range_ratio)
-        if stray or not all(sizes) or sizes[0] > 6 or found.written_out() != e:
+        # A small file must not be able to ask for a long comparison.
+        swollen = len(ordered(first)) * len(own) > 2 * len(ordered(flatten(residual, new, shares)))
+        if stray or swollen or not all(sizes) or found.written_out() != e:
             raise ValueError
         return found
 
@@ -129,3 +131,10 @@ class Copies:
 
 def _leaves(drive: int, own: int, state: int, unknown: int) -> list[Expr]:
     return flatten(STRAIN[:drive], own_numbers(own), inputs("state", state), unknowns(unknown))
+
+
+def _split(values: Sym, parts: Sym) -> list[list[Expr]]:
+    """Into lists that are as long as the `parts`."""
+    return [
+        flatten(part) for part in np.split(np.array(values), np.cumsum([*map(len, parts)])[:-1])
+    ]

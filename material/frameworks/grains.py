@@ -19,6 +19,8 @@ from duhem.material.scales import Scales
 from duhem.material.symbolic import Sym, exp, flatten
 from duhem.material.tensors import MANDEL, unpack
 
+MODULI = "grains.modulus_offsets"
+"""The weights that are the logarithms of the grains' shares of the stiffness."""
 _DISTORTION, _SCATTER = 0.2, 0.3
 """The factors on weights that set grains apart. Under training's prior, turns are then cheapest."""
 _FLOOR = 1 / 8

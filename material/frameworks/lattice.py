@@ -18,6 +18,7 @@ from duhem.material.symbolic import (
     infinitesimal,
     inputs,
     maximum,
+    minimum,
     power,
     select,
     sqrt,
@@ -84,8 +85,9 @@ def _flow(excess: Sym, creep: Sym, drag: Sym) -> tuple[Sym, Sym]:
     height = maximum(power(drag / (8 * creep + 1e-200), 1 / 7), 1)
     # A long hold ends on the threshold, where rounding must not choose the tangent.
     flowing = select(excess - YIELD_MARGIN, excess, frozen(maximum(excess, 0)))
-    beyond = maximum(flowing - drag * (height - 1), 0)
-    below = reduce(lambda x, _: x * x, range(3), 1 + (flowing - beyond) * (1 / drag))
+    knee = drag * (height - 1)
+    beyond = maximum(flowing - knee, 0)
+    below = reduce(lambda x, _: x * x, range(3), 1 + minimum(flowing, knee) * (1 / drag))
     above = _root(1 + beyond * (1 / (creep * height**8 + 1e-200)), 3)
     return beyond - drag * height * (above - 1), creep * (below - 1) + beyond
 

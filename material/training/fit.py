@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from duhem.material.training.objective import Objective
 from duhem.material.training.optimisers import OPTIMISERS, Search, levenberg_marquardt
 from duhem.material.training.options import Options
 from duhem.material.training.symmetry import from_misfit, from_symmetric_paths
+from duhem.material.training.thinning import thinned
 
 _TRIAL_PATHS, _TRIAL_ITERATIONS, _TRIAL_SHARE = 16, 15, 0.12
 """Each kind of flow is tried on this many paths, for this long or this share of the budget."""
@@ -41,6 +42,7 @@ _LEAST_JUDGES, _MOST_JUDGES, _RIVAL_SECONDS = 4, 32, 60.0
 """Rivals are judged on so many paths that the trials did not see, if the budget is this long."""
 _RIVAL_GAIN = 1.0
 """The percentage points that pay for their larger state and slower training."""
+_THINNING_PATHS = 64
 
 
 @dataclass
@@ -163,7 +165,24 @@ class Trainer:
         # that has the time, since those of a few paths would mislead it.
         afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)
         search = Search(best.first if afresh else best.search.best, [])
-        return Run(best.program, best.trained, search, spent)
+        run = Run(best.program, best.trained, search, spent)
+        if best.architecture.grains and options.optimiser == "lm" and budget >= _AMPLE:
+            return self._thinned(run, best.architecture, scales, order[:_THINNING_PATHS])
+        return run
+
+    def _thinned(self, run: Run, architecture: Architecture, scales: Scales, paths: Indices) -> Run:
+        """It may take half of the budget that is left."""
+        data, budget = self._data.select(np.sort(paths)), self._budget(architecture.symmetry)
+        began = time.monotonic()
+
+        def late(share: float) -> bool:
+            seconds = self._since(began)
+            self._progress(min((run.seconds + seconds) / budget, 1), "choosing among grains")
+            return seconds > share * (budget - run.seconds) / 2
+
+        objective = partial(self._objective, data=data)
+        program, start = thinned(architecture, scales, self._options.seed, objective, late)
+        return Run(program, run.trained, Search(start, []), run.seconds + self._since(began))
 
     def _try(self, architecture: Architecture, scales: Scales, paths: Indices) -> _Trial:
         """Its error is infinite if the untrained model cannot follow the paths."""

@@ -1,0 +1,198 @@
+"""Grains against their equations solved directly, and training's choice of them."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from scipy.spatial.transform import Rotation
+from specimens import CRYSTAL, assert_derivatives, law_data, random_program, untrained
+from support import ROOT, run
+
+import duhem
+from duhem.export.hosts.variables import state_variables
+from duhem.export.model_file import read_model, write_model
+from duhem.export.native import Native
+from duhem.export.portable import Portable
+from duhem.material.copies import Copies
+from duhem.material.frameworks import Architecture, build
+from duhem.material.parallel import Alone
+from duhem.material.probes import refined
+from duhem.material.replay import replay
+from duhem.material.scales import measure
+from duhem.material.symbolic import evaluate, flatten
+from duhem.material.tensors import MANDEL, green_strain, pack, stretch, unpack
+from duhem.material.training import optimisers, thinning
+from duhem.material.training.objective import Objective
+
+FEW = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
+PAIR = replace(FEW, states=1).with_grains()
+BASIS = np.zeros((5, 6))
+BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
+BASIS[2:, 3:] = np.eye(3)
+
+
+def slip_systems():
+    """(12, 5) the {111}⟨110⟩ Schmid tensors, with the weights that docs/frameworks.md gives."""
+    planes = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
+    lines = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
+    dyads = np.array([np.outer(plane * line, plane) for plane in planes for line in lines])
+    m = pack(dyads + dyads.mT) * MANDEL @ BASIS.T
+    return m * [3**-0.5, 3**-0.5, 1, 1, 1] / (2**0.5 * 1.526)
+
+
+def strained(n, seed, size=2e-3):
+    strain = np.random.default_rng(seed).normal(0, size, (n, 3, 3))
+    return stretch(strain + strain.mT)
+
+
+@pytest.mark.parametrize("dt", [1e-4, 0.1, 1e4])
+def test_a_step_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
+    program, m = random_program(FEW, 0, spread=0.3), slip_systems()
+    material = Native(program)
+    own = np.reshape(evaluate(flatten(material.copies.own), program.weights), (FEW.grains, -1))
+    old, state = np.zeros((FEW.grains, 6)), material.initial_state(1)
+    for shape in np.cumsum(np.random.default_rng(0).normal(0, 1e-3, (4, 5)), axis=0):
+        state = material.update([stretch(unpack(shape @ BASIS / MANDEL))], state, dt).state
+        new = state[0, 6:].reshape(-1, 6)
+        for numbers, before, after in zip(own, old, new, strict=True):
+            limit, pace, rate, drag = numbers[26:]
+            s = numbers[:25].reshape(5, 5) @ shape - after[:5]
+            gauge = np.sum((m @ s) ** 16) ** (1 / 16)
+            overstress = max(gauge - 1 - limit * (1 - (1 + pace * after[5]) ** -2), 0)
+            slip = dt * rate * ((1 + overstress / drag) ** 8 - 1)
+            expected = slip * np.append((m @ s / gauge) ** 15 @ m, 1)
+            np.testing.assert_allclose(after - before, expected, rtol=1e-4, atol=1e-8)
+        old = new
+    assert old[:, 5].min() > 0
+
+
+@pytest.mark.parametrize("runtime", [Native, Portable])
+def test_the_loop_over_grains_gives_what_their_written_out_equations_do(runtime):
+    program = random_program(PAIR, 1)
+    plain = replace(program, equations=replace(program.equations, drive=[], own=[], shares=[]))
+    trained = [untrained(PAIR)[1]] * (runtime is Native)
+    ours, theirs = runtime(program, *trained), Native(plain, untrained(PAIR)[1])
+    assert ours.copies
+    assert not theirs.copies
+
+    state = theirs.update(strained(11, 0), theirs.initial_state(11), 0.1).state
+    given = strained(11, 1), state, np.geomspace(1e-3, 10, 11)
+    seeds = np.random.default_rng(2).normal(size=(11, 2, 6 + ours.state_size))
+    steps = [vars(one.update(*given)) for one in (ours, theirs)]
+    assert steps[0].pop("converged").all()
+    pairs = [(steps[0][name], steps[1][name]) for name in steps[0]]
+    found = ours.pullback(*given, seeds)
+    pairs += zip(found.T, theirs.pullback(*given, seeds).T[: found.shape[2]], strict=True)
+    for one, other in pairs:
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-7 * np.abs(other).max() + 1e-12)
+
+
+def test_the_work_is_stored_or_dissipated():
+    data = refined(law_data("perzyna", family="multiaxial").select([0]), 200)
+    response = replay(Native(random_program(FEW, 0, spread=0.3)), data)
+    strain, stress = (
+        np.vstack([np.zeros(6), x * MANDEL]) for x in (pack(green_strain(data.F)), response.S)
+    )
+    work = np.sum(np.diff(strain, axis=0) * (stress[1:] + stress[:-1]) / 2)
+    assert response.dissipation.sum() > 0.5 * work
+    assert response.energy[-1] + response.dissipation.sum() == pytest.approx(work, rel=3e-3)
+
+
+def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
+    material = Native(random_program(FEW, 1, spread=0.3))
+    F, rest = strained(20, 0, size=0.03), material.initial_state(20)
+    assert not material.update(F, rest, 0).state[:, 6:].any()
+    slow = material.update(F, rest, 1e20)
+    again = material.update(F, slow.state, 1e20)
+    assert slow.converged.all()
+    assert again.dissipation.max() < 1e-8 * slow.dissipation.min()
+    np.testing.assert_allclose(again.dP_dF, material.update(F, slow.state, 0).dP_dF, rtol=1e-6)
+
+
+def test_the_file_runs_in_onnxruntime_alone(tmp_path):
+    write_model(program := random_program(FEW, 2), path := tmp_path / "model.onnx")
+    assert read_model(path).equations == program.equations
+    printed = run(sys.executable, ROOT / "examples" / "onnxruntime_alone.py", path).stdout
+    rows = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
+    material = duhem.load(path)
+    F, state = np.eye(3)[None], material.initial_state(1)
+    for F[0, 0, 1], stress, energy, _, dissipation in rows:
+        step = material.update(F, state, 1)
+        state, expected = step.state, (step.S[0, 0, 1], step.energy[0], step.dissipation[0])
+        assert (stress, energy, dissipation) == pytest.approx(expected, rel=1e-7)
+    assert step.dissipation[0] > 0
+
+
+@pytest.mark.parametrize(
+    ("output", "place", "source"),
+    [
+        ("residual", -1, "unknown[0]"),
+        ("residual", 0, "state[20]"),
+        ("stress", 0, "unknown[7]"),
+        ("drive", 0, "dt[0]"),
+        ("own", 3, "strain[0]"),
+        ("shares", 0, None),
+    ],
+)
+def test_a_file_whose_grains_differ_is_refused(tmp_path, output, place, source):
+    write_model(random_program(FEW, 0), path := tmp_path / "model.onnx")
+    model = onnx.load(path)
+    entries = next(node for node in model.graph.node if node.output[0] == output).input
+    if source:
+        entries[place] = source
+    else:
+        del entries[place]
+    onnx.save(model, path)
+    with pytest.raises(duhem.InputError, match="damaged duhem model: its grains are not all alike"):
+        duhem.load(path)
+
+
+def test_the_largest_model_fits_a_file_and_names_its_state(tmp_path):
+    program = untrained(replace(FEW, states=16).with_grains())[0]
+    write_model(program, tmp_path / "model.onnx")
+    assert len(Copies.of(read_model(tmp_path / "model.onnx").equations).own) == 24
+    assert state_variables(program)[-5:-3] == ["GRAIN_24_5", "GRAIN_24_SLIP"]
+
+
+def aggregate(paths):
+    """Three crystals that share one strain, as in Taylor's model."""
+    data = law_data("perzyna", paths, 30, 0, "multiaxial")
+    data = replace(data, F=np.eye(3) + 0.3 * (data.F - np.eye(3)), energy=None, dissipation=None)
+    turns = Rotation.random(3, rng=0).as_quat().tolist()
+    crystals = [duhem.law("crystal", **CRYSTAL, orientation=turn) for turn in turns]
+    return replace(data, S=np.mean([replay(one, data).S for one in crystals], axis=0))
+
+
+def test_both_derivatives_by_the_weights_match_differences():
+    data = aggregate(3)
+    program, trained = build(FEW, measure(data), seed=0)
+    objective = Objective(Native(program, trained), program.weights, trained, data, Alone())
+    assert_derivatives(objective, 1e-6, 1e-4)
+
+
+def test_crystals_get_grains_and_can_be_trained_further(tmp_path, monkeypatch):
+    monkeypatch.setattr(optimisers, "_ITERATIONS", 20)
+    duhem.write_dataset(aggregate(30), data := tmp_path / "data.h5")
+    result = duhem.train(data, model := tmp_path / "model.onnx", states=2, symmetry="general")
+    assert (result["grains"], result["branches"], result["sliders"]) == (6, 0, 0)
+    assert result["deviatoric_error"] < 5
+
+    further = duhem.train(data, tmp_path / "further.onnx", start_from=model, minutes=0.01)
+    assert further["grains"] == 6
+    assert further["deviatoric_error"] < 5
+    with pytest.raises(duhem.InputError, match=r"it has grains.*Drop --no-sliders"):
+        duhem.train(data, tmp_path / "refused.onnx", start_from=model, sliders=False)
+
+
+def test_thinning_drops_a_twin_before_a_grain_of_its_own():
+    data = aggregate(6)
+    program, trained = build(replace(FEW, grains=4), measure(data), seed=0)
+    for twins in ([0, 3], [1, 2]):
+        axes = program.weights["grains.axes"].copy()
+        axes[twins[0]] = axes[twins[1]]
+        weights = program.weights | {"grains.axes": axes}
+        objective = Objective(Native(program, trained), weights, trained, data, Alone())
+        (dropped,) = {0, 1, 2, 3} - {*thinning._most_needed(objective, objective.initial, 3)}
+        assert dropped in twins
