@@ -29,9 +29,6 @@ CELLS = {
     .replace("grains = 64", "grains = 10"),
 }
 CELLS["four-grains"] = CELLS["grains"].replace("grains = 10", "grains = 4")
-CELLS["four-grains-256"] = CELLS["four-grains"]
-PATHS = {"four-grains-256": 256}
-"""The others have the default of 64."""
 TINY = 1e-7
 
 
@@ -58,7 +55,7 @@ def study(name, folder):
     case, file = folder / f"{name}.toml", folder / f"{name}.h5"
     case.write_text(CELLS[name])
     if not file.exists():
-        duhem.rve(case, file, paths=PATHS.get(name, 64), steps=100)
+        duhem.rve(case, file, steps=100)
     materials = []
     for symmetry in ("auto", "isotropic"):
         model = folder / f"{name}-{symmetry}.onnx"
@@ -77,8 +74,13 @@ def study(name, folder):
             f"check {'passes' if duhem.check(model)['passed'] else 'FAILS'}",
             flush=True,
         )
-    general, isotropic = microseconds(materials, duhem.read_dataset(file))
-    print(f"{name}: {general:.2f} µs against {isotropic:.2f}, or {general / isotropic:.2f} times")
+    # Where anisotropy hides the rate from an isotropic model, that of ten grains has the same flow.
+    if name.startswith("four") and (other := folder / "grains-isotropic.onnx").exists():
+        materials.append(duhem.load(other))
+    general, *others = microseconds(materials, duhem.read_dataset(file))
+    for material, time in zip(materials[1:], others, strict=True):
+        flow = material.description["flow"]
+        print(f"{name}: {general:.2f} µs, or {general / time:.2f} times isotropic {flow} flow")
 
 
 if __name__ == "__main__":

@@ -92,8 +92,13 @@ def jaxmat_cost(j2):
 
 
 def arithmetic(model, microseconds):
-    """Print the operations that a point needs, and their rate beside that of bare multiply-adds."""
+    """Print the operations that a point needs, and their rate beside that of bare multiply-adds.
+
+    Grains, which each have a solve of their own, are not counted.
+    """
     portable = duhem.load(model, "onnxruntime")
+    if portable.copies:
+        return
     state = flowing(portable)[0]
     solver = portable._solver._solver
     with patch.object(solver, "_residual", wraps=solver._residual) as residual:

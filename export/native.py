@@ -18,6 +18,8 @@ from duhem.material.slopes import NumberSlopes, Slopes
 from duhem.material.symbolic import evaluate, flatten, weights
 
 _ALIGNMENT = 64
+_CHUNK = 128
+"""Points whose `Slopes` are held at once. Each takes about 100 kB."""
 
 
 class _Kernel:
@@ -104,15 +106,18 @@ class Native(Runtime):
         return Slopes(of_stress, of_copies, self._tables["numbers"], converged)
 
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
-        if self.copies:
-            slopes = self.slopes(F, state, dt)
-            return slopes.pullback(seeds), slopes.converged
         n, directions, size = seeds.shape
+        result = np.empty((n, directions, size + len(self._trained)))
+        converged = np.empty(n, dtype=bool)
+        if self.copies:
+            for first in range(0, n, _CHUNK):
+                part = slice(first, first + _CHUNK)
+                slopes = self.slopes(F[part], state[part], dt[part])
+                result[part], converged[part] = slopes.pullback(seeds[part]), slopes.converged
+            return result, converged
         # Seeds that all points share are passed once.
         stride = directions * size if seeds.strides[0] else 0
         seeds = np.ascontiguousarray(seeds if stride else seeds[:1], dtype=float)
-        result = np.empty((n, directions, size + len(self._trained)))
-        converged = np.empty(n, dtype=bool)
         kernel, table = self._kernel("pullback")
         kernel(table, n, F, state, dt, directions, seeds, stride, result, converged)
         return result, converged

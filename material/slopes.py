@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from duhem.material.contract import Array, Flags
-from duhem.material.symbolic import Expr, Sym, evaluate, flatten, inputs, pullback
+from duhem.material.symbolic import ZERO, Expr, Sym, evaluate, flatten, inputs, pullback
 
 
 class NumberSlopes:
     """The derivatives of the copies' own numbers by the trained weights, for any weights."""
 
     def __init__(self, own: Sym, trained: list[Expr]) -> None:
-        self._size = own.size
-        self._columns = flatten(pullback(own, inputs("seed", own.size), trained))
+        self._size, self._shape = own.shape[1], (own.size, len(trained))
+        table = np.array([pullback(row, inputs("seed", self._size), trained) for row in own])
+        self._copies, self._weights = np.nonzero(table != ZERO)
+        self._blocks = flatten(table[self._copies, self._weights])
 
     def __call__(self, weights: dict[str, Array]) -> Any:
         # SciPy would double the time that it takes to load a material.
         from scipy.sparse import csc_array
 
         units = np.fromiter(np.eye(self._size), object, self._size)
-        columns = evaluate(self._columns, weights | {"seed": units})
-        rows = np.reshape([np.broadcast_to(one, self._size) for one in columns], (-1, self._size))
-        return csc_array(rows.T)
+        values = np.ravel(evaluate(self._blocks, weights | {"seed": units}))
+        rows = self._size * self._copies[:, None] + np.arange(self._size)
+        return csc_array((values, (rows.ravel(), self._weights.repeat(self._size))), self._shape)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Slopes:
 
         `sensitivity`, (paths, g, k, c), is that of each copy's state to its numbers. The results
         are the (n, 6, p) stress by the weights, and the last sensitivity. The rare point that
-        needed substeps has no slopes here, which only makes a search's direction less exact.
+        needed substeps has no slopes, so its path forgets its sensitivity there. That only makes a
+        search's direction less exact.
         """
         f, size = self._sizes
         forces = []

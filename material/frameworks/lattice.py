@@ -30,6 +30,8 @@ _SHEARS = ((2, 3), (2, 4), (3, 4))
 """The two shears that are resolved along with each."""
 _MEAN_GAUGE = 1.526
 """Over all unit vectors. The m_k are these sums, divided by it."""
+_NO_TIME = 1e-60
+"""Added to divisors that vanish with dt. The square of its inverse is in their derivatives."""
 _RESIDUAL_SCALE = 0.01
 """About the strain of the data, in which other models' residuals are held to the same tolerance."""
 
@@ -82,13 +84,13 @@ def _flow(excess: Sym, creep: Sym, drag: Sym) -> tuple[Sym, Sym]:
     Up to a knee the overstress is the excess itself. From there on the slip would grow faster than
     it, and is linear in the excess instead, which keeps the residual's slope near 1.
     """
-    height = maximum(power(drag / (8 * creep + 1e-200), 1 / 7), 1)
+    height = maximum(power(drag / (8 * creep + _NO_TIME), 1 / 7), 1)
     # A long hold ends on the threshold, where rounding must not choose the tangent.
     flowing = select(excess - YIELD_MARGIN, excess, frozen(maximum(excess, 0)))
     knee = drag * (height - 1)
     beyond = maximum(flowing - knee, 0)
     below = reduce(lambda x, _: x * x, range(3), 1 + minimum(flowing, knee) * (1 / drag))
-    above = _root(1 + beyond * (1 / (creep * height**8 + 1e-200)), 3)
+    above = _root(1 + beyond * (1 / (creep * height**8 + _NO_TIME)), 3)
     return beyond - drag * height * (above - 1), creep * (below - 1) + beyond
 
 

@@ -173,16 +173,17 @@ class Trainer:
     def _thinned(self, run: Run, architecture: Architecture, scales: Scales, paths: Indices) -> Run:
         """It may take half of the budget that is left."""
         data, budget = self._data.select(np.sort(paths)), self._budget(architecture.symmetry)
-        began = time.monotonic()
+        spent = run.seconds
 
-        def late(share: float) -> bool:
-            seconds = self._since(began)
-            self._progress(min((run.seconds + seconds) / budget, 1), "choosing among grains")
-            return seconds > share * (budget - run.seconds) / 2
+        def late(seconds: float, share: float) -> bool:
+            nonlocal spent
+            spent += self._comm.bcast(seconds)
+            self._progress(min(spent / budget, 1), "choosing among grains")
+            return spent - run.seconds > share * (budget - run.seconds) / 2
 
         objective = partial(self._objective, data=data)
         program, start = thinned(architecture, scales, self._options.seed, objective, late)
-        return Run(program, run.trained, Search(start, []), run.seconds + self._since(began))
+        return Run(program, run.trained, Search(start, []), spent)
 
     def _try(self, architecture: Architecture, scales: Scales, paths: Indices) -> _Trial:
         """Its error is infinite if the untrained model cannot follow the paths."""

@@ -4,6 +4,7 @@ A grain cannot turn far before the misfit rises, so a fit keeps to the orientati
 near. Among twice as many, more of those are near the real ones.
 """
 
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
@@ -29,11 +30,12 @@ def thinned(
     scales: Scales,
     seed: int,
     objective_of: Callable[[Program, list[str]], Objective],
-    late: Callable[[float], bool],
+    late: Callable[[float, float], bool],
 ) -> tuple[Program, Array]:
     """The model with its first weights, and the fitted ones to go on from.
 
-    `late` says whether the time is up for this share of the work. Collective.
+    `late` is told the seconds of each iteration, and says whether the time is up for this share of
+    the work. Collective.
     """
     pairs = architecture.grains // 2
     counts = 2 * np.unique(np.linspace(pairs, 2 * pairs, _STAGES + 1).round().astype(int))[::-1]
@@ -43,8 +45,10 @@ def thinned(
         objective = objective_of(program, trained)
         search = Search.at(np.concatenate([fitted[name].ravel() for name in trained]), objective)
         iterations = _ITERATIONS if stage else _FIRST_ITERATIONS
+        began = time.monotonic()
         for _ in islice(levenberg_marquardt(objective, search), iterations):
-            if late((stage + 1) / (len(counts) - 1)):
+            before, began = began, time.monotonic()
+            if late(began - before, (stage + 1) / (len(counts) - 1)):
                 break
         keep = _most_needed(objective, search.best, count)
         fewer = build(replace(architecture, grains=count), scales, seed)[0]

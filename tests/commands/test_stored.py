@@ -21,9 +21,11 @@ def test_both_dataset_formats_hold_the_same_paths():
 
 
 @pytest.mark.parametrize("runtime", ["native", "onnxruntime"])
-def test_a_model_predicts_what_it_did(tmp_path, runtime):
-    duhem.predict(STORED / "model.onnx", STORED / "dataset.h5", tmp_path / "a.csv", runtime=runtime)
-    now, then = map(duhem.read_dataset, (tmp_path / "a.csv", STORED / "predicted.csv"))
+@pytest.mark.parametrize("folder", [".", "sliders", "grains"])
+def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
+    model, predicted = STORED / folder / "model.onnx", STORED / folder / "predicted.csv"
+    duhem.predict(model, STORED / "dataset.h5", tmp_path / "a.csv", runtime=runtime)
+    now, then = map(duhem.read_dataset, (tmp_path / "a.csv", predicted))
     for name in ("S", "energy", "dissipation"):
         np.testing.assert_allclose(getattr(now, name), getattr(then, name), rtol=1e-9, atol=1e-9)
 

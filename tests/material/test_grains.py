@@ -167,6 +167,9 @@ def aggregate(paths):
 
 def test_both_derivatives_by_the_weights_match_differences():
     data = aggregate(3)
+    # A step of no time, as in a file that starts with a row at time zero.
+    data = replace(data, time=np.append(0, data.time[1:]))
+    assert data.dt.min() == 0
     program, trained = build(FEW, measure(data), seed=0)
     objective = Objective(Native(program, trained), program.weights, trained, data, Alone())
     assert_derivatives(objective, 1e-6, 1e-4)
