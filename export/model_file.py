@@ -9,7 +9,6 @@ from google.protobuf.message import DecodeError
 from pydantic import BaseModel, Field, ValidationError
 
 from duhem.export.graph import GraphError, Shape, decode, encode
-from duhem.material.copies import Copies
 from duhem.material.errors import InputError
 from duhem.material.files import PathLike, require_file, whole
 from duhem.material.program import STRAIN, Equations, Program
@@ -18,7 +17,7 @@ from duhem.material.symbolic import Expr
 VERSION = 1
 MAX_BYTES = 16 << 20
 MAX_VALUES = 200_000
-"""The most nodes, and the most weights. The largest model that duhem trains has a tenth."""
+"""The most nodes, and the most weights. The largest model that duhem trains has under a fifth."""
 
 
 class _Header(BaseModel):
@@ -99,12 +98,8 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         raise GraphError("its equilibrium energy reads more than the strain")
     if parts["new_state"][:6] != list(STRAIN):
         raise GraphError("its state does not start with the strain")
-    try:
-        Copies.of(equations := Equations(**parts))
-    except ValueError:
-        raise GraphError("its grains are not all alike") from None
     return Program(
-        equations,
+        Equations(**parts),
         weights,
         header.rate_independent,
         header.symmetric_tangent,

@@ -21,8 +21,6 @@ from duhem.material.symbolic import (
 )
 from duhem.material.tensors import pack
 
-_SOLVED = ("guess", "residual", "new_state")
-
 
 def own_numbers(size: int) -> Sym:
     """All that one copy has for weights."""
@@ -46,10 +44,7 @@ class Copies:
         unknown = unknowns(count * len(one.residual)).reshape(count, -1)
         sizes = (len(self.drive), self.own.shape[1], len(one.new_state), len(one.residual))
         leaves = _leaves(*sizes)
-        parts = [
-            *(getattr(one, name) for name in _SOLVED),
-            one.stress + one.energy + one.dissipation,
-        ]
+        parts = [one.guess, one.residual, one.new_state, one.stress + one.energy + one.dissipation]
         table = [
             substitute(flatten(*parts), leaves, flatten(self.drive, *given))
             for given in zip(self.own, state, unknown, strict=True)
@@ -67,15 +62,16 @@ class Copies:
 
     @classmethod
     def of(cls, equations: Equations) -> "Copies | None":
-        """The reverse of `written_out`. ValueError if the equations are not of its making."""
+        """The reverse of `written_out`, if the equations are of its making.
+
+        The marks are only a hint. Equations that do not bear them out are solved as they stand.
+        """
         e = equations
-        if not (e.drive or e.own or e.shares):
+        count = len(e.shares) // (len(e.drive) + 2)
+        lists = [e.guess, e.residual, e.new_state[6:], e.shares, e.own]
+        if not 0 < len(e.drive) <= 6 or not count or any(not x or len(x) % count for x in lists):
             return None
-        shares = np.reshape(flatten(e.shares), (-1, len(e.drive) + 2))
-        own, guess, residual, new = (
-            np.reshape(flatten(part), (len(shares), -1))
-            for part in (e.own, e.guess, e.residual, e.new_state[6:])
-        )
+        guess, residual, new, shares, own = (np.array(x).reshape(count, -1) for x in lists)
         sizes = (len(e.drive), own.shape[1], new.shape[1], residual.shape[1])
         # Under a name of their own, they can be told from any other leaf that the first copy reads.
         marks = inputs("mark", sum(sizes))
@@ -83,16 +79,20 @@ class Copies:
         parts = [guess[0], residual[0], shares[0, :-2], new[0], shares[0, -2:-1], shares[0, -1:]]
         first = flatten(substitute(flatten(*parts), given, marks))
         one = Equations(*_split(substitute(first, marks, _leaves(*sizes)), [*parts, [], []]))
-        one = replace(one, range_ratio=flatten(0))
 
         parts = [e.stress, e.energy, e.dissipation]
         lasting = flatten(substitute(flatten(*parts), e.shares, np.zeros(len(e.shares))))
         stress, energy, dissipation = _split(lasting, parts)
-        state, ranged = flatten(STRAIN), (e.range_ratio, e.equilibrium_energy)
-        found = cls(
-            Equations([], [], stress, state, energy, dissipation, *ranged), one, e.drive, own
+        rest = Equations(
+            [],
+            [],
+            stress,
+            flatten(STRAIN),
+            energy,
+            dissipation,
+            e.range_ratio,
+            e.equilibrium_energy,
         )
-
         allowed = [
             (first, {"mark", "dt"}),
             (e.drive, {"strain"}),
@@ -102,10 +102,11 @@ class Copies:
         ]
         stray = any(node.reads - names for nodes, names in allowed for node in nodes)
         # A small file must not be able to ask for a long comparison.
-        swollen = len(ordered(first)) * len(own) > 2 * len(ordered(flatten(residual, new, shares)))
-        if stray or swollen or not all(sizes) or found.written_out() != e:
-            raise ValueError
-        return found
+        swollen = len(ordered(first)) * count > 2 * len(ordered(flatten(residual, new, shares)))
+        if stray or swollen or len(one.stress) != len(e.drive):
+            return None
+        found = cls(rest, replace(one, range_ratio=flatten(0)), e.drive, own)
+        return found if found.written_out() == e else None
 
     def whole(self, tangent: bool) -> Equations:
         """The rest, with the copies as the input `sums`.

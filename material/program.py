@@ -109,13 +109,14 @@ def branches_of(description: dict[str, Any]) -> int:
 class Differentiable(Material, Protocol):
     """A material that can be trained: what training needs from a runtime."""
 
-    program: Program
+    copies: Any
+    """The `Copies` in its equations, or None."""
 
     def with_weights(self, weights: dict[str, Array]) -> "Differentiable":
         """The same equations with other numbers."""
 
     def slopes(self, F: Array, state: Array, dt: Array) -> Slopes:
-        """For a material with `Copies`, the derivatives of one update in their compact form."""
+        """For a material with `copies`, the derivatives of one update in their compact form."""
 
     def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
         """Derivatives of one update at n points, along d directions.

@@ -22,6 +22,11 @@ LAWS = {
 }
 AMPLITUDES = {"neo-hooke": 0.2, "saint-venant": 0.01, "j2": 0.015, "perzyna": 0.015, "prony": 0.2}
 
+BASIS = np.zeros((5, 6))
+BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
+BASIS[2:, 3:] = np.eye(3)
+"""From the Mandel components of a tensor to the five of its deviator."""
+
 SCALES = Scales(
     range=Range(shape=0.025, compression=-0.005, expansion=0.005, rate=1.0, duration=50.0),
     shear=53e3,

@@ -1,8 +1,8 @@
 """One backward-Euler step of a small crystal with a face-centred cubic lattice.
 
-    ψ = c (|s|²/2 + H(p)),    s = A e − κ,    κ̇ = ṗ ∂g/∂s,    g = (Σ (m_k·s)^16)^(1/16)
+    ψ = c (|s|²/2 + H(p)),    s = A e − κ,    κ̇ = ṗ ∂Φ/∂s,    Φ = (Σ (m_k·s)^16)^(1/16)
 
-The m_k are the twelve slip systems. The overstress is o = g − 1 − H′(p), and where that is positive
+The m_k are the twelve slip systems. The overstress is o = Φ − 1 − H′(p), and where that is positive
 ṗ = r ((1 + o/d)^8 − 1). Strains are in units of the one at which the crystal starts to flow.
 """
 

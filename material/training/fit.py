@@ -177,7 +177,7 @@ class Trainer:
 
         def late(seconds: float, share: float) -> bool:
             nonlocal spent
-            spent += self._comm.bcast(seconds)
+            spent += float(self._comm.bcast(seconds))
             self._progress(min(spent / budget, 1), "choosing among grains")
             return spent - run.seconds > share * (budget - run.seconds) / 2
 

@@ -157,7 +157,7 @@ class Objective:
     ) -> tuple[Array, Array]:
         """The observed stresses of these steps by the weights, and then the last state by them."""
         inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
-        if at.material.program.equations.drive:
+        if at.material.copies:
             by_weights, last = at.material.slopes(*inputs).advance(lengths, sensitivity)
             return by_weights[:, self._observed], last
         size, stresses = 6 + at.material.state_size, len(self._observed)

@@ -30,6 +30,10 @@ def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
         np.testing.assert_allclose(getattr(now, name), getattr(then, name), rtol=1e-9, atol=1e-9)
 
 
+def test_stored_grains_are_still_solved_in_a_loop():
+    assert len(duhem.load(STORED / "grains" / "model.onnx").copies.own) == 2
+
+
 def test_a_checkpoint_resumes(tmp_path):
     shutil.copytree(STORED / "resumed.onnx.unfinished", tmp_path / "resumed.onnx.unfinished")
     result = duhem.train(STORED / "dataset.h5", tmp_path / "resumed.onnx", states=2, minutes=0.1)

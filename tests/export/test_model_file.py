@@ -31,7 +31,11 @@ def test_a_program_comes_back_the_same(path):
         assert np.array_equal(again.weights[name], array)
 
 
-def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path):
+@pytest.mark.parametrize("grains", [False, True])
+def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path, grains):
+    if grains:
+        few = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
+        write_model(random_program(few, seed=2), path)
     onnx.checker.check_model(path, full_check=True)
     kinds = {tensor.data_type for tensor in onnx.load(path).graph.initializer}
     assert kinds == {TensorProto.DOUBLE, TensorProto.INT64}

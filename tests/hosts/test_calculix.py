@@ -1,6 +1,7 @@
 """Exports in real CalculiX, which their own script builds."""
 
 import re
+from dataclasses import replace
 
 import meshio
 import numpy as np
@@ -21,13 +22,17 @@ PULL, STEPS = 0.04, 6
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A learned metal, two laws and an anisotropic model, with ./ccx."""
+    """A learned metal, two laws and two anisotropic models, with ./ccx."""
     folder = tmp_path_factory.mktemp("calculix")
     duhem.train(law_data("j2"), folder / "metal.onnx", minutes=0.05)
     laws = {"j2": HARDENING, "crystal": CRYSTAL}
     files = [save(folder, name, {"law": name} | values) for name, values in laws.items()]
-    general = random_program(Architecture("gsm", "tensor", 6, "plastic", "general"), 1, spread=0.2)
-    duhem.export_umat([folder / "metal.onnx", *files, save(folder, "textured", general)], folder)
+    general = Architecture("gsm", "tensor", 6, "plastic", "general")
+    models = {"textured": general, "grains": replace(general, states=2).with_grains()}
+    files += [
+        save(folder, name, random_program(one, 1, spread=0.2)) for name, one in models.items()
+    ]
+    duhem.export_umat([folder / "metal.onnx", *files], folder)
     # Unoptimised, CalculiX compiles in a third of the time.
     work = cache_folder() / "calculix-O0"
     settings = {"CALCULIX_FLAGS": "-O0", "CALCULIX_BUILD": str(work)}
@@ -95,7 +100,7 @@ def notched_deck(mesh, name):
     return "\n".join(lines) + "\n"
 
 
-@pytest.mark.parametrize("name", ["metal", "textured"])
+@pytest.mark.parametrize("name", ["metal", "textured", "grains"])
 def test_a_notched_bar_is_pulled_and_unloaded_as_in_duhem_solve(folder, name):
     mesh = meshio.read(notched_specimen(folder / "bar.msh", divisions=4))
     result = ccx(folder, "bar", notched_deck(mesh, name))
@@ -104,8 +109,8 @@ def test_a_notched_bar_is_pulled_and_unloaded_as_in_duhem_solve(folder, name):
     (folder / "bar.toml").write_text(
         f'mesh = "bar.msh"\norder = 2\n[materials.all]\nmodel = "{name}.onnx"\n'
         "axes = [[2, 2, 1], [-2, 1, 2]]\n"
-        f"[time]\nend = 2\nsteps = {2 * STEPS}\n{held}"
-        f'[[displacement]]\non = "grip"\ny = [[1, {PULL}], [2, 0]]\n'
+        f"[time]\nend = {2 * STEPS}\nsteps = {2 * STEPS}\n{held}"
+        f'[[displacement]]\non = "grip"\ny = [[{STEPS}, {PULL}], [{2 * STEPS}, 0]]\n'
     )
     duhem.solve(folder / "bar.toml", folder / name)
     ours = pd.read_csv(folder / name / "history.csv")["grip.force_y"].to_numpy()

@@ -1,14 +1,11 @@
 """Grains against their equations solved directly, and training's choice of them."""
 
-import sys
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 from scipy.spatial.transform import Rotation
-from specimens import CRYSTAL, assert_derivatives, law_data, random_program, untrained
-from support import ROOT, run
+from specimens import BASIS, CRYSTAL, assert_derivatives, law_data, random_program, untrained
 
 import duhem
 from duhem.export.hosts.variables import state_variables
@@ -18,19 +15,16 @@ from duhem.export.portable import Portable
 from duhem.material.copies import Copies
 from duhem.material.frameworks import Architecture, build
 from duhem.material.parallel import Alone
-from duhem.material.probes import refined
+from duhem.material.program import DT, STRAIN, internal_state, unknowns
 from duhem.material.replay import replay
 from duhem.material.scales import measure
 from duhem.material.symbolic import evaluate, flatten
-from duhem.material.tensors import MANDEL, green_strain, pack, stretch, unpack
+from duhem.material.tensors import MANDEL, pack, stretch, unpack
 from duhem.material.training import optimisers, thinning
 from duhem.material.training.objective import Objective
 
 FEW = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
 PAIR = replace(FEW, states=1).with_grains()
-BASIS = np.zeros((5, 6))
-BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
-BASIS[2:, 3:] = np.eye(3)
 
 
 def slip_systems():
@@ -89,17 +83,6 @@ def test_the_loop_over_grains_gives_what_their_written_out_equations_do(runtime)
         np.testing.assert_allclose(one, other, rtol=0, atol=1e-7 * np.abs(other).max() + 1e-12)
 
 
-def test_the_work_is_stored_or_dissipated():
-    data = refined(law_data("perzyna", family="multiaxial").select([0]), 200)
-    response = replay(Native(random_program(FEW, 0, spread=0.3)), data)
-    strain, stress = (
-        np.vstack([np.zeros(6), x * MANDEL]) for x in (pack(green_strain(data.F)), response.S)
-    )
-    work = np.sum(np.diff(strain, axis=0) * (stress[1:] + stress[:-1]) / 2)
-    assert response.dissipation.sum() > 0.5 * work
-    assert response.energy[-1] + response.dissipation.sum() == pytest.approx(work, rel=3e-3)
-
-
 def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
     material = Native(random_program(FEW, 1, spread=0.3))
     F, rest = strained(20, 0, size=0.03), material.initial_state(20)
@@ -111,42 +94,26 @@ def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
     np.testing.assert_allclose(again.dP_dF, material.update(F, slow.state, 0).dP_dF, rtol=1e-6)
 
 
-def test_the_file_runs_in_onnxruntime_alone(tmp_path):
-    write_model(program := random_program(FEW, 2), path := tmp_path / "model.onnx")
-    assert read_model(path).equations == program.equations
-    printed = run(sys.executable, ROOT / "examples" / "onnxruntime_alone.py", path).stdout
-    rows = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
-    material = duhem.load(path)
-    F, state = np.eye(3)[None], material.initial_state(1)
-    for F[0, 0, 1], stress, energy, _, dissipation in rows:
-        step = material.update(F, state, 1)
-        state, expected = step.state, (step.S[0, 0, 1], step.energy[0], step.dissipation[0])
-        assert (stress, energy, dissipation) == pytest.approx(expected, rel=1e-7)
-    assert step.dissipation[0] > 0
-
-
 @pytest.mark.parametrize(
-    ("output", "place", "source"),
+    ("output", "place", "nodes"),
     [
-        ("residual", -1, "unknown[0]"),
-        ("residual", 0, "state[20]"),
-        ("stress", 0, "unknown[7]"),
-        ("drive", 0, "dt[0]"),
-        ("own", 3, "strain[0]"),
-        ("shares", 0, None),
+        ("residual", -1, [unknowns(1)[0]]),
+        ("residual", 0, [internal_state(20)[-1]]),
+        ("stress", 0, [unknowns(8)[-1]]),
+        ("range_ratio", 0, [unknowns(1)[0]]),
+        ("drive", 0, [DT]),
+        ("drive", 0, []),
+        ("own", 3, [STRAIN[0]]),
+        ("own", 3, []),
+        ("shares", 0, []),
     ],
 )
-def test_a_file_whose_grains_differ_is_refused(tmp_path, output, place, source):
-    write_model(random_program(FEW, 0), path := tmp_path / "model.onnx")
-    model = onnx.load(path)
-    entries = next(node for node in model.graph.node if node.output[0] == output).input
-    if source:
-        entries[place] = source
-    else:
-        del entries[place]
-    onnx.save(model, path)
-    with pytest.raises(duhem.InputError, match="damaged duhem model: its grains are not all alike"):
-        duhem.load(path)
+def test_equations_that_belie_their_marks_are_not_looped_over(output, place, nodes):
+    equations = untrained(FEW)[0].equations
+    assert Copies.of(equations)
+    changed = list(getattr(equations, output))
+    changed[place : place + 1 or None] = nodes
+    assert Copies.of(replace(equations, **{output: changed})) is None
 
 
 def test_the_largest_model_fits_a_file_and_names_its_state(tmp_path):

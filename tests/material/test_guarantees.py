@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from specimens import ARCHITECTURES, CRYSTAL, HARDENING, SCALES, label, random_program
+from specimens import ARCHITECTURES, CRYSTAL, HARDENING, SCALES, label, law_data, random_program
 
 import duhem
 from duhem.export.native import Native
 from duhem.material.audit import audit
 from duhem.material.frameworks import FRAMEWORKS, Architecture
-from duhem.material.probes import random_paths
+from duhem.material.probes import random_paths, refined
 from duhem.material.program import Equations, Program
 from duhem.material.replay import replay
-from duhem.material.tensors import stretch
+from duhem.material.tensors import MANDEL, green_strain, pack, stretch
 
 TENSOR = [one for one in ARCHITECTURES if one.state == "tensor" and one.states]
 
@@ -152,3 +152,23 @@ def test_the_audit_catches_a_wrong_runtime_and_an_energy_that_is_not_polyconvex(
     lost = next(finding for finding in findings if finding.name == "ellipticity")
     assert 0 < lost.value < 3
     assert lost.passed is None
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders(),
+        Architecture("gsm", "tensor", 6, "viscoplastic", "general").with_sliders(),
+        Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains(),
+    ],
+    ids=label,
+)
+def test_the_work_on_sliders_and_grains_is_stored_or_dissipated(architecture):
+    data = refined(law_data("perzyna", family="multiaxial").select([0]), 200)
+    response = replay(Native(random_program(architecture, 0, spread=0.3)), data)
+    strain, stress = (
+        np.vstack([np.zeros(6), x * MANDEL]) for x in (pack(green_strain(data.F)), response.S)
+    )
+    work = np.sum(np.diff(strain, axis=0) * (stress[1:] + stress[:-1]) / 2)
+    assert response.dissipation.sum() > 0.5 * work
+    assert response.energy[-1] + response.dissipation.sum() == pytest.approx(work, rel=3e-3)

@@ -5,7 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from specimens import CRYSTAL, SCALES, assert_derivatives, law_data, random_program, untrained
+from specimens import (
+    BASIS,
+    CRYSTAL,
+    SCALES,
+    assert_derivatives,
+    law_data,
+    random_program,
+    untrained,
+)
 
 import duhem
 from duhem.export.hosts.variables import state_variables
@@ -13,19 +21,15 @@ from duhem.export.native import Native
 from duhem.material.frameworks import Architecture, build
 from duhem.material.frameworks.sliders import first_directions
 from duhem.material.parallel import Alone, silent
-from duhem.material.probes import refined
 from duhem.material.replay import errors, replay
 from duhem.material.scales import measure
-from duhem.material.tensors import MANDEL, green_strain, pack, stretch, unpack
+from duhem.material.tensors import MANDEL, stretch, unpack
 from duhem.material.training.fit import Trainer
 from duhem.material.training.objective import Objective
 from duhem.material.training.options import Options
 
 PLASTIC = Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders()
 VISCOPLASTIC = replace(PLASTIC, flow="viscoplastic").with_sliders()
-BASIS = np.zeros((5, 6))
-BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
-BASIS[2:, 3:] = np.eye(3)
 
 
 def test_the_first_sliders_are_isotropic_together():
@@ -50,18 +54,6 @@ def test_sliders_that_do_not_harden_are_springs_with_friction():
         slid = np.clip(slid, pull - bound, pull + bound)
         np.testing.assert_allclose(state[0, columns], slid, atol=1e-10)
     assert np.count_nonzero(slid) > 40
-
-
-@pytest.mark.parametrize("architecture", [PLASTIC, VISCOPLASTIC], ids=lambda one: one.flow)
-def test_the_work_is_stored_or_dissipated(architecture):
-    data = refined(law_data("perzyna", family="multiaxial").select([0]), 200)
-    response = replay(Native(random_program(architecture, 0, spread=0.3)), data)
-    strain, stress = (
-        np.vstack([np.zeros(6), x * MANDEL]) for x in (pack(green_strain(data.F)), response.S)
-    )
-    work = np.sum(np.diff(strain, axis=0) * (stress[1:] + stress[:-1]) / 2)
-    assert response.dissipation.sum() > 0.5 * work
-    assert response.energy[-1] + response.dissipation.sum() == pytest.approx(work, rel=3e-3)
 
 
 @pytest.mark.parametrize(("architecture", "dt"), [(PLASTIC, 1), (VISCOPLASTIC, 0)])
