@@ -1,11 +1,13 @@
 """Grains against their equations solved directly, and training's choice of them."""
 
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from specimens import BASIS, CRYSTAL, assert_derivatives, law_data, random_program, untrained
+from support import succeed
 
 import duhem
 from duhem.export.hosts.variables import state_variables
@@ -20,7 +22,7 @@ from duhem.material.replay import replay
 from duhem.material.scales import measure
 from duhem.material.symbolic import evaluate, flatten
 from duhem.material.tensors import MANDEL, pack, stretch, unpack
-from duhem.material.training import optimisers, thinning
+from duhem.material.training import thinning
 from duhem.material.training.objective import Objective
 
 FEW = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
@@ -142,10 +144,19 @@ def test_both_derivatives_by_the_weights_match_differences():
     assert_derivatives(objective, 1e-6, 1e-4)
 
 
-def test_crystals_get_grains_and_can_be_trained_further(tmp_path, monkeypatch):
-    monkeypatch.setattr(optimisers, "_ITERATIONS", 20)
+BRIEFLY = """
+import duhem
+from duhem.material.training import optimisers
+
+optimisers._ITERATIONS = 20
+duhem.train("data.h5", "model.onnx", states=2, symmetry="general")
+"""
+
+
+def test_crystals_get_grains_on_two_ranks_and_can_be_trained_further(tmp_path):
     duhem.write_dataset(aggregate(30), data := tmp_path / "data.h5")
-    result = duhem.train(data, model := tmp_path / "model.onnx", states=2, symmetry="general")
+    succeed("mpiexec", "-n", 2, sys.executable, "-c", BRIEFLY, cwd=tmp_path)
+    result = read_model(model := tmp_path / "model.onnx").description
     assert (result["grains"], result["branches"], result["sliders"]) == (6, 0, 0)
     assert result["deviatoric_error"] < 5
 
