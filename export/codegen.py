@@ -18,7 +18,7 @@ from duhem.material.copies import Copies, own_numbers
 from duhem.material.program import TOLERANCE, Equations, unknowns
 from duhem.material.symbolic import WEIGHTS, Expr, Thaw, flatten, ordered, substitute
 
-_CHUNK = 500
+_CHUNK = 400
 """Operations per C function. The compiler's time grows faster than a function's length."""
 
 _UNROLLED = 15_000
@@ -104,7 +104,9 @@ class _Writer:
 
     def functions(self) -> list[dict[str, object]]:
         """Each stage as a list of function bodies, which pass values on through the frame."""
-        chunks = [(stage, _chunks(stage)) for stage in self.stages]
+        # A copy's stages are few, and worth keeping whole.
+        size = _CHUNK if self.width == 1 else 2 * _CHUNK
+        chunks = [(stage, _chunks(stage, size)) for stage in self.stages]
         for _, parts in chunks:
             for operations, results in parts:
                 local = set(operations)
@@ -154,13 +156,13 @@ def _computed(node: Expr) -> bool:
     return bool(node.args) and not node.reads <= WEIGHTS
 
 
-def _chunks(stage: _Stage) -> list[tuple[list[Expr], dict[str, Expr]]]:
+def _chunks(stage: _Stage, size: int) -> list[tuple[list[Expr], dict[str, Expr]]]:
     """Split a stage, and store each result in the part that computes it."""
-    starts = range(0, max(len(stage.operations), 1), _CHUNK)
+    starts = range(0, max(len(stage.operations), 1), size)
     parts: list[tuple[list[Expr], dict[str, Expr]]] = [
-        (stage.operations[start : start + _CHUNK], {}) for start in starts
+        (stage.operations[start : start + size], {}) for start in starts
     ]
-    home = {node: number // _CHUNK for number, node in enumerate(stage.operations)}
+    home = {node: number // size for number, node in enumerate(stage.operations)}
     for name, values in stage.results.items():
         for index, node in enumerate(values):
             parts[home.get(node, 0)][1][f"{name}[{index}]"] = node
