@@ -5,13 +5,14 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from duhem.material.contract import Array
 from duhem.material.files import Settings, suggestion
 
 AXES = ("x", "y", "z")
 MAX_STEPS = 10_000
+ACCURACY = 0.01
 
 Place = str | int | dict[str, float]
 """A group's name or number, or coordinates: one for a plane, more for a line or a point."""
@@ -84,9 +85,20 @@ class Probe(Settings):
     at: list[float] = Field(min_length=2, max_length=3)
 
 
+def _accuracy(value: float) -> float:
+    if value and not 1e-5 <= value <= 0.5:
+        raise ValueError("give a share of the peak from 1e-5 to 0.5, as 0.01 for 1 %, or 0 for none")
+    return value
+
+
+Accuracy = Annotated[float, AfterValidator(_accuracy)]
+"""The error that time steps may leave, over the peak."""
+
+
 class Time(Settings):
-    end: float = Field(default=1.0, gt=0)
+    end: float | None = Field(default=None, gt=0)
     steps: int = Field(default=20, ge=1, le=MAX_STEPS)
+    accuracy: Accuracy = ACCURACY
 
 
 class Solver(Settings):
@@ -101,6 +113,7 @@ class Case(Settings):
     mesh: str
     kind: Literal["3d", "plane-strain", "axisymmetric"] = "3d"
     order: Literal[1, 2] | None = None
+    thickness: float | None = Field(default=None, gt=0)
     materials: dict[str, dict[str, Any]]
     time: Time = Time()
     solver: Solver = Solver()
@@ -113,6 +126,18 @@ class Case(Settings):
     def dim(self) -> int:
         return 3 if self.kind == "3d" else 2
 
+    @property
+    def tables_end(self) -> float | None:
+        """The last time in any table, if one goes past time zero."""
+        curves = [each.value for each in self.pressure] + [
+            curve for each in (*self.displacement, *self.traction) for curve in each.curves.values()
+        ]
+        return max((curve[-1][0] for curve in curves if isinstance(curve, list)), default=0) or None
+
+    @property
+    def end(self) -> float:
+        return self.time.end or self.tables_end or 1.0
+
     def conditions(self) -> Iterator[tuple[str, Condition]]:
         """Each displacement, traction and pressure, with its place in the file."""
         for key in ("displacement", "traction", "pressure"):
@@ -121,6 +146,8 @@ class Case(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
+        if self.thickness is not None and self.kind != "plane-strain":
+            raise ValueError(f'thickness has no meaning for kind = "{self.kind}". Remove it')
         for where, condition in self.conditions():
             if isinstance(condition, VectorCondition):
                 if not condition.curves:

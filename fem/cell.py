@@ -5,20 +5,26 @@ F̄ is the mean first Piola-Kirchhoff stress, so an entry of F̄ whose stress is
 more unknown.
 """
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from duhem.material.contract import Array, Flags, Indices, Material
 from duhem.material.parallel import Comm
 
-Element = Literal["mean-dilatation", "full", "reduced"]
+Element = Literal["mean-dilatation", "full", "reduced", "enhanced"]
 
-Solver = Callable[[Array, float], Array | None]
-"""From a load on this rank's unknowns and a relative accuracy to a change of x, or None."""
+
+class Solver(Protocol):
+    """Works with a cell's last stiffness, plus a `diagonal` at this rank's unknowns, or plus 0."""
+
+    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        """The change of x under a load on the unknowns, to a relative accuracy, or None."""
+
+    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+        """Whether every motion takes work. `noise` is a random load."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ class Cell(Protocol):
     size: int
     volume: float
     materials: list[Material]
+    nodes: int
+    """How many the whole cell has."""
+    porous: bool
+    """Whether it has holes."""
 
     def unknowns(self, free: Flags) -> Indices:
         """The entries of x that this rank solves for, if these nine entries of F̄ are free."""
@@ -61,10 +71,16 @@ class Cell(Protocol):
     def commit(self) -> Totals:
         """Keep the last try."""
 
+    def save(self) -> Any:
+        """The committed state."""
 
-def initial_moduli(materials: list[Material]) -> tuple[float, float]:
-    """The least and the greatest stiffness that any of the materials has when undeformed."""
-    steps = [each.update(np.eye(3)[None], each.initial_state(1), 0.0) for each in materials]
+    def restore(self, saved: Any) -> None:
+        """Return to what `save` gave."""
+
+
+def initial_moduli(materials: list[Material], dt: float = 0.0) -> tuple[float, float]:
+    """The least and the greatest stiffness that any of the materials has in a first step of dt."""
+    steps = [each.update(np.eye(3)[None], each.initial_state(1), dt) for each in materials]
     # The three rotations have none.
     values = np.linalg.svdvals(np.array([step.dP_dF.reshape(9, 9) for step in steps]))[:, :6]
     return float(values.min()), float(values.max())

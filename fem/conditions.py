@@ -1,12 +1,14 @@
 """A case's displacements and loads, placed on the nodes and facets of this rank."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from dolfinx import fem
 
 from duhem.fem.case import AXES, Case, Curve, Pressure, VectorCondition, tabulate
 from duhem.fem.domain import Domain
+from duhem.fem.kinematics import Section
 from duhem.fem.mesh_checks import CLOSE, point_text
 from duhem.fem.surface import Patch, patches
 from duhem.material.contract import Array, Flags, Indices
@@ -43,6 +45,19 @@ class Schedule:
         times = np.unique(np.concatenate([times for times, _ in self.tables]))
         return np.asarray(times[(times > 0) & (times < self.end)])
 
+    def stops(self, steps: int) -> tuple[list[float], list[int]]:
+        """The times between which the drive is linear, and how many of them each step has passed.
+
+        A peak must not be stepped over, and a load that is there at time zero comes at once.
+        """
+        knots, times, ends = self.knots(), [0.0] * bool(self.drive(0.0).any()), []
+        margin = 1e-9 * self.end / steps
+        for start, end in pairwise(self.end * (np.arange(steps + 1) / steps)):
+            first, last = np.searchsorted(knots, [start + margin * bool(start), end - margin])
+            times += [*knots[first:last].tolist(), float(end)]
+            ends.append(len(times))
+        return times, ends
+
     def agree(self, a: int, b: int) -> bool:
         times = np.concatenate([[0.0, self.end], self.knots()])
         first, second = (np.interp(times, *self.tables[curve]) for curve in (a, b))
@@ -74,10 +89,12 @@ class Load:
 class Conditions:
     """Collective. Conditions that conflict, or that leave the body free to move, are refused."""
 
-    def __init__(self, case: Case, domain: Domain, space: fem.FunctionSpace, source: str) -> None:
-        dim, axisymmetric = domain.dim, case.kind == "axisymmetric"
+    def __init__(
+        self, case: Case, domain: Domain, space: fem.FunctionSpace, section: Section, source: str
+    ) -> None:
+        dim, axisymmetric = domain.dim, section.axisymmetric
         positions = space.tabulate_dof_coordinates()[:, :dim]
-        self.schedule = schedule = Schedule(case.time.end)
+        self.schedule = schedule = Schedule(case.end)
         self.supports: list[Support] = []
         self.loads: list[Load] = []
         for where, condition in case.conditions():
@@ -89,7 +106,7 @@ class Conditions:
                     dofs = dim * nodes + axis
                     self.supports.append(Support(name, where, axis, schedule.add(curve), dofs))
                 continue
-            surface = patches(space, domain.facets(place, f"{source}, {where}"), axisymmetric)
+            surface = patches(space, domain.facets(place, f"{source}, {where}"), section)
             if isinstance(condition, Pressure):
                 self.loads.append(Load(name, where, None, schedule.add(condition.value), surface))
             elif isinstance(condition, VectorCondition):

@@ -49,6 +49,17 @@ class _Batch:
     rotations: Array | None
 
 
+@dataclass(frozen=True)
+class Committed:
+    """What the points have kept. Nothing in it is changed later, so it can be returned to."""
+
+    states: list[Array]
+    """One for each batch."""
+    energy: Array
+    dissipated: Array
+    range_ratio: Array
+
+
 class QuadratureMaterial:
     """The stress, tangent and state of a mesh's materials, at this rank's own points.
 
@@ -102,8 +113,24 @@ class QuadratureMaterial:
                 )
             self._batches = [batch for region in regions for batch in self._split(region)]
         self.symmetric = all(region.material.symmetric_tangent for region in regions)
+        self.rate_independent = all(region.material.rate_independent for region in regions)
         self._width = max(region.material.state_size for region in regions)
         self.reset()
+
+    @property
+    def energy(self) -> Array:
+        """(points,) committed free energy per reference volume."""
+        return self.committed.energy
+
+    @property
+    def dissipated(self) -> Array:
+        """(points,) energy dissipated so far per reference volume."""
+        return self.committed.dissipated
+
+    @property
+    def range_ratio(self) -> Array:
+        """(points,) the largest `Step.range_ratio` of the committed steps."""
+        return self.committed.range_ratio
 
     @property
     def P(self) -> Array:
@@ -119,7 +146,7 @@ class QuadratureMaterial:
     def state(self) -> Array:
         """(points, the largest state_size) a copy of the committed state, padded with zeros."""
         state = np.zeros((len(self.energy), self._width))
-        for batch, part in zip(self._batches, self._states, strict=True):
+        for batch, part in zip(self._batches, self.committed.states, strict=True):
             state[batch.points, : part.shape[1]] = part
         return state
 
@@ -140,7 +167,7 @@ class QuadratureMaterial:
     def mean_state(self, weights: Array) -> Array:
         """(cells, the largest state_size) the sums of `state` with weights, (cells, points)."""
         means, count = np.zeros((self.cells, self._width)), len(self.points)
-        for batch, part in zip(self._batches, self._states, strict=True):
+        for batch, part in zip(self._batches, self.committed.states, strict=True):
             cells, width = batch.points[::count] // count, part.shape[1]
             means[cells, :width] = (weights[cells, None] @ part.reshape(len(cells), count, -1))[
                 :, 0
@@ -149,41 +176,37 @@ class QuadratureMaterial:
 
     def reset(self) -> None:
         """Return to undeformed material."""
-        self._states = [each.material.initial_state(len(each.points)) for each in self._batches]
-        self.energy = np.zeros(self.cells * len(self.points))
-        """(points,) committed free energy per reference volume."""
-        self.dissipated = np.zeros_like(self.energy)
-        """(points,) energy dissipated so far per reference volume."""
-        self.range_ratio = np.zeros_like(self.energy)
-        """(points,) the largest `Step.range_ratio` of the committed steps."""
+        states = [each.material.initial_state(len(each.points)) for each in self._batches]
+        self.committed = Committed(states, *np.zeros((3, self.cells * len(self.points))))
         self._tried: list[Step] | None = None
 
     def restore(self, state: Array, energy: Array, dissipated: Array, range_ratio: Array) -> None:
         """Return to what these attributes once were."""
-        self._states = [state[each.points, : each.material.state_size] for each in self._batches]
-        self.energy[:], self.dissipated[:], self.range_ratio[:] = energy, dissipated, range_ratio
-        self._tried = None
+        states = [state[each.points, : each.material.state_size] for each in self._batches]
+        self.committed, self._tried = Committed(states, energy, dissipated, range_ratio), None
 
-    def update(self, F: Array, dt: float) -> bool:
+    def update(self, F: Array, dt: float, tangent: bool = True) -> bool:
         """Try a step from the committed state to F, (points, 3, 3).
 
-        Collective: every rank learns whether all points of all ranks converged.
+        Collective: every rank learns whether all points of all ranks converged. Without
+        `tangent`, that of the last try stays.
         """
         self._tried, tried = None, []
         with together(self.comm):
-            for batch, state in zip(self._batches, self._states, strict=True):
+            for batch, state in zip(self._batches, self.committed.states, strict=True):
                 points, R = batch.points, batch.rotations
                 seen = F[points] if R is None else F[points] @ R
                 start = time.perf_counter()
-                step = batch.material.update(seen, state, dt)
+                step = batch.material.update(seen, state, dt, tangent)
                 self.seconds += time.perf_counter() - start
                 if not step.converged.all():
                     break
-                P, A = step.P, step.dP_dF
-                if R is not None:
-                    A = (A.reshape(-1, 27, 3) @ R.mT).reshape(-1, 3, 3, 9)
-                    P, A = P @ R.mT, (R[:, None] @ A).reshape(-1, 3, 3, 3, 3)
-                self.P[points], self.dP_dF[points] = P, A
+                self.P[points] = step.P if R is None else step.P @ R.mT
+                if (A := step.tangent) is not None:
+                    if R is not None:
+                        A = (A.reshape(-1, 27, 3) @ R.mT).reshape(-1, 3, 3, 9)
+                        A = (R[:, None] @ A).reshape(-1, 3, 3, 3, 3)
+                    self.dP_dF[points] = A
                 tried.append(replace(step, S=_NOTHING, P=_NOTHING, tangent=None))
         if all(self.comm.allgather(len(tried) == len(self._batches))):
             self._tried = tried
@@ -193,13 +216,14 @@ class QuadratureMaterial:
         """Keep the last try, which must have succeeded."""
         if self._tried is None:
             raise WorkError("There is no step to commit. Call update, and check that it is True.")
-        self._states = [step.state for step in self._tried]
+        energy, dissipation, ratio = np.empty((3, len(self.energy)))
         for batch, step in zip(self._batches, self._tried, strict=True):
             points = batch.points
-            self.energy[points] = step.energy
-            self.dissipated[points] += step.dissipation
-            self.range_ratio[points] = np.maximum(self.range_ratio[points], step.range_ratio)
-        self._tried = None
+            energy[points], dissipation[points] = step.energy, step.dissipation
+            ratio[points] = step.range_ratio
+        states = [step.state for step in self._tried]
+        totals = self.dissipated + dissipation, np.maximum(self.range_ratio, ratio)
+        self.committed, self._tried = Committed(states, energy, *totals), None
 
     def _split(self, region: Region) -> list[_Batch]:
         count, cells = len(self.points), np.asarray(region.cells, dtype=np.intp)

@@ -13,18 +13,14 @@ batched matrix products here, and their derivative is in stiffness_kernel.c.
 import ctypes
 from collections.abc import Sequence
 
-import basix
 import numpy as np
-from dolfinx import fem
 from dolfinx.mesh import Mesh
 
-from duhem.fem.cell import initial_moduli
-from duhem.fem.coupling import QuadratureMaterial, Region
+from duhem.fem.body import SIMPLICES, Body, projection
+from duhem.fem.coupling import Region
 from duhem.fem.kernels import Compiler, kernel
-from duhem.fem.kinematics import Basis, cofactor
+from duhem.fem.kinematics import Section, cofactor
 from duhem.material.contract import Array, Indices
-
-SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
 
 _SIMPLEX_STIFFNESS = 5.0
 """Against the variation of J, in units of 2G/3. All of the bulk modulus would lock a nearly
@@ -35,91 +31,65 @@ _HOURGLASS_STIFFNESS = 0.005
 zigzag, as the stress there exceeds the hardening modulus. More stiffens coarse meshes."""
 
 
-class Body:
-    """This rank's cells, with their materials. The mesh has no ghost cells."""
-
+class MeanDilatation(Body):
     def __init__(
         self,
         mesh: Mesh,
         order: int,
         regions: Sequence[Region],
         compiler: Compiler,
-        axisymmetric: bool = False,
+        section: Section,
         *,
-        prism: bool = False,
         plain: bool = False,
         stabilised: bool = True,
         patches: Indices | None = None,
     ) -> None:
-        """`Basis` explains `prism`. A `plain` element has θ = J.
+        """A `plain` element has θ = J.
 
         Unless `stabilised`, quadrilaterals and hexahedra keep none of the rest of J, as voxels do.
         `patches`, (cells,), numbers the patch of each linear simplex. A patch lies on one rank.
         """
-        dim, cell = mesh.topology.dim, mesh.basix_cell()
-        degree = max(1, 2 * order - 2) if cell in SIMPLICES else 2 * order
-        points, weights = basix.make_quadrature(cell, degree)
-        cells = np.arange(mesh.topology.index_map(dim).size_local)
-
+        super().__init__(mesh, order, regions, section)
         self._kernel = kernel(mesh.comm, compiler, "stiffness")
         self._kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 4, ctypes.c_void_p]
-
-        self.space = fem.functionspace(mesh, ("Lagrange", order, (dim,)))
-        self.material = QuadratureMaterial(mesh, degree, regions)
-        self.basis = Basis(self.space, cells, points, axisymmetric, prism)
-        self.volumes: Array = self.basis.measure * weights
-        """(cells, points) the reference volume that each point stands for."""
         self.patches = patches
-        self.contrast = np.ones(len(cells))
-        """(cells,) the ratio of the undeformed material's extreme moduli: 3K/2G if isotropic."""
-        for region in regions:
-            softest, stiffest = initial_moduli([region.material])
-            self.contrast[region.cells] = stiffest / max(softest, 1e-12 * stiffest)
-        count = len(weights)
-        self._projection = np.broadcast_to(np.eye(count), (len(cells), count, count))
-        simplex = cell in SIMPLICES
+        cells, count = self.volumes.shape
+        self._projection = np.broadcast_to(np.eye(count), (cells, count, count))
+        simplex = mesh.basix_cell() in SIMPLICES
         if not plain and (order == 2 or not simplex):
             # The stiffness against the rest of J is kept² times the bulk modulus.
             stiffness = _SIMPLEX_STIFFNESS if simplex else _HOURGLASS_STIFFNESS * stabilised
             kept = np.sqrt(np.minimum(1, stiffness / self.contrast))[:, None, None]
-            smooth = _projection(self.basis.positions, self.volumes, order == 2 and not simplex)
+            smooth = projection(self.basis.positions, self.volumes, order == 2 and not simplex)
             self._projection = smooth + kept * (self._projection - smooth)
 
-    def forces(self, u: Array, dt: float) -> Array | None:
-        """Try a step to the cells' displacements u, (cells, nodes × dim), and give their forces.
-
-        Collective. None if a cell turned inside out or a point failed, on any rank.
-        """
+    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
         F = self.basis.deformation(u)
         cof = cofactor(F)
         J = np.einsum("cqj,cqj->cq", F[..., 0, :], cof[..., 0, :])
         theta = self._project(J)
         valid = (J > 0) & (theta > 0)
         ratio = np.cbrt(np.divide(theta, J, out=np.full_like(J, np.nan), where=valid))
-        if not self.material.update((ratio[..., None, None] * F).reshape(-1, 3, 3), dt):
+        if not self.material.update((ratio[..., None, None] * F).reshape(-1, 3, 3), dt, tangent):
             return None
 
         P = self.material.P.reshape(F.shape) * ratio[..., None, None]
         mean_stress = np.einsum("cqij,cqij->cq", P, F) / 3
         # The Cauchy mean stress that the cell feels, less the one of each point.
         excess = self._project(mean_stress / theta) - mean_stress / J
-        self._tried = (F, cof, J, theta, ratio, P, mean_stress, excess)
+        self.tried = (F, cof, J, theta, ratio, P, mean_stress, excess)
         stress = P + excess[..., None, None] * cof
         return self.basis.forces(stress * self.volumes[..., None, None])
 
     def strains(self, u: Array, cells: Indices) -> Array:
-        """(cells, points, 3, 3) the F̄ of some cells, for their displacements. Not for patches."""
+        """Not for patches."""
         F = self.basis.deformation(u, cells)
         J = np.linalg.det(F)
         theta = np.einsum("cpq,cq->cp", self._projection[cells], J)
         return np.asarray(np.cbrt(theta / J)[..., None, None] * F)
 
     def pressure(self, du: Array | None = None) -> Array:
-        """(cells, points) the mean stress that the cells feel, positive in tension.
-
-        It is that of the last `forces`, or its linear estimate after a further displacement.
-        """
-        F, cof, J, theta, ratio, _, mean_stress, excess = self._tried
+        F, cof, J, theta, ratio, _, mean_stress, excess = self.tried
         pressure = excess + mean_stress / J
         if du is not None:
             A, flat = self.material.dP_dF.reshape(*J.shape, 9, 9), F.reshape(*J.shape, 9)
@@ -130,19 +100,14 @@ class Body:
         return np.asarray(pressure)
 
     def pressure_forces(self, pressure: Array) -> Array:
-        """(cells, nodes × dim) the forces of a mean stress, at the last `forces`."""
-        return self.basis.forces(self._tried[1] * (pressure * self.volumes)[..., None, None])
+        return self.basis.forces(self.tried[1] * (pressure * self.volumes)[..., None, None])
 
     def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
-        """(cells, nodes × dim, nodes × dim) the derivative of the last `forces`.
-
-        With patches there is one more row and column, for the θ of the cell's patch. A `surplus`,
-        (all cells, points), is added to the `pressure` in the geometric stiffness.
-        """
+        """With patches there is one more row and column, for the θ of the cell's patch."""
         basis, patched = self.basis, self.patches is not None
         A = self.material.dP_dF.reshape(*self.volumes.shape, 81)
         fields = [basis.slopes, basis.hoop, None if patched else self._projection, self.volumes]
-        *tried, excess = (field[cells] for field in self._tried)
+        *tried, excess = (field[cells] for field in self.tried)
         parts = [None if field is None else field[cells] for field in fields]
         parts += [*tried, excess if surplus is None else excess + surplus[cells], A[cells]]
         parts = [None if part is None else np.ascontiguousarray(part) for part in parts]
@@ -154,11 +119,10 @@ class Body:
 
     def patch_slopes(self) -> Array:
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
-        return self.basis.forces(self._tried[1] * self._shares()[..., None, None])
+        return self.basis.forces(self.tried[1] * self._shares()[..., None, None])
 
     def cauchy(self) -> Array:
-        """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
-        F, _, _, theta, _, P, _, _ = self._tried
+        F, _, _, theta, _, P, _, _ = self.tried
         return np.asarray(P @ F.mT / theta[..., None, None])
 
     def _project(self, values: Array) -> Array:
@@ -171,13 +135,3 @@ class Body:
         """(cells, 1) each cell's share of the volume of its patch."""
         assert self.patches is not None
         return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]
-
-
-def _projection(positions: Array, volumes: Array, linear: bool) -> Array:
-    """(cells, points, points) the L2 projection on constant, or linear, functions of position."""
-    modes = np.ones((*volumes.shape, 1))
-    if linear:
-        modes = np.concatenate([modes, positions - positions.mean(axis=1, keepdims=True)], axis=2)
-    root = np.sqrt(volumes)[..., None]
-    orthonormal = np.linalg.qr(modes * root).Q
-    return np.asarray((orthonormal / root) @ (orthonormal * root).mT)

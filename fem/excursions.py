@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from duhem.fem.element import Body
+from duhem.fem.body import Body
 from duhem.fem.restart import Checkpoint
 from duhem.material.contract import Array, Indices
 from duhem.material.dataset import Dataset
@@ -43,7 +43,7 @@ def worst_paths(
     cells = outside[_firsts(materials[outside])]
     points = ratios[cells].argmax(axis=1)
     # The paths are rebuilt from the displacements, since nobody knows the worst beforehand.
-    history = checkpoint.logged(body.space.dofmap.list[cells], increments)
+    history = checkpoint.logged(cells, increments)
     F = np.array([body.strains(u, cells)[np.arange(len(cells)), points] for u in history])
     F = body.material.in_own_axes(F, cells * len(body.material.points) + points)
     mine = [

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
 from duhem.material.parallel import Comm, together
 
 Compiler = Callable[[str], ctypes.CDLL]
@@ -18,3 +20,15 @@ def kernel(comm: Comm, compiler: Compiler, name: str) -> Any:
     function = getattr(library, name)
     function.restype = None
     return function
+
+
+def call(function: Any, *arguments: Any) -> None:
+    """Call a C function with contiguous arrays, whole numbers, or None for a null pointer."""
+    addresses = (a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments)
+    function(*map(ctypes.c_void_p, addresses))
+
+
+def aligned(size: int, precision: type[np.floating]) -> Any:
+    """Zeros that start on a cache line."""
+    room = np.zeros(size + 16, dtype=precision)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size]

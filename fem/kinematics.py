@@ -1,5 +1,7 @@
 """Displacement gradients at fixed points of a space's cells, always as 3 × 3 tensors."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from dolfinx import fem
 
@@ -28,22 +30,26 @@ def cofactor_slope(F: Array) -> Array:
     return np.asarray(F.reshape(-1, 9) @ _COFACTOR_SLOPE).reshape(*F.shape[:-2], 9, 9)
 
 
+@dataclass(frozen=True)
+class Section:
+    """The body that a 2-D mesh stands for. By default it is in plane strain, so F33 is 1."""
+
+    axisymmetric: bool = False
+    """Whether x is the radius, and F33 the hoop stretch."""
+    prism: bool = False
+    """Whether the nodes move along all three axes, with nothing that varies along z. One more node
+    then holds the third column of F − I."""
+    thickness: float = 1.0
+
+
 class Basis:
     """The shape functions of a vector Lagrange space at the same reference points of many cells.
 
-    A cell's values are ordered node by node, as (cells, nodes × dim). In a plane, F33 is 1;
-    in axisymmetry, x is the radius and F33 the hoop stretch. A `prism` is a plane that does not
-    vary along z: its nodes move along all three axes, and one more node holds the third column
-    of F − I.
+    A cell's values are ordered node by node, as (cells, nodes × dim).
     """
 
     def __init__(
-        self,
-        space: fem.FunctionSpace,
-        cells: Indices,
-        points: Array,
-        axisymmetric: bool,
-        prism: bool = False,
+        self, space: fem.FunctionSpace, cells: Indices, points: Array, section: Section
     ) -> None:
         self.dim = dim = int(space.mesh.topology.dim)
         table = space.element.basix_element.tabulate(1, points)[..., 0]
@@ -62,18 +68,18 @@ class Basis:
         jacobian = slopes @ self.nodes[:, None]
         self.inverse_jacobian = np.linalg.inv(jacobian)
         """(cells, points, dim, dim) ∂ξ_j/∂X_i at [i, j], with ξ in the reference cell."""
-        self.measure: Array = np.abs(np.linalg.det(jacobian))
+        self.measure: Array = np.abs(np.linalg.det(jacobian)) * section.thickness
         """(cells, points) volume per volume of the reference cell; for a full turn if any."""
         self.slopes: Array = self.inverse_jacobian @ slopes
         """(cells, points, dim, nodes) those of the shape functions."""
-        if prism:
+        if section.prism:
             self.dim, self.slopes = 3, np.pad(self.slopes, [(0, 0), (0, 0), (0, 1), (0, 1)])
             self.slopes[..., 2, -1] = 1
         self.size = self.dim * int(self.slopes.shape[3])
         """The number of a cell's values."""
         self.hoop: Array | None = None
         """(cells, points, nodes) the shape functions over the radius."""
-        if axisymmetric:
+        if section.axisymmetric:
             radius = self.positions[..., :1]
             self.measure *= 2 * np.pi * radius[..., 0]
             self.hoop = np.divide(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from petsc4py import PETSc
 
+from duhem.fem.linear import probe_curvature
 from duhem.material.contract import Array
 from duhem.material.parallel import Comm
 
@@ -51,6 +52,12 @@ class Krylov:
         self._solver.solve(self._load, self._solution)
         self.iterations = self._solver.getIterationNumber()
         return scale * self._solution.array_r, self._solver.getConvergedReason() > 0
+
+    def is_positive(self, noise: Array, limit: int) -> bool | None:
+        """See `probe_curvature`."""
+        self._load.array[:] = noise
+        self._solver.setUp()
+        return probe_curvature(self._matrix, self._pc, self._load, self._solution, limit)
 
     def close(self) -> None:
         for part in (self._pc, self._solver, self._matrix, self._solution, self._load):

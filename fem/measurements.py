@@ -47,7 +47,8 @@ class Gauges:
             )
 
         conditions, moves = structure.conditions, structure.conditions.schedule.moves
-        self._grips = [each for each in conditions.supports if moves(each.curve)]
+        self._moving = [n for n, each in enumerate(conditions.supports) if moves(each.curve)]
+        self._grips = [conditions.supports[n] for n in self._moving]
         self._loads = [
             (each, *self._weights(each)) for each in conditions.loads if moves(each.curve)
         ]
@@ -67,13 +68,33 @@ class Gauges:
     def curves(self, x: Array) -> list[tuple[float, float]]:
         """The displacement and the force, or the pressure, of each of the `panels`."""
         structure, levels = self._structure, self._structure.levels
-        shares = [structure.reaction(grip) for grip in self._grips]
-        shares += [float(weights @ x) for _, weights, _ in self._loads]
-        totals = iter(self._domain.comm.allreduce(np.array(shares)).tolist())
-        return [(float(levels[grip.curve]), next(totals)) for grip in self._grips] + [
-            (next(totals) / area, float(levels[load.curve]) * (1 if load.axis is None else area))
-            for load, _, area in self._loads
+        forces = structure.reactions()[self._moving].tolist()
+        shares = np.array([weights @ x for _, weights, _ in self._loads])
+        motions = self._domain.comm.allreduce(shares).tolist()
+        return [
+            (float(levels[grip.curve]), force) for grip, force in zip(self._grips, forces, strict=True)
+        ] + [
+            (motion / area, float(levels[load.curve]) * (1 if load.axis is None else area))
+            for (load, _, area), motion in zip(self._loads, motions, strict=True)
         ]
+
+    def loads(self, x: Array) -> dict[str, float]:
+        """The force or the pressure of each of the `panels`, by a name like a column's."""
+        loads = (load for load, _, _ in self._loads)
+        names = [
+            f"{each.name or each.where}."
+            + ("pressure" if each.axis is None else f"force_{AXES[each.axis]}")
+            for each in (*self._grips, *loads)
+        ]
+        return {name: force for name, (_, force) in zip(names, self.curves(x), strict=True)}
+
+    def furthest(self, motion: Array) -> list[float]:
+        """The undeformed position of the node that moves most."""
+        structure, dim = self._structure, self._domain.dim
+        sizes = np.linalg.norm(motion[: structure.nodal].reshape(-1, dim), axis=1)
+        places = structure.body.space.tabulate_dof_coordinates()[:, :dim]
+        mine = [(sizes[node], places[node].tolist()) for node in np.argsort(sizes)[-1:]]
+        return list(max(each for part in self._domain.comm.allgather(mine) for each in part)[1])
 
     def history(self, x: Array) -> dict[str, float]:
         """The columns of history.csv after `time`. Forces are those applied to the body."""
@@ -81,9 +102,9 @@ class Gauges:
         conditions, first = structure.conditions, self._domain.comm.rank == 0
         prescribed = structure.levels
         shares: dict[str, float] = {}
-        for support in conditions.supports:
+        for support, force in zip(conditions.supports, structure.reactions(), strict=True):
             axis = AXES[support.axis]
-            shares[f"{support.name}.force_{axis}"] = structure.reaction(support)
+            shares[f"{support.name}.force_{axis}"] = force if first else 0.0
             shares[f"{support.name}.u_{axis}"] = prescribed[support.curve] if first else 0.0
         for load in conditions.loads:
             if load.name is not None:

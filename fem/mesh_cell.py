@@ -12,12 +12,15 @@ from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
+from duhem.fem.body import Body
 from duhem.fem.cell import Element, Solver, Totals
-from duhem.fem.coupling import Region
-from duhem.fem.element import Body
+from duhem.fem.coupling import Committed, Region
+from duhem.fem.element import MeanDilatation
+from duhem.fem.enhanced import Enhanced
 from duhem.fem.kernels import Compiler
+from duhem.fem.kinematics import Section
 from duhem.fem.krylov import Krylov
-from duhem.fem.linear import direct_solver, sparse_matrix
+from duhem.fem.linear import direct_solver, negative_pivots, sparse_matrix
 from duhem.fem.mesh_checks import basix_cells, coordinate_element
 from duhem.fem.periodic_mesh import PeriodicMesh
 from duhem.fem.teams import Need
@@ -49,7 +52,7 @@ class MeshCell:
     ) -> None:
         """`mesh.phases` are positions in `materials`."""
         self.comm, self.materials = comm, list(materials)
-        self.size = 3 * int(mesh.images.max() + 1) + 9
+        self.nodes, self.porous = int(mesh.images.max() + 1), bool(mesh.volumes().sum() < 1 - 1e-6)
         self.volume = float(np.prod(mesh.sides / mesh.sides.max()))
         file, plain = mesh.file, element == "full"
         patches = None if plain else mesh.patches()
@@ -66,82 +69,59 @@ class MeshCell:
             (members,) = np.nonzero(mesh.phases[mine] == number)
             axes = None if mesh.rotations is None else mesh.rotations[mine[members]].mT[:, :2]
             regions.append(Region(material, members, axes))
-        self._body = Body(
-            part,
-            shape.degree,
-            regions,
-            compiler,
-            prism=file.dim == 2,
-            plain=plain,
-            stabilised=False,
-            patches=None if patches is None else patches[mine],
-        )
-        self._spread = _spreading(mesh.images[cells[mine]], self._body.basis.nodes, self.size)
+        section = Section(prism=file.dim == 2)
+        self._body: Body
+        if element == "enhanced":
+            self._body = Enhanced(part, regions, compiler, section)
+        else:
+            own = None if patches is None else patches[mine]
+            self._body = MeanDilatation(
+                part, shape.degree, regions, compiler, section, plain=plain, stabilised=False, patches=own
+            )
+        # A cell's modes count as nodes of its own, which come after those of the mesh.
+        count = self._body.modes // 3
+        modes = self.nodes + count * mine[:, None] + np.arange(count)
+        self.size = 3 * (self.nodes + count * len(cells)) + 9
+        self._spread = _spreading(mesh.images[cells[mine]], modes, self._body.basis.nodes, self.size)
         self._linearised: tuple[sparse.csr_array, sparse.bsr_array] | None = None
-        self._dissipated = 0.0
 
     def unknowns(self, free: Flags) -> Indices:
         return np.array_split(self._all_unknowns(free), self.comm.size)[int(self.comm.rank)]
 
     @contextmanager
     def loading(self, free: Flags) -> Iterator[Solver]:
-        """The solver is GMRES, preconditioned by the factors of an earlier stiffness."""
         self._body.material.reset()
-        self._dissipated = 0.0
-        everyone, mine = self._all_unknowns(free), self.unknowns(free)
-        # About as many iterations as cost one factorisation.
-        patience = len(everyone) ** (2 / 3) / 10
-        wasted = np.inf
-
-        def expand(v: Array) -> Array:
-            x = np.zeros(self.size)
-            x[mine] = v
-            return self._add_up(x)
-
-        def solve(load: Array, accuracy: float) -> Array | None:
-            nonlocal wasted
-            if not all(self.comm.allgather(bool(np.isfinite(self._stiffness()[1].data).all()))):
-                return None
-            for _ in range(2):
-                if wasted > patience:
-                    factors.renew(self._assembled(everyone))
-                    wasted = 0
-                v, solved = krylov.solve(load, accuracy, _ITERATIONS)
-                wasted += max(0, krylov.iterations - 2) if solved else np.inf
-                if solved:
-                    return expand(v)
-            return None
-
-        def multiply(v: Array) -> Array:
-            return self.multiply(expand(v))[mine]
-
-        with (
-            closing(_Factors(self.comm, len(mine), self._body.material.symmetric)) as factors,
-            closing(Krylov(self.comm, len(mine), "fgmres", multiply, factors.solve)) as krylov,
-        ):
-            yield solve
+        with closing(_MeshSolver(self, self._all_unknowns(free), self.unknowns(free))) as solver:
+            yield solver
 
     def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
         if tangent:
             self._linearised = None
         with together(self.comm):
-            forces = self._body.forces((self._spread @ x).reshape(-1, self._body.basis.size), dt)
+            forces = self._body.forces((self._spread @ x).reshape(len(self._body.volumes), -1), dt)
         if any(self.comm.allgather(forces is None)):
             return None
         assert forces is not None
-        return self._add_up(self._spread.T @ forces.ravel()), float(np.vdot(forces, forces))
+        return self.add_up(self._spread.T @ forces.ravel()), float(np.vdot(forces, forces))
 
     def multiply(self, x: Array) -> Array:
         spread, blocks = self._stiffness()
-        return self._add_up(spread.T @ (blocks @ (spread @ x)))
+        return self.add_up(spread.T @ (blocks @ (spread @ x)))
 
     def commit(self) -> Totals:
         material, volumes = self._body.material, self._body.volumes.ravel()
+        before = material.dissipated
         material.commit()
-        mine = [volumes @ material.energy, volumes @ material.dissipated, material.left_range.sum()]
-        energy, dissipated, outside = self._add_up(np.array(mine))
-        before, self._dissipated = self._dissipated, dissipated
-        return Totals(energy, dissipated - before, bool(outside))
+        added = material.dissipated - before
+        mine = [volumes @ material.energy, volumes @ added, material.left_range.sum()]
+        energy, dissipation, outside = self.add_up(np.array(mine))
+        return Totals(energy, dissipation, bool(outside))
+
+    def save(self) -> Committed:
+        return self._body.material.committed
+
+    def restore(self, saved: Committed) -> None:
+        self._body.material.committed = saved
 
     def _all_unknowns(self, free: Flags) -> Indices:
         # The first node is held, which removes the translations.
@@ -152,7 +132,7 @@ class MeshCell:
         if self._linearised is None:
             K, spread, patches = self._body.stiffness(), self._spread, self._body.patches
             cells, size = K.shape[:2]
-            if patches is not None:
+            if patches is not None and isinstance(self._body, MeanDilatation):
                 slopes = self._body.patch_slopes().ravel()
                 places = patches.repeat(size - 1), np.arange(len(slopes))
                 theta = sparse.csr_array((slopes, places)) @ spread
@@ -162,54 +142,101 @@ class MeshCell:
             self._linearised = spread, blocks
         return self._linearised
 
-    def _assembled(self, unknowns: Indices) -> sparse.coo_array:
+    def is_finite(self) -> bool:
+        """Whether the last stiffness is."""
+        return all(self.comm.allgather(bool(np.isfinite(self._stiffness()[1].data).all())))
+
+    def assembled(self, unknowns: Indices) -> sparse.coo_array:
+        """This rank's share of the symmetric part of the last stiffness."""
         spread, blocks = self._stiffness()
+        if not self._body.material.symmetric:
+            blocks = (blocks + blocks.T) / 2
         spread = spread[:, unknowns]
         return (spread.T @ (blocks.tocsr() @ spread)).tocoo()
 
-    def _add_up(self, values: Array) -> Array:
+    def add_up(self, values: Array) -> Array:
         self.comm.Allreduce(MPI.IN_PLACE, values)
         return values
 
 
-class _Factors:
-    """A direct solver for the sum of the ranks' matrices. Every method is collective."""
+class _MeshSolver:
+    """A `Solver` by GMRES, with the factors of the symmetric part of an earlier stiffness."""
 
-    def __init__(self, comm: Comm, owned: int, symmetric: bool) -> None:
-        self._comm, self._owned, self._symmetric = comm, owned, symmetric
-        self._objects = ExitStack()
+    def __init__(self, cell: MeshCell, everyone: Indices, mine: Indices) -> None:
+        self._cell, self._everyone, self._mine = cell, everyone, mine
+        self._krylov = Krylov(cell.comm, len(mine), "fgmres", self._multiply, self._precondition)
+        self._factors = ExitStack()
+        self._patience, self._wasted = len(everyone) ** (2 / 3) / 10, np.inf
+        """About as many iterations as cost one factorisation, and those that old factors cost."""
+        self._diagonal: Array | float = 0.0
+        self._negative = 0
 
-    def renew(self, part: sparse.coo_array) -> None:
-        self.close()
-        rows, columns = (numbers.astype(PETSc.IntType) for numbers in part.coords)
-        matrix = sparse_matrix(self._comm, self._owned, rows, columns, self._symmetric)
-        matrix.setValuesCOO(part.data, PETSc.InsertMode.INSERT_VALUES)
-        self._solver = direct_solver(matrix, self._symmetric)
+    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        self._diagonal = diagonal
+        for _ in range(2 if self._cell.is_finite() else 0):
+            if self._wasted > self._patience:
+                self._factorise()
+            v, solved = self._krylov.solve(load, accuracy, _ITERATIONS)
+            self._wasted += max(0, self._krylov.iterations - 2) if solved else np.inf
+            if solved:
+                return self._expanded(v)
+        return None
+
+    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+        self._diagonal = diagonal
+        if self._wasted <= self._patience and not self._negative:
+            verdict = self._krylov.is_positive(noise, _ITERATIONS)
+            if verdict is not None:
+                return verdict
+        self._factorise()
+        return not self._negative
+
+    def close(self) -> None:
+        self._krylov.close()
+        self._factors.close()
+
+    def _factorise(self) -> None:
+        self._factors.close()
+        part = self._cell.assembled(self._everyone)
+        own = np.searchsorted(self._everyone, self._mine)
+        rows, columns = (np.concatenate([each, own]).astype(PETSc.IntType) for each in part.coords)
+        matrix = sparse_matrix(self._cell.comm, len(own), rows, columns)
+        values = np.concatenate([part.data, np.broadcast_to(self._diagonal, own.shape)])
+        matrix.setValuesCOO(values, PETSc.InsertMode.INSERT_VALUES)
+        self._solver = direct_solver(matrix)
         self._solution, self._load = matrix.createVecs()
-        for each in (matrix, self._solver, self._solution, self._load):
-            self._objects.callback(each.destroy)
+        pc = self._solver.getPC()
+        for each in (matrix, self._solver, pc, self._solution, self._load):
+            self._factors.callback(each.destroy)
+        self._solver.setUp()
+        self._negative, self._wasted = negative_pivots(pc), 0
 
-    def solve(self, load: Array) -> Array:
+    def _expanded(self, v: Array) -> Array:
+        x = np.zeros(self._cell.size)
+        x[self._mine] = v
+        return self._cell.add_up(x)
+
+    def _multiply(self, v: Array) -> Array:
+        return np.asarray(self._cell.multiply(self._expanded(v))[self._mine] + self._diagonal * v)
+
+    def _precondition(self, load: Array) -> Array:
         self._load.array[:] = load
         self._solver.solve(self._load, self._solution)
         return np.array(self._solution.array_r)
 
-    def close(self) -> None:
-        self._objects.close()
 
-
-def _spreading(images: Indices, positions: Array, size: int) -> sparse.csr_array:
+def _spreading(images: Indices, modes: Indices, positions: Array, size: int) -> sparse.csr_array:
     """The map from x to the cells' values, less a translation of each cell.
 
-    `images` is (cells, nodes), and `positions` (cells, nodes, dim).
+    `images` is (cells, nodes), `modes` (cells, modes), and `positions` (cells, nodes, dim).
     """
     cells, nodes, dim = positions.shape
-    offsets = np.zeros((cells, nodes + 3 - dim, 3))
+    offsets = np.zeros((cells, nodes + 3 - dim + modes.shape[1], 3))
     offsets[:, :nodes, :dim] = positions - positions[:, :1]
-    offsets[:, nodes:, 2] = 1
-    rows = np.arange(offsets.size // 3).reshape(cells, -1)[:, :nodes].ravel()
+    offsets[:, nodes : nodes + 3 - dim, 2] = 1
+    rows = np.delete(np.arange(offsets.size // 3).reshape(cells, -1), range(nodes, nodes + 3 - dim), 1)
     shape = offsets.size // 3, size // 3 - 3
-    picks = sparse.coo_array((np.ones(len(rows)), (rows, images.ravel())), shape=shape)
+    picks = sparse.coo_array((np.ones(rows.size), (rows.ravel(), np.hstack([images, modes]).ravel())), shape=shape)
     arms = sparse.coo_array(offsets.reshape(-1, 3))
     affine = [sparse.kron(arms, np.eye(3)[:, [i]], "coo") for i in range(3)]
     spread = sparse.csr_array(sparse.hstack([sparse.kron(picks, np.eye(3), "coo"), *affine]))

@@ -1,44 +1,61 @@
 """The homogenised response of a periodic cell along a loading path."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from duhem.fem.cell import Cell
+from duhem.fem.footing import Stop
 from duhem.fem.mixed_control import MixedControl
-from duhem.fem.newton import Effort, Stepper
+from duhem.fem.newton import Effort
+from duhem.fem.stepping import Stalled, Stepper, unloaded
 from duhem.material.dataset import Dataset
 from duhem.material.errors import WorkError
 from duhem.material.loading import LoadPath
 from duhem.material.tensors import pack
 
 
-def follow(
-    cell: Cell, path: LoadPath, tolerance: float, effort: Effort, on_step: Callable[[float], None]
-) -> tuple[Dataset, bool]:
-    """The response to `path`, one row per step, and whether a phase left its training range.
+@dataclass(frozen=True)
+class Response:
+    data: Dataset
+    """One row for each step."""
+    effort: Effort
+    left_range: bool
+    """Whether a learned phase left its training range."""
+    buckled: bool
+    """Whether the cell left a path that had become unstable."""
 
-    Before each step, `on_step` is told the share of the path that is done.
-    """
+
+def follow(
+    cell: Cell, path: LoadPath, tolerance: float, accuracy: float, on_step: Callable[[float], None]
+) -> Response:
+    """Before each step, `on_step` is told the share of the path that is done."""
     F, P = np.empty((2, len(path.F), 3, 3))
-    energy, dissipation = np.empty((2, len(path.F)))
-    left_range = False
+    energy, dissipated = np.empty((2, len(path.F)))
+    effort, buckled, n = Effort(), False, 0
     with cell.loading(path.free.ravel()) as solver:
         problem = MixedControl(cell, path.free.ravel(), solver, tolerance)
-        stepper = Stepper(problem, cell.size, 9, tolerance)
-        drives = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3))
-        for n, dt in enumerate(np.diff(path.time, prepend=0.0)):
-            on_step(n / len(F))
-            problem.increments.clear()
-            try:
-                stepper.advance(drives[n].ravel(), dt, effort)
-            except WorkError as error:
-                raise WorkError(f"at step {n + 1}, {error}") from None
-            F[n] = np.where(path.free, problem.mean_F, path.F[n])
-            P[n] = problem.mean_P
-            energy[n] = problem.increments[-1].energy / cell.volume
-            dissipation[n] = sum(each.dissipation for each in problem.increments) / cell.volume
-            left_range |= any(each.left_range for each in problem.increments)
+        drives = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3)).reshape(-1, 9)
+        stops = list(map(Stop, drives, np.diff(path.time, prepend=0.0)))
+        on_step(0.0)
+        try:
+            stepper = Stepper(problem, stops, tolerance, accuracy)
+            for reached in stepper.follow(unloaded(problem, cell.size, 9)):
+                effort.add(reached.effort)
+                buckled |= reached.mode is not None
+                if reached.footing.done:
+                    continue
+                F[n], P[n] = np.where(path.free, problem.mean_F, path.F[n]), problem.mean_P
+                energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
+                if (n := n + 1) < len(F):
+                    on_step(n / len(F))
+        except Stalled as error:
+            i, j = np.unravel_index(np.abs(problem.mean_P).argmax(), (3, 3))
+            raise WorkError(
+                f"at step {n + 1}, {error}. Its last stable state has P{i + 1}{j + 1} = "
+                f"{problem.mean_P[i, j]:.4g} at F{i + 1}{j + 1} = {problem.mean_F[i, j]:.5g}"
+            ) from None
     S = np.linalg.solve(F, P)
     data = Dataset(
         path=np.zeros(len(F), dtype=np.int64),
@@ -46,7 +63,7 @@ def follow(
         F=F,
         S=pack(S + S.mT) / 2,
         energy=energy,
-        dissipation=dissipation,
-        rate_independent=all(material.rate_independent for material in cell.materials),
+        dissipation=np.diff(dissipated, prepend=0.0),
+        rate_independent=problem.rate_independent,
     )
-    return data, left_range
+    return Response(data, effort, problem.totals.left_range, buckled)

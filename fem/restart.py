@@ -11,21 +11,25 @@ from typing import Any
 import h5py
 import numpy as np
 
-from duhem.fem.coupling import QuadratureMaterial
-from duhem.fem.newton import Footing
+from duhem.fem.footing import Footing
 from duhem.fem.ordering import Order, Ordering
+from duhem.fem.structure import Structure
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
-from duhem.material.files import require_writable, whole
-from duhem.material.parallel import Comm, on_root, together
+from duhem.material.files import append, new_hdf5, require_writable, whole
+from duhem.material.parallel import on_root, together
 
 FORMAT = "duhem-solve-checkpoint"
-VERSION = 1
+VERSION = 2
 FOLDER = "checkpoint"
 
-_STATE, _LOG = "state.h5", "displacements.f64"
+_STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
 _OF_NODES = ("x", "last_x")
+_HEAD = (
+    "drive", "last_drive", "share", "peak_force", "peak_energy", "peak_motions", "peak_reactions",
+    "accurate_share", "last_dt", "last_dissipated",
+)  # fmt: skip
 _PATIENCE = 20
 """A checkpoint waits for this many times as long as the last one took."""
 
@@ -42,6 +46,10 @@ class Record:
     """A point of each force–displacement curve, for each increment."""
     times: list[float] = field(default_factory=list)
     """The end of each increment."""
+    bifurcations: list[dict[str, Any]] = field(default_factory=list)
+    """The summary's entry for each time that the body left a path that had become unstable."""
+    unchecked_steps: int = 0
+    """How many steps came from a checkpoint of version 1."""
 
 
 def stored_inputs(place: Path) -> str | None:
@@ -49,17 +57,17 @@ def stored_inputs(place: Path) -> str | None:
     if not (path := place / FOLDER / _STATE).exists():
         return None
     with _readable(path), h5py.File(path, "r") as file:
-        if (file.attrs["format"], file.attrs["version"]) != (FORMAT, VERSION):
+        if file.attrs["format"] != FORMAT or file.attrs["version"] > VERSION:
             raise InputError(
                 f"{path}: this checkpoint has version {file.attrs['version']}, and this duhem "
-                f"reads version {VERSION}. Upgrade duhem, or choose another output."
+                f"reads up to {VERSION}. Upgrade duhem, or choose another output."
             )
         return str(file.attrs["inputs"])
 
 
 def discard(place: Path) -> None:
     """Remove the checkpoint of a folder of results."""
-    for name in (_STATE, _LOG):
+    for name in (_STATE, *_LOGS):
         (place / FOLDER / name).unlink(missing_ok=True)
     with suppress(OSError):
         (place / FOLDER).rmdir()
@@ -69,80 +77,121 @@ class Checkpoint:
     """Only rank 0 touches the files. Every method is collective, its errors included."""
 
     def __init__(
-        self, comm: Comm, place: Path, inputs: str, ordering: Ordering, material: QuadratureMaterial
+        self, place: Path, inputs: str, ordering: Ordering, structure: Structure, logs: bool
     ) -> None:
-        self._comm, self._inputs, self._ordering, self._material = comm, inputs, ordering, material
+        """Only if it `logs` can the displacements of all increments be read back."""
+        self._comm, self._inputs, self._ordering = structure.comm, inputs, ordering
+        self._structure, self._material = structure, structure.body.material
         self._place, self._path = place, place / FOLDER / _STATE
-        self._log = place / FOLDER / _LOG
-        self._dim = material.mesh.topology.dim
+        self._parts = [
+            (ordering.nodes, structure.body.basis.dim),
+            (ordering.cells, structure.body.modes),
+        ]
+        """The order and the width of the nodes' part of x, and of the modes'."""
+        self._logs = [place / FOLDER / name for name in _LOGS] if logs else []
         self._due = 0.0
 
-    def resume(self) -> tuple[Record, Footing | None]:
-        """Put the materials where the checkpoint left them. Without one, start a record."""
+    def resume(self, start: Footing) -> tuple[Record, Footing, Footing | None]:
+        """The record, and what `save` was given. Without a checkpoint, a new record and `start`."""
+        structure = self._structure
         if on_root(self._comm, lambda: stored_inputs(self._place)) != self._inputs:
-            on_root(self._comm, lambda: require_writable(self._log).write_bytes(b""))
-            return Record(), None
-        record, footing = on_root(self._comm, self._read_head)
-        fields = {name: self._read(name, self._ordering.cells) for name in _OF_POINTS}
-        self._material.restore(**{k: v.reshape(-1, *v.shape[2:]) for k, v in fields.items()})
-        x, last_x = (self._read(name, self._ordering.nodes).ravel() for name in _OF_NODES)
-        return record, replace(footing, x=x, last_x=last_x)
+            on_root(self._comm, lambda: [require_writable(log).write_bytes(b"") for log in self._logs])
+            return Record(), start, None
+        record, head, names = on_root(self._comm, self._read_head)
+
+        def at_points(name: str) -> Array:
+            values = self._read(name, self._ordering.cells)
+            return values.reshape(-1, *values.shape[2:])
+
+        def values(name: str) -> Array:
+            nodes, modes = self._read(name, self._ordering.nodes), np.zeros(structure.size - structure.nodal)
+            if f"{name}_modes" in names:
+                modes = self._read(f"{name}_modes", self._ordering.cells)
+            return np.concatenate([nodes.ravel(), modes.ravel()])
+
+        fields, before = {name: at_points(name) for name in _OF_POINTS}, None
+        if _EARLIER in names:
+            self._material.restore(**fields | {"state": at_points(_EARLIER)})
+            before = replace(start, saved=structure.save())
+        self._material.restore(**fields)
+        energy, dissipated = structure.energies()
+        known = {"peak_energy": energy, "dissipated": dissipated} | head
+        footing = replace(start, **known, **{name: values(name) for name in _OF_NODES})
+        structure.resume(footing.x, footing.drive, footing.peak_force)
+        return record, replace(footing, saved=structure.save()), before
 
     def log(self, x: Array) -> None:
         """Add the displacement of an increment."""
-        everywhere = self._ordering.nodes.gather(x.reshape(-1, self._dim))
-        with together(self._comm):
-            if self._comm.rank == 0:
-                with self._log.open("ab") as file:
-                    file.write(everywhere.astype("<f8").tobytes())
+        for log, everywhere in zip(self._logs, self._gathered(x) if self._logs else [], strict=True):
+            with together(self._comm):
+                if self._comm.rank == 0:
+                    append(log, everywhere.astype("<f8").tobytes())
 
-    def logged(self, nodes: Indices, increments: int) -> Array:
-        """(increments, *nodes.shape, dim) the displacements of some of this rank's nodes."""
-        order = self._ordering.nodes
-        wanted, pieces = self._comm.gather(order.rows[nodes]), None
-        with together(self._comm):
-            if wanted is not None:
-                log = np.memmap(self._log, "<f8", "r", shape=(increments, order.size, self._dim))
-                pieces = [np.array(log[:, rows]) for rows in wanted]
-        return np.asarray(self._comm.scatter(pieces))
+    def logged(self, cells: Indices, increments: int) -> Array:
+        """(increments, cells, values) the values of some of this rank's cells."""
+        places, found = (self._structure.body.space.dofmap.list[cells], cells[:, None]), []
+        for log, (order, width), place in zip(self._logs, self._parts, places, strict=True):
+            if not width:
+                continue
+            wanted, pieces = self._comm.gather(order.rows[place]), None
+            with together(self._comm):
+                if wanted is not None:
+                    stored = np.memmap(log, "<f8", "r", shape=(increments, order.size, width))
+                    pieces = [np.array(stored[:, rows]) for rows in wanted]
+            size = place.shape[1] * width
+            found.append(self._comm.scatter(pieces).reshape(increments, len(cells), size))
+        return np.concatenate(found, axis=2)
 
-    def save(self, record: Record, footing: Footing) -> None:
+    def save(self, record: Record, footing: Footing, before: Footing | None) -> None:
         """Replace the checkpoint, unless that would take much of the time of the run."""
         start = time.monotonic()
         if not self._comm.bcast(start >= self._due):
             return
-        arrays = {}
-        for name in _OF_POINTS:
+
+        def by_cell(name: str) -> Array:
             values = getattr(self._material, name)
-            by_cell = values.reshape(-1, len(self._material.points), *values.shape[1:])
-            arrays[name] = self._ordering.cells.gather(by_cell)
+            shape = -1, len(self._material.points), *values.shape[1:]
+            return self._ordering.cells.gather(values.reshape(shape))
+
+        arrays = {name: getattr(footing, name) for name in _HEAD}
+        if before is not None:
+            self._structure.restore(before.saved)
+            arrays[_EARLIER] = by_cell("state")
+            self._structure.restore(footing.saved)
+        arrays |= {name: by_cell(name) for name in _OF_POINTS}
         for name in _OF_NODES:
-            arrays[name] = self._ordering.nodes.gather(
-                getattr(footing, name).reshape(-1, self._dim)
-            )
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(footing, name))
 
         def write() -> None:
-            with whole(self._path) as temporary, h5py.File(temporary, "w") as file:
+            with whole(self._path) as temporary, new_hdf5(temporary) as file:
                 file.attrs.update(format=FORMAT, version=VERSION, inputs=self._inputs)
-                file.update(vars(footing) | arrays | {"record": json.dumps(vars(record))})
+                file.update(arrays | {"record": json.dumps(vars(record))})
 
         on_root(self._comm, write)
         self._due = time.monotonic() + _PATIENCE * (time.monotonic() - start)
 
-    def _read_head(self) -> tuple[Record, Footing]:
-        """All that is not spread over the mesh. Later increments are cut from the log."""
+    def _gathered(self, x: Array) -> list[Array]:
+        parts = zip(np.split(x, [self._structure.nodal]), self._parts, strict=True)
+        return [order.gather(part.reshape(len(order.rows), width)) for part, (order, width) in parts]
+
+    def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
+        """All that is not spread over the mesh, and the names of all. The logs are cut to it.
+
+        Version 1 has no modes, which start from zero, and nothing for the control of accuracy.
+        """
         with _readable(self._path), h5py.File(self._path, "r") as file:
-            record = Record(**json.loads(file["record"][()]))
-            drive, last_drive, share, peak = (
-                file[name][()] for name in ("drive", "last_drive", "share", "peak_force")
-            )
-            length = 8 * len(record.times) * self._ordering.nodes.size * self._dim
-            if self._log.stat().st_size < length:
-                raise ValueError(f"{self._log.name} is too short")
-            with self._log.open("r+b") as log:
-                log.truncate(length)
-        nothing = np.empty(0)
-        return record, Footing(nothing, nothing, drive, last_drive, float(share), float(peak))
+            record, first = Record(**json.loads(file["record"][()])), file.attrs["version"] == 1
+            if first:
+                record.unchecked_steps = len(record.steps)
+                record.steps = [step | {"refinements": 0} for step in record.steps]
+            head = {name: file[name][()] for name in (_HEAD[:4] if first else _HEAD)}
+            for log, (order, width) in zip(self._logs, self._parts, strict=False):
+                length = 8 * len(record.times) * order.size * width
+                if not (first and log.name == _LOGS[1]) and log.stat().st_size < length:
+                    raise ValueError(f"{log.name} is too short")
+                with log.open("ab") as stored:
+                    stored.truncate(length)
+            return record, head, list(file)
 
     def _read(self, name: str, order: Order) -> Array:
         values = None

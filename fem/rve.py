@@ -92,8 +92,10 @@ def generate(
         "paths": len(paths),
         "rows": rows,
         "resumed_paths": len(paths) - len(waiting),
-        "iterations": sum(each.solves for each in tallies),
-        "cutbacks": sum(each.cutbacks for each in tallies),
+        "iterations": sum(each.effort.solves for each in tallies),
+        "cutbacks": sum(each.effort.cutbacks for each in tallies),
+        "refinements": sum(each.effort.refinements for each in tallies),
+        "buckled_paths": sum(each.buckled for each in tallies),
         "out_of_range_paths": sum(each.out_of_range for each in tallies),
         "ranks": comm.size,
         "teams": teams,
@@ -104,9 +106,9 @@ def generate(
 @dataclass
 class _Tally:
     failures: list[tuple[int, str]] = field(default_factory=list)
-    solves: int = 0
-    cutbacks: int = 0
+    effort: Effort = field(default_factory=Effort)
     out_of_range: int = 0
+    buckled: int = 0
 
 
 @dataclass
@@ -152,17 +154,17 @@ def _run(
     pool = store.take(waiting)
     while (number := on_root(team, lambda: next(pool, None))) is not None:
         cell = cell or case.cell(team, compiler)
-        effort = Effort()
+        path = paths[number]
         try:
-            data, outside = follow(cell, paths[number], case.solver.tolerance, effort, gauge.show)
+            response = follow(cell, path, case.solver.tolerance, case.accuracy(path), gauge.show)
         except WorkError as error:
             tally.failures.append((number, str(error)))
             continue
-        on_root(team, partial(store.keep, number, data))
+        on_root(team, partial(store.keep, number, response.data))
         gauge.show(1.0)
-        tally.solves += effort.solves
-        tally.cutbacks += effort.cutbacks
-        tally.out_of_range += outside
+        tally.effort.add(replace(response.effort, residuals=[]))
+        tally.out_of_range += response.left_range
+        tally.buckled += response.buckled
     return tally if team.rank == 0 else _Tally()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from duhem.fem.case import ACCURACY, Accuracy
 from duhem.fem.cell import Cell, Element
 from duhem.fem.coupling import DescribedMaterial, MaterialReader
 from duhem.fem.history import History
@@ -31,10 +32,12 @@ _CELLS_FOR_A_RANK = 2000
 class SolverSettings(Settings):
     """The `[solver]` table."""
 
-    element: Element = "mean-dilatation"
+    element: Element | None = None
+    """By default the enhanced one for a mesh that can have it, and else mean dilatation."""
     assemble: bool = False
     """Whether voxels are solved as a mesh would be."""
     tolerance: float = Field(1e-6, ge=1e-12, le=0.01)
+    accuracy: Accuracy | None = None
     ranks_per_path: int | None = Field(None, ge=1)
 
 
@@ -78,6 +81,16 @@ class RveCase:
             for number, history in enumerate(self.histories, 1)
         ] or load_paths(self.loading, self.phases.values())
 
+    def accuracy(self, path: LoadPath) -> float:
+        """By default, a step of a path that is sampled to train on is one increment.
+
+        A model takes one update for each row too, so the error of a step is not learned.
+        """
+        if self.solver.accuracy is not None:
+            return self.solver.accuracy
+        viscous = not all(phase.rate_independent for phase in self.phases.values())
+        return ACCURACY if self.histories or (viscous and path.has_long_hold) else 0.0
+
     def teams(self, ranks: int, paths: int) -> int:
         """How many cells to run side by side. Whole paths scale best, so as many as can be."""
         fewest, most = self.team_sizes
@@ -87,11 +100,13 @@ class RveCase:
     def cell(self, comm: Comm, compiler: Compiler) -> Cell:
         """Collective."""
         geometry, materials = self.geometry, list(self.phases.values())
+        element = self.solver.element
+        assert element is not None
         if isinstance(geometry, Grid):
             if not self.solver.assemble:
-                return VoxelCell(comm, geometry, materials, self.solver.element, compiler)
+                return VoxelCell(comm, geometry, materials, element, compiler)
             geometry = PeriodicMesh.of_grid(geometry)
-        return MeshCell(comm, geometry, materials, self.solver.element, compiler)
+        return MeshCell(comm, geometry, materials, element, compiler)
 
 
 def read_rve_case(
@@ -131,6 +146,7 @@ def read_rve_case(
         room.ranks_for(_grid_need(micro.voxels**3, states.min(), solver), room.ranks, name)
 
     geometry = micro.build(path.parent, list(materials), name)
+    solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
     cells, state = geometry.phases.size, states[geometry.phases].mean()
     # A patch has up to a few dozen cells, and every rank needs one.
     most = max(1, cells // 64)
@@ -154,6 +170,16 @@ def read_rve_case(
         models,
         (room.ranks_for(need, most, name), most),
     )
+
+
+def _element(geometry: Grid | PeriodicMesh, solver: SolverSettings, name: str) -> Element:
+    meshed = isinstance(geometry, PeriodicMesh) and geometry.file.cell_type in ("quad", "hexahedron")
+    if solver.element == "enhanced" and not (meshed or (isinstance(geometry, Grid) and solver.assemble)):
+        raise InputError(
+            f'{name}: element = "enhanced" is for meshes of linear quadrilaterals or hexahedra, and '
+            "for voxels with assemble = true. Choose another."
+        )
+    return solver.element or ("enhanced" if meshed else "mean-dilatation")
 
 
 def _loading(table: _CaseFile, options: dict[str, Any], name: str) -> Loading:

@@ -3,23 +3,32 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from dolfinx.mesh import Mesh
 
 from duhem.fem import results as files
+from duhem.fem.body import SIMPLICES, Body
 from duhem.fem.conditions import Conditions
+from duhem.fem.coupling import Region
 from duhem.fem.domain import Domain
-from duhem.fem.element import Body
+from duhem.fem.element import MeanDilatation
+from duhem.fem.enhanced import Enhanced
 from duhem.fem.excursions import as_dataset, described, worst_paths
+from duhem.fem.footing import Stop
 from duhem.fem.force_plot import plot_forces
 from duhem.fem.job import Job
 from duhem.fem.kernels import Compiler
+from duhem.fem.kinematics import Section
 from duhem.fem.measurements import Gauges
-from duhem.fem.newton import Effort, Stalled, Stepper
+from duhem.fem.newton import Effort
 from duhem.fem.ordering import Ordering
 from duhem.fem.restart import Checkpoint
+from duhem.fem.stepping import Reached, Stalled, Stepper, unloaded
 from duhem.fem.structure import Structure
 from duhem.material.dataset_io import write_dataset
 from duhem.material.errors import InputError, WorkError
@@ -32,24 +41,25 @@ def run_job(
     """Solve, and write the results to `folder`. Collective, and so are its errors."""
     with ExitStack() as resources:
         run = _Run(comm, job, folder, compiler, resources)
-        steps, failure = job.case.time.steps, None
-        for number in range(len(run.record.steps) + 1, steps + 1):
-            target = job.case.time.end * (number / steps)
-            effort = Effort()
-            try:
-                run.advance(target, effort)
-            except Stalled as error:
-                failure = (
-                    f"{job.source}: step {number}, to time {target:g}, failed: {error}. The load "
-                    f"may be more than the body can bear. The steps before it are in {run.place}."
-                )
-                break
-            run.write(target, effort)
-            progress(number / steps, f"step {number} of {steps}")
+        failure = run.follow(progress)
         summary = run.finish(failure)
     if failure is not None:
         raise WorkError(failure)
     return summary
+
+
+def load_text(event: dict[str, Any]) -> str:
+    """The time and the loads of the summary's `limit`, or of one of its `bifurcations`."""
+    loads = ", ".join(f"{name} = {value:.4g}" for name, value in event["loads"].items())
+    return f"time {event['time']:.6g}" + f", at {loads}" * bool(loads)
+
+
+def _body(
+    mesh: Mesh, order: int, regions: list[Region], compiler: Compiler, section: Section
+) -> Body:
+    if order == 1 and mesh.basix_cell() not in SIMPLICES:
+        return Enhanced(mesh, regions, compiler, section)
+    return MeanDilatation(mesh, order, regions, compiler, section)
 
 
 @contextmanager
@@ -74,49 +84,76 @@ class _Run:
         case, domain = job.case, Domain(comm, job.mesh)
         self._numbers = domain.cell_numbers
         regions = job.regions_of(self._numbers)
-        self._body = body = Body(
-            domain.mesh, job.order, regions, compiler, case.kind == "axisymmetric"
+        section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
+        self._body = body = _body(domain.mesh, job.order, regions, compiler, section)
+        conditions = Conditions(case, domain, body.space, section, job.source)
+        self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
+        structure = Structure(
+            body, conditions, domain.length, ordering.nodes, case.solver, job.source, compiler
         )
-        conditions = Conditions(case, domain, body.space, job.source)
-        self._schedule = conditions.schedule
-        structure = Structure(body, conditions, domain.length, case.solver, job.source, compiler)
         self._structure = resources.enter_context(_freed(structure))
-        ordering = Ordering(domain, body.space)
         self._gauges = Gauges(job, domain, structure, ordering)
-        drives = len(self._schedule.tables)
-        self._stepper = Stepper(structure, structure.size, drives, case.solver.tolerance)
 
         self._results = resources.enter_context(closing(files.Results(folder, job.mesh)))
         self.place = on_root(comm, lambda: self._results.open(job.inputs))
-        self._checkpoint = Checkpoint(comm, self.place, job.inputs, ordering, body.material)
-        self.record, footing = self._checkpoint.resume()
-        if footing is not None:
-            self._stepper.footing = footing
-            structure.resume(footing.x)
+        learned = any("range" in each.description for each in job.materials.values())
+        self._checkpoint = Checkpoint(self.place, job.inputs, ordering, structure, learned)
+        start = unloaded(structure, structure.size, len(self._schedule.tables))
+        self.record, *self._footings = self._checkpoint.resume(start)
         self._resumed = len(self.record.steps)
+        self._limit: dict[str, Any] | None = None
         on_root(comm, lambda: self._results.start(self.record.rows))
 
-    def advance(self, target: float, effort: Effort) -> None:
-        """Stop at the times on the way at which a table bends: a peak must not be stepped over."""
-        record, stepper = self.record, self._stepper
-        now = record.times[-1] if record.times else 0.0
-        knots, margin = self._schedule.knots(), 1e-9 * (target - now)
-        for stop in [*knots[(knots > now + margin) & (knots < target - margin)].tolist(), target]:
-            for done in stepper.increments(self._schedule.drive(stop), stop - now, effort):
-                record.times.append(stop if done == 1 else now + done * (stop - now))
-                record.curves.append(self._gauges.curves(stepper.x))
-                self._checkpoint.log(stepper.x)
-            now = stop
+    def follow(self, progress: Progress) -> str | None:
+        """Solve and write the steps that remain. Gives the cause, if one fails."""
+        case, record, steps = self._job.case, self.record, self._job.case.time.steps
+        times, ends = self._schedule.stops(steps)
+        starts = [0.0, *times]
+        stops = [Stop(self._schedule.drive(now), now - last) for last, now in pairwise(starts)]
+        here, before = self._footings
+        here = replace(here, stop=ends[self._resumed - 1] if self._resumed else 0)
+        stepper = Stepper(self._structure, stops, case.solver.tolerance, case.time.accuracy)
+        effort = Effort()
+        try:
+            for reached in stepper.follow(here, before):
+                here, now = reached.footing, starts[reached.footing.stop]
+                now += here.done * stops[here.stop].duration if here.done else 0.0
+                effort.add(reached.effort)
+                self._note(now, reached)
+                if not here.done and here.stop == ends[len(record.steps)]:
+                    self._write(now, reached, effort)
+                    effort = Effort()
+                    progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
+        except Stalled as error:
+            number, loads = len(record.steps) + 1, self._gauges.loads(here.x)
+            self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
+            return (
+                f"{self._job.source}: step {number}, to time {times[ends[number - 1] - 1]:g}, "
+                f"failed: {error}. No stable static path was found beyond {load_text(self._limit)}. "
+                "Past a limit load, prescribe displacements. The steps before it are in "
+                f"{self.place}."
+            )
+        return None
 
-    def write(self, now: float, effort: Effort) -> None:
+    def _note(self, now: float, reached: Reached) -> None:
+        record, x = self.record, reached.footing.x
+        record.times.append(now)
+        record.curves.append(self._gauges.curves(x))
+        self._checkpoint.log(x)
+        if reached.mode is not None:
+            place = self._gauges.furthest(reached.mode)
+            record.bifurcations.append({"time": now, "loads": self._gauges.loads(x), "at": place})
+
+    def _write(self, now: float, reached: Reached, effort: Effort) -> None:
         """In an order that lets a kill fall anywhere."""
-        x, record = self._stepper.x, self.record
+        x, record = reached.footing.x, self.record
         record.rows.append({"time": now, **self._gauges.history(x)})
         record.steps.append(
             {
                 "time": now,
                 "iterations": effort.solves,
                 "cutbacks": effort.cutbacks,
+                "refinements": effort.refinements,
                 "residuals": effort.residuals,
                 **self._gauges.totals(),
             }
@@ -124,7 +161,7 @@ class _Run:
         fields = self._gauges.fields(x)
         on_root(self._comm, lambda: self._results.add_fields(fields))
         if len(record.steps) < self._job.case.time.steps:
-            self._checkpoint.save(record, self._stepper.footing)
+            self._checkpoint.save(record, reached.footing, reached.before)
         on_root(self._comm, lambda: self._results.add_row(record.rows[-1]))
 
     def finish(self, failure: str | None) -> dict[str, Any]:
@@ -143,6 +180,11 @@ class _Run:
             "plot": str(folder / files.PLOT) if drawn else None,
             "converged": failure is None,
             "failure": failure,
+            "limit": self._limit,
+            "bifurcations": record.bifurcations,
+            "end": job.case.end,
+            "tables_end": job.case.tables_end,
+            "accuracy": job.case.time.accuracy,
             "kind": job.case.kind,
             "order": job.order,
             "cells": len(job.mesh.cells),
@@ -153,12 +195,15 @@ class _Run:
             "solver": self._structure.system.solver.description,
             "iterations": sum(step["iterations"] for step in steps),
             "cutbacks": sum(step["cutbacks"] for step in steps),
+            "increments": len(record.times),
+            "refinements": sum(step["refinements"] for step in steps),
             "out_of_range": totals["out_of_range"],
             "range_ratio": totals["range_ratio"],
             "out_of_range_paths": str(folder / files.PATHS) if paths else None,
             "worst_points": paths,
             "ranks": comm.size,
             "resumed_steps": self._resumed,
+            "unchecked_steps": record.unchecked_steps,
             "seconds": seconds,
             "material_share": max(comm.allgather(self._body.material.seconds)) / seconds,
             "steps": steps,

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import numpy as np
 from petsc4py import PETSc
+from scipy import sparse
+from scipy.linalg import lapack
 
 from duhem.fem.case import Solver
-from duhem.fem.linear import direct_solver
+from duhem.fem.linear import direct_solver, negative_pivots, probe_curvature
 from duhem.fem.teams import Room
 from duhem.material.errors import InputError
 
@@ -17,6 +19,10 @@ DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
 
 _PREFIX = "duhem_"
 _MOST_ITERATIONS = 2000
+_INDEFINITE = (
+    PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT,
+    PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC,
+)
 _SMALL = 8000
 """Below so many unknowns, factors are not worth keeping."""
 _SLOW_PACE = 15
@@ -31,16 +37,22 @@ class LinearSolver:
     """A Krylov method, with factors or with multigrid. Every method is collective.
 
     A preconditioner serves later matrices too, until the extra iterations have cost as much as a
-    new one. All decisions rest on counts, not on clocks, so a run can be repeated exactly.
+    new one. All decisions rest on counts, not on clocks, so a run can be repeated exactly. It is
+    made from the symmetric part of the matrix, so that it also tells whether that is positive.
     """
 
-    def __init__(self, matrix: PETSc.Mat, symmetric: bool, settings: Solver, source: str) -> None:
-        """`matrix` has a block for each node, and its rigid-body modes. `close` must follow."""
-        self._matrix, self._symmetric = matrix, symmetric
+    def __init__(self, matrix: PETSc.Mat, part: PETSc.Mat, settings: Solver, source: str) -> None:
+        """`part` is the symmetric one of `matrix`, or the same object. `close` must follow.
+
+        Both have a block for each node, and the rigid-body modes.
+        """
+        self._matrix, self._part, self._symmetric = matrix, part, part is matrix
+        self.current = False
+        """Whether the preconditioner is that of the matrix. Whoever changes the matrix clears it."""
         self._settings, self._source = settings, source
         self._comm, size, dim = matrix.getComm().tompi4py(), matrix.size[0], matrix.block_size
         room = Room.of(self._comm)
-        factors = (40 * size ** (4 / 3) if dim == 3 else 300 * size) * (8 if symmetric else 16)
+        factors = (40 * size ** (4 / 3) if dim == 3 else 300 * size) * 8
         fits = factors < room.ranks * room.memory
         self._method: str = settings.method
         if settings.method == "auto":
@@ -65,15 +77,12 @@ class LinearSolver:
         if direct or self._pace > _SLOW_PACE:
             accuracy = min(accuracy, _CAREFUL)
         digits = -math.log10(accuracy)
-        setup = self._factorisation if direct else _MULTIGRID_SETUP
-        expected = 1 if direct else self._pace * digits
-        keep = self._wasted < setup and not self._settings.petsc
-        if keep and (spent := self._try(load, solution, accuracy, int(2 * expected + setup), True)):
+        expected = 1 if direct and self._symmetric else self._pace * digits
+        limit = int(2 * expected + self._setup)
+        if self._is_kept and (spent := self._try(load, solution, accuracy, limit, True)):
             self._wasted += max(0, spent - expected)
             return True
-        # Multigrid suffers from thin parts and near incompressibility, and factors do not.
-        limit = int(150 + 3 * self._factorisation) if self._may_factorise else _MOST_ITERATIONS
-        if spent := self._try(load, solution, accuracy, 10 if direct else limit, False):
+        if spent := self._try(load, solution, accuracy, self._limit, False):
             self._pace, self._wasted = spent / digits, 0.0
             return True
         # PETSc remembers most failures of a factorisation, and would fail the retry too.
@@ -83,10 +92,53 @@ class LinearSolver:
         self._method = "direct"
         return self.solve(load, solution, accuracy)
 
+    def is_positive(self, noise: PETSc.Vec, scratch: PETSc.Vec) -> bool:
+        """Whether the symmetric part is positive definite. `noise` is a random load."""
+        direct = self._method == "direct"
+        for renew in (False, True) if self._is_kept else (True,):
+            solver = self._solver = self._solver or self._start()
+            with _preconditioner(solver) as pc:
+                pc.setReusePreconditioner(not renew)
+                pc.setUp()
+                self.current |= renew
+                if any(self._comm.allgather(pc.getFailedReason() != 0)):
+                    break
+                positive = not negative_pivots(pc) if direct else _coarse_is_positive(pc)
+                if renew and (direct or not positive):
+                    self._wasted = 0.0
+                    return positive
+                limit = self._limit if renew else int(10 * self._pace + self._setup)
+                verdict = probe_curvature(self._part, pc, noise, scratch, limit) if positive else None
+            if verdict is not None:
+                return verdict
+        self.close()
+        if direct or not self._may_factorise:
+            return False
+        self._method = "direct"
+        return self.is_positive(noise, scratch)
+
+    @property
+    def _setup(self) -> float:
+        """The cost of a new preconditioner, in iterations."""
+        return self._factorisation if self._method == "direct" else _MULTIGRID_SETUP
+
+    @property
+    def _is_kept(self) -> bool:
+        """Whether the preconditioner of an earlier matrix is still worth a try."""
+        return not self.current and self._wasted < self._setup and not self._settings.petsc
+
+    @property
+    def _limit(self) -> int:
+        """The iterations after which a new preconditioner has failed."""
+        if self._method == "direct":
+            return 10 if self._symmetric else 300
+        # Multigrid suffers from thin parts and near incompressibility, and factors do not.
+        return int(150 + 3 * self._factorisation) if self._may_factorise else _MOST_ITERATIONS
+
     def close(self) -> None:
         if self._solver is not None:
             self._solver.destroy()
-        self._solver, self._wasted = None, math.inf
+        self._solver, self._wasted, self.current = None, math.inf, False
 
     def _try(
         self, load: PETSc.Vec, solution: PETSc.Vec, accuracy: float, limit: int, reuse: bool
@@ -98,30 +150,61 @@ class LinearSolver:
             solver = self._solver = self._solver or self._start()
             most = given.get("ksp_max_it", _MOST_ITERATIONS) if given else limit
             solver.setTolerances(rtol=given.get("ksp_rtol", accuracy), atol=0, max_it=most)
-            pc = solver.getPC()
-            pc.setReusePreconditioner(reuse)
-            pc.destroy()
+            with _preconditioner(solver) as pc:
+                pc.setReusePreconditioner(reuse)
             solver.solve(load, solution)
-        self._iterations += solver.getIterationNumber()
-        solved = solver.getConvergedReason() > 0 and np.isfinite(solution.array_r).all()
-        return max(1, solver.getIterationNumber()) if all(self._comm.allgather(solved)) else 0
+        spent, reason = solver.getIterationNumber(), solver.getConvergedReason()
+        if solver.getType() == "cg" and reason in _INDEFINITE:
+            # An unstable equilibrium must be found before it can be left.
+            solver.setType("fgmres")
+            solver.setGMRESRestart(100)
+            solver.solve(load, solution)
+            spent, reason = spent + solver.getIterationNumber(), solver.getConvergedReason()
+            solver.setType("cg")
+            solver.setPCSide(PETSc.PC.Side.LEFT)
+        self.current |= not reuse
+        self._iterations += spent
+        solved = reason > 0 and np.isfinite(solution.array_r).all()
+        return max(1, spent) if all(self._comm.allgather(solved)) else 0
 
     def _start(self) -> PETSc.KSP:
         if self._method == "direct":
-            solver = direct_solver(self._matrix, self._symmetric)
+            solver = direct_solver(self._part)
             solver.setType("fgmres")
         else:
             solver = PETSc.KSP().create(self._comm)
-            solver.setOperators(self._matrix)
             solver.setType("cg" if self._symmetric else "gmres")
-            solver.setGMRESRestart(100)
             solver.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
-            pc = solver.getPC()
-            pc.setType("gamg")
-            pc.destroy()
+            with _preconditioner(solver) as pc:
+                pc.setType("gamg")
+        solver.setOperators(self._matrix, self._part)
+        solver.setGMRESRestart(100)
         solver.setOptionsPrefix(_PREFIX)
         solver.setFromOptions()
         return solver
+
+
+@contextmanager
+def _preconditioner(solver: PETSc.KSP) -> Iterator[PETSc.PC]:
+    """A new reference, which would keep it alive after the solver is destroyed."""
+    pc = solver.getPC()
+    try:
+        yield pc
+    finally:
+        pc.destroy()
+
+
+def _coarse_is_positive(pc: PETSc.PC) -> bool:
+    """Whether multigrid's coarsest matrix is. If not, nor is the one that it was made from."""
+    coarse = pc.getMGCoarseSolve()
+    references = coarse.getOperators()
+    matrix = references[1]
+    starts, columns, values = matrix.getValuesCSR()
+    rows = sparse.csr_array((values, columns, starts), (len(starts) - 1, matrix.size[1]))
+    whole = np.vstack(matrix.getComm().tompi4py().allgather(rows.toarray()))
+    for each in (*references, coarse):
+        each.destroy()
+    return bool(lapack.dpotrf(whole)[1] == 0)
 
 
 @contextmanager

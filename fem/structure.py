@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from dolfinx import la
 
+from duhem.fem.body import Body
 from duhem.fem.case import Solver
-from duhem.fem.conditions import Conditions, Load, Support
-from duhem.fem.element import Body
+from duhem.fem.conditions import Conditions, Load
+from duhem.fem.enhanced import Enhanced
 from duhem.fem.kernels import Compiler
-from duhem.fem.newton import Balance
+from duhem.fem.ordering import Order
+from duhem.fem.problem import Balance
 from duhem.fem.surface import Patch
 from duhem.fem.system import LinearSystem
 from duhem.material.contract import Array, Indices
@@ -26,7 +29,7 @@ _RUBBERY = 30.0
 
 
 class Structure:
-    """A `Problem` whose x is the displacement at this rank's nodes, ghosts included.
+    """A `Problem` whose x is the displacement at this rank's nodes and ghosts, then its modes.
 
     In a nearly incompressible solid, a Newton step changes volumes at second order, which gives
     huge false pressures. So there the geometric stiffness and the line search take the pressure
@@ -38,25 +41,33 @@ class Structure:
         body: Body,
         conditions: Conditions,
         length: float,
+        order: Order,
         settings: Solver,
         source: str,
         compiler: Compiler,
     ) -> None:
         """Collective, as is `close`, which must follow."""
         self.body, self.conditions, self.length = body, conditions, length
-        self.comm = body.space.mesh.comm
-        self._dofs, self._tolerance = body.basis.dofs, settings.tolerance
-        dofmap = body.space.dofmap
+        self.comm, self.rate_independent = body.space.mesh.comm, body.material.rate_independent
+        self._tolerance, dofmap = settings.tolerance, body.space.dofmap
         self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
-        self.size = len(self._shared.array)
+        self.nodal = len(self._shared.array)
+        """The first so many entries of x are those of the nodes."""
         self.owned = int(dofmap.index_map.size_local * dofmap.index_map_bs)
-        """The first so many entries of x are this rank's own."""
-        free = conditions.curve_of[: self.owned] < 0
-        self.unknowns = np.flatnonzero(free)
-        self.forces = np.zeros(self.owned)
+        """The first so many of those are this rank's own."""
+        cells = len(body.basis.dofs)
+        self.size = self.nodal + cells * body.modes
+        modes = np.arange(self.nodal, self.size)
+        self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)])
+        self.free = np.flatnonzero(conditions.curve_of[: self.owned] < 0)
+        self.unknowns = np.concatenate([self.free, modes])
+        self._mass = 1 / dofmap.index_map.size_global
+        self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
+        self.forces = np.zeros(self.size)
         """The residual of the last try, which at a prescribed entry is the reaction."""
         self.levels = np.zeros(len(conditions.schedule.tables))
         """The value of each curve in the last try."""
+        self._u = np.zeros(self._dofs.shape)
         self._squares = self._peak_squares = 0.0
         self._rubbery = body.contrast > _RUBBERY
         self._mixed = any(self.comm.allgather(bool(self._rubbery.any())))
@@ -64,59 +75,82 @@ class Structure:
         """(cells, points) pressures, used only where the material is rubbery."""
         self._attempt: Array | None = None
         """The drive of the increment that is being tried."""
+        self._inner = np.empty((cells, body.modes, body.basis.size + body.modes))
+        self._passed = np.empty((cells, body.basis.size, body.modes))
+        self._order = order
+        self._checks = 0
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
         symmetric = body.material.symmetric and not self._pressures
-        fixed = np.flatnonzero(~free)
+        fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
         self.system = LinearSystem(body.space, fixed, symmetric, settings, source, compiler)
 
     def constrain(self, x: Array, drive: Array) -> Array:
-        curves = self.conditions.curve_of
-        return np.where(curves < 0, x, self.conditions.schedule.values(drive)[curves])
+        curves, x = self.conditions.curve_of, x.copy()
+        (held,) = np.nonzero(curves >= 0)
+        x[held] = self.conditions.schedule.values(drive)[curves[held]]
+        return x
 
     def balance(self, x: Array, drive: Array, dt: float) -> Balance | None:
-        self._u, self.levels = x[self._dofs], self.conditions.schedule.values(drive)
-        forces = self.body.forces(self._u, dt)
-        if forces is None:
+        if (residual := self._try(x, drive, dt, tangent=True)) is None:
             return None
-        self._squares = float(np.vdot(forces, forces))
-        for load in self.conditions.loads:
-            for patch in load.surface:
-                applied = self.applied(load, patch)
-                forces[patch.cells] -= applied
-                self._squares += float(np.vdot(applied, applied))
-        self.forces = self._collect(forces)
         if self._attempt is not drive:
             self._attempt, self._expected = drive, self._committed
-        relaxed = self._relaxed if self._mixed else None
-        return Balance(self.forces[self.unknowns], self._squares, relaxed)
+        return Balance(residual, self._squares, self._relaxed if self._mixed else None)
+
+    def probe(self, x: Array, drive: Array, dt: float) -> Array | None:
+        return self._try(x, drive, dt, tangent=False)
 
     def applied(self, load: Load, patch: Patch) -> Array:
         """(cells, nodes × dim) the forces of a load on one of its patches, in the last try."""
         axis = load.axis
-        unit = patch.pressure(self._u[patch.cells]) if axis is None else patch.traction(axis)
+        unit = patch.pressure(self._at_nodes(patch)) if axis is None else patch.traction(axis)
         return np.asarray(self.levels[load.curve] * unit)
 
-    def reaction(self, support: Support) -> float:
-        """This rank's part of the force that a support applies, in the last try."""
-        return float(self.forces[support.dofs[support.dofs < self.owned]].sum())
+    def reactions(self) -> Array:
+        """The force that each support applies, in the last try."""
+        supports = self.conditions.supports
+        shares = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
+        return np.asarray(self.comm.allreduce(np.array(shares)))
 
-    def correction(self, residual: Array, gap: Array | None) -> Array | None:
-        if not self.system.assemble(self._cell_matrices()):
+    def motions(self, x: Array) -> Array:
+        """The largest displacement along each axis."""
+        sizes = np.abs(x[: self.owned]).reshape(-1, self.body.basis.dim).max(axis=0, initial=0.0)
+        return np.max(self.comm.allgather(sizes), axis=0)
+
+    def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
+        if not self.system.assemble(self._cell_matrices(self._mixed)):
             return None
-        if gap is not None:
-            residual = residual + self.system.multiply(gap[: self.owned])[self.unknowns]
-        load = np.zeros(self.owned)
-        load[self.unknowns] = -residual
         accuracy = self._accuracy(residual) if gap is None else _PREDICTOR
-        if (solution := self.system.solve(load, accuracy)) is None:
-            return None
-        self._shared.array[: self.owned] = solution
-        self._shared.scatter_forward()
-        step = np.array(self._shared.array)
-        if self._mixed:
+        pushed = 0.0 if gap is None else self.system.multiply(gap[: self.owned])
+        self.system.shift(shift * self._mass)
+        step = self._solve(residual, accuracy, pushed, gap)
+        if step is not None and self._mixed:
             self._expected = self.body.pressure((step if gap is None else step + gap)[self._dofs])
         return step
+
+    def linearise(self, afresh: bool) -> bool:
+        return not afresh or self.system.assemble(self._cell_matrices(mixed=False))
+
+    def is_positive(self, shift: float) -> bool:
+        self.system.shift(shift * self._mass)
+        self._checks += 1
+        load = np.zeros(self.owned)
+        load[self.free] = np.random.default_rng([self.comm.rank, self._checks]).normal(
+            size=len(self.free)
+        )
+        return self.system.is_positive(load)
+
+    def resolve(self, residual: Array, accuracy: float) -> Array | None:
+        return self._solve(residual, accuracy, 0.0, None)
+
+    def may_buckle(self, dt: float) -> bool:
+        return True
+
+    def noise(self, seed: int) -> Array:
+        """It is the same on any number of ranks, and so is the way in which a perfect body buckles."""
+        values = np.random.default_rng(seed).normal(size=(self._order.size, self.body.basis.dim))
+        return np.pad(values[self._order.rows].ravel(), (0, self.size - self.nodal))[self.unknowns]
 
     def commit(self) -> None:
         self.body.material.commit()
@@ -124,24 +158,79 @@ class Structure:
             self._committed = self.body.pressure()
         self._peak_squares = max(self._peak_squares, self.comm.allreduce(self._squares))
 
-    def resume(self, x: Array) -> None:
+    def energies(self) -> tuple[float, float]:
+        material, volumes = self.body.material, self.body.volumes.ravel()
+        mine = np.array([volumes @ material.energy, volumes @ material.dissipated])
+        energy, dissipated = self.comm.allreduce(mine).tolist()
+        return energy, dissipated
+
+    def save(self) -> Any:
+        own = self._u, self.levels, self.forces, self._committed, self._peak_squares
+        return self.body.material.committed, self.body.tried, own
+
+    def restore(self, saved: Any) -> None:
+        self.body.material.committed, self.body.tried, own = saved
+        self._u, self.levels, self.forces, self._committed, self._peak_squares = own
+
+    def resume(self, x: Array, drive: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
-        if self._mixed and self.body.forces(x[self._dofs], 0.0) is not None:
+        self._peak_squares = peak_force**2
+        if self.probe(x, drive, 0.0) is not None and self._mixed:
             self._committed = self.body.pressure()
 
     def close(self) -> None:
         self.system.close()
 
-    def _cell_matrices(self) -> Iterator[tuple[Indices | slice, Array]]:
-        chunk = max(1, _CHUNK // self.body.basis.size**2)
-        surplus = self._surplus() if self._mixed else None
+    def _try(self, x: Array, drive: Array, dt: float, tangent: bool) -> Array | None:
+        self._u, self.levels = x[self._dofs], self.conditions.schedule.values(drive)
+        forces = self.body.forces(self._u, dt, tangent)
+        if forces is None:
+            return None
+        self._squares = float(np.vdot(forces, forces))
+        for load in self.conditions.loads:
+            for patch in load.surface:
+                applied = self.applied(load, patch)
+                forces[patch.cells, : applied.shape[1]] -= applied
+                self._squares += float(np.vdot(applied, applied))
+        self.forces = self._collect(forces)
+        return np.asarray(self.forces[self.unknowns])
+
+    def _solve(
+        self, residual: Array, accuracy: float, pushed: Array | float, gap: Array | None
+    ) -> Array | None:
+        """The modes are solved for cell by cell, and only the nodes by the linear solver."""
+        body, nodes = self.body, self.body.basis.dofs
+        on_modes = residual[len(self.free) :].reshape(len(nodes), body.modes, 1)
+        load = np.zeros(self.owned)
+        load[self.free] = residual[: len(self.free)]
+        if body.modes:
+            load += self._at_own_nodes((self._passed @ on_modes)[..., 0])
+        if (solution := self.system.solve(-load - pushed, accuracy)) is None:
+            return None
+        self._shared.array[: self.owned] = solution
+        self._shared.scatter_forward()
+        step = np.array(self._shared.array)
+        moved = (step if gap is None else step + gap[: self.nodal])[nodes, None]
+        modes = -self._inner @ np.concatenate([moved, on_modes], axis=1)
+        return np.concatenate([step, modes.ravel()])
+
+    def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
+        body = self.body
+        chunk = 8 * max(1, _CHUNK // (8 * body.basis.size**2))
+        surplus = self._surplus() if mixed else None
         for start in range(0, len(self._dofs), chunk):
             cells = slice(start, start + chunk)
-            yield cells, self.body.stiffness(cells, surplus)
+            if isinstance(body, Enhanced):
+                yield cells, body.condensed(cells, surplus, self._inner, self._passed)
+            else:
+                yield cells, body.stiffness(cells, surplus)
         for load in self._pressures:
             for patch in load.surface:
-                slope = patch.pressure_slope(self._u[patch.cells])
+                slope = patch.pressure_slope(self._at_nodes(patch))
                 yield patch.cells, -self.levels[load.curve] * slope
+
+    def _at_nodes(self, patch: Patch) -> Array:
+        return np.asarray(self._u[patch.cells, : self.body.basis.size])
 
     def _surplus(self) -> Array:
         """(cells, points) the pressure that is expected, less that of the last try."""
@@ -152,8 +241,15 @@ class Structure:
         return np.asarray((self.forces + change)[self.unknowns])
 
     def _collect(self, forces: Array) -> Array:
-        """The sums of the cells' forces, from all ranks, at this rank's own entries."""
-        self._shared.array[:] = np.bincount(self._dofs.ravel(), forces.ravel(), self.size)
+        """The cells' forces in the shape of x, with nothing at the ghosts."""
+        size = self.body.basis.size
+        ghosts = np.zeros(self.nodal - self.owned)
+        return np.concatenate([self._at_own_nodes(forces[:, :size]), ghosts, forces[:, size:].ravel()])
+
+    def _at_own_nodes(self, forces: Array) -> Array:
+        """The sums of the forces on the cells' nodes, from all ranks."""
+        nodes = self.body.basis.dofs
+        self._shared.array[:] = np.bincount(nodes.ravel(), forces.ravel(), self.nodal)
         self._shared.scatter_reverse(la.InsertMode.add)
         return np.array(self._shared.array[: self.owned])
 

@@ -4,7 +4,7 @@ import basix
 import numpy as np
 from dolfinx import fem
 
-from duhem.fem.kinematics import Basis, cofactor, cofactor_slope
+from duhem.fem.kinematics import Basis, Section, cofactor, cofactor_slope
 from duhem.material.contract import Array, Flags, Indices
 
 
@@ -12,7 +12,7 @@ class Patch:
     """The same facet of each of some cells. Its forces are ordered as those of the cells."""
 
     def __init__(
-        self, space: fem.FunctionSpace, cells: Indices, facet: int, axisymmetric: bool
+        self, space: fem.FunctionSpace, cells: Indices, facet: int, section: Section
     ) -> None:
         cell, dim = space.mesh.basix_cell(), space.mesh.topology.dim
         corners = basix.geometry(cell)[basix.topology(cell)[dim - 1][facet]]
@@ -20,7 +20,7 @@ class Patch:
         degree = 2 * space.element.basix_element.degree + 1
         points, weights = basix.make_quadrature(basix.cell.subentity_types(cell)[-2][facet], degree)
         self.cells = cells
-        self._basis = basis = Basis(space, cells, corners[0] + points @ edges, axisymmetric)
+        self._basis = basis = Basis(space, cells, corners[0] + points @ edges, section)
 
         normal = basix.cell.facet_outward_normals(cell)[facet]
         weights = weights * np.sqrt(np.linalg.det(edges @ edges.T))
@@ -54,10 +54,10 @@ class Patch:
         return (basis.values.T @ forces[..., : basis.dim]).reshape(basis.dofs.shape)
 
 
-def patches(space: fem.FunctionSpace, facets: Flags, axisymmetric: bool) -> list[Patch]:
+def patches(space: fem.FunctionSpace, facets: Flags, section: Section) -> list[Patch]:
     """The surface that `facets`, (cells, facets), marks on this rank."""
     return [
-        Patch(space, np.flatnonzero(marks), facet, axisymmetric)
+        Patch(space, np.flatnonzero(marks), facet, section)
         for facet, marks in enumerate(facets.T)
         if marks.any()
     ]

@@ -38,7 +38,17 @@ class LinearSystem:
         self._rows = (fixed + dim * nodes.local_range[0]).astype(PETSc.IntType)
         self._matrix = _matrix(space, symmetric)
         self._solution, self._load = self._matrix.createVecs()
-        self.solver = LinearSolver(self._matrix, symmetric, settings, source)
+        self._symmetric_part = self._matrix
+        if not symmetric:
+            self._symmetric_part = _matrix(space, True)
+            self._sum.add_to(self._symmetric_part)
+            self._symmetric_part.assemble()
+        self._ready, self._shift = False, 0.0
+        matrices = self._matrix, self._symmetric_part
+        self.solver = self._judge = LinearSolver(*matrices, settings, source)
+        if settings.petsc:
+            # Nothing is known of what a case's own preconditioner does with an unstable body.
+            self._judge = LinearSolver(*matrices, Solver(method=settings.method), source)
 
     def assemble(self, parts: Iterable[tuple[Indices | slice, Array]]) -> bool:
         """Sum the matrices, (cells, n, n), of some cells after another. False unless finite."""
@@ -50,22 +60,45 @@ class LinearSystem:
         self._matrix.zeroEntries()
         self._sum.add_to(self._matrix)
         self._matrix.assemble()
+        self._ready, self._shift = False, 0.0
         return True
 
     def multiply(self, x: Array) -> Array:
-        """The whole matrix, before `solve`, times a vector. Both are this rank's own entries."""
+        """The whole matrix, before `shift`, times a vector. Both are this rank's own entries."""
         self._solution.array[:] = x
         self._matrix.mult(self._solution, self._load)
         return np.array(self._load.array_r)
 
+    def shift(self, shift: float) -> None:
+        """Hold the prescribed entries, and raise the assembled diagonal by this much in all."""
+        if self._ready and shift == self._shift:
+            return
+        matrix, part = self._matrix, self._symmetric_part
+        if not self._ready:
+            matrix.getDiagonal(self._load)
+            diagonal = self._load.norm(PETSc.NormType.N1) / self._load.size
+            matrix.zeroRowsColumns(self._rows, diagonal or 1.0)
+        if shift != self._shift:
+            matrix.shift(shift - self._shift)
+        if part is not matrix:
+            transpose = matrix.transpose(PETSc.Mat())
+            matrix.copy(part, PETSc.Mat.Structure.SAME_NONZERO_PATTERN)
+            part.axpy(1.0, transpose, PETSc.Mat.Structure.SUBSET_NONZERO_PATTERN)
+            part.scale(0.5)
+            transpose.destroy()
+        self._ready, self._shift = True, shift
+        self.solver.current = self._judge.current = False
+
+    def is_positive(self, noise: Array) -> bool:
+        """Whether every motion takes work, after `shift`. `noise` is a random load."""
+        self._load.array[:] = noise
+        return self._judge.is_positive(self._load, self._solution)
+
     def solve(self, load: Array, accuracy: float) -> Array | None:
-        """The solution that is zero where prescribed, or None on all ranks if the solver failed.
+        """After `shift`, the solution that is zero where prescribed, or None if the solver failed.
 
         Its residual is at most `accuracy` times the load.
         """
-        self._matrix.getDiagonal(self._load)
-        diagonal = self._load.norm(PETSc.NormType.N1) / self._load.size
-        self._matrix.zeroRowsColumns(self._rows, diagonal or 1.0)
         self._load.array[:] = load
         self._load.array[self._fixed] = 0
         if not self.solver.solve(self._load, self._solution, accuracy):
@@ -75,7 +108,8 @@ class LinearSystem:
 
     def close(self) -> None:
         self.solver.close()
-        for each in (self._matrix, self._solution, self._load):
+        self._judge.close()
+        for each in (self._matrix, self._symmetric_part, self._solution, self._load):
             each.destroy()
 
 

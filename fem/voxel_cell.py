@@ -4,7 +4,6 @@ The stiffness only steers Newton's method, so it and its preconditioner are in s
 where that is enough. The forces, and so the results, are always in double precision.
 """
 
-import ctypes
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -16,7 +15,7 @@ import numpy as np
 
 from duhem.fem.cell import Element, Solver, Totals, initial_moduli
 from duhem.fem.fourier import CORNERS, FourierPreconditioner, positive_inverse
-from duhem.fem.kernels import Compiler
+from duhem.fem.kernels import Compiler, aligned, call
 from duhem.fem.krylov import Krylov
 from duhem.fem.slabs import Slabs
 from duhem.fem.teams import Need
@@ -58,10 +57,11 @@ class VoxelCell:
     ) -> None:
         """`grid.phases` are positions in `materials`. There is at most one rank for each x."""
         self.comm, self.materials = comm, list(materials)
-        self._slabs = Slabs(comm, grid.phases.shape)
-        phases = grid.phases[self._slabs.planes]
+        self.nodes, self.porous = grid.phases.size, False
+        self.slabs = Slabs(comm, grid.phases.shape)
+        phases = grid.phases[self.slabs.planes]
         planes, ny, nz = phases.shape
-        self.size, self._shape = 3 * phases.size + 9, (planes, 3, ny, nz)
+        self.size, self.shape = 3 * phases.size + 9, (planes, 3, ny, nz)
         spacing = grid.spacing / max(grid.spacing * grid.phases.shape)
         self.volume = float(spacing.prod() * grid.phases.size)
         slopes = _slopes(spacing, 1 if element == "reduced" else 2)
@@ -71,7 +71,7 @@ class VoxelCell:
         self._grid = np.concatenate([np.array(phases.shape), geometry.view(np.int64)])
         self._offsets = CORNERS * spacing
 
-        grains = np.zeros_like(phases) if grid.grains is None else grid.grains[self._slabs.planes]
+        grains = np.zeros_like(phases) if grid.grains is None else grid.grains[self.slabs.planes]
         self._turns = np.ascontiguousarray(grid.rotations)
         self._batches = []
         for number, material in enumerate(materials):
@@ -80,20 +80,20 @@ class VoxelCell:
                 self._batches.append(_Batch(material, part, grains.ravel()[part], none, none))
 
         least, greatest = initial_moduli(self.materials)
-        self._unit = np.array(greatest * spacing.prod() / spacing.min() ** 2)
+        self.unit = np.array(greatest * spacing.prod() / spacing.min() ** 2)
         single = greatest / spacing.min() ** 2 < _SINGLE_PRECISION * least
-        self._symmetric = all(each.symmetric_tangent for each in self.materials)
+        self.symmetric = all(each.symmetric_tangent for each in self.materials)
         precision = np.float32 if single else np.float64
         with together(comm):
             self._library = compiler(
                 f"#define POINTS {self._points}\n"
                 f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
-                f"#define SYMMETRIC {int(self._symmetric)}\n"
+                f"#define SYMMETRIC {int(self.symmetric)}\n"
                 f"#define REAL {'float' if single else 'double'}\n"
                 + (files(__package__) / "voxel_kernel.c").read_text("utf-8")
             )
-        self._fourier = FourierPreconditioner(self._slabs, slopes, precision)
-        self._stencil = _aligned((planes + 1) * math.ceil(ny * nz / 8) * 243 * 8, precision)
+        self.fourier = FourierPreconditioner(self.slabs, slopes, precision)
+        self._stencil = aligned((planes + 1) * math.ceil(ny * nz / 8) * 243 * 8, precision)
         self._shifted = np.zeros((planes + 1, 9, (ny + 2) * nz + 8), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
         self._strains = np.empty((_BATCH, 10, self._points))
@@ -109,42 +109,8 @@ class VoxelCell:
     def loading(self, free: Flags) -> Iterator[Solver]:
         for batch in self._batches:
             batch.state = batch.material.initial_state(len(batch.voxels) * self._points)
-        nodal, mine = self.size - 9, free & (self.comm.rank == 0)
-
-        def mean_gradient(v: Array) -> Array:
-            H = np.zeros(9)
-            H[mine] = v[nodal:]
-            self._slabs.add_up(H)
-            return H
-
-        def multiply(v: Array) -> Array:
-            forces, moments = self._product(v[:nodal], mean_gradient(v))
-            return np.concatenate([forces, moments[mine]])
-
-        def precondition(v: Array) -> Array:
-            w = self._fourier.apply(v[:nodal].reshape(self._shape))
-            return np.concatenate([w.ravel(), self._compliance @ v[nodal:]])
-
-        def solve(load: Array, accuracy: float) -> Array | None:
-            if not np.isfinite(self._summed).all():
-                return None
-            block = self._macro[np.ix_(mine, mine)]
-            self._compliance = positive_inverse((block + block.T) / 2)
-            # The short recurrences can break down on a nearly exact preconditioner. GMRES cannot.
-            for krylov in (fast, sure):
-                v, solved = krylov.solve(load, accuracy, _ITERATIONS)
-                if solved:
-                    return np.concatenate([v[:nodal], mean_gradient(v)]) / float(self._unit)
-            return None
-
-        # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
-        method = "minres" if self._symmetric else "bcgs"
-        owned = nodal + int(mine.sum())
-        with (
-            closing(Krylov(self.comm, owned, method, multiply, precondition)) as fast,
-            closing(Krylov(self.comm, owned, "gmres", multiply, precondition)) as sure,
-        ):
-            yield solve
+        with closing(_VoxelSolver(self, free & (self.comm.rank == 0))) as solver:
+            yield solver
 
     def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
         self._spread(x[:-9])
@@ -156,21 +122,28 @@ class VoxelCell:
             converged = self._integrate(np.eye(3).ravel() + x[-9:], dt, tangent, sums, summed)
         if not all(self.comm.allgather(converged)):
             return None
-        self._slabs.add_ghost(self._forces)
-        self._slabs.add_up(sums[:9])
+        self.slabs.add_ghost(self._forces)
+        self.slabs.add_up(sums[:9])
         if tangent:
-            self._slabs.add_up(summed)
+            self.slabs.add_up(summed)
             self._summarise(summed)
         return np.concatenate([self._forces[:-1].ravel(), sums[:9]]), float(sums[9])
 
     def multiply(self, x: Array) -> Array:
-        return np.asarray(np.concatenate(self._product(x[:-9], x[-9:])) * self._unit)
+        return np.asarray(np.concatenate(self.product(x[:-9], x[-9:])) * self.unit)
 
     def commit(self) -> Totals:
         for batch in self._batches:
             batch.state = batch.tried
         energy, dissipation, outside = self.comm.allreduce(self._totals)
         return Totals(energy * self._weight, dissipation * self._weight, bool(outside))
+
+    def save(self) -> list[Array]:
+        return [batch.state for batch in self._batches]
+
+    def restore(self, saved: list[Array]) -> None:
+        for batch, state in zip(self._batches, saved, strict=True):
+            batch.state = state
 
     def _integrate(self, F: Array, dt: float, tangent: bool, sums: Array, summed: Array) -> bool:
         self._totals[:] = 0
@@ -185,38 +158,87 @@ class VoxelCell:
             self._totals += step.energy.sum(), step.dissipation.sum(), step.range_ratio.max() > 1
             P = np.ascontiguousarray(step.P)
             A = np.ascontiguousarray(step.dP_dF) if tangent else None
-            outputs = (self._forces, sums, self._unit, self._stencil, summed)
+            outputs = (self._forces, sums, self.unit, self._stencil, summed)
             self._call("integrate", *where, self._strains, P, A, *outputs)
         return True
 
     def _summarise(self, summed: Array) -> None:
         """Keep what the sum of all voxels' matrices, [a, i, k, b], tells about F̄."""
         X = self._offsets
-        self._summed = summed.transpose(0, 1, 3, 2).reshape(24, 24)
         if np.isfinite(summed).all():
-            self._fourier.update(self._summed / math.prod(self._slabs.shape))
-        self._macro = np.einsum("aJ,aikb,bL->iJkL", X, summed, X).reshape(9, 9)
-        # The kernel's moments are right for w, but for F̄ they lack this much of `_macro`.
+            self.fourier.update(summed.transpose(0, 1, 3, 2).reshape(24, 24) / self.nodes)
+        self.macro = np.einsum("aJ,aikb,bL->iJkL", X, summed, X).reshape(9, 9)
+        # The kernel's moments are right for w, but for F̄ they lack this much of `macro`.
         d = X[None] - X[:, None]
-        self._lacking = self._macro + np.einsum("abJ,aikb,abL->iJkL", d, summed, d).reshape(9, 9)
+        self._lacking = self.macro + np.einsum("abJ,aikb,abL->iJkL", d, summed, d).reshape(9, 9)
 
-    def _product(self, w: Array, H: Array) -> tuple[Array, Array]:
-        """The stiffness over `_unit`, times w and H: a view of the nodal part, and the rest."""
+    def product(self, w: Array, H: Array) -> tuple[Array, Array]:
+        """The stiffness over `unit`, times w and H: a view of the nodal part, and the rest."""
         self._spread(w)
         moments = np.zeros(9)
         fields = (self._stencil, self._w, H, self._shifted, self._forces, moments)
         self._call("multiply", self._grid, *fields)
-        self._slabs.add_ghost(self._forces)
-        self._slabs.add_up(moments)
+        self.slabs.add_ghost(self._forces)
+        self.slabs.add_up(moments)
         return self._forces[:-1].ravel(), moments + self._lacking @ H
 
     def _spread(self, w: Array) -> None:
-        self._w[:-1] = w.reshape(self._shape)
-        self._slabs.fill_ghost(self._w)
+        self._w[:-1] = w.reshape(self.shape)
+        self.slabs.fill_ghost(self._w)
 
     def _call(self, name: str, *arguments: Any) -> None:
-        addresses = (a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments)
-        getattr(self._library, name)(*map(ctypes.c_void_p, addresses))
+        call(getattr(self._library, name), *arguments)
+
+
+class _VoxelSolver:
+    """A `Solver` by Krylov methods, preconditioned by the average voxel."""
+
+    def __init__(self, cell: VoxelCell, mine: Flags) -> None:
+        """`mine` are the entries of F̄ that this rank solves for."""
+        self._cell, self._mine, self._nodal = cell, mine, cell.size - 9
+        self._diagonal: Array | float = 0.0
+        # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
+        self._methods = [
+            Krylov(cell.comm, self._nodal + int(mine.sum()), method, self._multiply, self._precondition)
+            for method in ("minres" if cell.symmetric else "bcgs", "gmres")
+        ]
+
+    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        # The short recurrences can break down on a nearly exact preconditioner. GMRES cannot.
+        for krylov in self._methods if self._prepare(diagonal) else []:
+            v, solved = krylov.solve(load, accuracy, _ITERATIONS)
+            if solved:
+                return np.concatenate([v[: self._nodal], self._mean(v)]) / float(self._cell.unit)
+        return None
+
+    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+        return self._prepare(diagonal) and bool(self._methods[0].is_positive(noise, _ITERATIONS))
+
+    def close(self) -> None:
+        for krylov in self._methods:
+            krylov.close()
+
+    def _prepare(self, diagonal: Array | float) -> bool:
+        if finite := bool(np.isfinite(self._cell.macro).all()):
+            block = self._cell.macro[np.ix_(self._mine, self._mine)]
+            self._compliance = positive_inverse((block + block.T) / 2)
+            self._diagonal = diagonal / float(self._cell.unit)
+        return finite
+
+    def _mean(self, v: Array) -> Array:
+        H = np.zeros(9)
+        H[self._mine] = v[self._nodal :]
+        self._cell.slabs.add_up(H)
+        return H
+
+    def _multiply(self, v: Array) -> Array:
+        forces, moments = self._cell.product(v[: self._nodal], self._mean(v))
+        result = np.concatenate([forces, moments[self._mine]])
+        return result + self._diagonal * v if np.ndim(self._diagonal) else result
+
+    def _precondition(self, v: Array) -> Array:
+        w = self._cell.fourier.apply(v[: self._nodal].reshape(self._cell.shape))
+        return np.concatenate([w.ravel(), self._compliance @ v[self._nodal :]])
 
 
 def _slopes(spacing: Array, order: int) -> Array:
@@ -226,9 +248,3 @@ def _slopes(spacing: Array, order: int) -> Array:
     axes = [[slopes if axis == J else values for axis in range(3)] for J in range(3)]
     products = [np.einsum("ap,bq,cr->abcpqr", *factors).reshape(8, -1) for factors in axes]
     return np.stack(products, axis=1) / spacing[:, None]
-
-
-def _aligned(size: int, precision: type[np.floating]) -> Any:
-    """Zeros that start on a cache line."""
-    room = np.zeros(size + 16, dtype=precision)
-    return room[-room.ctypes.data % 64 // room.itemsize :][:size]

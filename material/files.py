@@ -55,6 +55,17 @@ def whole(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def append(path: Path, content: bytes) -> None:
+    with path.open("ab") as file:
+        file.write(content)
+
+
+def new_hdf5(path: Path) -> Any:
+    import h5py
+
+    return h5py.File(path, "w")
+
+
 def unfinished(output: Path) -> Path:
     """The folder beside an output that keeps its unfinished work, for resuming."""
     return output.with_name(f"{output.name}.unfinished")

@@ -53,6 +53,15 @@ class LoadPath:
     P: Array | float = 0.0
     """(steps, 3, 3) the first Piola-Kirchhoff stress, which is read where `free` is set."""
 
+    @property
+    def has_long_hold(self) -> bool:
+        """Whether F all but stands still for a third of the time, or in an unusually long step."""
+        dt = np.diff(self.time, prepend=0.0)
+        moves = norm(np.diff(self.F, axis=0, prepend=np.eye(3)[None]))
+        held = moves < 0.02 * dt * moves.sum() / (self.time[-1] or 1.0)
+        long = dt > 4 * np.minimum.accumulate(np.where(moves > 0, dt, np.inf))
+        return bool(dt[held].sum() > self.time[-1] / 3 or (held & long).any())
+
 
 def load_paths(loading: Loading, materials: Iterable[Material]) -> list[LoadPath]:
     """The paths of `loading` for a cell made of `materials`.

@@ -1,0 +1,301 @@
+/* The cells of the enhanced element in enhanced.py, eight at a time, one in each lane.
+ *
+ * This is a template. The equations of a point come from enhanced_point.py, and are in the
+ * variables z: the entries of G, those of D, and v.
+ */
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    LANES = 8, DIM = {{ dim }}, NODES = {{ nodes }}, ALL_NODES = {{ nodes + modes }},
+    POINTS = {{ points }}, ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
+    OUTER = DIM * NODES, SIZE = DIM * ALL_NODES, INNER = SIZE - OUTER
+};
+
+typedef double real __attribute__((vector_size(LANES * sizeof(double))));
+
+#define ALL(x) ((real){0} + (x))
+#define EACH(i, n) _Pragma("GCC unroll 11") for (int i = 0; i < (n); i++)
+#define LOOP(i, n) for (int i = 0; i < (n); i++)
+#define NEXT(i) (((i) + 1) % 3)
+#define LAST(i) (((i) + 2) % 3)
+#define COUNT(object) ((int)(sizeof(object) / sizeof(real)))
+#define LINES static __attribute__((noinline)) void
+
+/* An entry (ROW, COLUMN) of a gradient takes this component of the displacement. */
+static const int ROW[] = { {{ entries | map("first") | join(", ") }} };
+static const int COLUMN[] = { {{ entries | map("last") | join(", ") }} };
+#define COMPONENT(e) (ROW[e] % DIM)
+
+static inline real each_exp(real x) { LOOP(n, LANES) x[n] = exp(x[n]); return x; }
+static inline real each_log(real x) { LOOP(n, LANES) x[n] = log(x[n]); return x; }
+
+{% macro all_of(code) %}{{ (code.once + code.each) | join("\n    ") }}{% endmacro %}
+
+/* tr d, and its derivatives by G and D. */
+LINES trace_of(const real *restrict z, real *restrict out)
+{
+    {{ all_of(trace) }}
+}
+
+LINES deformation_of(const real *restrict z, real *restrict out)
+{
+    {{ all_of(deformation) }}
+}
+
+LINES forces_of(const real *restrict z, const real *restrict P, const real *restrict factors,
+                real *restrict out)
+{
+    {{ all_of(forces) }}
+}
+
+{% for code in columns %}
+LINES columns_{{ loop.index0 }}(const real *restrict z, const real *restrict P,
+                const real *restrict A, const real *restrict factors, real *restrict out)
+{
+    {{ code.once | join("\n    ") }}
+    for (int place = 0; place < {{ "1" if loop.last else "ENTRIES" }}; place++, out += LOCAL) {
+        real unit[ENTRIES];
+        EACH(e, ENTRIES) unit[e] = ALL((double)(e == place));
+        {{ code.each | join("\n        ") }}
+    }
+}
+{% endfor %}
+
+/* A row of the table that enhanced.py makes. In a plane, the third slope is that of the hoop. */
+typedef struct {
+    real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], slopes[POINTS][3][NODES];
+    real projection[POINTS][POINTS], volume[POINTS], hourglass;
+} shape;
+
+typedef struct {
+    shape s;
+    real u[ALL_NODES][DIM], z[POINTS][LOCAL], trace[POINTS][LOCAL], F[POINTS][3][3];
+    real cof[POINTS][3][3], size;  /* Of the nodes' own F. Their size is the deformed volume. */
+    real P[POINTS][9], factors[POINTS][2], local[POINTS][LOCAL], pressure;
+} cells;
+
+/* Spare lanes repeat the last cell. */
+static void load(void *to, int count, const double *from, int64_t stride, int64_t first, int64_t n)
+{
+    const double *rows[LANES];
+    LOOP(lane, LANES) rows[lane] = from + stride * (first + lane < n ? first + lane : n - 1);
+    LOOP(i, count) {
+        real value;
+        EACH(lane, LANES) value[lane] = rows[lane][i];
+        ((real *)to)[i] = value;
+    }
+}
+
+static void store(const void *from, int count, double *to, int64_t stride, int64_t first, int64_t n)
+{
+    for (int lane = 0; lane < LANES && first + lane < n; lane++)
+        LOOP(i, count) to[stride * (first + lane) + i] = ((const real *)from)[i][lane];
+}
+
+#define LOAD(object, from) load(&(object), COUNT(object), from, COUNT(object), first, n)
+#define STORE(object, to) store(&(object), COUNT(object), to, COUNT(object), first, n)
+
+static void kinematics(cells *c)
+{
+    const shape *s = &c->s;
+    real G[ENTRIES], volume = {0};
+    EACH(e, ENTRIES) {
+        G[e] = ALL((double)(ROW[e] == COLUMN[e]));
+        EACH(a, NODES) G[e] += c->u[a][COMPONENT(e)] * s->mean[COLUMN[e]][a];
+    }
+    c->size = volume;
+    LOOP(q, POINTS) {
+        real(*F)[3] = c->F[q], (*cof)[3] = c->cof[q];
+        EACH(i, 3) EACH(J, 3) F[i][J] = ALL((double)(i == J));
+        EACH(e, ENTRIES) {
+            real D = {0};
+            EACH(a, ALL_NODES) D += c->u[a][COMPONENT(e)] * s->varying[q][COLUMN[e]][a];
+            EACH(a, NODES) F[ROW[e]][COLUMN[e]] += c->u[a][COMPONENT(e)] * s->slopes[q][COLUMN[e]][a];
+            c->z[q][e] = G[e], c->z[q][ENTRIES + e] = D;
+        }
+        EACH(i, 3) EACH(J, 3)
+            cof[i][J] = F[NEXT(i)][NEXT(J)] * F[LAST(i)][LAST(J)]
+                        - F[NEXT(i)][LAST(J)] * F[LAST(i)][NEXT(J)];
+        EACH(J, 3) c->size += s->volume[q] * F[0][J] * cof[0][J];
+        volume += s->volume[q];
+        trace_of(c->z[q], c->trace[q]);
+    }
+    const real mean = each_log(c->size / volume);
+    LOOP(q, POINTS) {
+        c->z[q][V] = mean;
+        EACH(r, POINTS) c->z[q][V] += s->projection[q][r] * c->trace[r][0];
+    }
+}
+
+/* The forces on each point's z, and the pressure on the whole cell. */
+static void kinetics(cells *c)
+{
+    const shape *s = &c->s;
+    real swelling[POINTS];
+    c->pressure = ALL(0.0);
+    LOOP(q, POINTS) {
+        EACH(r, 9) c->P[q][r] *= s->volume[q];
+        c->factors[q][0] = ALL(0.0), c->factors[q][1] = s->hourglass * s->volume[q];
+        forces_of(c->z[q], c->P[q], c->factors[q], c->local[q]);
+        swelling[q] = c->local[q][V];
+        c->pressure += swelling[q] / c->size;
+    }
+    LOOP(q, POINTS) {
+        EACH(r, POINTS) c->factors[q][0] += s->projection[r][q] * swelling[r];
+        LOOP(e, V) c->local[q][e] += c->factors[q][0] * c->trace[q][1 + e];
+    }
+}
+
+/* Adds the forces on the cell's values of those on a point's G and D. */
+static inline void spread(const shape *s, int q, const real *local, real f[ALL_NODES][DIM])
+{
+    LOOP(a, ALL_NODES) EACH(e, ENTRIES)
+        f[a][COMPONENT(e)] += local[e] * s->mean[COLUMN[e]][a]
+                              + local[ENTRIES + e] * s->varying[q][COLUMN[e]][a];
+}
+
+/* Sets f to the derivative of the cell's size, times a factor. */
+static void growth(const cells *c, real factor, real f[ALL_NODES][DIM])
+{
+    memset(f, 0, SIZE * sizeof(real));
+    LOOP(q, POINTS) EACH(e, ENTRIES) {
+        const real stress = factor * c->s.volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
+        EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s.slopes[q][COLUMN[e]][a];
+    }
+}
+
+void deform(void *room, int64_t n, const double *table, const double *u, double *F)
+{
+    cells *c = room;
+    for (int64_t first = 0; first < n; first += LANES) {
+        real seen[POINTS][9];
+        LOAD(c->s, table), LOAD(c->u, u);
+        kinematics(c);
+        LOOP(q, POINTS) deformation_of(c->z[q], seen[q]);
+        STORE(seen, F);
+    }
+}
+
+void forces(void *room, int64_t n, const double *table, const double *u, const double *P,
+            double *result)
+{
+    cells *c = room;
+    for (int64_t first = 0; first < n; first += LANES) {
+        real f[ALL_NODES][DIM];
+        LOAD(c->s, table), LOAD(c->u, u), LOAD(c->P, P);
+        kinematics(c), kinetics(c);
+        growth(c, c->pressure, f);
+        LOOP(q, POINTS) spread(&c->s, q, c->local[q], f);
+        STORE(f, result);
+    }
+}
+
+typedef struct {
+    cells c;
+    real K[SIZE][ALL_NODES][DIM], dv[POINTS][ALL_NODES][DIM], dt[POINTS][ALL_NODES][DIM];
+    real A[81], M[LOCAL][LOCAL], MB[LOCAL][ALL_NODES][DIM], on_G[ENTRIES][SIZE];
+    real outer[OUTER][OUTER], inner[INNER][SIZE], passed[OUTER][INNER];
+} workspace;
+
+size_t room_bytes(void) { return sizeof(workspace); }
+
+/* The second derivative of the logarithm of the cell's size, times the force on that. */
+static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
+{
+    const cells *c = &w->c;
+    const real *flat = dsize[0], scale = -c->pressure * c->size;
+    LOOP(r, SIZE) LOOP(b, ALL_NODES) EACH(k, DIM) w->K[r][b][k] = scale * flat[r] * dsize[b][k];
+    LOOP(q, POINTS) LOOP(a, NODES) {
+        const real(*slopes)[NODES] = c->s.slopes[q], (*F)[3] = c->F[q];
+        real mixed[DIM][DIM][3] = {0};
+        EACH(e, ENTRIES) EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
+            const int sign = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]) ? 1 : -1;
+            mixed[COMPONENT(e)][COMPONENT(g)][COLUMN[g]] +=
+                sign * c->pressure * c->s.volume[q] * slopes[COLUMN[e]][a]
+                * F[3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
+        }
+        EACH(i, DIM) EACH(k, DIM) if (i != k || DIM == 2) LOOP(b, NODES) EACH(L, 3)
+            w->K[DIM * a + i][b][k] += mixed[i][k][L] * slopes[L][b];
+    }
+}
+
+static void add_point(workspace *w, int q)
+{
+    const cells *c = &w->c;
+    const shape *s = &c->s;
+    LOOP(r, 81) w->A[r] *= s->volume[q];
+    columns_0(c->z[q], c->P[q], w->A, c->factors[q], w->M[0]);
+    columns_1(c->z[q], c->P[q], w->A, c->factors[q], w->M[ENTRIES]);
+    columns_2(c->z[q], c->P[q], w->A, c->factors[q], w->M[V]);
+    LOOP(r, LOCAL) {
+        real row[LOCAL];
+        LOOP(e, LOCAL) row[e] = w->M[e][r];
+        LOOP(b, ALL_NODES) EACH(k, DIM) w->MB[r][b][k] = row[V] * w->dv[q][b][k];
+        spread(s, q, row, w->MB[r]);
+    }
+    const real(*MB)[SIZE] = (const void *)w->MB;
+    LOOP(e, ENTRIES) LOOP(column, SIZE) w->on_G[e][column] += MB[e][column];
+    LOOP(a, ALL_NODES) {
+        real(*K)[SIZE] = (void *)w->K[DIM * a], slope[3], dv[DIM];
+        EACH(J, 3) slope[J] = s->varying[q][J][a];
+        EACH(i, DIM) dv[i] = w->dv[q][a][i];
+        LOOP(column, SIZE) {
+            real sum[DIM];
+            EACH(i, DIM) sum[i] = K[i][column] + dv[i] * MB[V][column];
+            EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[ENTRIES + e][column];
+            EACH(i, DIM) K[i][column] = sum[i];
+        }
+    }
+}
+
+/* Gauss and Jordan's exchange of the modes with their forces. Their block is positive. */
+static void condense(workspace *w)
+{
+    real(*K)[SIZE] = (void *)w->K;
+    for (int p = OUTER; p < SIZE; p++) {
+        const real inverse = 1 / K[p][p];
+        K[p][p] = ALL(1.0);
+        LOOP(column, SIZE) K[p][column] *= inverse;
+        LOOP(r, SIZE) if (r != p) {
+            const real factor = K[r][p];
+            K[r][p] = ALL(0.0);
+            LOOP(column, SIZE) K[r][column] -= factor * K[p][column];
+        }
+    }
+    LOOP(r, OUTER) memcpy(w->outer[r], K[r], sizeof w->outer[r]);
+    LOOP(r, OUTER) memcpy(w->passed[r], K[r] + OUTER, sizeof w->passed[r]);
+    memcpy(w->inner, K[OUTER], sizeof w->inner);
+}
+
+/* With `inner` and `passed`, K is only that of the nodes. enhanced.py says what they get. */
+void stiffness(void *room, int64_t n, const double *table, const double *u, const double *P,
+               const double *A, double *K, double *inner, double *passed)
+{
+    workspace *w = room;
+    cells *c = &w->c;
+    for (int64_t first = 0; first < n; first += LANES) {
+        real dsize[ALL_NODES][DIM];
+        LOAD(c->s, table), LOAD(c->u, u), LOAD(c->P, P);
+        kinematics(c), kinetics(c);
+        growth(c, 1 / c->size, dsize);
+        memset(w->dt, 0, sizeof w->dt), memset(w->on_G, 0, sizeof w->on_G);
+        LOOP(q, POINTS) spread(&c->s, q, c->trace[q] + 1, w->dt[q]);
+        LOOP(q, POINTS) LOOP(b, ALL_NODES) EACH(k, DIM) {
+            real sum = dsize[b][k];
+            EACH(r, POINTS) sum += c->s.projection[q][r] * w->dt[r][b][k];
+            w->dv[q][b][k] = sum;
+        }
+        start_with_volume(w, dsize);
+        LOOP(q, POINTS) {
+            load(w->A, 81, A + 81 * q, 81 * POINTS, first, n);
+            add_point(w, q);
+        }
+        real(*rows)[SIZE] = (void *)w->K;
+        LOOP(a, NODES) LOOP(column, SIZE) EACH(e, ENTRIES)
+            rows[DIM * a + COMPONENT(e)][column] += c->s.mean[COLUMN[e]][a] * w->on_G[e][column];
+        if (inner) condense(w), STORE(w->outer, K), STORE(w->inner, inner), STORE(w->passed, passed);
+        else STORE(w->K, K);
+    }
+}

@@ -1,0 +1,178 @@
+"""Whether an equilibrium is stable, the way to one that is, and whether the body jumped there.
+
+The stiffness is the consistent tangent, in which points that flow go on flowing. So a plastic
+column buckles at the tangent-modulus load, as Shanley found that it does.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from duhem.fem.newton import SINGULAR, Equilibrium, Increment, Rejected
+from duhem.material.contract import Array
+
+UNSTABLE = "the equilibrium is unstable"
+JUMP = "the body would snap to a distant equilibrium"
+
+_NEUTRAL = 0.05
+"""A mode is neutral if a motion as large as the body would release less than this share of the
+work done on it. A round column that has buckled may turn about its axis in such a mode."""
+_DIRECTIONS = 16
+"""The most vectors among which a mode is sought."""
+_SPRING_STEPS = 60
+_SLIGHT = 0.02
+"""A jump below this share of the largest displacement is no matter."""
+
+
+def unstable_motion(increment: Increment, found: Equilibrium, start: Array, work: float) -> Array | None:
+    """A change of x that leads away from `found`, or None if that is stable.
+
+    `start` is the x from which the increment set out, and `work` what has been done on the body.
+    The last try must be `found`, and is so again if that is stable.
+    """
+    problem = increment.problem
+    if not problem.linearise(afresh=not found.linearised):
+        raise Rejected(SINGULAR)
+    if problem.is_positive(0.0):
+        return None
+    problem.linearise(afresh=found.linearised)
+    if problem.is_positive(neutral := _neutral(increment, found, work)):
+        return None
+    shift = _positive_shift(increment, 4 * neutral)
+    value, mode = _lowest_mode(increment, shift, start - found.x)
+    motion = None if value > -neutral else _downhill(increment, found, mode, start)
+    if motion is None:
+        increment.balance(found.x)
+    return motion
+
+
+def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
+    """Let the body slide from x to a stable equilibrium, as it would in a thick fluid.
+
+    Each stage holds the unknowns on springs, just stiff enough to make that stage stable, and lets
+    go of them where it ends. Raises `Rejected`.
+    """
+    problem, shift, failed = increment.problem, 0.0, 0.0
+    for _ in range(_SPRING_STEPS):
+        balance = increment.balance(x)
+        if not problem.linearise(afresh=True):
+            raise Rejected(SINGULAR)
+        here = Equilibrium(x, balance.residual, increment.peak_force, [])
+        neutral = _neutral(increment, here, work)
+        if not failed and problem.is_positive(neutral):
+            try:
+                found = increment.solve(x)
+                if unstable_motion(increment, found, x, work) is None:
+                    return found
+            except Rejected:
+                pass
+            shift = max(shift / 4, neutral)
+        else:
+            shift = max(failed, 2 * _positive_shift(increment, max(shift / 8, neutral), 2))
+        try:
+            x, failed = replace(increment, shift=shift, anchor=x).solve(x).x, 0.0
+        except Rejected:
+            failed = 4 * shift
+    raise Rejected(UNSTABLE)
+
+
+def unexplained(
+    increment: Increment, found: Equilibrium, start: Array, guess: Array, change: Array, reach: float
+) -> tuple[float, float]:
+    """How an increment's motion compares with the tangents of the path at its ends.
+
+    `guess` is the x that the start predicted, `change` that of the drive, and `reach` the largest
+    displacement so far. This gives two shares of the motion: what lies beyond both tangents, and
+    what the last one accounts for. On a smooth path they tend to 0 and 1, and at a jump to 1 and 0.
+    """
+    problem = increment.problem
+    motion, miss = found.x - start, found.x - guess
+    size = increment.largest(motion)
+    if increment.largest(miss) <= max(0.25 * size, _SLIGHT * reach):
+        return 0.0, 1.0
+    back = 1e-3
+    earlier = found.x - back * motion, increment.drive - back * change, (1 - back) * increment.dt
+    if (residual := problem.probe(*earlier)) is None:
+        return 1.0, 1.0
+    if (last_miss := problem.resolve((residual - found.residual) / back, 1e-3)) is None:
+        raise Rejected(SINGULAR)
+    gap, own = (last_miss - miss), problem.unknowns
+    share = -increment.dot(miss[own], gap[own]) / (increment.dot(gap[own], gap[own]) or 1.0)
+    beyond = increment.largest(miss + np.clip(share, 0, 1) * gap)
+    if beyond <= _SLIGHT * reach:
+        return 0.0, 1.0
+    return beyond / size, increment.largest(motion - last_miss) / size
+
+
+def _neutral(increment: Increment, found: Equilibrium, work: float) -> float:
+    """The negative stiffness, for each unit of mass, that still counts as none."""
+    length = increment.problem.length
+    return max(_NEUTRAL * work / length**2, 1e-12 * found.force / length, 1e-300)
+
+
+def _positive_shift(increment: Increment, shift: float, factor: float = 4) -> float:
+    """The first shift in a rising series that makes the stiffness positive."""
+    for _ in range(50):
+        if increment.problem.is_positive(shift):
+            return shift
+        shift *= factor
+    raise Rejected(SINGULAR)
+
+
+def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[float, Array]:
+    """The eigenvalue of the stiffness that has the lowest real part, and its mode.
+
+    It is Arnoldi's method on the inverse of the shifted stiffness, which may be unsymmetric. Among
+    equal modes, it takes the one towards which the body is `leaning`.
+    """
+    problem, own, masses = increment.problem, increment.problem.unknowns, increment.problem.masses
+
+    def inverse(motion: Array) -> Array:
+        if (result := problem.resolve(-masses * motion, 1e-6)) is None:
+            raise Rejected(SINGULAR)
+        return result
+
+    def size(x: Array) -> float:
+        return increment.dot(masses * x[own], x[own]) ** 0.5
+
+    random = inverse(problem.noise(0))
+    vector = inverse(leaning[own]) * shift + random * (1e-6 * size(leaning) / size(random))
+    vector = vector if size(vector) else random
+    basis, H = [vector / size(vector)], np.zeros((_DIRECTIONS + 1, _DIRECTIONS))
+    for n in range(1, _DIRECTIONS + 1):
+        vector = inverse(basis[-1][own])
+        for _ in range(2):
+            parts = problem.comm.allreduce(np.array([(masses * b[own]) @ vector[own] for b in basis]))
+            H[:n, n - 1] += parts
+            vector = vector - parts @ np.array(basis)
+        H[n, n - 1] = size(vector)
+        values, vectors = np.linalg.eig(H[:n, :n])
+        best = int(np.argmax(values.real))
+        lowest = float((1 / values[best]).real - shift)
+        error = abs(H[n, n - 1] * vectors[-1, best] / values[best])
+        if (lowest < 0 and error < 1e-4) or H[n, n - 1] < 1e-12 * abs(values[best]):
+            break
+        basis.append(vector / H[n, n - 1])
+    mode = vectors[:, best].real @ np.array(basis[:n])
+    return lowest, mode / increment.largest(mode)
+
+
+def _downhill(increment: Increment, found: Equilibrium, mode: Array, start: Array) -> Array | None:
+    """The largest multiple of `mode` at which the forces still push the body on.
+
+    None if that is a small part of the increment's own motion, as when points unload at once.
+    """
+    problem, own = increment.problem, increment.problem.unknowns
+    motion = found.x - start
+    weighted = problem.masses * mode[own]
+    lean, scale = -increment.dot(weighted, motion[own]), increment.largest(motion)
+    if abs(lean) < 1e-7 * scale * increment.dot(weighted, mode[own]):
+        lean = increment.dot(weighted, problem.noise(0))
+    mode = np.copysign(1, lean) * mode
+    size = 0.05 * problem.length
+    while size > max(1e-3 * scale, 1e-11 * problem.length):
+        residual = problem.probe(found.x + size * mode, increment.drive, increment.dt)
+        if residual is not None and increment.dot(residual - found.residual, mode[own]) < 0:
+            return np.asarray(size * mode)
+        size /= 2
+    return None
