@@ -1,14 +1,17 @@
 """The error that an increment's length leaves, and how much of it can be afforded.
 
 Two increments in a row are taken again as one, from the state before them. The materials are
-integrated to first order, so the difference measures the error of each. It costs two evaluations
+integrated to first order, so the difference measures the error of each. That costs two evaluations
 of the forces and a rough linear solve, and needs no knowledge of any material's state.
 
-Errors add up over a run, so an increment may only leave its share of the whole. An error in a
-force fades as the material flows, so that share is the part of the stored energy that the
-increment dissipates. An error in a displacement stays, so there it is the increment's part of all
-the work so far. Each increment also gets its part of the run, for when little flows.
+Errors add up over a run, so half of the accuracy is shared out among the increments. An error in a
+force fades as the material flows, so there an increment's share is the part of the stored energy
+that it dissipates. An error in a displacement stays, so there it is the increment's part of all the
+work so far. The other half is a reserve. What an increment takes from it is added up with its sign,
+so errors that cancel over a cycle, or that the peak outgrows, cost nothing.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +19,10 @@ from duhem.fem.footing import Footing
 from duhem.fem.problem import Problem
 from duhem.material.contract import Array
 
-_SAFETY = 0.6
+_SHARED = (0.7, 1.2)
+_RESERVE = (0.6, 0.8)
+"""Both for displacements and for forces, in units of the accuracy. They are more than halves,
+since the estimate is about twice the error."""
 _MINOR = 0.1
 """A result is judged against its own peak, or this share of the largest of its kind."""
 _LEAST_SHARE = 1e-4
@@ -25,40 +31,38 @@ _ALIKE = 4.0
 """Two increments can be compared if their lengths, and their flow, differ by less than this."""
 
 
-def flows(now: Footing) -> bool:
-    """Whether the last increment dissipated more than rounding could."""
-    return now.last_dissipated > 1e-10 * now.work
+@dataclass(frozen=True)
+class Error:
+    x: Array
+    reactions: Array
+
+    def times(self, factor: float) -> "Error":
+        return Error(factor * self.x, factor * self.reactions)
 
 
-def in_line(first: tuple[Array, float], second: tuple[Array, float]) -> bool:
-    """Whether two changes of the drive, each with its duration, are of one pace and of like size."""
-    (a, dt_a), (b, dt_b) = first, second
-    if not (dt_a and dt_b):
-        return not (dt_a or dt_b) and 1 / _ALIKE <= proportion(first, second) <= _ALIKE
-    a, b = a / dt_a, b / dt_b
-    steady = np.linalg.norm(a - b) <= 0.3 * max(np.linalg.norm(a), np.linalg.norm(b))
-    return bool(steady) and 1 / _ALIKE <= dt_b / dt_a <= _ALIKE
+def flows(now: Footing, accuracy: float) -> bool:
+    """Whether the last increment dissipated enough to leave an error that could matter."""
+    return now.last_dissipated > _LEAST_SHARE * accuracy * now.peak_energy
 
 
-def proportion(first: tuple[Array, float], second: tuple[Array, float]) -> float:
-    """The length of the second over that of the first."""
-    if first[1]:
-        return second[1] / first[1]
-    return float(np.linalg.norm(second[0]) / (np.linalg.norm(first[0]) or np.inf))
+def proportion(here: Footing, now: Footing) -> float:
+    """The length of the increment to `now`, over that of the one to `here`."""
+    if here.last_dt:
+        return now.last_dt / here.last_dt
+    return float(np.linalg.norm(now.last_drive) / (np.linalg.norm(here.last_drive) or np.inf))
 
 
-def span(footing: Footing) -> tuple[Array, float]:
-    return footing.last_drive, footing.last_dt
+def in_line(here: Footing, now: Footing) -> bool:
+    """Whether those two increments keep one pace of loading, and are of like length."""
+    if bool(here.last_dt) != bool(now.last_dt) or not 1 / _ALIKE <= proportion(here, now) <= _ALIKE:
+        return False
+    first, second = here.last_drive * proportion(here, now), now.last_drive
+    return bool(np.linalg.norm(first - second) <= 0.3 * np.linalg.norm(second))
 
 
 def sets_in(here: Footing, now: Footing) -> bool:
     """Whether so much more flows that the increment before tells nothing of this one's error."""
-    return now.last_dissipated > _ALIKE * here.last_dissipated * proportion(span(here), span(now))
-
-
-def is_trifling(now: Footing, accuracy: float) -> bool:
-    """Whether all that flowed in the last increment is far below the error that is allowed."""
-    return now.last_dissipated < 10 * _LEAST_SHARE * accuracy * now.peak_energy
+    return now.last_dissipated > _ALIKE * here.last_dissipated * proportion(here, now)
 
 
 def dies_away(here: Footing, now: Footing, accuracy: float) -> bool:
@@ -69,30 +73,48 @@ def dies_away(here: Footing, now: Footing, accuracy: float) -> bool:
 
 def difference(
     problem: Problem, before: Footing, here: Footing, now: Footing, residual: Array, reactions: Array
-) -> tuple[float, float]:
-    """What one increment in place of the last two changes: displacements and forces, over peaks.
+) -> Error | None:
+    """What one increment in place of the last two would change, or None if that one fails.
 
-    `residual` and `reactions` are those of `now`. The problem is left in no particular state.
+    `residual` and `reactions` are those of `now`, whose stiffness the problem must have. It is left
+    in the state of `before` or of `here`.
     """
     problem.restore(before.saved)
-    dt = here.last_dt + now.last_dt
-    if (coarse := problem.probe(now.x, now.drive, dt)) is None:
-        return np.inf, np.inf
-    step = problem.resolve(coarse - residual, 1e-2)
-    if step is None or problem.probe(now.x + step, now.drive, dt) is None:
-        return np.inf, np.inf
-    return (
-        _relative(problem.motions(step), now.peak_motions, 1e-12 * problem.length),
-        _relative(problem.reactions() - reactions, now.peak_reactions, 1e-4 * now.peak_force),
-    )
+    if (coarse := problem.probe(now.x, now.drive, here.last_dt + now.last_dt)) is None:
+        return None
+    direct, step, nudge = problem.reactions() - reactions, problem.resolve(coarse - residual, 1e-2), 1e-3
+    problem.restore(here.saved)
+    if step is None or problem.probe(now.x + nudge * step, now.drive, now.last_dt) is None:
+        return None
+    return Error(step, direct + (problem.reactions() - reactions) / nudge)
 
 
-def excess(errors: tuple[float, float], of: Footing, part_of_run: float, accuracy: float) -> float:
-    """The larger of an increment's errors, over what it may leave."""
-    flow, base = of.last_dissipated, part_of_run + _LEAST_SHARE
-    shares = flow / (of.work or 1.0), min(1.0, flow / (2 * of.peak_energy or flow or 1.0))
-    worst = max(error / (base + share) for error, share in zip(errors, shares, strict=True))
-    return worst / (_SAFETY * accuracy)
+def charged(
+    problem: Problem, error: Error, of: Footing, peaks: Footing, parts: tuple[float, float], accuracy: float
+) -> tuple[float, Footing]:
+    """An increment's error over what it may leave, and its footing with the reserve drawn on.
+
+    `peaks` is the latest footing. `parts` are its share of the whole run, and of what was left of the way to its stop.
+    """
+    flow, (of_run, of_way) = of.last_dissipated, parts
+    flowed = flow / (of.work or 1.0), min(1.0, flow / (2 * of.peak_energy or flow or 1.0))
+
+    def motion(x: Array) -> float:
+        return _relative(problem.motions(x), peaks.peak_motions, 1e-12 * problem.length) / accuracy
+
+    def force(reactions: Array) -> float:
+        return _relative(reactions, peaks.peak_reactions, 1e-4 * peaks.peak_force) / accuracy
+
+    kinds = [(motion, error.x, of.drawn_x), (force, error.reactions, of.drawn_reactions)]
+    excess, drawn = 0.0, []
+    for kind, (size_of, own, earlier) in enumerate(kinds):
+        size, used = size_of(own), size_of(earlier)
+        steady = _SHARED[kind] * (flowed[kind] + of_run / 2 + _LEAST_SHARE)
+        beyond = own * max(0.0, 1 - steady / size) if size else own
+        room = _RESERVE[kind] - used * (size_of(earlier + own * (0.1 / (size or 1.0))) > used)
+        excess = max(excess, size / (steady + max(room, 0.0) * of_way / 2))
+        drawn.append(earlier + beyond)
+    return excess, replace(of, drawn_x=drawn[0], drawn_reactions=drawn[1])
 
 
 def _relative(change: Array, peaks: Array, least: float) -> float:

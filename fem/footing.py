@@ -29,6 +29,9 @@ class Footing:
     peak_motions: Array
     peak_reactions: Array
     """The largest that each of the problem's `motions` and `reactions` has been."""
+    drawn_x: Array
+    drawn_reactions: Array
+    """The sums of the errors that increments have left beyond their own share."""
     peak_force: float = 0.0
     peak_energy: float = 0.0
     stop: int = 0
@@ -43,6 +46,8 @@ class Footing:
     dissipated: float = 0.0
     last_dissipated: float = 0.0
     """The part of it that the last increment added."""
+    loose: bool = False
+    """Whether the body may have a neutral mode."""
     saved: Any = None
     """The problem's own state."""
     error: Array | None = None

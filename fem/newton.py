@@ -4,7 +4,7 @@ Every decision rests on numbers that all ranks share, so they take it together.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -55,6 +55,8 @@ class Equilibrium:
     """What the residual was judged against."""
     norms: list[float]
     """The relative residual before each iteration, and after the last."""
+    drift: float = 0.0
+    """How far the body would still move along a neutral mode."""
 
     @property
     def linearised(self) -> bool:
@@ -89,12 +91,19 @@ class Increment:
             # On springs, the forces that drive the motion may be below the tolerance.
             if settled or (norms[-1] <= self.tolerance and (len(norms) > 1 or not self.shift)):
                 return Equilibrium(x, balance.residual, force, norms)
+            # Near a bifurcation, rounding alone can keep the corrections large.
+            stuck = len(norms) > 1 and norms[-2] / 2 < norms[-1] < _CLOSE**2
+            if stuck and self._is_rounding(x, balance.residual, 1e-16):
+                return Equilibrium(x, balance.residual, force, norms)
             if len(norms) > MAX_ITERATIONS:
                 raise Rejected(f"Newton's method did not converge in {MAX_ITERATIONS} iterations")
             step = self.correction(balance, None)
             if settled := self.largest(step) <= _ROUNDING * problem.length:
                 x = x + step
-                balance = self._rounding_only(x)
+                balance = self.balance(x)
+                # A tiny correction alone proves nothing: a solver that has broken down gives one too.
+                if not self._is_rounding(x, balance.residual, _ROUNDING):
+                    raise Rejected("the linear solver made no progress")
             else:
                 x, balance = self._search(x, step, balance)
 
@@ -124,7 +133,8 @@ class Increment:
         if balance is None or self.anchor is None:
             return balance
         pull = self.shift * problem.masses * (x - self.anchor)[problem.unknowns]
-        return replace(balance, residual=balance.residual + pull, relaxed=None)
+        relaxed = balance.relaxed
+        return Balance(balance.residual + pull, balance.squares, relaxed and (lambda: relaxed() + pull))
 
     def _search(self, x: Array, step: Array, start: Balance) -> tuple[Array, Balance]:
         """Shorten the step until the residual falls, or the work along it is not far overshot."""
@@ -160,14 +170,11 @@ class Increment:
         half = self._try(x + step / 2)
         return half is not None and 3.5 < grown / self.norm(half.residual - start.residual / 2) < 4.5
 
-    def _rounding_only(self, x: Array) -> Balance:
-        """The balance at x, if rounding in x could explain its residual.
+    def _is_rounding(self, x: Array, residual: Array, share: float) -> bool:
+        """Whether noise in x, of this share of the body's size, could explain a residual.
 
-        A tiny correction alone proves nothing: a solver that has broken down gives one too.
+        The last try is then at x again.
         """
-        noise = np.random.default_rng(0).uniform(-4, 4, len(x)) * _ROUNDING * self.problem.length
+        noise = np.random.default_rng(0).uniform(-4, 4, len(x)) * share * self.problem.length
         shaken = self.balance(self.problem.constrain(x + noise, self.drive))
-        balance = self.balance(x)
-        if self.norm(balance.residual) > self.norm(shaken.residual - balance.residual):
-            raise Rejected("the linear solver made no progress")
-        return balance
+        return self.norm(residual) <= self.norm(shaken.residual - self.balance(x).residual)

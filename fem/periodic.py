@@ -41,7 +41,7 @@ def follow(
         on_step(0.0)
         try:
             stepper = Stepper(problem, stops, tolerance, accuracy)
-            for reached in stepper.follow(unloaded(problem, cell.size, 9)):
+            for reached in stepper.follow(unloaded(problem, cell.size, stops)):
                 effort.add(reached.effort)
                 buckled |= reached.mode is not None
                 if reached.footing.done:

@@ -25,10 +25,10 @@ FOLDER = "checkpoint"
 
 _STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
-_OF_NODES = ("x", "last_x")
+_OF_NODES = ("x", "last_x", "drawn_x")
 _HEAD = (
     "drive", "last_drive", "share", "peak_force", "peak_energy", "peak_motions", "peak_reactions",
-    "accurate_share", "last_dt", "last_dissipated",
+    "accurate_share", "last_dt", "last_dissipated", "drawn_reactions", "loose",
 )  # fmt: skip
 _PATIENCE = 20
 """A checkpoint waits for this many times as long as the last one took."""
@@ -116,7 +116,7 @@ class Checkpoint:
         self._material.restore(**fields)
         energy, dissipated = structure.energies()
         known = {"peak_energy": energy, "dissipated": dissipated} | head
-        footing = replace(start, **known, **{name: values(name) for name in _OF_NODES})
+        footing = replace(start, **known, **{name: values(name) for name in _OF_NODES if name in names})
         structure.resume(footing.x, footing.drive, footing.peak_force)
         return record, replace(footing, saved=structure.save()), before
 

@@ -98,7 +98,10 @@ class _Run:
         self.place = on_root(comm, lambda: self._results.open(job.inputs))
         learned = any("range" in each.description for each in job.materials.values())
         self._checkpoint = Checkpoint(self.place, job.inputs, ordering, structure, learned)
-        start = unloaded(structure, structure.size, len(self._schedule.tables))
+        times, self._ends = self._schedule.stops(case.time.steps)
+        self._starts = [0.0, *times]
+        self._stops = [Stop(self._schedule.drive(b), b - a) for a, b in pairwise(self._starts)]
+        start = unloaded(structure, structure.size, self._stops)
         self.record, *self._footings = self._checkpoint.resume(start)
         self._resumed = len(self.record.steps)
         self._limit: dict[str, Any] | None = None
@@ -107,9 +110,7 @@ class _Run:
     def follow(self, progress: Progress) -> str | None:
         """Solve and write the steps that remain. Gives the cause, if one fails."""
         case, record, steps = self._job.case, self.record, self._job.case.time.steps
-        times, ends = self._schedule.stops(steps)
-        starts = [0.0, *times]
-        stops = [Stop(self._schedule.drive(now), now - last) for last, now in pairwise(starts)]
+        starts, stops, ends = self._starts, self._stops, self._ends
         here, before = self._footings
         here = replace(here, stop=ends[self._resumed - 1] if self._resumed else 0)
         stepper = Stepper(self._structure, stops, case.solver.tolerance, case.time.accuracy)
@@ -128,7 +129,7 @@ class _Run:
             number, loads = len(record.steps) + 1, self._gauges.loads(here.x)
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
             return (
-                f"{self._job.source}: step {number}, to time {times[ends[number - 1] - 1]:g}, "
+                f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
                 f"failed: {error}. No stable static path was found beyond {load_text(self._limit)}. "
                 "Past a limit load, prescribe displacements. The steps before it are in "
                 f"{self.place}."

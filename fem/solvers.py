@@ -149,7 +149,7 @@ class LinearSolver:
         with _options(given if first else {}, f"{self._source}, [solver]"):
             solver = self._solver = self._solver or self._start()
             most = given.get("ksp_max_it", _MOST_ITERATIONS) if given else limit
-            solver.setTolerances(rtol=given.get("ksp_rtol", accuracy), atol=0, max_it=most)
+            solver.setTolerances(rtol=given.get("ksp_rtol", accuracy), atol=0, divtol=1e20, max_it=most)
             with _preconditioner(solver) as pc:
                 pc.setReusePreconditioner(reuse)
             solver.solve(load, solution)
@@ -157,6 +157,7 @@ class LinearSolver:
         if solver.getType() == "cg" and reason in _INDEFINITE:
             # An unstable equilibrium must be found before it can be left.
             solver.setType("fgmres")
+            solver.setPCSide(PETSc.PC.Side.RIGHT)
             solver.setGMRESRestart(100)
             solver.solve(load, solution)
             spent, reason = spent + solver.getIterationNumber(), solver.getConvergedReason()

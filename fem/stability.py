@@ -4,10 +4,12 @@ The stiffness is the consistent tangent, in which points that flow go on flowing
 column buckles at the tangent-modulus load, as Shanley found that it does.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from duhem.fem.footing import Footing
 from duhem.fem.newton import SINGULAR, Equilibrium, Increment, Rejected
 from duhem.material.contract import Array
 
@@ -20,6 +22,11 @@ work done on it. A round column that has buckled may turn about its axis in such
 _DIRECTIONS = 16
 """The most vectors among which a mode is sought."""
 _SPRING_STEPS = 60
+_RELEASES = 4
+_MOST_DRIFT = 0.1
+"""The share of the largest displacement by which a body may still move when it is let go."""
+_KINK = 0.25
+"""The share of an increment's motion that may lie beyond the path's tangents."""
 _SLIGHT = 0.02
 """A jump below this share of the largest displacement is no matter."""
 
@@ -36,14 +43,47 @@ def unstable_motion(increment: Increment, found: Equilibrium, start: Array, work
     if problem.is_positive(0.0):
         return None
     problem.linearise(afresh=found.linearised)
-    if problem.is_positive(neutral := _neutral(increment, found, work)):
+    if problem.is_positive(neutral := _neutral(increment, work)):
         return None
-    shift = _positive_shift(increment, 4 * neutral)
+    shift = 2 * _positive_shift(increment, 4 * neutral)
+    problem.is_positive(shift)
     value, mode = _lowest_mode(increment, shift, start - found.x)
     motion = None if value > -neutral else _downhill(increment, found, mode, start)
     if motion is None:
         increment.balance(found.x)
     return motion
+
+
+def is_unstable_at(increment: Increment, x: Array) -> bool:
+    """Whether the stiffness at x, which need be no equilibrium, has a mode that is not positive."""
+    problem = increment.problem
+    increment.balance(x)
+    usable = problem.may_buckle(increment.dt) and problem.linearise(afresh=True)
+    return usable and not problem.is_positive(0.0)
+
+
+def on_springs(increment: Increment, anchor: Array, work: float) -> Increment:
+    """The increment, with springs that are as weak as a neutral mode."""
+    return replace(increment, shift=_neutral(increment, work), anchor=anchor)
+
+
+def settle(springs: Increment, x: Array) -> Equilibrium:
+    """Newton's method for a body that may have a neutral mode, along which it would wander.
+
+    The springs of `on_springs` hold the body, and are let go a few times. That converges in every
+    other mode. What they still hold at the end is the equilibrium's `drift`.
+    """
+    increment, norms = replace(springs, shift=0.0, anchor=None), list[float]()
+    for _ in range(_RELEASES):
+        found = springs.solve(x)
+        drift, x, norms = increment.largest(found.x - x), found.x, norms or found.norms[:-1]
+        residual, springs = increment.balance(x).residual, replace(springs, anchor=x)
+        left = increment.norm(residual) / (found.force or 1.0)
+        if left <= increment.tolerance:
+            return Equilibrium(x, residual, found.force, [*norms, left])
+    if drift > _MOST_DRIFT * increment.largest(x):
+        raise Rejected(UNSTABLE)
+    return Equilibrium(x, residual, found.force, [*norms, left], drift)
 
 
 def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
@@ -52,20 +92,17 @@ def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
     Each stage holds the unknowns on springs, just stiff enough to make that stage stable, and lets
     go of them where it ends. Raises `Rejected`.
     """
-    problem, shift, failed = increment.problem, 0.0, 0.0
+    problem, neutral, start = increment.problem, _neutral(increment, work), x
+    shift = failed = 0.0
     for _ in range(_SPRING_STEPS):
-        balance = increment.balance(x)
+        increment.balance(x)
         if not problem.linearise(afresh=True):
             raise Rejected(SINGULAR)
-        here = Equilibrium(x, balance.residual, increment.peak_force, [])
-        neutral = _neutral(increment, here, work)
         if not failed and problem.is_positive(neutral):
-            try:
-                found = increment.solve(x)
+            with suppress(Rejected):
+                found = settle(on_springs(increment, x, work), x)
                 if unstable_motion(increment, found, x, work) is None:
                     return found
-            except Rejected:
-                pass
             shift = max(shift / 4, neutral)
         else:
             shift = max(failed, 2 * _positive_shift(increment, max(shift / 8, neutral), 2))
@@ -73,41 +110,49 @@ def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
             x, failed = replace(increment, shift=shift, anchor=x).solve(x).x, 0.0
         except Rejected:
             failed = 4 * shift
+        if increment.largest(x - start) > problem.length:
+            raise Rejected(JUMP)
     raise Rejected(UNSTABLE)
 
 
-def unexplained(
-    increment: Increment, found: Equilibrium, start: Array, guess: Array, change: Array, reach: float
-) -> tuple[float, float]:
-    """How an increment's motion compares with the tangents of the path at its ends.
+def require_no_jump(
+    increment: Increment, found: Equilibrium, start: Footing, guess: Array, strictly: bool
+) -> None:
+    """Raise `Rejected` unless the path's tangents at its ends explain the increment's motion.
 
-    `guess` is the x that the start predicted, `change` that of the drive, and `reach` the largest
-    displacement so far. This gives two shares of the motion: what lies beyond both tangents, and
-    what the last one accounts for. On a smooth path they tend to 0 and 1, and at a jump to 1 and 0.
+    `guess` is the x that the start predicted. `strictly`, the motion must lie between the tangents,
+    as it does in a short increment of a smooth path. Otherwise the last tangent need only be of its
+    order, as it is just past a bifurcation. At a jump it is smaller by as much as the step is short.
+    The last try must be `found`, and is so again afterwards.
     """
-    problem = increment.problem
-    motion, miss = found.x - start, found.x - guess
-    size = increment.largest(motion)
-    if increment.largest(miss) <= max(0.25 * size, _SLIGHT * reach):
-        return 0.0, 1.0
-    back = 1e-3
+    problem, own = increment.problem, increment.problem.unknowns
+    motion, miss = found.x - start.x, found.x - guess
+    size, missed = increment.largest(motion), increment.largest(miss)
+    if missed <= _KINK * size:
+        return
+    reach = max(problem.motions(x).max() for x in (start.x, found.x))
+    if missed <= (slight := _SLIGHT * reach + 2 * _RELEASES * found.drift):
+        return
+    if strictly and increment.dot(motion[own], (motion - miss)[own]) < 0:
+        raise Rejected(JUMP)
+    back, change = 1e-3, increment.drive - start.drive
     earlier = found.x - back * motion, increment.drive - back * change, (1 - back) * increment.dt
-    if (residual := problem.probe(*earlier)) is None:
-        return 1.0, 1.0
-    if (last_miss := problem.resolve((residual - found.residual) / back, 1e-3)) is None:
+    residual = problem.probe(*earlier)
+    last_miss = None if residual is None else problem.resolve((residual - found.residual) / back, 1e-3)
+    if last_miss is None or problem.probe(found.x, increment.drive, increment.dt) is None:
         raise Rejected(SINGULAR)
-    gap, own = (last_miss - miss), problem.unknowns
+    gap = last_miss - miss
     share = -increment.dot(miss[own], gap[own]) / (increment.dot(gap[own], gap[own]) or 1.0)
     beyond = increment.largest(miss + np.clip(share, 0, 1) * gap)
-    if beyond <= _SLIGHT * reach:
-        return 0.0, 1.0
-    return beyond / size, increment.largest(motion - last_miss) / size
+    explained = not strictly and increment.largest(motion - last_miss) > 0.1 * size
+    if beyond > max(_KINK * size, slight) and not explained:
+        raise Rejected(JUMP)
 
 
-def _neutral(increment: Increment, found: Equilibrium, work: float) -> float:
+def _neutral(increment: Increment, work: float) -> float:
     """The negative stiffness, for each unit of mass, that still counts as none."""
     length = increment.problem.length
-    return max(_NEUTRAL * work / length**2, 1e-12 * found.force / length, 1e-300)
+    return max(_NEUTRAL * work / length**2, 1e-12 * increment.peak_force / length, 1e-300)
 
 
 def _positive_shift(increment: Increment, shift: float, factor: float = 4) -> float:
@@ -128,7 +173,7 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
     problem, own, masses = increment.problem, increment.problem.unknowns, increment.problem.masses
 
     def inverse(motion: Array) -> Array:
-        if (result := problem.resolve(-masses * motion, 1e-6)) is None:
+        if (result := problem.resolve(-masses * motion, 1e-4)) is None:
             raise Rejected(SINGULAR)
         return result
 
@@ -150,7 +195,7 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
         best = int(np.argmax(values.real))
         lowest = float((1 / values[best]).real - shift)
         error = abs(H[n, n - 1] * vectors[-1, best] / values[best])
-        if (lowest < 0 and error < 1e-4) or H[n, n - 1] < 1e-12 * abs(values[best]):
+        if (lowest < 0 and error < 1e-3) or H[n, n - 1] < 1e-12 * abs(values[best]):
             break
         basis.append(vector / H[n, n - 1])
     mode = vectors[:, best].real @ np.array(basis[:n])

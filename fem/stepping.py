@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -39,6 +40,16 @@ class Reached:
     """The motion in which it left a path that had become unstable."""
 
 
+class _Room(Enum):
+    """What is to be gained by cutting an increment back."""
+
+    AMPLE = auto()
+    LITTLE = auto()
+    """It already locates a loss of stability well enough."""
+    NONE = auto()
+    """It is the shortest."""
+
+
 @dataclass(frozen=True)
 class _Try:
     footing: Footing
@@ -47,17 +58,21 @@ class _Try:
     mode: Array | None
 
 
-class _Coarse(Exception):
-    """An increment was too long, and this share of it should do."""
+@dataclass(frozen=True)
+class _Held:
+    """An increment whose error is not known yet, and what it takes to try it again."""
 
-    def __init__(self, factor: float) -> None:
-        self.factor = factor
+    reached: Reached
+    before: Footing | None
+    share: float
 
 
-def unloaded(problem: Problem, size: int, drives: int) -> Footing:
-    x, drive = np.zeros(size), np.zeros(drives)
-    peaks = 0 * problem.motions(x), 0 * problem.reactions()
-    return Footing(x, x, drive, drive, *peaks, saved=problem.save())
+def unloaded(problem: Problem, size: int, stops: Sequence[Stop]) -> Footing:
+    """The start. The peak displacements are at least those that will be prescribed."""
+    largest = np.abs([stop.drive for stop in stops]).max(axis=0)
+    x, drive = np.zeros(size), 0 * largest
+    motions, reactions = problem.motions(problem.constrain(x, largest)), problem.reactions()
+    return Footing(x, x, drive, drive, motions, reactions, x, reactions, saved=problem.save())
 
 
 class Stepper:
@@ -68,7 +83,7 @@ class Stepper:
     ) -> None:
         self._problem, self._stops = problem, stops
         self._tolerance, self._accuracy = tolerance, accuracy
-        self.effort = Effort()
+        self._effort = Effort()
         """What has been spent since the last increment that was accepted."""
 
     def follow(self, here: Footing, before: Footing | None = None) -> Iterator[Reached]:
@@ -76,60 +91,64 @@ class Stepper:
 
         An increment whose error the one before cannot show is held back until the next one has.
         """
-        problem, share, retry = self._problem, here.share, False
-        held: Reached | None = None
+        problem, retry = self._problem, False
+        held: _Held | None = None
         while here.stop < len(self._stops):
-            share = self._fitted(here, share)
+            share = self._fitted(here)
             try:
-                tried = self._attempt(here, share, extrapolate=not retry)
-                held_excess, excess = self._excesses(before, here, tried, share, held is not None)
-                if held and held_excess > 1:
-                    assert before is not None
-                    self.effort.add(replace(held.effort, residuals=[]))
-                    here, before, held, share = before, held_before, None, held_share
-                    raise _Coarse(0.8 / held_excess)
-                if held:
-                    problem.restore(here.saved)
-                    yield held
-                    held = None
-                if excess is None and not self._has_sequel(tried.footing):
-                    raise _Coarse(0.5)
-                if excess is not None and excess > 1:
-                    raise _Coarse(0.8 / excess)
-            except _Coarse as coarse:
-                problem.restore(here.saved)
-                if share < _SHORTEST:
-                    raise Stalled("the flow runs away faster than any increment follows") from None
-                share *= min(max(coarse.factor, 0.1), 0.5 if excess is None else 0.8)
-                here = replace(here, accurate_share=share)
-                self.effort.refinements += 1
+                tried = self._attempt(here, share, retry)
             except Rejected as reason:
                 problem.restore(here.saved)
                 if share <= self._least(here):
-                    yield from [held] if held else []
+                    yield from [held.reached] if held else []
                     raise Stalled(f"{reason}, even in 1/{1 / share:.0f} of a step") from None
-                share, retry = 2.0 ** math.ceil(math.log2(share) - 1), True
-                self.effort.cutbacks += 1
-            else:
-                now = self._planned(tried, here, share, excess, retry)
-                self.effort.residuals.append(tried.found.norms)
-                reached = Reached(now, here if self._accuracy else None, self.effort, tried.mode)
-                problem.restore(now.saved)
-                if excess is None:
-                    held, held_before, held_share = reached, before, share
-                before, here, share, retry = reached.before, now, now.share, False
-                self.effort = Effort()
-                if held is None:
-                    yield reached
+                here, retry = replace(here, share=share / 2), True
+                self._effort.cutbacks += 1
+                continue
 
-    def _fitted(self, here: Footing, share: float) -> float:
-        """Equal increments of at most this share fill the rest of the way to the stop."""
+            change = self._change(before, here, tried, held is not None)
+            if held:
+                assert before is not None
+                factor = 1 / errors.proportion(here, tried.footing)
+                excess, here = self._charged(change, factor, before, here, tried.footing)
+                earlier, held = held, None
+                if excess > 1 or self._dies_away(here, tried.footing):
+                    self._effort.add(replace(earlier.reached.effort, residuals=[]))
+                    here, before = self._shortened(before, earlier.share, max(excess, 1.6)), earlier.before
+                    continue
+                problem.restore(here.saved)
+                yield replace(earlier.reached, footing=here)
+
+            now = replace(tried.footing, drawn_x=here.drawn_x, drawn_reactions=here.drawn_reactions)
+            known = not (self._accuracy and errors.flows(now, self._accuracy))
+            excess = 0.0 if known or self._has_sequel(now) else 1.6
+            if self._dies_away(here, now):
+                excess = 4.0
+            elif not known and self._is_comparable(before, here, now):
+                known = True
+                excess, now = self._charged(change, errors.proportion(here, now), here, now, now)
+            if excess > 1:
+                here = self._shortened(here, share, excess)
+                continue
+
+            easy = not retry and len(tried.found.norms) <= MAX_ITERATIONS // 3
+            now = self._planned(here, now, share, excess if known else None, easy)
+            self._effort.residuals.append(tried.found.norms)
+            reached = Reached(now, here if self._accuracy else None, self._effort, tried.mode)
+            held = None if known else _Held(reached, before, share)
+            before, here, retry, self._effort = reached.before, now, False, Effort()
+            problem.restore(now.saved)
+            if known:
+                yield reached
+
+    def _fitted(self, here: Footing) -> float:
+        """The share of equal increments that fill the rest of the way to the stop."""
         left = 1 - here.done
-        if self._accuracy and errors.flows(here) and share >= left:
+        if self._accuracy and here.share >= left and errors.flows(here, self._accuracy):
             whole = self._after(here, left)
-            if not (errors.in_line(errors.span(here), errors.span(whole)) or self._has_sequel(whole)):
+            if not (errors.in_line(here, whole) or self._has_sequel(whole)):
                 return left / 2
-        return left / math.ceil(left / share * (1 - 1e-9))
+        return left / math.ceil(left / here.share * (1 - 1e-9))
 
     def _least(self, here: Footing) -> float:
         return min(0.5**MAX_HALVINGS, here.accurate_share / 16)
@@ -150,35 +169,47 @@ class Stepper:
         if now.done or now.stop == len(self._stops):
             return bool(now.done)
         following = self._after(now, min(1.0, now.last_dt / (self._stops[now.stop].duration or np.inf)))
-        return bool(now.last_dt) and errors.in_line(errors.span(now), errors.span(following))
+        return bool(now.last_dt) and errors.in_line(now, following)
 
-    def _attempt(self, here: Footing, share: float, extrapolate: bool) -> _Try:
-        """Find the stable equilibrium that the path leads to. Raises `Rejected`."""
+    def _stable(
+        self, increment: Increment, here: Footing, guess: Array, springs: Increment | None, room: _Room
+    ) -> tuple[Equilibrium, Array | None]:
+        """The stable equilibrium that the path leads to, and the motion with which it branched.
+
+        An instability is a reason to cut back until it has been located. Raises `Rejected`.
+        """
+        problem, work, mode = self._problem, here.work, None
+        try:
+            found = stability.settle(springs, guess) if springs else increment.solve(guess)
+        except Rejected:
+            if room is _Room.AMPLE or not stability.is_unstable_at(increment, guess):
+                raise
+            found = stability.descend(increment, guess, work)
+            mode = found.x - guess
+        else:
+            if not problem.may_buckle(increment.dt):
+                return found, None
+            stability.require_no_jump(increment, found, here, guess, room is not _Room.NONE)
+            if (mode := stability.unstable_motion(increment, found, here.x, work)) is None:
+                return found, None
+            if room is _Room.AMPLE:
+                raise Rejected(stability.UNSTABLE)
+            found = stability.descend(increment, found.x + mode, work)
+        stability.require_no_jump(increment, found, here, guess, strictly=False)
+        return found, mode
+
+    def _attempt(self, here: Footing, share: float, retry: bool) -> _Try:
+        """Take an increment, and commit it. Raises `Rejected`."""
         problem, now = self._problem, self._after(here, share)
         increment = Increment(
-            problem, now.drive, now.last_dt, self._tolerance, here.peak_force, self.effort
+            problem, now.drive, now.last_dt, self._tolerance, here.peak_force, self._effort
         )
-        guess, repeated = _predict(increment, here, extrapolate)
-        shortest = share <= self._least(here)
-        located = shortest or self._is_resolved(now)
-        mode = None
-        try:
-            found = increment.solve(guess)
-        except Rejected:
-            increment.balance(guess)
-            if not (located and problem.may_buckle(now.last_dt) and problem.linearise(afresh=True)):
-                raise
-            if problem.is_positive(0.0):
-                raise
-            found = stability.descend(increment, guess, here.work)
-            mode = found.x - guess
-        if checked := problem.may_buckle(now.last_dt):
-            if mode is None:
-                mode = stability.unstable_motion(increment, found, here.x, here.work)
-                if mode is not None and not located:
-                    raise Rejected(stability.UNSTABLE)
-                if mode is not None:
-                    found = stability.descend(increment, found.x + mode, here.work)
+        careful = (here.loose or retry) and here.work > 0
+        springs = stability.on_springs(increment, here.x, here.work) if careful else None
+        guess, repeated = _predict(springs or increment, here, extrapolate=not retry)
+        room = _Room.LITTLE if self._is_resolved(now) else _Room.AMPLE
+        room = _Room.NONE if share <= self._least(here) else room
+        found, mode = self._stable(increment, here, guess, springs, room)
 
         reactions, error = problem.reactions(), problem.commit()
         best = found.x if error is None else found.x - error
@@ -186,6 +217,7 @@ class Stepper:
         now = replace(
             now,
             x=found.x,
+            loose=here.loose or mode is not None or bool(found.drift),
             last_x=best - here.best,
             peak_motions=np.maximum(here.peak_motions, problem.motions(found.x)),
             peak_reactions=np.maximum(here.peak_reactions, np.abs(reactions)),
@@ -198,14 +230,6 @@ class Stepper:
             # Without that estimate, the misses would be mostly what the tolerance let through.
             misses=[] if error is None or repeated is None else [*here.misses[-1:], best - repeated],
         )
-        if checked:
-            problem.restore(here.saved)
-            reach = float(now.peak_motions.max())
-            beyond, explained = stability.unexplained(
-                increment, found, here.x, guess, now.last_drive, reach
-            )
-            if explained < 0.1 if shortest or mode is not None else beyond > 0.25:
-                raise Rejected(stability.JUMP)
         return _Try(now, found, reactions, mode)
 
     def _is_resolved(self, now: Footing) -> bool:
@@ -217,47 +241,54 @@ class Stepper:
         time += now.done * self._stops[now.stop].duration if now.done else 0.0
         return self._problem.rate_independent or now.last_dt <= _RESOLUTION * time
 
-    def _excesses(
-        self, before: Footing | None, here: Footing, tried: _Try, share: float, held: bool
-    ) -> tuple[float, float | None]:
-        """The errors of a held increment and of the new one, over what each may leave.
+    def _is_comparable(self, before: Footing | None, here: Footing, now: Footing) -> bool:
+        """Whether the increment before can show the error of the one to `now`."""
+        return before is not None and errors.in_line(here, now) and not errors.sets_in(here, now)
 
-        The second is None if it cannot be told yet. Raises `_Coarse`.
-        """
-        now, accuracy = tried.footing, self._accuracy
-        if not accuracy:
-            return 0.0, 0.0
-        if not self._problem.rate_independent and errors.dies_away(here, now, accuracy):
-            return (2.0, None) if held else (0.0, 4.0)
-        exact = not errors.flows(now) or errors.is_trifling(now, accuracy)
-        comparable = before is not None and errors.in_line(errors.span(here), errors.span(now))
-        own = not exact and comparable and not errors.sets_in(here, now)
-        if not (own or held):
-            return 0.0, 0.0 if exact else None
-        assert before is not None
-        change = errors.difference(
-            self._problem, before, here, now, tried.found.residual, tried.reactions
-        )
-        ratio, part = errors.proportion(errors.span(here), errors.span(now)), share / len(self._stops)
-        first = errors.excess((change[0] / ratio, change[1] / ratio), here, part / ratio, accuracy)
-        second = errors.excess((change[0] * ratio, change[1] * ratio), now, part, accuracy)
-        return first if held else 0.0, second if own else 0.0 if exact else None
+    def _dies_away(self, here: Footing, now: Footing) -> bool:
+        viscous = self._accuracy and not self._problem.rate_independent
+        return bool(viscous) and errors.dies_away(here, now, self._accuracy)
+
+    def _change(
+        self, before: Footing | None, here: Footing, tried: _Try, held: bool
+    ) -> errors.Error | None:
+        """The `difference` of the last two increments, if it says anything of either."""
+        now = tried.footing
+        own = errors.flows(now, self._accuracy) and self._is_comparable(before, here, now)
+        if before is None or not (own or held):
+            return None
+        found = tried.found.residual, tried.reactions
+        return errors.difference(self._problem, before, here, now, *found)
+
+    def _charged(
+        self, change: errors.Error | None, factor: float, start: Footing, end: Footing, last: Footing
+    ) -> tuple[float, Footing]:
+        """`accuracy.charged` for the increment between two footings."""
+        if change is None:
+            return 1.6, end
+        share = (end.done or 1.0) - start.done
+        parts = share / len(self._stops), share / (1 - start.done)
+        return errors.charged(self._problem, change.times(factor), end, last, parts, self._accuracy)
+
+    def _shortened(self, here: Footing, share: float, excess: float) -> Footing:
+        """Go back to `here`, since an increment of this share left too much error."""
+        self._problem.restore(here.saved)
+        if share < _SHORTEST:
+            raise Stalled("the flow runs away faster than any increment can follow")
+        self._effort.refinements += 1
+        share *= max(0.8 / excess, 0.1)
+        return replace(here, share=share, accurate_share=share)
 
     def _planned(
-        self, tried: _Try, here: Footing, share: float, excess: float | None, retry: bool
+        self, here: Footing, now: Footing, share: float, excess: float | None, easy: bool
     ) -> Footing:
-        """The new footing, with the share that the next increment tries."""
-        now = tried.footing
-        easy = not retry and len(tried.found.norms) <= MAX_ITERATIONS // 3
-        accurate = share if excess is None else share * min(0.85 / (excess or 1e-9), 2.0**20)
-        following = min(accurate, 2 * share if easy else share)
-        if not now.done and now.stop < len(self._stops):
-            this, following_stop = self._stops[here.stop], self._stops[now.stop]
-            scale = this.duration / following_stop.duration if following_stop.duration else 1.0
-            if excess is None:
-                following = accurate = share * scale
-            elif following < 1 and this.duration:
-                following, accurate = following * scale, accurate * scale
+        """`now`, with the share that the next increment tries. `excess` is None if not known."""
+        accurate = share if excess is None else share * 0.85 / (excess or 1e-12)
+        following = min(accurate, max(here.share, 2 * share if easy else 0.0))
+        if not now.done and now.stop < len(self._stops) and (excess is None or following < 1):
+            this, then = (self._stops[each.stop].duration for each in (here, now))
+            scale = this / then if this and then else 1.0
+            following, accurate = following * scale, accurate * scale
         return replace(now, share=min(following, 1.0), accurate_share=min(accurate, 1.0))
 
 
