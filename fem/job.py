@@ -9,8 +9,9 @@ import numpy as np
 
 from duhem.fem.axes import read_axes
 from duhem.fem.case import Case
+from duhem.fem.conformity import check_conforming
 from duhem.fem.coupling import DescribedMaterial, MaterialReader, Region
-from duhem.fem.mesh_checks import assign_materials, check_geometry, check_merged
+from duhem.fem.mesh_checks import assign_materials, check_geometry
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import read_toml, require_file
@@ -59,7 +60,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         except MeshError as error:
             raise InputError(str(error)) from None
         check_geometry(mesh, case.kind)
-        check_merged(mesh)
+        check_conforming(mesh)
         return mesh, assign_materials(mesh, list(case.materials), source)
 
     mesh, regions = on_root(comm, checked_mesh)

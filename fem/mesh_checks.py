@@ -6,15 +6,12 @@ from collections.abc import Sequence
 import basix
 import dolfinx
 import numpy as np
-from scipy.spatial import KDTree
 
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import suggestion
 from duhem.meshes.mesh import CELL_TYPES, Group, MeshFile, among
-
-CLOSE = 1e-6
-"""Positions that differ by less than this fraction of the mesh's size are the same."""
+from duhem.meshes.mesh import CLOSE as CLOSE
 
 
 def point_text(point: Array, noise: float = 0.0) -> str:
@@ -78,21 +75,6 @@ def check_geometry(file: MeshFile, kind: str) -> None:
         )
 
 
-def check_merged(file: MeshFile) -> None:
-    """Refuse pieces that touch and share no node. They would pass through each other."""
-    pieces = file.pieces()
-    if not pieces.any():
-        return
-    reach = CLOSE * np.ptp(file.points, axis=0).max()
-    a, b = KDTree(file.points).query_pairs(reach, output_type="ndarray").T
-    if len(apart := a[pieces[a] != pieces[b]]):
-        raise InputError(
-            f"{file.path}: two pieces touch at {point_text(file.points[apart.min(), : file.dim])} "
-            "but share no node, so each is free to move through the other. Merge their nodes: in "
-            "gmsh, with BooleanFragments or Coherence."
-        )
-
-
 def find_group(
     file: MeshFile, key: str | int, dims: Sequence[int], source: str, node_sets: bool = False
 ) -> Group:
@@ -114,7 +96,8 @@ def find_group(
     if ranks := [place for group in found if (place := rank(group)) is not None]:
         first, *others = (group for group in found if rank(group) == min(ranks))
         if any(not np.array_equal(first.vertices, other.vertices) for other in others):
-            names = " or ".join(f"'{group.name}'" for group in (first, *others))
+            twins = any(other.name == first.name for other in others)
+            names = " or ".join(f"'{g.number if twins else g.name}'" for g in (first, *others))
             raise InputError(f"{source}: '{text}' could be {names}. Give one of these names.")
         return first
     known = [group.name or str(group.number) for group in file.groups if rank(group) is not None]
@@ -143,7 +126,7 @@ def assign_materials(
         if index not in rest[:1]:
             group = find_group(file, key, [file.dim], f"{source}, [{table}.{key}]")
             inside = among(file.vertices, group)
-            if (other := owner[inside].max()) >= 0:
+            if (other := owner[inside].max(initial=-1)) >= 0:
                 shared = file.points[file.vertices[inside & (owner == other)][0]].mean(axis=0)
                 raise InputError(
                     f"{source}: regions '{keys[other]}' and '{key}' share cells, as the one near "

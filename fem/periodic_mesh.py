@@ -9,14 +9,13 @@ import dolfinx
 import dolfinx_mpc
 import numpy as np
 from mpi4py import MPI
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from duhem.fem.mesh_checks import CLOSE, basix_cells, coordinate_element, point_text
+from duhem.fem.conformity import check_conforming
+from duhem.fem.mesh_checks import basix_cells, coordinate_element, point_text
 from duhem.material.contract import Array, Flags, Indices
 from duhem.material.errors import InputError
-from duhem.meshes.mesh import MeshFile, labels
+from duhem.meshes.mesh import CLOSE, MeshFile, components, labels
 from duhem.meshes.voxels import Grid
 
 _PATCH = {"triangle": 2, "tetra": 8}
@@ -42,15 +41,16 @@ class PeriodicMesh:
         Nodes are paired by position, with a tolerance, which also finds those with no partner.
         """
         pairs = np.hstack([_pairs(file, axis) for axis in range(file.dim)])
-        images = _pieces(pairs[0], pairs[1], len(file.points))
+        images = components(pairs.T, len(file.points))
         cells = images[file.cells]
-        piece = _pieces(cells.ravel(), cells[:, 0].repeat(cells.shape[1]), len(np.unique(images)))
+        piece = components(cells, len(np.unique(images)))
         if piece.any():
             loose = file.cells[piece[cells[:, 0]] == np.bincount(piece).argmin()][0]
             raise InputError(
                 f"{file.path}: the cells around {point_text(file.points[loose].mean(axis=0))} "
                 "share no node with the rest. Join the parts with gmsh's BooleanFragments."
             )
+        check_conforming(file)
         return cls(file, phases, images)
 
     @classmethod
@@ -66,6 +66,11 @@ class PeriodicMesh:
             _grid_images(shape),
             None if grid.grains is None else grid.rotations[grid.grains.ravel()],
         )
+
+    @property
+    def sources(self) -> list[Path]:
+        """Every file that was read for it."""
+        return self.file.sources
 
     @property
     def sides(self) -> Array:
@@ -180,9 +185,3 @@ def _facets(file: MeshFile) -> Indices:
     """(cells, facets, vertices)"""
     topology = basix.topology(coordinate_element(file).cell_type)
     return np.asarray(basix_cells(file)[:, topology[file.dim - 1]])
-
-
-def _pieces(first: Indices, second: Indices, size: int) -> Indices:
-    """(size,) the connected component of each vertex of a graph with these edges."""
-    graph = sparse.coo_array((np.ones(len(first)), (first, second)), shape=(size, size))
-    return np.asarray(connected_components(graph, directed=False)[1], dtype=np.intp)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from duhem.meshes.building import build_mesh
 from duhem.meshes.cards import Card, Line, is_label, read_cards
 from duhem.meshes.errors import MeshError
 from duhem.meshes.mesh import (
+    FACETS,
     Group,
     MeshFile,
     Numbers,
-    build_mesh,
     group_of,
     labels,
     node_set,
@@ -21,14 +22,6 @@ from duhem.meshes.mesh import (
 from duhem.meshes.parts import Elements, Part, Points, placement, read_parts
 from duhem.meshes.sections import DECK_AXES, local_axes
 from duhem.meshes.skipped import skipped_cards
-
-_FACES: dict[tuple[int, int], list[tuple[int, ...]]] = {
-    (2, 3): [(0, 1), (1, 2), (2, 0)],
-    (2, 4): [(0, 1), (1, 2), (2, 3), (3, 0)],
-    (3, 4): [(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)],
-    (3, 8): [(0, 1, 2, 3), (4, 7, 6, 5), (0, 4, 5, 1), (1, 5, 6, 2), (2, 6, 7, 3), (3, 7, 4, 0)],
-}
-"""S1, S2 and so on, by a cell's dimension and number of vertices."""
 
 
 def read_inp(path: Path) -> MeshFile:
@@ -229,10 +222,10 @@ class _Sets:
         for face, (line, parts) in listed.items():
             for block in self._blocks(np.concatenate(parts)):
                 shape = shape_of(block[0])
-                if shape[0] < dim or shape not in _FACES:
+                if shape[0] < dim or shape not in FACETS:
                     yield group_of(name, None, block)
                     continue
-                faces = block[1][:, _FACES[shape]]
+                faces = block[1][:, FACETS[shape]]
                 if face in [f"{s}{n + 1}" for s in "SE" for n in range(faces.shape[1])]:
                     yield Group(name, None, dim - 1, faces[:, int(face[1:]) - 1])
                 elif not face:
@@ -242,7 +235,7 @@ class _Sets:
 
     def _free(self, faces: Numbers, shape: tuple[int, int]) -> Numbers:
         """Those of the faces, (cells, faces, vertices), that no second cell has."""
-        every = [nodes[:, _FACES[shape]] for kind, nodes in self.blocks if shape_of(kind) == shape]
+        every = [nodes[:, FACETS[shape]] for kind, nodes in self.blocks if shape_of(kind) == shape]
         rows = np.concatenate([faces, *every]).reshape(-1, faces.shape[2])
         numbers, count = labels(rows), len(faces) * faces.shape[1]
         return np.asarray(rows[:count][np.bincount(numbers[count:])[numbers[:count]] == 1])

@@ -1,7 +1,6 @@
 """A mesh with its groups, whatever file it came from."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-
-from duhem.meshes.errors import MeshError
 
 Numbers = NDArray[np.int64]
 Block = tuple[str, NDArray[np.integer[Any]]]
@@ -36,21 +33,16 @@ _SHAPES = {
 }  # fmt: skip
 """The dimension and the number of vertices."""
 
-_CENTRES = {
-    "quad8": ("quad9", [range(8)]),
-    "hexahedron20": (
-        "hexahedron27",
-        [
-            (0, 3, 7, 4, 11, 19, 15, 16),
-            (1, 2, 6, 5, 9, 18, 13, 17),
-            (0, 1, 5, 4, 8, 17, 12, 16),
-            (3, 2, 6, 7, 10, 18, 14, 19),
-            (0, 1, 2, 3, 8, 9, 10, 11),
-            (4, 5, 6, 7, 12, 13, 14, 15),
-        ],
-    ),
+FACETS: dict[tuple[int, int], list[tuple[int, ...]]] = {
+    (2, 3): [(0, 1), (1, 2), (2, 0)],
+    (2, 4): [(0, 1), (1, 2), (2, 3), (3, 0)],
+    (3, 4): [(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)],
+    (3, 8): [(0, 1, 2, 3), (4, 7, 6, 5), (0, 4, 5, 1), (1, 5, 6, 2), (2, 6, 7, 3), (3, 7, 4, 0)],
 }
-"""For a serendipity cell: the full one, and the corners and mid-side nodes of each face."""
+"""By a cell's dimension and number of vertices. All wind alike, and Abaqus calls them S1, S2…"""
+
+CLOSE = 1e-6
+"""Positions that differ by less than this fraction of the mesh's size are the same."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +76,14 @@ class MeshFile:
     """(cells, components) the file's vectors on cells, by name."""
     skipped: list[str] = field(default_factory=list)
     """The keywords of a deck's cards that were not read, and that might bear on an answer."""
+    sources: list[Path] = field(default_factory=list)
+    """Every file that was read for it, `path` first."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The kind of analysis that each type of element in a 2-D deck is for, by the type's name."""
+    thickness: float | None = None
+    """The one that the sections of a plane deck give all its cells, if they give any."""
+    axes_fault: str = ""
+    """Why the axes that the file gives some cells cannot be trusted, and the mend."""
 
     @property
     def vertices(self) -> Numbers:
@@ -92,9 +92,14 @@ class MeshFile:
 
     def pieces(self) -> Numbers:
         """(nodes,) equal numbers, from 0, for those that cells connect."""
-        links = (np.repeat(self.cells[:, 0], self.cells.shape[1]), self.cells.ravel())
-        graph = coo_array((np.ones(self.cells.size), links), shape=(len(self.points),) * 2)
-        return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
+        return components(self.cells, len(self.points))
+
+
+def components(links: NDArray[np.integer[Any]], size: int) -> Numbers:
+    """(size,) equal numbers, from 0, for the items that the rows of `links` connect."""
+    ends = np.repeat(links[:, 0], links.shape[1]), links.ravel()
+    graph = coo_array((np.ones(links.size), ends), shape=(size, size))
+    return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def shape_of(cell_type: str) -> tuple[int, int]:
@@ -111,77 +116,15 @@ def node_set(name: str, nodes: NDArray[np.integer[Any]]) -> Group:
     return Group(name, None, 0, nodes.astype(np.int64)[:, None], node_set=True)
 
 
-def build_mesh(
-    path: Path,
-    points: NDArray[Any],
-    blocks: Sequence[Block],
-    groups: Iterable[Group],
-    fields: Sequence[Mapping[str, NDArray[Any]]] = (),
-) -> MeshFile:
-    """The mesh of the blocks that have the highest dimension. Groups of one name are joined.
-
-    `fields` gives the arrays on the cells of each block.
-    """
-    arrays = list(zip(blocks, fields, strict=False))
-    blocks = [block for block in blocks if len(block[1])]
-    dim = max((shape_of(kind)[0] for kind, _ in blocks), default=0)
-    if dim < 2:
-        raise MeshError(
-            f"{path}: it has no cells. Mesh the volumes or surfaces and, in gmsh, put them in "
-            "physical groups."
-        )
-    kind, *others = sorted({kind for kind, _ in blocks if shape_of(kind)[0] == dim})
-    known = [*CELL_TYPES, *_CENTRES]
-    if others or kind not in known:
-        mixed = ", and mixed cell types are not supported" if others else ""
-        raise MeshError(
-            f"{path}: its cells are {' and '.join([kind, *others])}{mixed}. "
-            f"Mesh it with one of these types alone: {', '.join(known)}."
-        )
-    if any(each.min() < 0 or each.max() >= len(points) for _, each in blocks):
-        raise MeshError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
-    cells = np.concatenate([each for name, each in blocks if name == kind]).astype(np.int64)
-    # Some formats repeat a cell for each group that it is in.
-    _, firsts, same = np.unique(labels(cells), return_index=True, return_inverse=True)
-    vectors = _vectors(
-        [each for each in arrays if each[0][0] == kind], np.argsort(np.argsort(firsts))[same]
-    )
-    cells = cells[np.sort(firsts)]
-    used = np.unique(cells)
-    renumber = np.full(len(points) + 1, -1)
-    renumber[used] = np.arange(len(used))
-    points = np.pad(np.array(points[used], dtype=float), [(0, 0), (0, 3 - points.shape[1])])
-    if (bad := ~np.isfinite(points).all(axis=1)).any():
-        raise MeshError(f"{path}: a node lies at {points[bad][0].tolist()}. Make it finite.")
-    cells = renumber[cells]
-    if (collapsed := (np.diff(np.sort(cells)) == 0).any(axis=1)).any():
-        raise MeshError(
-            f"{path}: the cell at {points[cells[collapsed][0, 0]].tolist()} lists a node twice "
-            f"({collapsed.sum()} in all). Collapsed cells are mixed cell types, which are not "
-            "supported. Mesh it with one type alone."
-        )
-
-    # An entity with another number of vertices is no part of these cells.
-    widths = (1, 2, 3 if kind.startswith("t") else 4, shape_of(kind)[1])
-    parts: dict[tuple[int, str, int | None, bool], list[Numbers]] = {}
-    for group in groups:
-        listed = parts.setdefault((group.dim, group.name, group.number, group.node_set), [])
-        fits = group.vertices.shape[1] == widths[group.dim]
-        listed.append(group.vertices if fits else np.empty((0, widths[group.dim]), dtype=np.int64))
-    joined = [
-        Group(name, number, d, renumber[np.concatenate(listed)], nodes)
-        for (d, name, number, nodes), listed in parts.items()
-    ]
-    mesh = MeshFile(path, points, kind, dim, cells, joined, vectors)
-    return _completed(mesh) if kind in _CENTRES else mesh
-
-
 def labels(entities: NDArray[np.integer[Any]]) -> Numbers:
     """(n,) equal numbers for those of the entities, (n, nodes), that have the same nodes."""
-    rows = np.sort(entities)
-    order = np.lexsort(rows.T[::-1])
-    numbers = np.zeros(len(rows), dtype=np.int64)
-    numbers[order[1:]] = np.cumsum(np.diff(rows[order], axis=0).any(axis=1))
+    # Two nodes in each key halve the time of sorting.
+    rows = np.sort(entities).astype(np.int64, copy=False).T
+    keys = rows[::2] << 32
+    keys[: len(rows) // 2] += rows[1::2]
+    order = np.lexsort(keys[::-1])
+    numbers = np.zeros(len(entities), dtype=np.int64)
+    numbers[order[1:]] = np.cumsum(np.diff(keys[:, order]).any(axis=0))
     return numbers
 
 
@@ -193,42 +136,3 @@ def among(entities: NDArray[np.integer[Any]], group: Group) -> NDArray[np.bool_]
     numbers, listed = labels(np.concatenate([group.vertices, entities[found]])), len(group.vertices)
     found[found] = np.isin(numbers[listed:], numbers[:listed])
     return found
-
-
-def _vectors(
-    blocks: list[tuple[Block, Mapping[str, NDArray[Any]]]], numbers: Numbers
-) -> dict[str, NDArray[np.float64]]:
-    """The blocks' arrays of several components, on the cells that their rows are `numbers` of."""
-    vectors: dict[str, NDArray[np.float64]] = {}
-    start = 0
-    for (_, cells), arrays in blocks:
-        for name, values in arrays.items():
-            if values.size > len(cells):
-                rows = values.reshape(len(cells), -1)
-                if name not in vectors:
-                    vectors[name] = np.full((numbers.max() + 1, rows.shape[1]), np.nan)
-                given = ~np.isnan(rows).all(axis=1)
-                vectors[name][numbers[start : start + len(cells)][given]] = rows[given]
-        start += len(cells)
-    return vectors
-
-
-def _completed(mesh: MeshFile) -> MeshFile:
-    """Serendipity cells with the nodes that they lack, placed so that they keep their shape."""
-    kind, rings = _CENTRES[mesh.cell_type]
-    faces = mesh.cells[:, np.array(rings)].reshape(-1, 8)
-    _, first, which = np.unique(labels(faces[:, :4]), return_index=True, return_inverse=True)
-    added = [(faces[first], np.repeat([-0.25, 0.5], 4))]
-    columns = [mesh.cells, len(mesh.points) + which.reshape(len(mesh.cells), -1)]
-    if mesh.dim == 3:
-        added.append((mesh.cells, np.repeat([-0.25, 0.25], [8, 12])))
-        columns.append(len(mesh.points) + len(first) + np.arange(len(mesh.cells))[:, None])
-
-    def extended(group: Group) -> Group:
-        inside = np.concatenate([np.isin(nodes, group.vertices).all(axis=1) for nodes, _ in added])
-        more = len(mesh.points) + np.argwhere(inside)
-        return replace(group, vertices=np.concatenate([group.vertices, more]))
-
-    points = np.vstack([mesh.points, *(weights @ mesh.points[nodes] for nodes, weights in added)])
-    groups = [extended(group) if group.node_set else group for group in mesh.groups]
-    return replace(mesh, points=points, cell_type=kind, cells=np.hstack(columns), groups=groups)

@@ -12,8 +12,9 @@ import numpy as np
 from meshio.gmsh._gmsh41 import _read_entities
 from meshio.gmsh.main import read_buffer
 
+from duhem.meshes.building import build_mesh
 from duhem.meshes.errors import damaged
-from duhem.meshes.mesh import Group, MeshFile, build_mesh, group_of
+from duhem.meshes.mesh import Group, MeshFile, group_of
 from duhem.meshes.views import element_data
 
 

@@ -14,13 +14,13 @@ from meshio._exceptions import CorruptionError
 from meshio.xdmf.common import xdmf_idx_to_meshio_type, xdmf_to_meshio_type
 from numpy.typing import NDArray
 
+from duhem.meshes.building import build_mesh
 from duhem.meshes.errors import MeshError, damaged
 from duhem.meshes.mesh import (
     MAX_MESH_BYTES,
     Block,
     Group,
     MeshFile,
-    build_mesh,
     group_of,
     node_set,
 )
