@@ -59,7 +59,7 @@ class PointTree:
             if is_leaf:
                 yield cells, self._order[boxes]
                 continue
-            cells, boxes = cells.repeat(2), (2 * boxes[:, None] + [0, 1]).ravel()
+            cells, boxes = cells.repeat(2), 2 * boxes.repeat(2) + np.arange(2 * len(boxes)) % 2
             for start in range(0, len(cells), _PAIRS):
                 batch = slice(start, start + _PAIRS)
                 waiting.append((level + 1, cells[batch], boxes[batch]))

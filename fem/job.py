@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from duhem.fem.axes import read_axes
+from duhem.fem.axes import axes_files, read_axes
 from duhem.fem.case import Case
 from duhem.fem.conformity import check_conforming
 from duhem.fem.coupling import DescribedMaterial, MaterialReader, Region
-from duhem.fem.mesh_checks import assign_materials, check_geometry
+from duhem.fem.mesh_checks import assign_materials, check_elements, check_geometry
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import read_toml, require_file
@@ -36,6 +36,8 @@ class Job:
     """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
     inputs: str
     """A digest of all that decides the result."""
+    sources: list[Path]
+    """Every file that was read for the mesh and the axes."""
 
     def regions_of(self, cells: Indices) -> list[Region]:
         """Those of a rank that has these cells of the file."""
@@ -60,6 +62,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         except MeshError as error:
             raise InputError(str(error)) from None
         check_geometry(mesh, case.kind)
+        check_elements(mesh, case.kind)
         check_conforming(mesh)
         return mesh, assign_materials(mesh, list(case.materials), source)
 
@@ -80,14 +83,15 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         }
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
-    return Job(source, case, mesh, order, materials, regions, axes, inputs)
+    tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
+    return Job(source, case, mesh, order, materials, regions, axes, inputs, mesh.sources + tables)
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
     axes = None
     for number, (key, table) in enumerate(case.materials.items()):
         cells, source = np.flatnonzero(regions == number), f"{path}, [materials.{key}]"
-        if (own := read_axes(table.get("axes"), mesh, cells, path.parent, source)) is not None:
+        if (own := read_axes(table, mesh, cells, path.parent, source)) is not None:
             axes = np.tile(np.eye(2, 3), (len(regions), 1, 1)) if axes is None else axes
             axes[cells] = own
     return axes

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from typing import get_args
 
 import basix
 import dolfinx
 import numpy as np
 
+from duhem.fem.case import Case
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import suggestion
@@ -31,6 +33,27 @@ def basix_cells(file: MeshFile) -> Indices:
     """(cells, nodes) the cells with their nodes in the order of `coordinate_element`."""
     shape = dolfinx.mesh.to_type(CELL_TYPES[file.cell_type][0])
     return np.asarray(file.cells[:, dolfinx.cpp.io.perm_vtk(shape, file.cells.shape[1])])
+
+
+def check_elements(file: MeshFile, kind: str | None) -> None:
+    """Refuse a 2-D deck whose elements are for another kind of analysis. None is an RVE's.
+
+    A 2-D RVE is in generalised plane strain, and so in plane strain too if it is loaded so.
+    """
+    allowed = [kind] if kind else ["plane-strain", "generalised plane strain"]
+    for name, own in file.kinds.items():
+        if own in allowed:
+            continue
+        wanted = {"axisymmetric": "CAX", "plane-stress": "CPS"}.get(kind or "", "CPE")
+        mend = f"If {wanted} is meant, replace {name} by that type in the deck"
+        if kind and own in get_args(Case.model_fields["kind"].annotation):
+            mend = f'Set kind = "{own}". {mend}'
+        elif own == "plane-stress":
+            mend = f"For plane stress, mesh the body in 3-D. {mend}"
+        if own == "plane-stress":
+            mend += ": gmsh writes CPS for every 2-D mesh, and its .msh file names no type"
+        cause = f'kind is "{kind}"' if kind else "a 2-D cell does not vary along z"
+        raise InputError(f"{file.path}: its {name} elements are {own} ones, but {cause}. {mend}.")
 
 
 def check_geometry(file: MeshFile, kind: str) -> None:

@@ -1,23 +1,25 @@
 """The `[microstructure]` table of an RVE case: a file or a generator, and each cell's phase."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from duhem.fem.mesh_checks import assign_materials, check_geometry
+from duhem.fem.axes import own_axes, rotations
+from duhem.fem.mesh_checks import assign_materials, check_elements, check_geometry
+from duhem.fem.mesh_grains import grain_rows
+from duhem.fem.orientations import Grains, read_orientations
 from duhem.fem.periodic_mesh import PeriodicMesh
 from duhem.material.errors import InputError
 from duhem.material.files import Settings, require_file
 from duhem.meshes.errors import MeshError
 from duhem.meshes.fibres import parallel_fibres
 from duhem.meshes.formats import READERS, read_mesh
-from duhem.meshes.mesh import MAX_MESH_BYTES, MeshFile
-from duhem.meshes.orientations import read_orientations
+from duhem.meshes.mesh import MAX_MESH_BYTES, Group, MeshFile
 from duhem.meshes.voxel_files import read_voxels
 from duhem.meshes.voxels import MAX_EDGE, Grid, gaussian_field, voronoi_grains
 
@@ -28,7 +30,7 @@ _PAPER_EDGE, _PAPER_CELLS = 25, 25_800
 _Side = Annotated[float, Field(gt=0)]
 _KEYS = {
     "a voxel file": {"file", "size", "dataset", "orientations"},
-    "a mesh file": {"file"},
+    "a mesh file": {"file", "orientations"},
     "gaussian-field": {"generator", "size", "voxels", "fraction", "correlation", "seed"},
     "voronoi": {"generator", "size", "voxels", "grains", "seed"},
     "fibres": {"generator", "size", "voxels", "fibres", "fraction", "seed"},
@@ -79,16 +81,39 @@ class Microstructure(Settings):
         cells = math.ceil(_PAPER_CELLS * (size / _PAPER_EDGE) ** 3)
         return self.model_copy(update={"cells": cells, "beads": beads})
 
-    def build(self, folder: Path, phases: Sequence[str], source: str) -> Grid | PeriodicMesh:
-        """The cell, whose phases are positions in `phases`. Files are relative to `folder`."""
+    def build(
+        self,
+        folder: Path,
+        phases: Sequence[str],
+        source: str,
+        materials: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> Grid | PeriodicMesh:
+        """The cell, whose phases are positions in `phases`. Files are relative to `folder`.
+
+        Its `sources` are all the files that were read. `materials` are the tables of the phases:
+        without them, each is taken to be of no symmetry.
+        """
+        grains = (
+            None if self.orientations is None else read_orientations(folder / self.orientations)
+        )
         try:
             if self.kind not in ("beads", "a mesh file"):
-                return self._grid(folder, phases, source)
+                return self._grid(folder, phases, grains, source)
             file = self._mesh(folder, source)
         except MeshError as error:
             raise InputError(str(error)) from None
         check_geometry(file, "3d" if file.dim == 3 else "plane-strain")
-        return PeriodicMesh.of(file, assign_materials(file, phases, source, "phases"))
+        check_elements(file, None)
+        if grains is not None:
+            return _of_grains(file, grains, phases, source)
+        cell = PeriodicMesh.of(file, assign_materials(file, phases, source, "phases"))
+        axes = None
+        for position, name in enumerate(phases):
+            (cells,) = np.nonzero(cell.phases == position)
+            if (own := own_axes(file, cells, (materials or {}).get(name, {}))) is not None:
+                axes = np.tile(np.eye(2, 3), (len(file.cells), 1, 1)) if axes is None else axes
+                axes[cells] = own
+        return cell if axes is None else replace(cell, rotations=rotations(axes))
 
     def _mesh(self, folder: Path, source: str) -> MeshFile:
         if self.file is not None:
@@ -98,25 +123,37 @@ class Microstructure(Settings):
 
         return bead_mesh(self.cells, self.beads, self.fraction, self.seed, source)
 
-    def _grid(self, folder: Path, phases: Sequence[str], source: str) -> Grid:
+    def _grid(
+        self, folder: Path, phases: Sequence[str], grains: Grains | None, source: str
+    ) -> Grid:
         names = None
         if self.file is not None:
-            grid = read_voxels(require_file(folder / self.file, MAX_MESH_BYTES), self.dataset)
+            path = require_file(folder / self.file, MAX_MESH_BYTES)
+            grid = read_voxels(path, self.dataset, spacing=self.size is None)
         elif self.generator == "voronoi":
             grid = voronoi_grains(self.voxels, self.grains, self.seed)
         elif self.generator == "fibres":
             grid = Grid(parallel_fibres(self.voxels, self.fibres, self.fraction, self.seed, source))
         else:
             grid = Grid(gaussian_field(self.voxels, self.fraction, self.correlation, self.seed))
-        if self.orientations is not None:
-            path = require_file(folder / self.orientations, MAX_MESH_BYTES)
-            rotations, names = read_orientations(path)
-            if (unlisted := (grid.phases < 0) | (grid.phases >= len(names))).any():
-                raise InputError(
-                    f"{path}: it lists grains 0 to {len(names) - 1}, but voxel {_place(unlisted)} "
-                    f"of {self.file} is of grain {grid.phases[unlisted][0]}. List every grain."
+        if grains is not None:
+            if grains.key != "grain":
+                raise InputError(f"{grains.path}: it has a column '{grains.key}'. Name it grain.")
+            rows = grains.rows(grid.phases)
+            if (unlisted := rows < 0).any():
+                span = (
+                    f"grains 0 to {len(grains.rotations) - 1}"
+                    if grains.numbers is None
+                    else "others"
                 )
-            grid = replace(grid, grains=grid.phases, rotations=rotations)
+                raise InputError(
+                    f"{grains.path}: it lists {span}, but voxel {_place(unlisted)} of {self.file} "
+                    f"is of grain {grid.phases[unlisted][0]}. List every grain, with its number "
+                    "in a column 'grain'."
+                )
+            names = grains.phases or ["0"] * len(grains.rotations)
+            sources = [*grid.sources, grains.path]
+            grid = Grid(rows, grid.spacing, rows, grains.rotations, sources)
         if self.size is not None:
             grid = replace(grid, spacing=np.divide(self.size, grid.phases.shape))
         if grid.spacing.max() > MAX_ASPECT * grid.spacing.min():
@@ -136,6 +173,19 @@ class Microstructure(Settings):
                 )
             positions.append(phases.index(name if name in phases else "all"))
         return replace(grid, phases=np.array(positions)[which])
+
+
+def _of_grains(file: MeshFile, grains: Grains, phases: Sequence[str], source: str) -> PeriodicMesh:
+    """The phases are those of the table if it has any, and else the groups of the mesh."""
+    rows, named = grain_rows(file, grains), file
+    if grains.phases is not None or list(phases) == ["0"]:
+        names = np.array(grains.phases or ["0"] * len(grains.rotations))
+        own = names[rows]
+        groups = [Group(str(n), None, file.dim, file.vertices[own == n]) for n in np.unique(names)]
+        named = replace(file, path=grains.path, groups=groups)
+    positions = assign_materials(named, phases, source, "phases")
+    cell = PeriodicMesh.of(replace(file, sources=[*file.sources, grains.path]), positions)
+    return replace(cell, rotations=grains.rotations[rows])
 
 
 def _place(marks: np.typing.NDArray[np.bool_]) -> tuple[int, ...]:

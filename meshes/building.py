@@ -79,8 +79,8 @@ def build_mesh(
     if loose := _loose(blocks, groups, cells, kind, len(points)):
         raise MeshError(
             f"{path}: the {loose[0]} at {points[loose[1]].mean(axis=0).tolist()} is joined to the "
-            "cells but is no face or edge of them. Shells and bars are not supported, and would "
-            "carry no load. Mesh that part as the rest is, or remove it."
+            "cells but is no face or edge of them. It stands for shells, beams or trusses, which "
+            "would carry no load. Mesh that part as the rest is, or remove it."
         )
     used = np.unique(cells)
     renumber = np.full(len(points) + 1, -1)

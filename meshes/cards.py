@@ -1,19 +1,19 @@
 """The syntax of an Abaqus input deck: keyword lines, their data, and included files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from duhem.meshes.errors import MeshError
+from duhem.meshes.keywords import KEYWORDS, PARAMETERS, SWITCHES, VALUES, meanings, squashed
 from duhem.meshes.mesh import MAX_MESH_BYTES, Numbers
 
 _MAX_FILES = 10_000
 _FIELD = re.compile(r'(?:"[^"]*"|[^,])+')
-_OPTION = re.compile(r"[A-Z][A-Z ]*=|(GENERATE|INTERNAL|UNSORTED)\s*(,|$)", re.IGNORECASE)
-_WITH_INPUT = ("NODE", "ELEMENT", "NSET", "ELSET")
+_OPTION = re.compile(r"[A-Z][A-Z ]*=", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Line:
 class Card:
     line: Line
     keyword: str
-    """In capitals and without spaces, as are the keys of `options`."""
+    """In full, in capitals and without spaces, as are the keys of `options`."""
     options: dict[str, str]
     data: list[Line] = field(default_factory=list)
 
@@ -68,14 +68,18 @@ def is_label(entry: str) -> bool:
     return entry.isdecimal() and len(entry) < 19
 
 
-def read_cards(path: Path) -> list[Card]:
-    """The cards of a deck, with included files in their places."""
+def read_cards(path: Path) -> tuple[list[Card], list[Path]]:
+    """The cards of a deck, with included files in their places, and all those files."""
     cards: list[Card] = []
-    _read(path, cards, [], [])
-    return cards
+    included: list[tuple[Path, int]] = []
+    _read(path, cards, [], included)
+    return cards, list(dict.fromkeys([path, *(file for file, _ in included)]))
 
 
-def _read(path: Path, cards: list[Card], open_files: list[Path], sizes: list[int]) -> None:
+def _read(
+    path: Path, cards: list[Card], open_files: list[Path], included: list[tuple[Path, int]]
+) -> None:
+    """`included` gets each file that is read, with the bytes of all so far."""
     for line in _joined(_lines(path)):
         if not line.text.startswith("*"):
             if cards:
@@ -84,7 +88,7 @@ def _read(path: Path, cards: list[Card], open_files: list[Path], sizes: list[int
         card = _card(line)
         if card.keyword != "INCLUDE":
             cards.append(card)
-        if card.keyword == "INCLUDE" or (card.keyword in _WITH_INPUT and "INPUT" in card.options):
+        if card.keyword == "INCLUDE" or (card.keyword in PARAMETERS and "INPUT" in card.options):
             name = card.option("INPUT").replace("\\", "/")
             # Abaqus looks in the folder of the job, and other programs beside the including file.
             folders = [each.parent for each in (*open_files[:1], path)]
@@ -93,13 +97,14 @@ def _read(path: Path, cards: list[Card], open_files: list[Path], sizes: list[int
                 raise line.error(f"there is no file {name}. Copy it here, or remove the line.")
             if any(found.samefile(each) for each in (*open_files, path)):
                 raise line.error(f"{name} includes itself. Remove the line.")
-            sizes.append(found.stat().st_size)
-            if sum(sizes) > MAX_MESH_BYTES or len(sizes) > _MAX_FILES:
+            size = found.stat().st_size + (included[-1][1] if included else 0)
+            included.append((found, size))
+            if size > MAX_MESH_BYTES or len(included) > _MAX_FILES:
                 raise line.error(
                     f"the included files are past the limit of {MAX_MESH_BYTES >> 20} MiB or "
                     f"{_MAX_FILES:,} files."
                 )
-            _read(found, cards, [*open_files, path], sizes)
+            _read(found, cards, [*open_files, path], included)
 
 
 def _lines(path: Path) -> Iterator[Line]:
@@ -118,7 +123,7 @@ def _joined(lines: Iterator[Line]) -> Iterator[Line]:
     held = None
     for line in lines:
         if held is not None:
-            if _OPTION.match(line.text):
+            if _continues(held, line):
                 line = Line(held.path, held.number, held.text + line.text)
             else:
                 yield held
@@ -129,8 +134,43 @@ def _joined(lines: Iterator[Line]) -> Iterator[Line]:
         yield held
 
 
+def _continues(keyword: Line, line: Line) -> bool:
+    if _OPTION.match(line.text):
+        return True
+    start, known = squashed(line.text.partition(",")[0]), PARAMETERS.get(_keyword(keyword), [])
+    return len(start) > 2 and any(word in SWITCHES for word in meanings(start, known))
+
+
+def _keyword(line: Line) -> str:
+    word = squashed(line.fields()[0])[1:]
+    # CalculiX reads *NODES as *NODE.
+    if word.removesuffix("S") in PARAMETERS:
+        return word.removesuffix("S")
+    return _in_full(word, KEYWORDS, line)
+
+
+def _in_full(start: str, words: Collection[str], line: Line) -> str:
+    """The word that this is short for, or itself if there is none."""
+    first, *others = meanings(start, words) or [start]
+    if others:
+        raise line.error(f"{start} could be {' or '.join([first, *others])}. Write it in full.")
+    return first
+
+
 def _card(line: Line) -> Card:
-    pairs = [entry.partition("=") for entry in line.fields()]
-    keyword, *keys = ("".join(key.split()).upper() for key, _, _ in pairs)
-    values = (value.strip() for _, _, value in pairs[1:])
-    return Card(line, keyword[1:], dict(zip(keys, values, strict=True)))
+    keyword, options = _keyword(line), dict[str, str]()
+    # Of the cards that are skipped, only the elements that they are for matter.
+    known = PARAMETERS.get(keyword, ["ELSET"] * (keyword in KEYWORDS))
+    for entry in line.fields()[1:]:
+        name, _, value = (part.strip() for part in entry.partition("="))
+        key = _in_full(squashed(name), known, line)
+        if keyword in PARAMETERS and key not in known:
+            raise line.error(
+                f"*{keyword} has the parameter '{name:.80}', which is not read and may change the "
+                "mesh. Check its spelling, or remove it."
+            )
+        if (keyword, key) in VALUES:
+            value = _in_full(squashed(value), VALUES[keyword, key], line)
+        if options.setdefault(key, value).upper() != value.upper() and keyword in PARAMETERS:
+            raise line.error(f"{key} is given twice. Remove one.")
+    return Card(line, keyword, options)

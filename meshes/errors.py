@@ -1,5 +1,6 @@
 """The error that this package raises."""
 
+import lzma
 import struct
 import zlib
 from collections.abc import Iterator
@@ -16,7 +17,8 @@ def damaged(path: Path, what: str, mend: str, *more: type[Exception]) -> Iterato
     """Turn what a parser raises on a broken file into a MeshError."""
     broken: tuple[type[Exception], ...] = (
         ValueError, LookupError, TypeError, AttributeError, AssertionError, OverflowError,
-        MemoryError, UnboundLocalError, OSError, SyntaxError, struct.error, zlib.error, *more,
+        MemoryError, UnboundLocalError, OSError, SyntaxError, struct.error, zlib.error,
+        lzma.LZMAError, *more,
     )  # fmt: skip
     try:
         yield

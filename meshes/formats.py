@@ -6,7 +6,8 @@ from duhem.meshes.errors import MeshError
 from duhem.meshes.inp import read_inp
 from duhem.meshes.mesh import MeshFile
 from duhem.meshes.msh import read_msh
-from duhem.meshes.tagged import read_vtu, read_xdmf
+from duhem.meshes.vtu import read_vtu
+from duhem.meshes.xdmf import read_xdmf
 
 READERS = {
     ".msh": read_msh,

@@ -1,31 +1,23 @@
-"""Reading the mesh of an Abaqus or CalculiX deck, with its sets and surfaces as groups."""
+"""Reading the mesh of an Abaqus or CalculiX deck."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from duhem.meshes.building import build_mesh
-from duhem.meshes.cards import Card, Line, is_label, read_cards
+from duhem.meshes.cards import read_cards
 from duhem.meshes.errors import MeshError
-from duhem.meshes.mesh import (
-    FACETS,
-    Group,
-    MeshFile,
-    Numbers,
-    group_of,
-    labels,
-    node_set,
-    shape_of,
-)
-from duhem.meshes.parts import Elements, Part, Points, placement, read_parts
-from duhem.meshes.sections import DECK_AXES, local_axes
-from duhem.meshes.skipped import skipped_cards
+from duhem.meshes.mesh import DECK_AXES, MeshFile, shape_of
+from duhem.meshes.parts import placement, read_parts
+from duhem.meshes.sections import Sections
+from duhem.meshes.sets import Sets
+from duhem.meshes.skipped import refuse_other_members, skipped_cards
 
 
 def read_inp(path: Path) -> MeshFile:
-    deck, parts = read_parts(cards := read_cards(path))
+    cards, sources = read_cards(path)
+    deck, parts = read_parts(cards)
     used = [part for part in parts if part.instances] or parts
     dim = max(part.dim for part in (deck, *used))
     bodies = [part for part in (deck, *used) if part.dim == dim]
@@ -42,208 +34,22 @@ def read_inp(path: Path) -> MeshFile:
     (body,) = bodies
     points = np.concatenate([table[:, 1:] for _, table in body.nodes])
     R, shift = placement(body)
-    points, sets = points @ R.T + shift, _Sets(path, deck, body, parts)
-    mesh = build_mesh(path, points, sets.blocks, sets.groups(), sets.axes(points))
-    return replace(mesh, skipped=skipped_cards(cards, mesh))
-
-
-class _Labels:
-    """The positions, in the order of the deck, of nodes or of elements."""
-
-    def __init__(self, numbers: Numbers, what: str, path: Path) -> None:
-        self._order = np.argsort(numbers)
-        self._sorted = numbers[self._order]
-        if (twice := np.diff(self._sorted) == 0).any():
-            raise MeshError(f"{path}: {what} {self._sorted[1:][twice][0]} is defined twice.")
-
-    def find(self, numbers: Numbers) -> Numbers:
-        """−1 for one that is not defined."""
-        at = np.searchsorted(self._sorted, numbers).clip(max=len(self._sorted) - 1)
-        return np.where(self._sorted[at] == numbers, self._order[at], -1)
-
-    def between(self, first: int, last: int, step: int) -> Numbers:
-        span = slice(*np.searchsorted(self._sorted, [first, last + 1]))
-        return np.asarray(self._order[span][(self._sorted[span] - first) % step == 0])
-
-
-class _Sets:
-    """The sets and surfaces of the deck and of its body. What lies in other parts is left out."""
-
-    def __init__(self, path: Path, deck: Part, body: Part, parts: list[Part]) -> None:
-        self._deck, self._body = deck, body
-        self._instances = {c.option("NAME").upper(): part for part in parts for c in part.instances}
-        nodes = np.concatenate([table[:, 0] for _, table in body.nodes]).astype(np.int64)
-        elements = np.concatenate([block.labels for block in body.elements])
-        self._element_labels = elements
-        self._labels = {
-            "NSET": _Labels(nodes, "node", path),
-            "ELSET": _Labels(elements, "element", path),
-        }
-        self.blocks = [(block.kind, self._nodes_of(block)) for block in body.elements]
-        self._starts = np.cumsum([0, *(len(block.labels) for block in body.elements)])
-        self._members: dict[tuple[Part, str, str], Numbers] = {}
-        self._spellings: dict[str, str] = {}
-        owners = list(dict.fromkeys([body, deck]))
-        for kind in ("ELSET", "NSET"):
-            for part in owners:
-                for card in part.sets:
-                    if card.keyword in (kind, {"ELSET": "ELEMENT", "NSET": "NODE"}[kind]):
-                        self._define(part, kind, card)
-        self._surfaces = [
-            (part, card) for part in owners for card in part.sets if card.keyword == "SURFACE"
-        ]
-
-    def groups(self) -> Iterator[Group]:
-        for (part, kind, key), members in self._members.items():
-            for name in self._names(part, kind, key):
-                if kind == "NSET":
-                    yield node_set(name, members)
-                else:
-                    yield from (group_of(name, None, block) for block in self._blocks(members))
-        for part, card in self._surfaces:
-            key = self._spell(card.option("NAME"))
-            for name in self._names(part, "SURFACE", key):
-                yield from self._surface(name, part, card)
-
-    def axes(self, points: Points) -> list[dict[str, Points]]:
-        """For each block, the axes that sections give it. Nothing if none names an orientation."""
-        owners, found = (self._deck, self._body), None
-        cards = [(part, card) for part in owners for card in part.sections]
-        named = {c.option("NAME").upper(): (p, c) for p, c in cards if c.keyword == "ORIENTATION"}
-        tables = {c.option("NAME").upper(): c for _, c in cards if c.keyword == "DISTRIBUTION"}
-        for part, section in cards:
-            name, layered = section.options.get("ORIENTATION"), "COMPOSITE" in section.options
-            if section.keyword != "SOLIDSECTION" or not (name or layered):
-                continue
-            if found is None:
-                found = np.tile(np.eye(2, 3), (len(self._element_labels), 1, 1))
-                centres = np.vstack([points[nodes].mean(axis=1) for _, nodes in self.blocks])
-            elements = self._resolve(part, "ELSET", [section.option("ELSET")], section.line)
-            found[elements] = np.nan
-            if name and not layered and name.upper() in named:
-                owner, card = named[name.upper()]
-                R, shift = placement(owner)
-                local = (centres[elements] - shift) @ R
-                found[elements] = (
-                    local_axes(card, tables, self._element_labels[elements], local) @ R.T
-                )
-        return (
-            []
-            if found is None
-            else [{DECK_AXES: each} for each in np.split(found, self._starts[1:-1])]
-        )
-
-    def _names(self, part: Part, kind: str, key: str) -> Iterator[str]:
-        """Sections name a part's elements, and conditions the assembly's nodes and surfaces.
-
-        So where both have a set of one name, that is who keeps it.
-        """
-        name, keeper = self._spellings[key], self._body if kind == "ELSET" else self._deck
-        surfaces = (c.option("NAME").upper() for owner, c in self._surfaces if owner is keeper)
-        taken = key in surfaces if kind == "SURFACE" else (keeper, kind, key) in self._members
-        if part is keeper or not taken:
-            yield name
-        yield from (f"{instance.option('NAME')}.{name}" for instance in part.instances)
-
-    def _spell(self, name: str) -> str:
-        self._spellings.setdefault(name.upper(), name)
-        return name.upper()
-
-    def _nodes_of(self, block: Elements) -> Numbers:
-        nodes = self._labels["NSET"].find(block.nodes)
-        if (nodes < 0).any():
-            element, node = np.argwhere(nodes < 0)[0]
-            raise block.card.line.error(
-                f"element {block.labels[element]} uses node {block.nodes[element, node]}, which "
-                "is not defined. Add it to *NODE."
-            )
-        return nodes
-
-    def _define(self, part: Part, kind: str, card: Card) -> None:
-        if card.keyword != kind and kind not in card.options:
-            return
-        key, known = (part, kind, self._spell(card.option(kind))), self._labels[kind]
-        found = [self._members.get(key, np.empty(0, dtype=np.int64))]
-        if instance := card.options.get("INSTANCE"):
-            if instance.upper() not in self._instances:
-                raise card.line.error(f"there is no instance '{instance}'. Check its name.")
-            part = self._instances[instance.upper()]
-        mine = part is self._body
-        if card.keyword == "NODE":
-            found += [known.find(t[:, 0].astype(int)) for c, t in self._body.nodes if c is card]
-        elif card.keyword == "ELEMENT":
-            found += [known.find(b.labels) for b in self._body.elements if b.card is card]
-        elif kind == "NSET" and "ELSET" in card.options:
-            elements = self._resolve(part, "ELSET", [card.option("ELSET")], card.line)
-            found += [nodes.ravel() for _, nodes in self._blocks(elements)]
-        elif "GENERATE" in card.options:
-            found += [known.between(*_span(line)) for line in card.data if mine]
-        else:
-            found += [self._resolve(part, kind, line.fields(), line) for line in card.data]
-        self._members[key] = np.unique(np.concatenate(found))
-
-    def _resolve(self, part: Part, kind: str, entries: list[str], line: Line) -> Numbers:
-        """The positions of what these labels and sets hold. Either may be INSTANCE.ENTRY."""
-        numbers, found = [], []
-        for entry in entries:
-            prefix, dot, rest = entry.partition(".")
-            owner = part
-            if dot and prefix.upper() in self._instances:
-                owner, entry = self._instances[prefix.upper()], rest
-            if is_label(entry):
-                numbers += [int(entry)] * (owner is self._body)
-            elif (owner, kind, entry.upper()) in self._members:
-                found.append(self._members[owner, kind, entry.upper()])
-            elif owner in (self._body, self._deck):
-                raise line.error(f"'{entry:.80}' is no number and no *{kind} above. Define it.")
-        # Sets may hold elements that are skipped, such as springs.
-        positions = self._labels[kind].find(np.array(numbers, dtype=np.int64))
-        return np.concatenate([positions[positions >= 0], *found])
-
-    def _blocks(self, elements: Numbers) -> Iterator[tuple[str, Numbers]]:
-        which = np.searchsorted(self._starts, elements, side="right") - 1
-        for index in np.unique(which):
-            kind, nodes = self.blocks[index]
-            yield kind, nodes[elements[which == index] - self._starts[index]]
-
-    def _surface(self, name: str, part: Part, card: Card) -> Iterator[Group]:
-        """Nothing for an analytical or a combined surface."""
-        kind, dim = card.options.get("TYPE", "ELEMENT").upper(), self._body.dim
-        if kind not in ("ELEMENT", "NODE") or card.options.keys() & {"COMBINE", "CROP"}:
-            return
-        listed: dict[str, tuple[Line, list[Numbers]]] = {}
-        for line in card.data:
-            entry, face, *_ = *line.fields(), "", ""
-            if kind == "NODE":
-                yield node_set(name, self._resolve(part, "NSET", [entry], line))
-            else:
-                elements = self._resolve(part, "ELSET", [entry], line)
-                listed.setdefault(face.upper(), (line, []))[1].append(elements)
-        for face, (line, parts) in listed.items():
-            for block in self._blocks(np.concatenate(parts)):
-                shape = shape_of(block[0])
-                if shape[0] < dim or shape not in FACETS:
-                    yield group_of(name, None, block)
-                    continue
-                faces = block[1][:, FACETS[shape]]
-                if face in [f"{s}{n + 1}" for s in "SE" for n in range(faces.shape[1])]:
-                    yield Group(name, None, dim - 1, faces[:, int(face[1:]) - 1])
-                elif not face:
-                    yield Group(name, None, dim - 1, self._free(faces, shape))
-                elif face not in ("SPOS", "SNEG"):
-                    raise line.error(f"a {block[0]} has no face '{face}'. Use S1, S2 and so on.")
-
-    def _free(self, faces: Numbers, shape: tuple[int, int]) -> Numbers:
-        """Those of the faces, (cells, faces, vertices), that no second cell has."""
-        every = [nodes[:, FACETS[shape]] for kind, nodes in self.blocks if shape_of(kind) == shape]
-        rows = np.concatenate([faces, *every]).reshape(-1, faces.shape[2])
-        numbers, count = labels(rows), len(faces) * faces.shape[1]
-        return np.asarray(rows[:count][np.bincount(numbers[count:])[numbers[:count]] == 1])
-
-
-def _span(line: Line) -> tuple[int, int, int]:
-    numbers = line.integers()
-    if len(numbers) not in (2, 3) or numbers[1] < numbers[0] or 0 in numbers[2:]:
-        raise line.error(f"GENERATE needs first, last and step, not '{line.text:.80}'.")
-    first, last, step, *_ = *numbers, 1
-    return first, last, step
+    points, sets = points @ R.T + shift, Sets(path, deck, body, parts)
+    sections = Sections(deck, body, sets)
+    blocks, fields = [], []
+    axes, fault = sections.axes(points)
+    ends = np.cumsum([len(elements.labels) for elements in body.elements])
+    for elements, block, end in zip(body.elements, sets.blocks, ends, strict=True):
+        # A rigid tool or handle is a way to load the body, which the case replaces.
+        if not elements.is_rigid or shape_of(block[0])[0] == dim:
+            blocks.append(block)
+            fields.append({} if axes is None else {DECK_AXES: axes[end - len(block[1]) : end]})
+    mesh = build_mesh(path, points, blocks, sets.groups(), fields)
+    skipped = skipped_cards(cards, mesh)
+    refuse_other_members(cards, [deck, *used], body, sets)
+    sections.refuse_overlays(len(mesh.cells))
+    kinds = {each.card.option("TYPE").upper(): each.family for each in body.cells if dim == 2}
+    thickness = None if dim == 3 or "axisymmetric" in kinds.values() else sections.thickness()
+    return replace(
+        mesh, skipped=skipped, sources=sources, kinds=kinds, thickness=thickness, axes_fault=fault
+    )

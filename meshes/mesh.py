@@ -41,6 +41,9 @@ FACETS: dict[tuple[int, int], list[tuple[int, ...]]] = {
 }
 """By a cell's dimension and number of vertices. All wind alike, and Abaqus calls them S1, S2…"""
 
+DECK_AXES, GRAIN_AXES = "*ORIENTATION", "$Orientations"
+"""The cell fields of the x and y that a deck and a Neper mesh give. NaN where they are not read."""
+
 CLOSE = 1e-6
 """Positions that differ by less than this fraction of the mesh's size are the same."""
 

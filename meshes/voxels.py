@@ -1,6 +1,7 @@
 """Periodic microstructures as grids of phase numbers, with axes x, y, z."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,8 @@ class Grid:
     """(nx, ny, nz) each voxel's place in `rotations`. Without it, that is the first."""
     rotations: NDArray[np.float64] = field(default_factory=lambda: np.eye(3)[None])
     """(grains, 3, 3) the axes of each grain's material, as columns."""
+    sources: list[Path] = field(default_factory=list)
+    """Every file that was read for it."""
 
 
 def voronoi_grains(edge: int, grains: int, seed: int) -> Grid:

@@ -1,9 +1,12 @@
 """RVEs on gmsh meshes: exact answers on every cell type, locking, and meshes that are refused."""
 
 import gmsh
+import h5py
+import meshio
 import numpy as np
 import pytest
 from cell_support import (
+    COPPER,
     SOFT,
     STIFF,
     assert_close,
@@ -12,9 +15,11 @@ from cell_support import (
     history,
     write_case,
 )
-from fem_support import gmsh_session, layers
+from fem_support import block, gmsh_session, layers, rectangle
+from scipy.spatial.transform import Rotation
 
 import duhem
+from duhem.fem.microstructure import Microstructure
 from duhem.meshes.cases import RVE_CASES
 
 PHASES = {"soft": SOFT, "stiff": STIFF}
@@ -107,3 +112,84 @@ def test_a_mesh_that_is_not_one_box_is_refused(tmp_path, shapes, message):
         gmsh.model.mesh.generate(2)
         gmsh.write(str(tmp_path / "cell.msh"))
     refused(tmp_path, tmp_path / "cell.msh", {"all": SOFT}, message)
+
+
+TURNS = Rotation.random(2, rng=np.random.default_rng(2))
+STRETCH = history([1], [np.diag([1e-4, 0, 0])])
+
+
+def two_grains(folder, source, dim):
+    """Two equal layers across x, with TURNS. Gives the mesh, and the rest of its table."""
+    block(folder / "m.msh", rectangle(0, 2, 1), (2, 1, 1), depth=dim - 2)
+    raw = meshio.gmsh.read(folder / "m.msh")
+    points, cells = raw.points, raw.cells[-1:]
+    grains = 1 + (points[cells[0].data, 0].mean(axis=1) > 1)
+    if source == "table":
+        meshio.write_points_cells(folder / "m.vtu", points, cells, cell_data={"poly": [grains]})
+        angles = TURNS.as_euler("ZXZ")
+        np.savetxt(folder / "g.csv", angles, delimiter=",", header="phi1 [rad],Phi,phi2")
+        return "m.vtu", 'orientations = "g.csv"\n'
+    if source == "neper":
+        tags = {key: [grains] for key in ("gmsh:physical", "gmsh:geometrical")}
+        meshio.write(folder / "m.msh", meshio.Mesh(points, cells, cell_data=tags), "gmsh22")
+        quaternions = TURNS.as_quat(scalar_first=True)
+        rows = "".join("{} {} {} {} {}\n".format(n + 1, *q) for n, q in enumerate(quaternions))
+        with (folder / "m.msh").open("a") as file:
+            file.write("$MeshVersion\n2.3\n$EndMeshVersion\n$ElsetOrientations\n")
+            file.write(f"2 quaternion:passive\n{rows}$EndElsetOrientations\n")
+        return "m.msh", ""
+    ends = TURNS.as_matrix().mT[grains - 1, :2].reshape(2, 6)
+    np.savetxt(folder / "m.ori", np.column_stack([[1, 2], ends]), ", ".join(["%d"] + ["%.16f"] * 6))
+    nodes = "".join("{}, {}, {}, {}\n".format(n + 1, *x) for n, x in enumerate(points))
+    rows = "".join(f"{n + 1}, {str((c + 1).tolist())[1:-1]}\n" for n, c in enumerate(cells[0].data))
+    (folder / "m.inp").write_text(
+        f"*Node\n{nodes}*Element, type={'C3D8' if dim == 3 else 'CPE4'}, elset=All\n{rows}"
+        "*Distribution, name=D, location=ELEMENT, input=m.ori\n*Orientation, name=O\nD\n"
+        "*Solid Section, elset=All, orient=O\n"
+    )
+    return "m.inp", ""
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+@pytest.mark.parametrize("source", ["deck", "neper", "table"])
+def test_the_grains_of_a_mesh_are_voxels_of_turned_crystals(tmp_path, source, dim):
+    turned = [COPPER | {"orientation": q.tolist()} for q in TURNS.as_quat(scalar_first=True)]
+    case = write_case(tmp_path, np.arange(2).reshape(2, 1, 1), turned, STRETCH)
+    expected = generate(case, tmp_path, steps=1).S
+    name, table = two_grains(tmp_path, source, dim)
+    case = write_case(tmp_path, name, {"all": COPPER}, table + STRETCH)
+    assert_close(generate(case, tmp_path, steps=1).S, expected)
+
+
+@pytest.mark.parametrize(
+    ("source", "files"), [("deck", ["m.inp", "m.ori"]), ("table", ["m.vtu", "g.csv"])]
+)
+def test_a_cell_lists_the_files_that_it_was_read_from(tmp_path, source, files):
+    name, table = two_grains(tmp_path, source, 3)
+    micro = Microstructure(file=name, **({"orientations": "g.csv"} if table else {}))
+    assert micro.build(tmp_path, ["all"], "").sources == [tmp_path / file for file in files]
+
+
+def test_a_table_s_phases_go_to_the_grains_of_a_mesh(tmp_path):
+    name, _ = two_grains(tmp_path, "table", 3)
+    (tmp_path / "g.csv").write_text("poly,phase,phi1,Phi,phi2\n2,a,0,0,0\n1,b,0,0,0\n")
+    micro = Microstructure(file=name, orientations="g.csv")
+    cell = micro.build(tmp_path, ["a", "b"], "")
+    assert cell.file.points[cell.file.cells[cell.phases == 0], 0].min() == pytest.approx(1)
+    with pytest.raises(duhem.InputError, match=r"g\.csv has no group 'c'"):
+        micro.build(tmp_path, ["all", "c"], "")
+
+
+@pytest.mark.parametrize("element", ["CPS4", "CAX4"])
+def test_a_plane_cell_is_neither_thin_nor_a_ring(tmp_path, element):
+    deck = tmp_path / two_grains(tmp_path, "deck", 2)[0]
+    deck.write_text(deck.read_text().replace("CPE4", element))
+    refused(tmp_path, deck, {"all": SOFT}, f"its {element} elements .* If CPE is meant")
+
+
+def test_the_case_s_size_wins_over_the_spacing_of_a_file(tmp_path):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file["v/data/ids"], file["v"].attrs["_SPACING"] = np.zeros((2, 2, 2), int), [4, 1, 1]
+    for size, sides in (None, [4, 1, 1]), ((2, 2, 6), [1, 1, 3]):
+        grid = Microstructure(file="m.h5", size=size).build(tmp_path, ["all"], "")
+        assert grid.spacing.tolist() == sides

@@ -7,7 +7,7 @@ import meshio
 import numpy as np
 import pytest
 from dolfinx import mesh
-from fem_support import CUBIC, block, hold, rectangle, run_case
+from fem_support import CUBIC, STEEL, block, hold, rectangle, run_case
 from mpi4py import MPI
 from scipy.spatial.transform import Rotation
 from support import ROOT
@@ -59,10 +59,8 @@ def job_of(folder, text):
 def test_a_cubic_crystal_has_its_modulus_along_a_face_diagonal(cube, axes):
     (cube / "axes.csv").write_text("a1;a2;a3;b1;b2;b3\r\n" + "1;1;0;0;0,5;0\r\n" * 2, "utf-8-sig")
     np.save(cube / "axes.npy", [[1, 1, 0]] * 2)
-    s11, s12, _ = np.linalg.inv(121e3 + np.eye(3) * 47e3)[0]
-    compliance = s11 - (s11 - s12 - 1 / 150e3) / 2
     _, history = run_case(cube, PULLED + f"axes = {axes}")
-    assert history["end.u_x"][0] == pytest.approx(0.1 * compliance, rel=1e-5)
+    assert history["end.u_x"][0] == pytest.approx(0.1 * along_x(np.sqrt([0.5, 0.5, 0])), rel=1e-5)
 
 
 def test_turning_mesh_axes_and_load_together_turns_the_stress(cube):
@@ -99,8 +97,43 @@ def test_a_deck_s_orientation_is_used_unless_the_case_has_its_own(tmp_path):
     (tmp_path / "m.inp").write_text(DECK.replace("1, 1, 0, 0,", "1, 2, 0, 0,"))
     assert job_of(tmp_path, PLANE).inputs != turned.inputs
     (tmp_path / "m.inp").write_text(DECK.replace("NAME=ply", "NAME=ply, SYSTEM=USER"))
-    with pytest.raises(duhem.InputError, match=r"has an \*ORIENTATION that cannot be used"):
+    with pytest.raises(duhem.InputError, match=r"cannot be used .* line 8: SYSTEM=USER is not"):
         job_of(tmp_path, PLANE)
+    assert job_of(tmp_path, PLANE.replace(CUBIC, STEEL)).axes is None
+
+
+def test_a_job_lists_the_files_of_its_mesh_and_axes(tmp_path):
+    files = [tmp_path / name for name in ("m.inp", "deck.inp", "axes.csv")]
+    for file, text in zip(files, ("*INCLUDE, INP=deck.inp", DECK, "1,1,0"), strict=True):
+        file.write_text(text)
+    assert job_of(tmp_path, PLANE + 'axes = ["axes.csv", [0, 1, 0]]').sources == files
+
+
+def along_x(x):
+    """The strain of CUBIC under a unit stress along this direction of its lattice."""
+    s11, s12, _ = np.linalg.inv(121e3 + np.eye(3) * 47e3)[0]
+    return s11 - (s11 - s12 - 1 / 150e3) * (1 - np.sum(np.power(x, 4)))
+
+
+@pytest.mark.parametrize("source", ["neper", "table"])
+def test_a_grain_has_the_modulus_of_its_direction(cube, source):
+    raw = meshio.gmsh.read(cube / "m.msh")
+    tags = {key: [[1, 1]] for key in ("gmsh:physical", "gmsh:geometrical")}
+    meshio.write(cube / "m.msh", meshio.Mesh(raw.points, raw.cells[-1:], cell_data=tags), "gmsh22")
+    # Held only against rigid motion, so that the stress is uniform.
+    held = hold(("{ x = 0, y = 0, z = 0 }", "xyz"), ("{ x = 1, y = 0, z = 0 }", "yz"))
+    held += hold(("{ x = 0, y = 1, z = 0 }", "z")) + "[[traction]]\non = { x = 0 }\nx = -0.1\n"
+    text = PULLED.replace(SYMMETRY, held).replace("[1, 1, 1]", "[1, 0, 0]")
+    if source == "table":
+        (cube / "grains.csv").write_text("phi1,Phi,phi2\n20,50,70\n")
+        text += 'axes = "grains.csv"'
+    else:
+        with (cube / "m.msh").open("a") as file:
+            file.write("$ElsetOrientations\n1 euler-bunge\n1 20 50 70\n$EndElsetOrientations\n")
+    (c1, c, c2), (s1, s, s2) = np.cos(np.radians([20, 50, 70])), np.sin(np.radians([20, 50, 70]))
+    rolling_direction = [c1 * c2 - s1 * s2 * c, -c1 * s2 - s1 * c2 * c, s1 * s]
+    strain = run_case(cube, text)[1]["end.u_x"][0]
+    assert strain == pytest.approx(0.1 * along_x(rolling_direction), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -113,11 +146,15 @@ def test_a_deck_s_orientation_is_used_unless_the_case_has_its_own(tmp_path):
         ('"fibre"', "no cell field 'fibre'"),
         ('"short.csv"', r"has the shape \(1, 4\)"),
         ('"typed.csv"', "line 2: column 2 is 'O'"),
+        ('"numbered.csv"', "column 'Element ID' is no component"),
+        ('"phases.csv"', "2 rows fit no series of numbered groups"),
     ],
 )
 def test_a_mistake_in_the_axes(tmp_path, axes, message):
     (tmp_path / "m.inp").write_text(DECK)
     (tmp_path / "short.csv").write_text("1,1,0,0")
+    (tmp_path / "numbered.csv").write_text("Element ID,x,y\n1,1,0")
+    (tmp_path / "phases.csv").write_text("phi1,Phi,phi2\n10,0,0\n20,0,0")
     (tmp_path / "typed.csv").write_text("1,0,0\n1,O,0")
     with pytest.raises(duhem.InputError, match=message):
         job_of(tmp_path, PLANE + f"axes = {axes}")

@@ -148,3 +148,39 @@ def test_a_shorter_run_replaces_the_results_and_nothing_else(folder):
     _, history = run_case(folder, CASE.replace("steps = 2", "steps = 1"))
     assert len(history) == len(list((folder / "out/fields").iterdir())) == 1
     assert (folder / "out/notes.txt").read_text() == "mine"
+
+
+def write_plate(folder, element):
+    nodes = "".join(f"{n + 1}, {x}, {y}\n" for n, (x, y, _) in enumerate(SQUARES[:4]))
+    (folder / "m.inp").write_text(f"*NODE\n{nodes}*ELEMENT, TYPE={element}\n1, 1, 2, 3, 4\n")
+    return PLAIN.replace("m.msh", "m.inp").replace("materials.1", "materials.all")
+
+
+@pytest.mark.parametrize(
+    ("element", "kind", "message"),
+    [
+        ("CAX4R", "plane-strain", 'CAX4R elements are axisymmetric .* Set kind = "axisymmetric"'),
+        ("CPE4H", "axisymmetric", 'CPE4H elements are plane-strain .* Set kind = "plane-strain"'),
+        ("cps4", "plane-strain", "CPS4 elements are plane-stress .* If CPE is meant.*gmsh writes"),
+        ("CPS4", "axisymmetric", "If CAX is meant"),
+        ("CPEG4", "plane-strain", "CPEG4 elements are generalised plane strain"),
+        ("S4R", "plane-strain", "S4R elements are shell or membrane"),
+    ],
+)
+def test_elements_of_another_kind(folder, element, kind, message):
+    refused(folder, write_plate(folder, element).replace("plane-strain", kind), message)
+
+
+def test_a_hanging_node(folder):
+    cells = [[0, 1, 2, 3], [1, 4, 9, 8], [8, 9, 7, 2]]
+    write_mesh(folder, [*SQUARES, (1, 0.5, 0), (2, 0.5, 0)], "quad", cells)
+    refused(folder, PLAIN, r"the node at \(1, 0.5\) is a hanging node")
+
+
+def test_a_name_means_the_volume_to_a_material_and_the_surface_to_a_support(folder):
+    block(path := folder / "m.msh", rectangle(0, 1, 2), (2, 2, 1), depth=1)
+    text = CASE.replace("plane-strain", "3d") + hold(("{ z = 0 }", "z"))
+    path.write_text(path.read_text().replace('"body"', '"top"'))
+    text = text.replace("materials.body", "materials.top")
+    force = run_case(folder, text)[1]["grip.force_y"].iloc[-1]
+    assert force == pytest.approx(200e3 * 0.001 / 2, rel=1e-3)

@@ -192,6 +192,21 @@ def test_faces_are_numbered_as_in_abaqus(tmp_path, kind, nodes, centres):
         ("** PARTS", "*Ngen\n1, 5", "NGEN is not supported"),
         ("** PARTS", "*Include, input=gone.inp", "line 3: there is no file gone.inp"),
         ("** PARTS", "*Include, input=m.inp", "includes itself"),
+        ("C3D8R\n1, 1, 2, 3, 4, 5, 6, 7, 8", "U1\n1, 1, 2, 3", "type U1 are not supported"),
+        ("SPRINGA", "GK3D2", "type GK3D2 are not supported"),
+        ("C3D8R\n1, 1, 2, 3, 4, 5, 6, 7, 8", "COH2D4\n1, 1, 2,\n3, 4", "type COH2D4 are not"),
+        ("9, 1, 21", "9, 1, 21\n*Spring, elset=Springs", "line 25: this spring .* joins two"),
+        ("SPRINGA, elset=Springs\n9, 1, 21", "S3\n9, 1, 2, 23", "the triangle at .* is no face"),
+        ("*Part, name=Punch", "*Part, name=BAR", "a second part is named 'BAR'"),
+        ("*Node\n1, 7.", "*Node, scale=2\n1, 7.", "parameter 'scale', which is not read"),
+        ("*Node\n1, 7.", "*Node, sys=c\n1, 7.", "not Cartesian"),
+        ("Set-1, generate", "Set-1, in", "IN could be INPUT or INSTANCE or INTERNAL"),
+        ("Set-1, generate", "Set-1, ns=Other", "NSET is given twice"),
+        ("*Elset, elset=Set-1\n", "*El, elset=Set-1\n", "EL could be ELCOPY or ELEMENT or"),
+        ("** PARTS", "*Imperf, file=modes", r"\*IMPERF is not supported"),
+        ("*End Assembly", "*Rigid B, els=Set-1", "its cells would deform"),
+        ("*Solid Section", "*Element, type=C3D8\n2, 1, 2, 3, 4, 5, 6, 7, 8\n*Elset, elset=Set-1\n"
+         "2\n*Solid Section", "elements 1 and 2 have the same nodes"),
         (DECK, "*Heading\n", "it has no cells"),
         (DECK, DECK.replace("\n", "\0\n"), "not UTF-8 text"),
     ],
@@ -200,6 +215,58 @@ def test_faces_are_numbered_as_in_abaqus(tmp_path, kind, nodes, centres):
 def test_a_mistake_in_a_deck(tmp_path, old, new, message):
     with pytest.raises(MeshError, match=message):
         read_text(tmp_path, DECK.replace(old, new))
+
+
+@pytest.mark.parametrize("generate", ["GEN", "g", "\n gen", "Gene rate"])
+def test_abbreviations_mean_the_whole_words(tmp_path, generate):
+    section = "*Orientation, name=O\n0, 1, 0, 0, 0, 1\n*Solid Section, orientation=O,"
+    text = DECK.replace("*Solid Section,", section)
+    whole = read_text(tmp_path, text)
+    for word, short in {
+        "generate": generate, "*Element": "*Elem", "*Solid Section": "*solid sec", "type=": "ty=",
+        "orientation=": "orient=", "*Orientation": "*Orient", "instance=": "inst=", "=NODE": "=N",
+        "elset=": "els=", "=ELEMENT": "=EL", "*Surface": "*Surf", "*End Part": "*End P",
+        "*Node\n": "*Nodes\n", "*Instance": "*Inst",
+    }.items():  # fmt: skip
+        text = text.replace(word, short)
+    short = read_text(tmp_path, text)
+    np.testing.assert_equal(places(short), places(whole))
+    np.testing.assert_equal(short.fields, whole.fields)
+    assert (short.skipped, list(whole.fields)) == (whole.skipped, ["*ORIENTATION"])
+
+
+def test_a_bar_that_is_embedded_in_the_cells_is_refused(tmp_path):
+    bar = "*Node\n1, 0, 0, 0\n2, 0, 0, 1\n*Element, type=T3D2, elset=R\n1, 1, 2\n"
+    text = DECK.replace("*Part, name=Punch\n", f"*Part, name=Punch\n{bar}*Solid Section, elset=R\n")
+    assert len(read_text(tmp_path, text).cells) == 2
+    with pytest.raises(MeshError, match=r"trusses, which the \*EMBEDDEDELEMENT .* may bond"):
+        read_text(tmp_path, text + "*Embedded Element, host elset=Set-1\nPunch-1.R\n")
+
+
+@pytest.mark.parametrize(
+    ("element", "left", "right", "expected"),
+    [
+        ("CPE4", "2.5,", "2.50", 2.5),
+        ("CPE4", ",", "", None),
+        ("CPE4", "1.", None, 1.0),
+        ("CAX4", "2.", "3.", None),
+        ("CPE4", "2.", "3.", "line 18: this section is 2 thick, but element 2 is 3"),
+        ("CPE4", ",", "3.", "is 3 thick, but element 1 is 1"),
+        ("CPE4", "2.", None, "is 2 thick, but element 2 is 1"),
+        ("CPE4", "-2.", "-2.", "Make it positive"),
+    ],
+)
+def test_a_plane_deck_has_one_thickness(tmp_path, element, left, right, expected):
+    text = f"*Node\n{NODES}"
+    for name, nodes in ("L", "1, 1, 2, 3, 4"), ("R", "2, 5, 6, 7, 8"):
+        text += f"*Element, type={element}, elset={name}\n{nodes}\n"
+    for name, thickness in ("L", left), ("R", right):
+        text += f"*Solid Section, elset={name}\n{thickness}\n" * (thickness is not None)
+    if isinstance(expected, str):
+        with pytest.raises(MeshError, match=expected):
+            read_text(tmp_path, text)
+    else:
+        assert read_text(tmp_path, text).thickness == expected
 
 
 def test_constraints_are_skipped_unless_they_may_hold_the_mesh_together(tmp_path):
@@ -220,6 +287,7 @@ def test_constraints_are_skipped_unless_they_may_hold_the_mesh_together(tmp_path
         (", system=CYLINDRICAL\n0, 0, 0, 0, 0, -1", (1, 1, 0), (1, -1, 0)),
         ("\nFibres\n1, 0.\n*Distribution, name=Fibres\n, 1,0,0, 0,1,0\n7, 0,0,2, 1,0,0",
          (0, 0, 1), (1, 0, 0)),
+        (", sys=cyl, def=coord\n0, 0, 0, 0, 0, -1", (1, 1, 0), (1, -1, 0)),
         (", system=SPHERICAL\n0, 0, 0, 0, 0, 1", [np.nan] * 3, [np.nan] * 3),
     ],
 )  # fmt: skip
@@ -316,6 +384,7 @@ def test_xdmf_with_the_tags_that_dolfinx_writes(tmp_path):
         4,
     ]
     assert (groups["cells=7", 3][..., 0].max(), groups["top=7", 2][..., 2].min()) == (0.5, 1)
+    assert file.sources == [tmp_path / "m.xdmf", tmp_path / "m.h5"]
     (tmp_path / "m.h5").unlink()
     with pytest.raises(MeshError, match=r"its data file m\.h5 is missing"):
         read_mesh(tmp_path / "m.xdmf")
@@ -330,3 +399,41 @@ def test_a_truncated_file_is_refused(tmp_path, name, options):
         path.write_bytes(content[:length])
         with pytest.raises(MeshError, match=name):
             read_mesh(path)
+
+
+def grid(cells="0 1 2", tag=1, options=""):
+    return f"""<Grid><Topology TopologyType="Triangle" {options}><DataItem>{cells}</DataItem>
+        </Topology><Geometry GeometryType="XY"><DataItem>0 0 1 0 1 1 0 1</DataItem></Geometry>
+        <Attribute Name="part" Center="Cell"><DataItem>{tag}</DataItem></Attribute></Grid>"""
+
+
+def read_grids(folder, collection, *grids):
+    (folder / "m.xdmf").write_text(
+        '<Xdmf xmlns:xi="http://www.w3.org/2001/XInclude"><Domain><Grid GridType="Collection" '
+        f'CollectionType="{collection}">{"".join(grids)}</Grid></Domain></Xdmf>'
+    )
+    return read_mesh(folder / "m.xdmf")
+
+
+def test_grids_in_space_are_joined_and_tags_that_change_in_time_are_no_groups(tmp_path):
+    file = read_grids(tmp_path, "Spatial", grid(), grid("0 2 3", 2))
+    assert (len(file.cells), [group.name for group in file.groups]) == (2, ["part=1", "part=2"])
+    assert len(read_grids(tmp_path, "Temporal", grid(), grid()).groups) == 1
+    assert read_grids(tmp_path, "Temporal", grid(), grid(tag=2)).groups == []
+
+
+@pytest.mark.parametrize(
+    ("collection", "second", "message"),
+    [
+        ("Temporal", grid("0 2 3"), "its cells change with time"),
+        ("Spatial", '<xi:include href="other.xdmf"/>', "it includes other.xdmf"),
+        ("Spatial", grid("<DataItem>0 2 3</DataItem>"), "a Topology is made of other data"),
+        ("Spatial", grid("1 2 3", options='BaseOffset="1"'), "has a BaseOffset"),
+        ("Spatial", grid("0 2 3", options='NumberOfElements="2"'), "not its NumberOfElements"),
+        ("Spatial", grid().replace("0 0 1 0", "0 0 2 0"), "2 sets of nodes"),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_no_grid_is_passed_over(tmp_path, collection, second, message):
+    with pytest.raises(MeshError, match=message):
+        read_grids(tmp_path, collection, grid(), second)

@@ -91,6 +91,47 @@ def test_a_view_on_the_body_goes_to_its_cells_by_their_numbers(tmp_path, version
     )
 
 
+@pytest.mark.parametrize("binary", [0, 1])
+@pytest.mark.parametrize("version", [2.2, 4.1])
+def test_groups_of_two_dimensions_may_have_one_name(tmp_path, version, binary):
+    write_square(path := tmp_path / "m.msh", MshFileVersion=version, Binary=binary)
+    path.write_bytes(path.read_bytes().replace(b'"corner"', b'"plate"'))
+    assert [group.dim for group in read_msh(path).groups if group.name == "plate"] == [0, 2]
+
+
+SQUARE = """$MeshFormat\n2.2 0 8\n$EndMeshFormat
+$Nodes\n5\n1 0 0 0\n2 1 0 0\n3 1 1 0\n4 0 1 0\n5 2 2 0\n$EndNodes
+$Elements\n3\n1 1 2 0 1 3 5\n2 2 2 1 1 1 2 3\n3 2 2 1 1 1 3 4\n$EndElements
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("$Elements\n3", "$Elements\n2", "not the elements and nodes that it counts"),
+        ("1 1 1 3 4", "1 1 3 4", "not the elements and nodes that it counts"),
+        ("5 2 2 0", "4 2 2 0\n", "not a whole"),
+        ("1 0 0 0", "0 0 0 0", "not listed|a number of its own"),
+        ("$Nodes\n5", "$Nodes\n6\n4 0 3 0", "a number of its own"),
+        ("1 1 2 0 1 3 5", "1 1 2 7 1 3 5", r"the line at \[1.5, 1.5, 0.0\] is joined"),
+        ("1 1 2 0 1 3 5", "1 1 2 0 1 2 4", r"the line at \[0.5, 0.5, 0.0\] is joined"),
+    ],
+)
+def test_no_element_is_passed_over_but_a_line_of_the_drawing(tmp_path, old, new, message):
+    (path := tmp_path / "m.msh").write_text(SQUARE)
+    assert len(read_msh(path).cells) == 2
+    path.write_text(SQUARE.replace(old, new))
+    with pytest.raises(MeshError, match=message):
+        read_msh(path)
+
+
+def test_a_block_that_the_header_does_not_count_is_refused(tmp_path):
+    write_square(path := tmp_path / "m.msh", MshFileVersion=4.1)
+    path.write_text(path.read_text().replace("$Elements\n4 ", "$Elements\n3 "))
+    with pytest.raises(MeshError, match="more elements than it counts"):
+        read_msh(path)
+
+
 def test_mixed_cells_are_named(tmp_path):
     write_square(tmp_path / "m.msh", RecombineAll=1, RecombinationAlgorithm=0)
     with pytest.raises(MeshError, match="its cells are quad and triangle, and mixed"):

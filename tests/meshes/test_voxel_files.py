@@ -1,4 +1,4 @@
-"""Reading voxels and orientations: every encoding gives the same grid, and bad files a message."""
+"""Reading voxels: every encoding gives the same grid, and bad files a message."""
 
 import base64
 import zlib
@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support import shared_data
 
+from duhem.fem.orientations import read_orientations
 from duhem.meshes.errors import MeshError
-from duhem.meshes.orientations import read_orientations
 from duhem.meshes.voxel_files import read_voxels
 
 GRID = np.arange(2 * 3 * 5).reshape(2, 3, 5)
@@ -61,9 +61,9 @@ def test_the_files_of_fans_and_damask():
     assert np.bincount(sphere.ravel()).tolist() == [24_024, 8_744]
     grains = read_voxels(shared_data("voxel_damask/20grains16x16x16.vti")).phases
     assert (grains.shape, grains.min(), grains.max()) == ((16, 16, 16), 0, 19)
-    rotations, phases = read_orientations(shared_data("voxel_damask/material.yaml"))
-    assert set(phases) == {"Aluminum"}
-    np.testing.assert_allclose(rotations[0], np.eye(3))
+    table = read_orientations(shared_data("voxel_damask/material.yaml"))
+    assert set(table.phases) == {"Aluminum"}
+    np.testing.assert_allclose(table.rotations[0], np.eye(3))
 
 
 @pytest.mark.parametrize(
@@ -103,28 +103,68 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, length):
         read_voxels(path)
 
 
-def test_bunge_angles_of_the_goss_texture_put_110_along_z_and_001_along_x(tmp_path):
-    (tmp_path / "grains.csv").write_text("phase,phi1,Phi,phi2\niron,90,90,45\n")
-    (rotation,), phases = read_orientations(tmp_path / "grains.csv")
-    assert phases == ["iron"]
-    np.testing.assert_allclose(rotation @ [1, 1, 0], [0, 0, 2**0.5], atol=1e-12)
-    np.testing.assert_allclose(rotation @ [0, 0, 1], [1, 0, 0], atol=1e-12)
+def hdf5(path, entries, name="a/cells/ms"):
+    """An entry "place@name" is an attribute, and any other a dataset."""
+    with h5py.File(path, "w") as file:
+        file[name] = GRID.T[..., None]
+        for key, value in entries.items():
+            place, _, attribute = key.partition("@")
+            if attribute:
+                file[place].attrs[attribute] = value
+            else:
+                file[place] = value
+    return path
 
 
 @pytest.mark.parametrize(
-    ("name", "text", "message"),
+    ("entries", "sides"),
     [
-        ("a.csv", "w,x,y,z\n1,0,0,0", "Name them qw,qx,qy,qz or phi1,Phi,phi2"),
-        ("a.csv", "qw,qx,qy,qz\n1,0,0,0\n1,1,0,0", "grain 1 .* length 1"),
-        ("a.csv", "phi1,Phi,phi2\n1,,0", "grain 0 .* three angles"),
-        ("a.csv", "phi1,Phi,phi2\n", "lists no grain"),
-        ("a.yaml", "material: [{constituents: [{phase: a}]}]", "'O' is missing"),
-        ("a.yaml", "material: [{constituents: [1, 2]}]", "material 0 is a mixture"),
-        ("a.yaml", "{", "cannot be read"),
-        ("a.txt", "", "a .csv table or a DAMASK .yaml"),
+        ({"a/_SIMPL_GEOMETRY/SPACING": [4, 1, 2], "b/SPACING": [1, 1, 1]}, [4, 1, 2]),
+        ({"a@_SPACING": np.float32([4, 1, 2]), "a@_DIMENSIONS": [2, 3, 5]}, [4, 1, 2]),
+        ({"a/SPACING": [4.0, 1, 2]}, [4, 1, 2]),
+        ({"a/cells/ms@element_size_um": [2.0, 1, 4]}, [4, 1, 2]),
+        ({"/@dx": 4, "/@dy": 1, "/@dz": 2}, [4, 1, 2]),
+        ({"a/X Bounds": [0, 4, 8], "a/Y Bounds": range(4), "a/Z Bounds": range(6)}, [4, 1, 1]),
+        ({"a/cells/ms@voxel_size": [2, 1, 2]}, [2, 1, 2]),
+        ({"a/cells/ms@L": [4.0, 6, 10], "a/cells/ms@resolution": [2, 3, 5]}, [2, 2, 2]),
+        ({"a@spacing": "fine", "a@voxel_size": 0.5}, [1, 1, 1]),
+    ],
+)  # fmt: skip
+def test_an_hdf5_file_gives_the_sides_of_its_voxels(tmp_path, entries, sides):
+    grid = read_voxels(path := hdf5(tmp_path / "grid.h5", entries))
+    assert (grid.spacing.tolist(), grid.sources) == (sides, [path])
+    assert np.array_equal(grid.phases, GRID)
+
+
+def test_dimension_scales_give_the_axes_and_their_steps(tmp_path):
+    with h5py.File(tmp_path / "grid.h5", "w") as file:
+        file["ms"] = GRID
+        for axis, name, step in zip(file["ms"].dims, "xyz", (4, 1, 2), strict=True):
+            file[name] = step * np.arange(GRID.shape["xyz".index(name)])
+            file[name].make_scale(name)
+            axis.attach_scale(file[name])
+    grid = read_voxels(tmp_path / "grid.h5")
+    assert (grid.phases.tolist(), grid.spacing.tolist()) == (GRID.tolist(), [4, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"a/cells/ms@spacing": [4, 1, 1]}, "may be along x, y and z, or along the array's axes"),
+        ({"a@size": [1.0, 1.0, 2.0]}, "may be along x, y and z"),
+        ({"a@_SPACING": [4, 0, 1]}, r"gives voxels of \[4.0, 0.0, 1.0\]"),
+        ({"a@_SPACING": [4, 1, 1], "a@element_size_um": [4, 1, 1]}, "give different voxels"),
+        ({"x": [0, 1, 5], "y": range(4), "z": range(6)}, "not evenly spaced"),
     ],
 )
-def test_bad_orientations_are_refused(tmp_path, name, text, message):
-    (tmp_path / name).write_text(text)
+def test_sides_in_doubt_are_refused_unless_they_are_not_needed(tmp_path, entries, message):
     with pytest.raises(MeshError, match=message):
-        read_orientations(tmp_path / name)
+        read_voxels(hdf5(tmp_path / "grid.h5", entries))
+    assert read_voxels(tmp_path / "grid.h5", spacing=False).spacing.tolist() == [1, 1, 1]
+
+
+def test_a_vti_file_that_is_a_part_of_an_image_is_refused(tmp_path):
+    path = vti(tmp_path / "grid.vti", "ascii")
+    path.write_text(path.read_text().replace("<ImageData", '<ImageData WholeExtent="0 3 0 3 0 5"'))
+    with pytest.raises(MeshError, match="not its WholeExtent"):
+        read_voxels(path)

@@ -1,0 +1,62 @@
+"""The ways to write the orientation of a grain as numbers."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+Floats = NDArray[np.float64]
+
+_NEARLY = 1e-2
+"""How far rounding may take a quaternion from length 1, and a matrix from a rotation."""
+
+
+def _bunge(angles: Floats) -> Rotation:
+    return Rotation.from_euler("ZXZ", angles, degrees=True)
+
+
+def _about_axis(rows: Floats) -> Rotation:
+    axes = rows[:, :3] / np.maximum(np.linalg.norm(rows[:, :3], axis=1, keepdims=True), 1e-300)
+    return Rotation.from_rotvec(axes * rows[:, 3:], degrees=True)
+
+
+DESCRIPTORS: dict[str, tuple[int, str, Callable[[Floats], Rotation]]] = {
+    "euler-bunge": (3, "three angles in degrees", _bunge),
+    "euler-kocks": (3, "three angles in degrees", lambda a: _bunge(a * [1, 1, -1] + [90, 0, 90])),
+    "euler-roe": (3, "three angles in degrees", lambda a: _bunge(np.add(a, [90, 0, -90]))),
+    "rodrigues": (3, "three numbers", lambda r: Rotation.from_quat(np.insert(r, 3, 1, axis=1))),
+    "quaternion": (
+        4,
+        "a quaternion of length 1",
+        lambda q: Rotation.from_quat(q, scalar_first=True),
+    ),
+    "axis-angle": (4, "an axis and an angle in degrees", _about_axis),
+    "rotmat": (9, "a rotation matrix", lambda g: Rotation.from_matrix(g.reshape(-1, 3, 3).mT)),
+}
+"""By their names in Neper: how many numbers, what they are, and the turn from sample to lattice."""
+
+
+def unsound(descriptor: str, values: Floats) -> NDArray[np.bool_]:
+    """(grains,) the rows that describe no rotation."""
+    good = np.isfinite(values).all(axis=1)
+    with np.errstate(all="ignore"):
+        if descriptor == "quaternion":
+            good &= np.abs(np.linalg.norm(values, axis=1) - 1) < _NEARLY
+        elif descriptor == "axis-angle":
+            good &= values[:, :3].any(axis=1) | (values[:, 3] == 0)
+        elif descriptor == "rotmat":
+            g = values.reshape(-1, 3, 3)
+            good &= (np.abs(g @ g.mT - np.eye(3)) < _NEARLY).all(axis=(1, 2))
+            good &= np.linalg.det(g) > 0
+    return np.asarray(~good)
+
+
+def grain_axes(descriptor: str, values: Floats) -> Floats:
+    """(grains, 3, 3) the axes of each lattice, as columns."""
+    return np.asarray(DESCRIPTORS[descriptor][2](values).as_matrix())
+
+
+def look_like_radians(angles: Floats) -> bool:
+    """Whether none is past a full turn of those. Whole numbers are taken for degrees."""
+    return bool(np.abs(angles).max() <= 6.3 and (angles % 1).any())
