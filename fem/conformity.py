@@ -122,16 +122,18 @@ class _Skin:
         if bad.any():
             centre = self.points[facets[a[bad][0]]].mean(axis=0)
             raise self.error("cells overlap at the face that they share near {}", centre)
+        across = np.full(len(facets), -1)
+        across[a], across[b] = b // len(rings), a // len(rings)
         if self.element.degree > 1:
-            nodes = np.sort(self.nodes[:, self.closures].reshape(len(facets), -1))
+            nodes = self.nodes[:, self.closures].reshape(len(facets), -1)
+            # In the corner of a crack, a facet may have its vertices on the front and an edge open.
+            nodes = np.sort(np.where(np.isin(nodes, nodes[across < 0]), -1, nodes))
             if (bad := (nodes[a] != nodes[b]).any(axis=1)).any():
                 raise self.error(
                     "two cells share the corners of the face near {}, but not its other nodes",
                     self.points[facets[a[bad][0]]].mean(axis=0),
                     "Merge those nodes.",
                 )
-        across = np.full(len(facets), -1)
-        across[a], across[b] = b // len(rings), a // len(rings)
         return across.reshape(-1, len(rings))
 
     def _coincident(self) -> tuple[Indices, Indices]:

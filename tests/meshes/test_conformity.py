@@ -20,7 +20,7 @@ SIMPLICES = {
     2: [(0, 1, 2), (0, 2, 3)],
     3: [(0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)],
 }
-TYPES = {(2, 3): "triangle", (2, 4): "quad", (3, 4): "tetra", (3, 8): "hexahedron"}
+TYPES = {(2, 3): "triangle", (2, 4): "quad", (2, 9): "quad9", (3, 4): "tetra", (3, 8): "hexahedron"}
 EACH_SHAPE = pytest.mark.parametrize(
     ("dim", "simplices"), list(itertools.product([2, 3], [False, True]))
 )
@@ -211,3 +211,49 @@ def test_a_periodic_cell_may_have_a_crack_but_no_hanging_node(dim):
     fine = box((2, 0, 0), (3, 1, 1), (2, 16, 8), dim)
     with pytest.raises(InputError, match=r"the node at \([23], 0.\d+5.* is a hanging node"):
         periodic(mesh_of(left, right, fine, left + np.eye(dim)[0] * 3))
+
+
+@pytest.mark.parametrize("counts", [(2, 2), (2, 4), (4, 2), (2, 3)])
+def test_curved_quadratic_blocks_must_match(counts):
+    def quadratic(cells):
+        middles = (cells + np.roll(cells, -1, axis=1)) / 2
+        return np.concatenate([cells, middles, cells.mean(axis=1, keepdims=True)], axis=1)
+
+    blocks = [quadratic(box((x, 0), (x + 1, 1), (2, n), 2)) for x, n in enumerate(counts)]
+    if counts[0] == counts[1]:
+        check(mesh_of(*blocks, warp=bent))
+    else:
+        with pytest.raises(InputError, match="hanging node"):
+            check(mesh_of(*blocks, warp=bent))
+
+
+@pytest.mark.parametrize("order", [1, 2])
+@pytest.mark.parametrize("dim", [2, 3])
+def test_a_crack_that_gmsh_opens_is_sound(tmp_path, dim, order):
+    gmsh.initialize(readConfigFiles=False, interruptible=False)
+    try:
+        gmsh.option.setNumber("General.Terminal", 0)
+        occ, model = gmsh.model.occ, gmsh.model
+        if dim == 3:
+            body, crack = occ.addBox(-1, -1, -1, 2, 2, 2), occ.addRectangle(-0.5, -0.5, 0, 1, 1)
+        else:
+            body, crack = occ.addRectangle(-1, -1, 0, 2, 2), occ.addCircle(0, 0, 0, 0.6, -1, 0, 3)
+        _, made = occ.fragment([(dim, body)], [(dim - 1, crack)])
+        occ.synchronize()
+        for number, entities in enumerate(made, 1):
+            model.addPhysicalGroup(entities[0][0], [entities[0][1]], number)
+        if dim == 3:
+            # Two corners then have a triangle with every vertex on the front.
+            model.mesh.setTransfiniteSurface(made[1][0][1])
+        gmsh.option.setNumber("Mesh.MeshSizeMax", 0.25)
+        model.mesh.generate(dim)
+        model.mesh.setOrder(order)
+        before = len(model.mesh.getNodes()[0])
+        gmsh.plugin.setNumber("Crack", "Dimension", dim - 1)
+        gmsh.plugin.setNumber("Crack", "PhysicalGroup", 2)
+        gmsh.plugin.run("Crack")
+        gmsh.write(str(tmp_path / "m.msh"))
+    finally:
+        gmsh.finalize()
+    check(cracked := read_mesh(tmp_path / "m.msh"))
+    assert len(cracked.points) > before
