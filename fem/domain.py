@@ -6,6 +6,7 @@ import numpy as np
 from dolfinx import fem, la
 
 from duhem.fem.case import AXES, Place
+from duhem.fem.cell_search import pull_back
 from duhem.fem.mesh_checks import CLOSE, basix_cells, coordinate_element, find_group, point_text
 from duhem.material.contract import Array, Flags, Indices
 from duhem.material.errors import InputError
@@ -94,7 +95,7 @@ class Domain:
         (near,) = np.nonzero(np.abs(nodes.mean(axis=1) - point).max(axis=1) <= 1.5 * size)
         miss, best = np.inf, None
         if len(near):
-            reference, misses = _pull_back(element, nodes[near], point)
+            reference, misses = pull_back(element, nodes[near], point)
             closest = np.argmin(misses / size[near])
             miss = misses[closest] / size[near[closest]]
             best = int(near[closest]), reference[closest]
@@ -129,19 +130,3 @@ class Domain:
         points = self.file.points[:, : self.dim]
         low, high = point_text(points.min(axis=0)), point_text(points.max(axis=0))
         return f"The mesh spans {low} to {high}: check the position and its unit."
-
-
-def _pull_back(
-    element: basix.finite_element.FiniteElement, nodes: Array, point: Array
-) -> tuple[Array, Array]:
-    """Reference coordinates within each cell that come close to `point`, and the distance left."""
-    corners = basix.geometry(element.cell_type)
-    reference = np.tile(corners.mean(axis=0), (len(nodes), 1))
-    for _ in range(20):
-        table = element.tabulate(1, reference)[..., 0].transpose(1, 0, 2) @ nodes
-        step = (point - table[:, :1]) @ np.linalg.pinv(table[:, 1:])
-        reference = np.clip(reference + step[:, 0], 0, 1)
-        if len(corners) == len(point) + 1:
-            reference /= np.maximum(1, reference.sum(axis=1, keepdims=True))
-    reached = np.einsum("ca,cai->ci", element.tabulate(0, reference)[0, :, :, 0], nodes)
-    return reference, np.linalg.norm(reached - point, axis=1)

@@ -37,7 +37,7 @@ class Job:
     inputs: str
     """A digest of all that decides the result."""
     sources: list[Path]
-    """Every file that was read for the mesh and the axes."""
+    """Every file that was read."""
 
     def regions_of(self, cells: Indices) -> list[Region]:
         """Those of a rank that has these cells of the file."""
@@ -67,6 +67,8 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         return mesh, assign_materials(mesh, list(case.materials), source)
 
     mesh, regions = on_root(comm, checked_mesh)
+    if case.kind == "plane-strain":
+        case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
     shape, own = CELL_TYPES[mesh.cell_type]
     # Linear simplices have too few unknowns for any volume constraint, so they always lock.
     order = case.order or (2 if shape in ("triangle", "tetrahedron") else own)
@@ -84,7 +86,9 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
-    return Job(source, case, mesh, order, materials, regions, axes, inputs, mesh.sources + tables)
+    models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
+    sources = [path, *mesh.sources, *tables, *models]
+    return Job(source, case, mesh, order, materials, regions, axes, inputs, sources)
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
@@ -102,7 +106,11 @@ def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str
 
     Files count by their content. `[solver]` does not count, so that a run may go on with another.
     """
-    settings = case.model_dump(exclude={"mesh", "solver", "materials"}, exclude_defaults=True)
+    # An end or a thickness counts by its value, whether the case gives it or not.
+    time = case.time.model_copy(update={"end": None if case.end == 1 else case.end})
+    thickness = None if case.thickness == 1 else case.thickness
+    plain = case.model_copy(update={"time": time, "thickness": thickness})
+    settings = plain.model_dump(exclude={"mesh", "solver", "materials"}, exclude_defaults=True)
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
     for key, table in case.materials.items():
         model = table.get("model")

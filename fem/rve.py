@@ -223,7 +223,8 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
         grains = () if cell.grains is None else (cell.grains, cell.rotations)
         content = _digest(cell.phases, cell.spacing, *grains)
     else:
-        content = _digest(cell.phases, cell.file.points, cell.file.cells)
+        turns = () if cell.rotations is None else (cell.rotations,)
+        content = _digest(cell.phases, cell.file.points, cell.file.cells, *turns)
     inputs = {
         "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
         | {"shape": list(cell.phases.shape), "sha256": content},

@@ -145,7 +145,7 @@ def read_rve_case(
     elif micro.generator is not None:
         room.ranks_for(_grid_need(micro.voxels**3, states.min(), solver), room.ranks, name)
 
-    geometry = micro.build(path.parent, list(materials), name)
+    geometry = micro.build(path.parent, list(materials), name, table.phases)
     solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
     cells, state = geometry.phases.size, states[geometry.phases].mean()
     # A patch has up to a few dozen cells, and every rank needs one.

@@ -193,3 +193,11 @@ def test_the_case_s_size_wins_over_the_spacing_of_a_file(tmp_path):
     for size, sides in (None, [4, 1, 1]), ((2, 2, 6), [1, 1, 3]):
         grid = Microstructure(file="m.h5", size=size).build(tmp_path, ["all"], "")
         assert grid.spacing.tolist() == sides
+
+
+def test_orientations_are_among_the_inputs_that_a_resumed_run_must_share(tmp_path):
+    name, table = two_grains(tmp_path, "table", 3)
+    case = write_case(tmp_path, name, {"all": COPPER}, table + STRETCH)
+    before = generate(case, tmp_path, steps=1).provenance["inputs"]
+    (tmp_path / "g.csv").write_text("phi1,Phi,phi2\n10,0,0\n20,0,0\n")
+    assert generate(case, tmp_path, steps=1).provenance["inputs"] != before
