@@ -22,14 +22,17 @@ if comm.rank == 0:
 """
 
 
-def launch(case, ranks=1):
-    """The summary of a solve in new processes, with their `wall` time and peak `gigabytes`."""
+def launch(case, ranks=1, site=None):
+    """The summary of a solve in new processes, with their `wall` time and peak `gigabytes`.
+
+    `site` is the folder of another installation of duhem.
+    """
     (FOLDER / "solve.toml").write_text(case)
     for old in ("solve", "solve.unfinished"):
         shutil.rmtree(FOLDER / old, ignore_errors=True)
     command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", _SCRIPT, "solve.toml", "solve"]
-    start = time.perf_counter()
-    printed = subprocess.check_output(command, cwd=FOLDER, env=ONE_THREAD, stdin=subprocess.DEVNULL)
+    env, start = ONE_THREAD | ({"PYTHONPATH": str(site)} if site else {}), time.perf_counter()
+    printed = subprocess.check_output(command, cwd=FOLDER, env=env, stdin=subprocess.DEVNULL)
     return json.loads(printed) | {"wall": time.perf_counter() - start}
 
 

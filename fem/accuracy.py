@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from duhem.fem.footing import Footing
-from duhem.fem.problem import Problem
+from duhem.fem.problem import ESTIMATE, Problem
 from duhem.material.contract import Array
 
 _SHARED = (0.7, 1.2)
@@ -82,7 +82,7 @@ def difference(
     problem.restore(before.saved)
     if (coarse := problem.probe(now.x, now.drive, here.last_dt + now.last_dt)) is None:
         return None
-    direct, step, nudge = problem.reactions() - reactions, problem.resolve(coarse - residual, 1e-2), 1e-3
+    direct, step, nudge = problem.reactions() - reactions, problem.resolve(coarse - residual, ESTIMATE), 1e-3
     problem.restore(here.saved)
     if step is None or problem.probe(now.x + nudge * step, now.drive, now.last_dt) is None:
         return None

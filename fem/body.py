@@ -15,6 +15,8 @@ from duhem.fem.kinematics import Basis, Section
 from duhem.material.contract import Array, Indices
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
+BLOCK = 8
+"""Cells are condensed so many at a time."""
 
 
 class Body(ABC):
@@ -56,10 +58,22 @@ class Body(ABC):
 
     @abstractmethod
     def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
-        """(cells, values, values) the derivative of the last `forces`.
+        """(cells, values, values) the derivative of the last `forces`. `cells` starts a block.
 
         A `surplus`, (all cells, points), is added to the `pressure` in the geometric stiffness.
         """
+
+    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+        """The `stiffness` of the nodes, while the modes stay in balance."""
+        return self.stiffness(cells, surplus)
+
+    def pass_on(self, on_modes: Array) -> Array:
+        """(cells, nodes × dim) what forces on the modes put on the nodes, once `condensed`."""
+        return np.zeros((len(on_modes), self.basis.size))
+
+    def recover(self, moved: Array, on_modes: Array) -> Array:
+        """(cells, modes) their change that removes those forces, as the nodes have `moved`."""
+        return on_modes
 
     @abstractmethod
     def strains(self, u: Array, cells: Indices) -> Array:

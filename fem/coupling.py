@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -47,6 +48,12 @@ class _Batch:
     material: Material
     points: Indices
     rotations: Array | None
+
+    @cached_property
+    def place(self) -> Indices | slice:
+        """The points, as a slice if they follow each other, since that saves a copy."""
+        in_a_row = (np.diff(self.points) == 1).all()
+        return slice(self.points[0], self.points[-1] + 1) if in_a_row else self.points
 
 
 @dataclass(frozen=True)
@@ -194,7 +201,7 @@ class QuadratureMaterial:
         self._tried, tried = None, []
         with together(self.comm):
             for batch, state in zip(self._batches, self.committed.states, strict=True):
-                points, R = batch.points, batch.rotations
+                points, R = batch.place, batch.rotations
                 seen = F[points] if R is None else F[points] @ R
                 start = time.perf_counter()
                 step = batch.material.update(seen, state, dt, tangent)
@@ -218,7 +225,7 @@ class QuadratureMaterial:
             raise WorkError("There is no step to commit. Call update, and check that it is True.")
         energy, dissipation, ratio = np.empty((3, len(self.energy)))
         for batch, step in zip(self._batches, self._tried, strict=True):
-            points = batch.points
+            points = batch.place
             energy[points], dissipation[points] = step.energy, step.dissipation
             ratio[points] = step.range_ratio
         states = [step.state for step in self._tried]

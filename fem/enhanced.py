@@ -19,7 +19,7 @@ import basix
 import numpy as np
 from dolfinx.mesh import Mesh
 
-from duhem.fem.body import Body, projection
+from duhem.fem.body import BLOCK, Body, projection
 from duhem.fem.cell import initial_moduli
 from duhem.fem.coupling import Region
 from duhem.fem.enhanced_point import kernel_source
@@ -47,6 +47,8 @@ class Enhanced(Body):
             self._library = compiler(source)
         self._library.room_bytes.restype = ctypes.c_size_t
         self._room = aligned(self._library.room_bytes() // 8, np.float64)
+        blocks, each = -(-cells // BLOCK), BLOCK * self.modes * (2 * basis.size + self.modes)
+        self._condensed = aligned(blocks * each, np.float64).reshape(blocks, each)
 
         hourglass = np.zeros((cells, 1))
         for region in regions:
@@ -56,10 +58,10 @@ class Enhanced(Body):
         natural = np.broadcast_to(self.material.points, (cells, *self.material.points.shape))
         self._projection = projection(natural, self.volumes, linear=True)
         parts = [*self._slopes(), self._projection, self.volumes, hourglass]
-        self._table = np.hstack([part.reshape(cells, np.prod(part.shape[1:])) for part in parts])
+        self._table = _blocked([part.reshape(cells, np.prod(part.shape[1:])) for part in parts])
 
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
-        F = self.strains(u, slice(None))
+        F = self._strains(u, self._table)
         if not self.material.update(F.reshape(-1, 3, 3), dt, tangent):
             return None
         self.tried = u, F, self.material.P.reshape(F.shape).copy()
@@ -67,25 +69,27 @@ class Enhanced(Body):
 
     def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
         size = self.basis.size + self.modes
-        K = np.empty((len(self._table[cells]), size, size))
-        self._stiffness(cells, surplus, K, None, None)
+        K = np.empty((len(self.volumes[cells]), size, size))
+        self._stiffness(cells, surplus, K, None)
         return K
 
-    def condensed(self, cells: slice, surplus: Array | None, inner: Array, passed: Array) -> Array:
-        """(cells, nodes × dim, nodes × dim) the `stiffness` K while the modes stay in balance.
-
-        With n for the nodes and m for the modes, the cells' rows of `inner` get K_mm⁻¹ [K_mn, I],
-        and those of `passed` get −K_nm K_mm⁻¹.
-        """
-        K = np.empty((len(self._table[cells]), self.basis.size, self.basis.size))
-        self._stiffness(cells, surplus, K, inner[cells], passed[cells])
+    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+        K = np.empty((len(self.volumes[cells]), self.basis.size, self.basis.size))
+        self._stiffness(cells, surplus, K, self._condensed[cells.start // BLOCK :])
         return K
 
-    def strains(self, u: Array, cells: Indices | slice) -> Array:
-        """NaN where a cell has turned inside out."""
-        F = np.empty((len(u), self.volumes.shape[1], 3, 3))
-        call(self._library.deform, self._room, len(u), self._table[cells], u, F)
-        return F
+    def pass_on(self, on_modes: Array) -> Array:
+        forces = np.empty((len(on_modes), self.basis.size))
+        call(self._library.pass_on, len(forces), self._condensed, on_modes, forces)
+        return forces
+
+    def recover(self, moved: Array, on_modes: Array) -> Array:
+        step = np.empty_like(on_modes)
+        call(self._library.recover, len(step), self._condensed, np.hstack([moved, on_modes]), step)
+        return step
+
+    def strains(self, u: Array, cells: Indices) -> Array:
+        return self._strains(u, _blocked([self._table[cells // BLOCK, :, cells % BLOCK]]))
 
     def pressure(self, du: Array | None = None) -> Array:
         u, F, P = self.tried
@@ -94,7 +98,7 @@ class Enhanced(Body):
         if du is not None:
             A, flat = self.material.dP_dF.reshape(*volume.shape, 9, 9), F.reshape(*volume.shape, 9)
             FAF = np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat))
-            after, before = (self.strains(u + way * _NUDGE * du, slice(None)) for way in (1, -1))
+            after, before = (self._strains(u + way * _NUDGE * du, self._table) for way in (1, -1))
             swelling = (_determinant(after) - _determinant(before)) / (2 * _NUDGE)
             pressure += (FAF / 3 - 2 * work) / (3 * volume**2) * swelling
         return np.asarray(pressure)
@@ -106,6 +110,12 @@ class Enhanced(Body):
     def cauchy(self) -> Array:
         _, F, P = self.tried
         return np.asarray(P @ F.mT / _determinant(F)[..., None, None])
+
+    def _strains(self, u: Array, table: Array) -> Array:
+        """NaN where a cell has turned inside out."""
+        F = np.empty((len(u), self.volumes.shape[1], 3, 3))
+        call(self._library.deform, self._room, len(u), table, u, F)
+        return F
 
     def _forces(self, P: Array) -> Array:
         u = self.tried[0]
@@ -119,7 +129,8 @@ class Enhanced(Body):
         if surplus is not None:
             more = surplus[cells, :, None, None]
             P, A = P + more * cofactor(F), A + more * cofactor_slope(F)
-        call(self._library.stiffness, self._room, len(u), self._table[cells], u, P, A, *results)
+        given = self._table[(cells.start or 0) // BLOCK :], u, P, A, int(self.material.symmetric)
+        call(self._library.stiffness, self._room, len(u), *given, *results)
 
     def _slopes(self) -> tuple[Array, Array, Array]:
         """Those that give G, D and the nodes' own F, as (cells, [points,] 3, nodes [and modes])."""
@@ -139,16 +150,18 @@ class Enhanced(Body):
 
         varying = np.zeros((*slopes.shape[:3], slopes.shape[3] + dim))
         varying[:, :, :dim, -dim:] = across[:, None] * -2 * at[:, None]
+        gradients, amplitudes = [], []
         for along in (list(each) for n in (2, 3) for each in combinations(range(dim), n)):
             # The amplitude of this hourglass mode, which is zero in any linear field.
             pattern = corners[:, along].prod(axis=1)
             linear = np.einsum("cJ,cJa->ca", pattern @ basis.nodes, uniform[:, :dim, : len(corners)])
-            amplitude = (pattern - linear) / len(corners)
+            amplitudes.append((pattern - linear) / len(corners))
             natural = at[:, along].prod(axis=1)[:, None] / at * np.isin(range(dim), along)
             # ξηζ would shear a thin plate that bends, so its slopes are those of the longest side.
             scale = lengths / lengths.max(axis=1)[:, None] if len(along) == 3 else np.ones(dim)
-            gradient = natural @ (across * scale[..., None, :]).mT
-            varying[:, :, :dim, : len(corners)] += gradient[..., None] * amplitude[:, None, None]
+            gradients.append(natural @ (across * scale[..., None, :]).mT)
+        hourglasses = np.stack(amplitudes, axis=1)[:, None]
+        varying[:, :, :dim, : len(corners)] = np.stack(gradients, axis=3) @ hourglasses
         if basis.hoop is not None:
             varying[:, :, 2, : len(corners)] = basis.hoop
         # With a mean of zero, a uniform stress does no work on D, which is the patch test.
@@ -156,5 +169,17 @@ class Enhanced(Body):
         return np.pad(uniform, [(0, 0), (0, 0), (0, dim)]), varying, slopes
 
 
+def _blocked(parts: list[Array]) -> Array:
+    """(blocks, numbers, BLOCK) the rows of the cells, side by side. The last cell fills a block."""
+    cells, width = len(parts[0]), sum(part.shape[1] for part in parts)
+    blocks, start = -(-cells // BLOCK), 0
+    table = aligned(blocks * width * BLOCK, np.float64).reshape(blocks, width, BLOCK)
+    rows = np.arange(blocks * BLOCK).clip(max=cells - 1).reshape(blocks, BLOCK)
+    for part in parts:
+        table[:, start : start + part.shape[1]] = part[rows].mT
+        start += part.shape[1]
+    return np.asarray(table)
+
+
 def _determinant(F: Array) -> Array:
-    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], np.cross(F[..., 1, :], F[..., 2, :])))
+    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cofactor(F)[..., 0, :]))

@@ -63,43 +63,45 @@ LINES columns_{{ loop.index0 }}(const real *restrict z, const real *restrict P,
 }
 {% endfor %}
 
-/* A row of the table that enhanced.py makes. In a plane, the third slope is that of the hoop. */
+/* A block of the table that enhanced.py makes. In a plane, the third slope is that of the hoop. */
 typedef struct {
     real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], slopes[POINTS][3][NODES];
     real projection[POINTS][POINTS], volume[POINTS], hourglass;
 } shape;
 
 typedef struct {
-    shape s;
+    const shape *s;
     real u[ALL_NODES][DIM], z[POINTS][LOCAL], trace[POINTS][LOCAL], F[POINTS][3][3];
     real cof[POINTS][3][3], size;  /* Of the nodes' own F. Their size is the deformed volume. */
     real P[POINTS][9], factors[POINTS][2], local[POINTS][LOCAL], pressure;
 } cells;
 
 /* Spare lanes repeat the last cell. */
-static void load(void *to, int count, const double *from, int64_t stride, int64_t first, int64_t n)
+static void load(void *to, int count, const double *from, int64_t first, int64_t n)
 {
     const double *rows[LANES];
-    LOOP(lane, LANES) rows[lane] = from + stride * (first + lane < n ? first + lane : n - 1);
+    LOOP(lane, LANES) rows[lane] = from + count * (first + lane < n ? first + lane : n - 1);
     LOOP(i, count) {
-        real value;
-        EACH(lane, LANES) value[lane] = rows[lane][i];
-        ((real *)to)[i] = value;
+        /* The next block is then in the cache when it is needed. */
+        __builtin_prefetch(from + count * (first + LANES) + LANES * i, 0, 2);
+        ((real *)to)[i] = (real){rows[0][i], rows[1][i], rows[2][i], rows[3][i],
+                                 rows[4][i], rows[5][i], rows[6][i], rows[7][i]};
     }
 }
 
 static void store(const void *from, int count, double *to, int64_t stride, int64_t first, int64_t n)
 {
-    for (int lane = 0; lane < LANES && first + lane < n; lane++)
-        LOOP(i, count) to[stride * (first + lane) + i] = ((const real *)from)[i][lane];
+    const int lanes = n - first < LANES ? n - first : LANES;
+    LOOP(i, count) EACH(lane, LANES)
+        if (lane < lanes) to[stride * (first + lane) + i] = ((const real *)from)[i][lane];
 }
 
-#define LOAD(object, from) load(&(object), COUNT(object), from, COUNT(object), first, n)
+#define LOAD(object, from) load(&(object), COUNT(object), from, first, n)
 #define STORE(object, to) store(&(object), COUNT(object), to, COUNT(object), first, n)
 
 static void kinematics(cells *c)
 {
-    const shape *s = &c->s;
+    const shape *s = c->s;
     real G[ENTRIES], volume = {0};
     EACH(e, ENTRIES) {
         G[e] = ALL((double)(ROW[e] == COLUMN[e]));
@@ -132,7 +134,7 @@ static void kinematics(cells *c)
 /* The forces on each point's z, and the pressure on the whole cell. */
 static void kinetics(cells *c)
 {
-    const shape *s = &c->s;
+    const shape *s = c->s;
     real swelling[POINTS];
     c->pressure = ALL(0.0);
     LOOP(q, POINTS) {
@@ -148,12 +150,13 @@ static void kinetics(cells *c)
     }
 }
 
-/* Adds the forces on the cell's values of those on a point's G and D. */
-static inline void spread(const shape *s, int q, const real *local, real f[ALL_NODES][DIM])
+/* Adds the force on node a of those on a point's G and D. */
+static inline void spread(const shape *s, int q, const real *local, int a, real *restrict f)
 {
-    LOOP(a, ALL_NODES) EACH(e, ENTRIES)
-        f[a][COMPONENT(e)] += local[e] * s->mean[COLUMN[e]][a]
-                              + local[ENTRIES + e] * s->varying[q][COLUMN[e]][a];
+    EACH(e, ENTRIES) {
+        f[COMPONENT(e)] += local[e] * s->mean[COLUMN[e]][a];
+        f[COMPONENT(e)] += local[ENTRIES + e] * s->varying[q][COLUMN[e]][a];
+    }
 }
 
 /* Sets f to the derivative of the cell's size, times a factor. */
@@ -161,33 +164,33 @@ static void growth(const cells *c, real factor, real f[ALL_NODES][DIM])
 {
     memset(f, 0, SIZE * sizeof(real));
     LOOP(q, POINTS) EACH(e, ENTRIES) {
-        const real stress = factor * c->s.volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
-        EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s.slopes[q][COLUMN[e]][a];
+        const real stress = factor * c->s->volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
+        EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s->slopes[q][COLUMN[e]][a];
     }
 }
 
-void deform(void *room, int64_t n, const double *table, const double *u, double *F)
+void deform(void *room, int64_t n, const shape *table, const double *u, double *F)
 {
     cells *c = room;
     for (int64_t first = 0; first < n; first += LANES) {
         real seen[POINTS][9];
-        LOAD(c->s, table), LOAD(c->u, u);
+        c->s = table++, LOAD(c->u, u);
         kinematics(c);
         LOOP(q, POINTS) deformation_of(c->z[q], seen[q]);
         STORE(seen, F);
     }
 }
 
-void forces(void *room, int64_t n, const double *table, const double *u, const double *P,
+void forces(void *room, int64_t n, const shape *table, const double *u, const double *P,
             double *result)
 {
     cells *c = room;
     for (int64_t first = 0; first < n; first += LANES) {
         real f[ALL_NODES][DIM];
-        LOAD(c->s, table), LOAD(c->u, u), LOAD(c->P, P);
+        c->s = table++, LOAD(c->u, u), LOAD(c->P, P);
         kinematics(c), kinetics(c);
         growth(c, c->pressure, f);
-        LOOP(q, POINTS) spread(&c->s, q, c->local[q], f);
+        LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->local[q], a, f[a]);
         STORE(f, result);
     }
 }
@@ -195,9 +198,13 @@ void forces(void *room, int64_t n, const double *table, const double *u, const d
 typedef struct {
     cells c;
     real K[SIZE][ALL_NODES][DIM], dv[POINTS][ALL_NODES][DIM], dt[POINTS][ALL_NODES][DIM];
-    real A[81], M[LOCAL][LOCAL], MB[LOCAL][ALL_NODES][DIM], on_G[ENTRIES][SIZE];
-    real outer[OUTER][OUTER], inner[INNER][SIZE], passed[OUTER][INNER];
+    /* M is the stiffness in z, by columns. The rows of MB that belong to G add up over the points. */
+    real A[POINTS][81], M[LOCAL][LOCAL], MB[LOCAL][ALL_NODES][DIM];
 } workspace;
+
+/* What condensing leaves of eight cells. With n for the nodes and m for the modes, these are
+ * K_mm⁻¹ [K_mn, I] and −K_nm K_mm⁻¹. */
+typedef struct { real inner[INNER][SIZE], passed[OUTER][INNER]; } condensed;
 
 size_t room_bytes(void) { return sizeof(workspace); }
 
@@ -208,12 +215,12 @@ static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
     const real *flat = dsize[0], scale = -c->pressure * c->size;
     LOOP(r, SIZE) LOOP(b, ALL_NODES) EACH(k, DIM) w->K[r][b][k] = scale * flat[r] * dsize[b][k];
     LOOP(q, POINTS) LOOP(a, NODES) {
-        const real(*slopes)[NODES] = c->s.slopes[q], (*F)[3] = c->F[q];
+        const real(*slopes)[NODES] = c->s->slopes[q], (*F)[3] = c->F[q];
         real mixed[DIM][DIM][3] = {0};
         EACH(e, ENTRIES) EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
             const int sign = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]) ? 1 : -1;
             mixed[COMPONENT(e)][COMPONENT(g)][COLUMN[g]] +=
-                sign * c->pressure * c->s.volume[q] * slopes[COLUMN[e]][a]
+                sign * c->pressure * c->s->volume[q] * slopes[COLUMN[e]][a]
                 * F[3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
         }
         EACH(i, DIM) EACH(k, DIM) if (i != k || DIM == 2) LOOP(b, NODES) EACH(L, 3)
@@ -221,27 +228,31 @@ static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
     }
 }
 
-static void add_point(workspace *w, int q)
+/* If K is `symmetric`, only the blocks from its diagonal on are formed. */
+static void add_point(workspace *w, int q, int symmetric)
 {
     const cells *c = &w->c;
-    const shape *s = &c->s;
-    LOOP(r, 81) w->A[r] *= s->volume[q];
-    columns_0(c->z[q], c->P[q], w->A, c->factors[q], w->M[0]);
-    columns_1(c->z[q], c->P[q], w->A, c->factors[q], w->M[ENTRIES]);
-    columns_2(c->z[q], c->P[q], w->A, c->factors[q], w->M[V]);
+    const shape *s = c->s;
+    LOOP(r, 81) w->A[q][r] *= s->volume[q];
+    columns_0(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[0]);
+    columns_1(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[ENTRIES]);
+    columns_2(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[V]);
     LOOP(r, LOCAL) {
         real row[LOCAL];
         LOOP(e, LOCAL) row[e] = w->M[e][r];
-        LOOP(b, ALL_NODES) EACH(k, DIM) w->MB[r][b][k] = row[V] * w->dv[q][b][k];
-        spread(s, q, row, w->MB[r]);
+        LOOP(b, ALL_NODES) {
+            real sum[DIM];
+            EACH(k, DIM) sum[k] = row[V] * w->dv[q][b][k];
+            spread(s, q, row, b, sum);
+            EACH(k, DIM) w->MB[r][b][k] = sum[k] + (r < ENTRIES && q ? w->MB[r][b][k] : ALL(0.0));
+        }
     }
     const real(*MB)[SIZE] = (const void *)w->MB;
-    LOOP(e, ENTRIES) LOOP(column, SIZE) w->on_G[e][column] += MB[e][column];
     LOOP(a, ALL_NODES) {
         real(*K)[SIZE] = (void *)w->K[DIM * a], slope[3], dv[DIM];
         EACH(J, 3) slope[J] = s->varying[q][J][a];
         EACH(i, DIM) dv[i] = w->dv[q][a][i];
-        LOOP(column, SIZE) {
+        for (int column = symmetric * DIM * a; column < SIZE; column++) {
             real sum[DIM];
             EACH(i, DIM) sum[i] = K[i][column] + dv[i] * MB[V][column];
             EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[ENTRIES + e][column];
@@ -251,51 +262,76 @@ static void add_point(workspace *w, int q)
 }
 
 /* Gauss and Jordan's exchange of the modes with their forces. Their block is positive. */
-static void condense(workspace *w)
+static void condense(real K[SIZE][SIZE], condensed *left)
 {
-    real(*K)[SIZE] = (void *)w->K;
     for (int p = OUTER; p < SIZE; p++) {
         const real inverse = 1 / K[p][p];
         K[p][p] = ALL(1.0);
         LOOP(column, SIZE) K[p][column] *= inverse;
-        LOOP(r, SIZE) if (r != p) {
+        for (int r = OUTER; r < SIZE; r++) if (r != p) {
             const real factor = K[r][p];
             K[r][p] = ALL(0.0);
             LOOP(column, SIZE) K[r][column] -= factor * K[p][column];
         }
     }
-    LOOP(r, OUTER) memcpy(w->outer[r], K[r], sizeof w->outer[r]);
-    LOOP(r, OUTER) memcpy(w->passed[r], K[r] + OUTER, sizeof w->passed[r]);
-    memcpy(w->inner, K[OUTER], sizeof w->inner);
+    memcpy(left->inner, K[OUTER], sizeof left->inner);
+    LOOP(r, OUTER) {
+        real coupling[INNER];
+        EACH(m, INNER) coupling[m] = K[r][OUTER + m], K[r][OUTER + m] = ALL(0.0);
+        LOOP(column, SIZE) EACH(m, INNER) K[r][column] -= coupling[m] * K[OUTER + m][column];
+        memcpy(left->passed[r], K[r] + OUTER, sizeof left->passed[r]);
+    }
 }
 
-/* With `inner` and `passed`, K is only that of the nodes. enhanced.py says what they get. */
-void stiffness(void *room, int64_t n, const double *table, const double *u, const double *P,
-               const double *A, double *K, double *inner, double *passed)
+/* With `left`, the modes are condensed, and K is only that of the nodes. */
+void stiffness(void *room, int64_t n, const shape *table, const double *u, const double *P,
+               const double *A, int64_t symmetric, double *K, condensed *left)
 {
     workspace *w = room;
     cells *c = &w->c;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[ALL_NODES][DIM];
-        LOAD(c->s, table), LOAD(c->u, u), LOAD(c->P, P);
+        c->s = table++, LOAD(c->u, u), LOAD(c->P, P);
         kinematics(c), kinetics(c);
         growth(c, 1 / c->size, dsize);
-        memset(w->dt, 0, sizeof w->dt), memset(w->on_G, 0, sizeof w->on_G);
-        LOOP(q, POINTS) spread(&c->s, q, c->trace[q] + 1, w->dt[q]);
+        memset(w->dt, 0, sizeof w->dt);
+        LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->trace[q] + 1, a, w->dt[q][a]);
         LOOP(q, POINTS) LOOP(b, ALL_NODES) EACH(k, DIM) {
             real sum = dsize[b][k];
-            EACH(r, POINTS) sum += c->s.projection[q][r] * w->dt[r][b][k];
+            EACH(r, POINTS) sum += c->s->projection[q][r] * w->dt[r][b][k];
             w->dv[q][b][k] = sum;
         }
         start_with_volume(w, dsize);
-        LOOP(q, POINTS) {
-            load(w->A, 81, A + 81 * q, 81 * POINTS, first, n);
-            add_point(w, q);
-        }
-        real(*rows)[SIZE] = (void *)w->K;
+        LOAD(w->A, A);
+        LOOP(q, POINTS) add_point(w, q, symmetric != 0);
+        real(*rows)[SIZE] = (void *)w->K, (*MB)[SIZE] = (void *)w->MB;
         LOOP(a, NODES) LOOP(column, SIZE) EACH(e, ENTRIES)
-            rows[DIM * a + COMPONENT(e)][column] += c->s.mean[COLUMN[e]][a] * w->on_G[e][column];
-        if (inner) condense(w), STORE(w->outer, K), STORE(w->inner, inner), STORE(w->passed, passed);
-        else STORE(w->K, K);
+            rows[DIM * a + COMPONENT(e)][column] += c->s->mean[COLUMN[e]][a] * MB[e][column];
+        if (symmetric) LOOP(r, SIZE) LOOP(column, r) rows[r][column] = rows[column][r];
+        if (left) condense(rows, left + first / LANES);
+        const int size = left ? OUTER : SIZE;
+        LOOP(r, size) store(rows[r], size, K + size * r, size * size, first, n);
+    }
+}
+
+/* The forces on the nodes that stand for these on the modes. */
+void pass_on(int64_t n, const condensed *left, const double *on_modes, double *result)
+{
+    for (int64_t first = 0; first < n; first += LANES, left++) {
+        real given[INNER], f[OUTER] = {0};
+        LOAD(given, on_modes);
+        LOOP(r, OUTER) EACH(m, INNER) f[r] += left->passed[r][m] * given[m];
+        STORE(f, result);
+    }
+}
+
+/* Newton's step of the modes, from that of the nodes and then the forces on the modes. */
+void recover(int64_t n, const condensed *left, const double *values, double *result)
+{
+    for (int64_t first = 0; first < n; first += LANES, left++) {
+        real given[SIZE], step[INNER] = {0};
+        LOAD(given, values);
+        LOOP(column, SIZE) EACH(m, INNER) step[m] -= left->inner[m][column] * given[column];
+        STORE(step, result);
     }
 }

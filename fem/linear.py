@@ -39,7 +39,7 @@ def probe_curvature(
     solver = PETSc.KSP().create(matrix.getComm())
     solver.setType("cg")
     solver.setNormType(PETSc.KSP.NormType.NATURAL)
-    solver.setTolerances(rtol=1e-4, atol=0, divtol=1e20, max_it=limit)
+    solver.setTolerances(rtol=1e-3, atol=0, divtol=1e20, max_it=limit)
     solver.setOperators(matrix)
     own = solver.getPC()
     own.setType("python")

@@ -37,14 +37,6 @@ class Gauges:
         self._file_nodes = Order(domain.mesh.comm, used)
         element = structure.body.space.element.basix_element
         self._at_nodes = element.tabulate(0, coordinate_element(domain.file).points)[0, :, :, 0]
-        self._probes: dict[str, tuple[int, Array] | None] = {}
-        for number, probe in enumerate(job.case.probe, 1):
-            source = f"{job.source}, probe[{number}]"
-            found = domain.locate(np.array(probe.at[: domain.dim]), source)
-            self._probes[probe.name] = found and (
-                found[0],
-                element.tabulate(0, found[1][None])[0, 0, :, 0],
-            )
 
         conditions, moves = structure.conditions, structure.conditions.schedule.moves
         self._moving = [n for n, each in enumerate(conditions.supports) if moves(each.curve)]
@@ -113,13 +105,11 @@ class Gauges:
                     total += structure.applied(load, patch).reshape(-1, dim).sum(axis=0)
                 for i in range(dim) if load.axis is None else [load.axis]:
                     shares[f"{load.name}.force_{AXES[i]}"] = total[i]
-        for name, found in self._probes.items():
-            u = np.zeros(dim)
-            if found is not None:
-                u = found[1] @ x[structure.body.basis.dofs[found[0]]].reshape(-1, dim)
-            shares |= {f"{name}.u_{AXES[i]}": u[i] for i in range(dim)}
         totals = self._domain.comm.allreduce(np.array(list(shares.values())))
-        return dict(zip(shares, totals.tolist(), strict=True))
+        probes = zip(structure.probes.names, structure.probes.read(x).tolist(), strict=True)
+        return dict(zip(shares, totals.tolist(), strict=True)) | {
+            f"{name}.u_{AXES[i]}": u[i] for name, u in probes for i in range(dim)
+        }
 
     def totals(self) -> dict[str, float]:
         """The body's energies, how much of its volume has left the training range, and how far."""

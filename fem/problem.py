@@ -7,6 +7,9 @@ from typing import Any, Protocol
 from duhem.material.contract import Array, Indices
 from duhem.material.parallel import Comm
 
+ESTIMATE = 0.03
+"""The accuracy of a linear solve that only estimates an error."""
+
 
 @dataclass(frozen=True)
 class Balance:

@@ -27,6 +27,7 @@ from duhem.fem.kinematics import Section
 from duhem.fem.measurements import Gauges
 from duhem.fem.newton import Effort
 from duhem.fem.ordering import Ordering
+from duhem.fem.probes import Probes
 from duhem.fem.restart import Checkpoint
 from duhem.fem.stepping import Reached, Stalled, Stepper, unloaded
 from duhem.fem.structure import Structure
@@ -88,8 +89,9 @@ class _Run:
         self._body = body = _body(domain.mesh, job.order, regions, compiler, section)
         conditions = Conditions(case, domain, body.space, section, job.source)
         self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
+        probes = Probes(case.probe, domain, body, job.source)
         structure = Structure(
-            body, conditions, domain.length, ordering.nodes, case.solver, job.source, compiler
+            body, conditions, domain.length, ordering.nodes, probes, case.solver, job.source, compiler
         )
         self._structure = resources.enter_context(_freed(structure))
         self._gauges = Gauges(job, domain, structure, ordering)
@@ -190,7 +192,7 @@ class _Run:
             "order": job.order,
             "cells": len(job.mesh.cells),
             "skipped_cards": job.mesh.skipped,
-            "unknowns": comm.allreduce(len(self._structure.unknowns)),
+            "unknowns": comm.allreduce(len(self._structure.free)),
             "materials": {key: material.description for key, material in job.materials.items()},
             "final": {k: v for row in record.rows[-1:] for k, v in row.items() if k != "time"},
             "solver": self._structure.system.solver.description,

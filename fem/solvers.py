@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 
 from duhem.fem.case import Solver
 from duhem.fem.linear import direct_solver, negative_pivots, probe_curvature
+from duhem.fem.problem import ESTIMATE
 from duhem.fem.teams import Room
 from duhem.material.errors import InputError
 
@@ -74,7 +75,7 @@ class LinearSolver:
     def solve(self, load: PETSc.Vec, solution: PETSc.Vec, accuracy: float) -> bool:
         """Whether the residual fell to at most `accuracy` times the load."""
         direct = self._method == "direct"
-        if direct or self._pace > _SLOW_PACE:
+        if accuracy < ESTIMATE if direct else self._pace > _SLOW_PACE:
             accuracy = min(accuracy, _CAREFUL)
         digits = -math.log10(accuracy)
         expected = 1 if direct and self._symmetric else self._pace * digits

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from dolfinx import la
 
-from duhem.fem.body import Body
+from duhem.fem.body import BLOCK, Body
 from duhem.fem.case import Solver
 from duhem.fem.conditions import Conditions, Load
-from duhem.fem.enhanced import Enhanced
 from duhem.fem.kernels import Compiler
 from duhem.fem.ordering import Order
+from duhem.fem.probes import Probes
 from duhem.fem.problem import Balance
 from duhem.fem.surface import Patch
 from duhem.fem.system import LinearSystem
@@ -42,6 +42,7 @@ class Structure:
         conditions: Conditions,
         length: float,
         order: Order,
+        probes: Probes,
         settings: Solver,
         source: str,
         compiler: Compiler,
@@ -75,9 +76,7 @@ class Structure:
         """(cells, points) pressures, used only where the material is rubbery."""
         self._attempt: Array | None = None
         """The drive of the increment that is being tried."""
-        self._inner = np.empty((cells, body.modes, body.basis.size + body.modes))
-        self._passed = np.empty((cells, body.basis.size, body.modes))
-        self._order = order
+        self._order, self.probes = order, probes
         self._checks = 0
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
@@ -114,9 +113,9 @@ class Structure:
         return np.asarray(self.comm.allreduce(np.array(shares)))
 
     def motions(self, x: Array) -> Array:
-        """The largest displacement along each axis."""
-        sizes = np.abs(x[: self.owned]).reshape(-1, self.body.basis.dim).max(axis=0, initial=0.0)
-        return np.max(self.comm.allgather(sizes), axis=0)
+        """The largest of any node, and then each component at each probe."""
+        largest = max(self.comm.allgather(np.abs(x[: self.owned]).max(initial=0.0)))
+        return np.concatenate([[largest], np.abs(self.probes.read(x)).ravel()])
 
     def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
         if not self.system.assemble(self._cell_matrices(self._mixed)):
@@ -200,30 +199,25 @@ class Structure:
     ) -> Array | None:
         """The modes are solved for cell by cell, and only the nodes by the linear solver."""
         body, nodes = self.body, self.body.basis.dofs
-        on_modes = residual[len(self.free) :].reshape(len(nodes), body.modes, 1)
+        on_modes = residual[len(self.free) :].reshape(len(nodes), body.modes)
         load = np.zeros(self.owned)
         load[self.free] = residual[: len(self.free)]
-        if body.modes:
-            load += self._at_own_nodes((self._passed @ on_modes)[..., 0])
+        load += self._at_own_nodes(body.pass_on(on_modes))
         if (solution := self.system.solve(-load - pushed, accuracy)) is None:
             return None
         self._shared.array[: self.owned] = solution
         self._shared.scatter_forward()
         step = np.array(self._shared.array)
-        moved = (step if gap is None else step + gap[: self.nodal])[nodes, None]
-        modes = -self._inner @ np.concatenate([moved, on_modes], axis=1)
-        return np.concatenate([step, modes.ravel()])
+        moved = (step if gap is None else step + gap[: self.nodal])[nodes]
+        return np.concatenate([step, body.recover(moved, on_modes).ravel()])
 
     def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
         body = self.body
-        chunk = 8 * max(1, _CHUNK // (8 * body.basis.size**2))
+        chunk = BLOCK * max(1, _CHUNK // (BLOCK * body.basis.size**2))
         surplus = self._surplus() if mixed else None
         for start in range(0, len(self._dofs), chunk):
             cells = slice(start, start + chunk)
-            if isinstance(body, Enhanced):
-                yield cells, body.condensed(cells, surplus, self._inner, self._passed)
-            else:
-                yield cells, body.stiffness(cells, surplus)
+            yield cells, body.condensed(cells, surplus)
         for load in self._pressures:
             for patch in load.surface:
                 slope = patch.pressure_slope(self._at_nodes(patch))
