@@ -35,14 +35,14 @@ def alloy(edge):
 
 
 def write_case(voxels, phases, strains, dt=1.0, **solver):
-    """A case whose one path is F = I + strains."""
+    """A case whose one path is F = I + strains, with one increment for each step as in FANS."""
     history = {"time": (dt * np.arange(1, len(strains) + 1)).tolist()} | {
         f"F{i + 1}{j + 1}": (strains[:, i, j] + (i == j)).tolist() for i, j in np.ndindex(3, 3)
     }
     tables = [
         ("[microstructure]", {"file": str(voxels)}),
         *((f"[phases.{number}]", phase) for number, phase in enumerate(phases)),
-        ("[solver]", solver),
+        ("[solver]", {"accuracy": 0} | solver),
         ("[loading]", {"steps": len(strains)}),
         ("[[history]]", history),
     ]

@@ -42,12 +42,14 @@ class Enhanced(Body):
         super().__init__(mesh, 1, regions, section)
         (cells, points), basis = self.volumes.shape, self.basis
         self.modes = mesh.topology.dim * basis.dim
-        source = kernel_source(basis.dim, basis.size // basis.dim, mesh.topology.dim, points)
+        nodes, symmetric = basis.size // basis.dim, self.material.symmetric
+        source = f"#define SYMMETRIC {int(symmetric)}\n"
+        source += kernel_source(basis.dim, nodes, mesh.topology.dim, points)
         with together(mesh.comm):
             self._library = compiler(source)
         self._library.room_bytes.restype = ctypes.c_size_t
         self._room = aligned(self._library.room_bytes() // 8, np.float64)
-        blocks, each = -(-cells // BLOCK), BLOCK * self.modes * (2 * basis.size + self.modes)
+        blocks, each = -(-cells // BLOCK), BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2))
         self._condensed = aligned(blocks * each, np.float64).reshape(blocks, each)
 
         hourglass = np.zeros((cells, 1))
@@ -56,9 +58,9 @@ class Enhanced(Body):
             softest = min(initial_moduli([region.material], dt)[0] for dt in (0.0, _FOR_EVER))
             hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
         natural = np.broadcast_to(self.material.points, (cells, *self.material.points.shape))
-        self._projection = projection(natural, self.volumes, linear=True)
-        parts = [*self._slopes(), self._projection, self.volumes, hourglass]
+        parts = [*self._slopes(), projection(natural, self.volumes, True), self.volumes, hourglass]
         self._table = _blocked([part.reshape(cells, np.prod(part.shape[1:])) for part in parts])
+        del basis.slopes, basis.inverse_jacobian
 
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
         F = self._strains(u, self._table)
@@ -129,7 +131,7 @@ class Enhanced(Body):
         if surplus is not None:
             more = surplus[cells, :, None, None]
             P, A = P + more * cofactor(F), A + more * cofactor_slope(F)
-        given = self._table[(cells.start or 0) // BLOCK :], u, P, A, int(self.material.symmetric)
+        given = self._table[(cells.start or 0) // BLOCK :], u, P, A
         call(self._library.stiffness, self._room, len(u), *given, *results)
 
     def _slopes(self) -> tuple[Array, Array, Array]:

@@ -1,7 +1,7 @@
 /* The cells of the enhanced element in enhanced.py, eight at a time, one in each lane.
  *
  * This is a template. The equations of a point come from enhanced_point.py, and are in the
- * variables z: the entries of G, those of D, and v.
+ * variables z: the entries of G, those of D, and v. SYMMETRIC says whether the materials are.
  */
 #include <math.h>
 #include <stdint.h>
@@ -204,7 +204,8 @@ typedef struct {
 
 /* What condensing leaves of eight cells. With n for the nodes and m for the modes, these are
  * K_mm⁻¹ [K_mn, I] and −K_nm K_mm⁻¹. */
-typedef struct { real inner[INNER][SIZE], passed[OUTER][INNER]; } condensed;
+typedef struct { real inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; } condensed;
+#define PASSED(left, r, m) (SYMMETRIC ? -left->inner[m][r] : left->passed[r][m])
 
 size_t room_bytes(void) { return sizeof(workspace); }
 
@@ -228,8 +229,8 @@ static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
     }
 }
 
-/* If K is `symmetric`, only the blocks from its diagonal on are formed. */
-static void add_point(workspace *w, int q, int symmetric)
+/* If K is symmetric, only the blocks from its diagonal on are formed. */
+static void add_point(workspace *w, int q)
 {
     const cells *c = &w->c;
     const shape *s = c->s;
@@ -252,7 +253,7 @@ static void add_point(workspace *w, int q, int symmetric)
         real(*K)[SIZE] = (void *)w->K[DIM * a], slope[3], dv[DIM];
         EACH(J, 3) slope[J] = s->varying[q][J][a];
         EACH(i, DIM) dv[i] = w->dv[q][a][i];
-        for (int column = symmetric * DIM * a; column < SIZE; column++) {
+        for (int column = SYMMETRIC * DIM * a; column < SIZE; column++) {
             real sum[DIM];
             EACH(i, DIM) sum[i] = K[i][column] + dv[i] * MB[V][column];
             EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[ENTRIES + e][column];
@@ -279,13 +280,13 @@ static void condense(real K[SIZE][SIZE], condensed *left)
         real coupling[INNER];
         EACH(m, INNER) coupling[m] = K[r][OUTER + m], K[r][OUTER + m] = ALL(0.0);
         LOOP(column, SIZE) EACH(m, INNER) K[r][column] -= coupling[m] * K[OUTER + m][column];
-        memcpy(left->passed[r], K[r] + OUTER, sizeof left->passed[r]);
+        if (!SYMMETRIC) memcpy(left->passed[r], K[r] + OUTER, sizeof left->passed[r]);
     }
 }
 
 /* With `left`, the modes are condensed, and K is only that of the nodes. */
 void stiffness(void *room, int64_t n, const shape *table, const double *u, const double *P,
-               const double *A, int64_t symmetric, double *K, condensed *left)
+               const double *A, double *K, condensed *left)
 {
     workspace *w = room;
     cells *c = &w->c;
@@ -303,11 +304,11 @@ void stiffness(void *room, int64_t n, const shape *table, const double *u, const
         }
         start_with_volume(w, dsize);
         LOAD(w->A, A);
-        LOOP(q, POINTS) add_point(w, q, symmetric != 0);
+        LOOP(q, POINTS) add_point(w, q);
         real(*rows)[SIZE] = (void *)w->K, (*MB)[SIZE] = (void *)w->MB;
         LOOP(a, NODES) LOOP(column, SIZE) EACH(e, ENTRIES)
             rows[DIM * a + COMPONENT(e)][column] += c->s->mean[COLUMN[e]][a] * MB[e][column];
-        if (symmetric) LOOP(r, SIZE) LOOP(column, r) rows[r][column] = rows[column][r];
+        if (SYMMETRIC) LOOP(r, SIZE) LOOP(column, r) rows[r][column] = rows[column][r];
         if (left) condense(rows, left + first / LANES);
         const int size = left ? OUTER : SIZE;
         LOOP(r, size) store(rows[r], size, K + size * r, size * size, first, n);
@@ -320,7 +321,7 @@ void pass_on(int64_t n, const condensed *left, const double *on_modes, double *r
     for (int64_t first = 0; first < n; first += LANES, left++) {
         real given[INNER], f[OUTER] = {0};
         LOAD(given, on_modes);
-        LOOP(r, OUTER) EACH(m, INNER) f[r] += left->passed[r][m] * given[m];
+        LOOP(r, OUTER) EACH(m, INNER) f[r] += PASSED(left, r, m) * given[m];
         STORE(f, result);
     }
 }

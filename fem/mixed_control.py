@@ -157,6 +157,9 @@ class MixedControl:
         self._cell.restore(saved[0])
         self.totals, self.mean_F, self.mean_P, self._drive, self._change, self._peak_force = saved[1]
 
+    def reported(self, saved: Any) -> None:
+        pass
+
     def _try(self, x: Array, drive: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
         if (tried := self._cell.forces(x, dt, tangent)) is None:
             return None

@@ -96,3 +96,6 @@ class Problem(Protocol):
 
     def restore(self, saved: Any) -> None:
         """Return to what `save` gave."""
+
+    def reported(self, saved: Any) -> None:
+        """Drop from what `save` gave all that only its report needed."""

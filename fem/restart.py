@@ -26,6 +26,7 @@ FOLDER = "checkpoint"
 _STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
 _OF_NODES = ("x", "last_x", "drawn_x")
+_MISSES = ("first_miss", "second_miss")
 _HEAD = (
     "drive", "last_drive", "share", "peak_force", "peak_energy", "peak_motions", "peak_reactions",
     "accurate_share", "last_dt", "last_dissipated", "drawn_reactions", "loose",
@@ -117,6 +118,7 @@ class Checkpoint:
         energy, dissipated = structure.energies()
         known = {"peak_energy": energy, "dissipated": dissipated} | head
         footing = replace(start, **known, **{name: values(name) for name in _OF_NODES if name in names})
+        footing = replace(footing, misses=[values(name) for name in _MISSES if name in names])
         structure.resume(footing.x, footing.drive, footing.peak_force)
         return record, replace(footing, saved=structure.save()), before
 
@@ -161,6 +163,8 @@ class Checkpoint:
         arrays |= {name: by_cell(name) for name in _OF_POINTS}
         for name in _OF_NODES:
             arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(footing, name))
+        for name, miss in zip(_MISSES, footing.misses, strict=False):
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(miss)
 
         def write() -> None:
             with whole(self._path) as temporary, new_hdf5(temporary) as file:

@@ -31,6 +31,7 @@ from duhem.fem.probes import Probes
 from duhem.fem.restart import Checkpoint
 from duhem.fem.stepping import Reached, Stalled, Stepper, unloaded
 from duhem.fem.structure import Structure
+from duhem.material.contract import Material
 from duhem.material.dataset_io import write_dataset
 from duhem.material.errors import InputError, WorkError
 from duhem.material.parallel import Comm, Progress, on_root
@@ -53,6 +54,12 @@ def load_text(event: dict[str, Any]) -> str:
     """The time and the loads of the summary's `limit`, or of one of its `bifurcations`."""
     loads = ", ".join(f"{name} = {value:.4g}" for name, value in event["loads"].items())
     return f"time {event['time']:.6g}" + f", at {loads}" * bool(loads)
+
+
+def _has_range(material: Material) -> bool:
+    """Whether it is a learned model, whose worst paths may have to be written."""
+    F = np.diag([1.01, 1, 1])[None]
+    return bool(material.update(F, material.initial_state(1), 1.0, False).range_ratio.any())
 
 
 def _body(
@@ -98,7 +105,7 @@ class _Run:
 
         self._results = resources.enter_context(closing(files.Results(folder, job.mesh)))
         self.place = on_root(comm, lambda: self._results.open(job.inputs))
-        learned = any("range" in each.description for each in job.materials.values())
+        learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
         self._checkpoint = Checkpoint(self.place, job.inputs, ordering, structure, learned)
         times, self._ends = self._schedule.stops(case.time.steps)
         self._starts = [0.0, *times]

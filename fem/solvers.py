@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
@@ -11,9 +13,11 @@ from scipy.linalg import lapack
 
 from duhem.fem.case import Solver
 from duhem.fem.linear import direct_solver, negative_pivots, probe_curvature
+from duhem.fem.matrices import Matrices
 from duhem.fem.problem import ESTIMATE
 from duhem.fem.teams import Room
 from duhem.material.errors import InputError
+from duhem.material.parallel import Comm
 
 DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
 """The most unknowns that are factorised by default, by the mesh's dimension."""
@@ -29,9 +33,28 @@ _SMALL = 8000
 _SLOW_PACE = 15
 """More iterations than this for each digit are the sign of a slender or a rubbery body."""
 _CAREFUL = 1e-5
-"""The accuracy for those, and with factors: stiff modes fill a residual and hide the soft ones."""
+"""The accuracy for those: stiff modes fill a residual and hide the soft ones."""
 _MULTIGRID_SETUP = 12
 """The cost of forming the coarse matrices again, in iterations."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    method: str
+    may_factorise: bool
+    """Whether multigrid that stalls gives way to factors."""
+    factorisation: float
+    """Its cost, in iterations with its factors, or zero where keeping them gains little."""
+
+    @classmethod
+    def of(cls, comm: Comm, size: int, dim: int, settings: Solver) -> "Plan":
+        """Collective."""
+        room, method = Room.of(comm), settings.method
+        fits = 8 * (40 * size ** (4 / 3) if dim == 3 else 300 * size) < room.ranks * room.memory
+        if method == "auto":
+            method = "direct" if fits and size <= DIRECT_LIMIT[dim] else "multigrid"
+        cost = size ** (2 / 3) / 30 if dim == 3 and size > _SMALL else 0.0
+        return cls(method, settings.method == "auto" and fits and not settings.petsc, cost)
 
 
 class LinearSolver:
@@ -42,27 +65,20 @@ class LinearSolver:
     made from the symmetric part of the matrix, so that it also tells whether that is positive.
     """
 
-    def __init__(self, matrix: PETSc.Mat, part: PETSc.Mat, settings: Solver, source: str) -> None:
-        """`part` is the symmetric one of `matrix`, or the same object. `close` must follow.
-
-        Both have a block for each node, and the rigid-body modes.
-        """
-        self._matrix, self._part, self._symmetric = matrix, part, part is matrix
-        self.current = False
-        """Whether the preconditioner is that of the matrix. Whoever changes the matrix clears it."""
-        self._settings, self._source = settings, source
-        self._comm, size, dim = matrix.getComm().tompi4py(), matrix.size[0], matrix.block_size
-        room = Room.of(self._comm)
-        factors = (40 * size ** (4 / 3) if dim == 3 else 300 * size) * 8
-        fits = factors < room.ranks * room.memory
-        self._method: str = settings.method
-        if settings.method == "auto":
-            self._method = "direct" if fits and size <= DIRECT_LIMIT[dim] else "multigrid"
-        self._may_factorise = settings.method == "auto" and fits and not settings.petsc
-        self._factorisation = size ** (2 / 3) / 30 if dim == 3 and size > _SMALL else 0.0
-        """Its cost, in iterations with its factors, or zero where keeping them gains little."""
+    def __init__(
+        self, matrices: Matrices, plan: Plan, options: Mapping[str, Any], source: str
+    ) -> None:
+        """`options` are PETSc's. `close` must follow."""
+        self._matrices, self._symmetric = matrices, matrices.symmetric
+        self._method, self._may_factorise = plan.method, plan.may_factorise
+        self._factorisation, self._given, self._source = plan.factorisation, options, source
+        self._comm = matrices.whole.getComm().tompi4py()
         self._solver: PETSc.KSP | None = None
+        self._version = -1
+        """That of the matrix from which the preconditioner was made."""
         self._iterations, self._pace, self._wasted = 0, 0.0, math.inf
+        self._softness = math.inf
+        """The largest ratio of the mean diagonal to the stiffness along any solution so far."""
 
     @property
     def description(self) -> dict[str, object]:
@@ -75,7 +91,9 @@ class LinearSolver:
     def solve(self, load: PETSc.Vec, solution: PETSc.Vec, accuracy: float) -> bool:
         """Whether the residual fell to at most `accuracy` times the load."""
         direct = self._method == "direct"
-        if accuracy < ESTIMATE if direct else self._pace > _SLOW_PACE:
+        if direct and accuracy < ESTIMATE:
+            accuracy = min(accuracy, max(_CAREFUL, self._softness**-0.5))
+        elif not direct and self._pace > _SLOW_PACE:
             accuracy = min(accuracy, _CAREFUL)
         digits = -math.log10(accuracy)
         expected = 1 if direct and self._symmetric else self._pace * digits
@@ -99,9 +117,8 @@ class LinearSolver:
         for renew in (False, True) if self._is_kept else (True,):
             solver = self._solver = self._solver or self._start()
             with _preconditioner(solver) as pc:
-                pc.setReusePreconditioner(not renew)
+                self._prepare(pc, reuse=not renew)
                 pc.setUp()
-                self.current |= renew
                 if any(self._comm.allgather(pc.getFailedReason() != 0)):
                     break
                 positive = not negative_pivots(pc) if direct else _coarse_is_positive(pc)
@@ -109,7 +126,10 @@ class LinearSolver:
                     self._wasted = 0.0
                     return positive
                 limit = self._limit if renew else int(10 * self._pace + self._setup)
-                verdict = probe_curvature(self._part, pc, noise, scratch, limit) if positive else None
+                if not self._symmetric:
+                    self._matrices.renew_part()
+                matrix = self._matrices.whole if self._symmetric else self._matrices.part
+                verdict = probe_curvature(matrix, pc, noise, scratch, limit) if positive else None
             if verdict is not None:
                 return verdict
         self.close()
@@ -126,7 +146,8 @@ class LinearSolver:
     @property
     def _is_kept(self) -> bool:
         """Whether the preconditioner of an earlier matrix is still worth a try."""
-        return not self.current and self._wasted < self._setup and not self._settings.petsc
+        old = self._version != self._matrices.version
+        return old and self._wasted < self._setup and not self._given
 
     @property
     def _limit(self) -> int:
@@ -139,20 +160,20 @@ class LinearSolver:
     def close(self) -> None:
         if self._solver is not None:
             self._solver.destroy()
-        self._solver, self._wasted, self.current = None, math.inf, False
+        self._solver, self._wasted, self._version = None, math.inf, -1
 
     def _try(
         self, load: PETSc.Vec, solution: PETSc.Vec, accuracy: float, limit: int, reuse: bool
     ) -> int:
         """The number of iterations, at least one, or zero if they failed."""
-        given, first = self._settings.petsc, self._solver is None
+        given, first = self._given, self._solver is None
         # The levels of multigrid read their options only when they are first used.
         with _options(given if first else {}, f"{self._source}, [solver]"):
             solver = self._solver = self._solver or self._start()
             most = given.get("ksp_max_it", _MOST_ITERATIONS) if given else limit
             solver.setTolerances(rtol=given.get("ksp_rtol", accuracy), atol=0, divtol=1e20, max_it=most)
             with _preconditioner(solver) as pc:
-                pc.setReusePreconditioner(reuse)
+                self._prepare(pc, reuse)
             solver.solve(load, solution)
         spent, reason = solver.getIterationNumber(), solver.getConvergedReason()
         if solver.getType() == "cg" and reason in _INDEFINITE:
@@ -164,14 +185,26 @@ class LinearSolver:
             spent, reason = spent + solver.getIterationNumber(), solver.getConvergedReason()
             solver.setType("cg")
             solver.setPCSide(PETSc.PC.Side.LEFT)
-        self.current |= not reuse
         self._iterations += spent
         solved = reason > 0 and np.isfinite(solution.array_r).all()
-        return max(1, spent) if all(self._comm.allgather(solved)) else 0
+        if not all(self._comm.allgather(solved)):
+            return 0
+        if work := abs(solution.dot(load)):
+            softness = self._matrices.scale * solution.dot(solution) / work
+            self._softness = softness if self._softness == math.inf else max(softness, self._softness)
+        return max(1, spent)
+
+    def _prepare(self, pc: PETSc.PC, reuse: bool) -> None:
+        """Unless it is to `reuse` the preconditioner, PETSc makes a new one if the matrix is new."""
+        pc.setReusePreconditioner(reuse)
+        if not reuse:
+            self._matrices.renew_part()
+            self._version = self._matrices.version
 
     def _start(self) -> PETSc.KSP:
+        whole, part = self._matrices.whole, self._matrices.part
         if self._method == "direct":
-            solver = direct_solver(self._part)
+            solver = direct_solver(part)
             solver.setType("fgmres")
         else:
             solver = PETSc.KSP().create(self._comm)
@@ -179,7 +212,8 @@ class LinearSolver:
             solver.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
             with _preconditioner(solver) as pc:
                 pc.setType("gamg")
-        solver.setOperators(self._matrix, self._part)
+                pc.setUseAmat(self._symmetric)
+        solver.setOperators(whole, whole if "pc_type" in self._given else part)
         solver.setGMRESRestart(100)
         solver.setOptionsPrefix(_PREFIX)
         solver.setFromOptions()

@@ -1,6 +1,7 @@
 """Load stepping: increments that converge, stay on the stable path, and are short enough."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -17,8 +18,10 @@ from duhem.material.errors import WorkError
 
 MAX_HALVINGS = 12
 """Of a step in which no equilibrium is found."""
-_SHORTEST = 2.0**-40
-"""The share of a step below which accuracy is given up."""
+_SHORTEST = 2.0**-36
+"""An increment of this share of a step takes no time, so what it leaves is no error of time."""
+_MOST_INSTANTS = 50
+"""More of those in one step mean that the flow runs away."""
 _RESOLUTION = 0.002
 """The share of the load, or of the time, to which a loss of stability is located."""
 
@@ -85,6 +88,7 @@ class Stepper:
         self._tolerance, self._accuracy = tolerance, accuracy
         self._effort = Effort()
         """What has been spent since the last increment that was accepted."""
+        self._instants = Counter[int]()
 
     def follow(self, here: Footing, before: Footing | None = None) -> Iterator[Reached]:
         """Each increment from `here` to the last stop, while the problem is at its end.
@@ -112,12 +116,14 @@ class Stepper:
                 factor = 1 / errors.proportion(here, tried.footing)
                 excess, here = self._charged(change, factor, before, here, tried.footing)
                 earlier, held = held, None
-                if excess > 1 or self._dies_away(here, tried.footing):
+                excess = 4.0 if self._dies_away(here, tried.footing) else excess
+                if self._is_too_long(earlier.share, excess, here):
                     self._effort.add(replace(earlier.reached.effort, residuals=[]))
                     here, before = self._shortened(before, earlier.share, max(excess, 1.6)), earlier.before
                     continue
                 problem.restore(here.saved)
                 yield replace(earlier.reached, footing=here)
+                problem.reported(here.saved)
 
             now = replace(tried.footing, drawn_x=here.drawn_x, drawn_reactions=here.drawn_reactions)
             known = not (self._accuracy and errors.flows(now, self._accuracy))
@@ -127,7 +133,7 @@ class Stepper:
             elif not known and self._is_comparable(before, here, now):
                 known = True
                 excess, now = self._charged(change, errors.proportion(here, now), here, now, now)
-            if excess > 1:
+            if self._is_too_long(share, excess, here):
                 here = self._shortened(here, share, excess)
                 continue
 
@@ -140,6 +146,7 @@ class Stepper:
             problem.restore(now.saved)
             if known:
                 yield reached
+                problem.reported(now.saved)
 
     def _fitted(self, here: Footing) -> float:
         """The share of equal increments that fill the rest of the way to the stop."""
@@ -227,8 +234,7 @@ class Stepper:
             last_dissipated=dissipated - here.dissipated,
             saved=problem.save(),
             error=error,
-            # Without that estimate, the misses would be mostly what the tolerance let through.
-            misses=[] if error is None or repeated is None else [*here.misses[-1:], best - repeated],
+            misses=[] if repeated is None else [*here.misses[-1:], best - repeated],
         )
         return _Try(now, found, reactions, mode)
 
@@ -270,11 +276,17 @@ class Stepper:
         parts = share / len(self._stops), share / (1 - start.done)
         return errors.charged(self._problem, change.times(factor), end, last, parts, self._accuracy)
 
+    def _is_too_long(self, share: float, excess: float, here: Footing) -> bool:
+        if excess > 1 and share < _SHORTEST:
+            self._instants[here.stop] += 1
+            if self._instants[here.stop] > _MOST_INSTANTS:
+                self._problem.restore(here.saved)
+                raise Stalled("the flow runs away faster than any increment can follow")
+        return excess > 1 and share >= _SHORTEST
+
     def _shortened(self, here: Footing, share: float, excess: float) -> Footing:
         """Go back to `here`, since an increment of this share left too much error."""
         self._problem.restore(here.saved)
-        if share < _SHORTEST:
-            raise Stalled("the flow runs away faster than any increment can follow")
         self._effort.refinements += 1
         share *= max(0.8 / excess, 0.1)
         return replace(here, share=share, accurate_share=share)
@@ -283,7 +295,7 @@ class Stepper:
         self, here: Footing, now: Footing, share: float, excess: float | None, easy: bool
     ) -> Footing:
         """`now`, with the share that the next increment tries. `excess` is None if not known."""
-        accurate = share if excess is None else share * 0.85 / (excess or 1e-12)
+        accurate = share if excess is None else share * 0.85 / min(excess or 1e-12, 1.0)
         following = min(accurate, max(here.share, 2 * share if easy else 0.0))
         if not now.done and now.stop < len(self._stops) and (excess is None or following < 1):
             this, then = (self._stops[each.stop].duration for each in (here, now))

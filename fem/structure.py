@@ -118,21 +118,21 @@ class Structure:
         return np.concatenate([[largest], np.abs(self.probes.read(x)).ravel()])
 
     def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
-        if not self.system.assemble(self._cell_matrices(self._mixed)):
+        if not self.system.matrices.assemble(self._cell_matrices(self._mixed)):
             return None
         accuracy = self._accuracy(residual) if gap is None else _PREDICTOR
         pushed = 0.0 if gap is None else self.system.multiply(gap[: self.owned])
-        self.system.shift(shift * self._mass)
+        self.system.matrices.hold(shift * self._mass)
         step = self._solve(residual, accuracy, pushed, gap)
         if step is not None and self._mixed:
             self._expected = self.body.pressure((step if gap is None else step + gap)[self._dofs])
         return step
 
     def linearise(self, afresh: bool) -> bool:
-        return not afresh or self.system.assemble(self._cell_matrices(mixed=False))
+        return not afresh or self.system.matrices.assemble(self._cell_matrices(mixed=False))
 
     def is_positive(self, shift: float) -> bool:
-        self.system.shift(shift * self._mass)
+        self.system.matrices.hold(shift * self._mass)
         self._checks += 1
         load = np.zeros(self.owned)
         load[self.free] = np.random.default_rng([self.comm.rank, self._checks]).normal(
@@ -165,11 +165,14 @@ class Structure:
 
     def save(self) -> Any:
         own = self._u, self.levels, self.forces, self._committed, self._peak_squares
-        return self.body.material.committed, self.body.tried, own
+        return [self.body.material.committed, self.body.tried, own]
 
     def restore(self, saved: Any) -> None:
         self.body.material.committed, self.body.tried, own = saved
         self._u, self.levels, self.forces, self._committed, self._peak_squares = own
+
+    def reported(self, saved: Any) -> None:
+        saved[1] = None
 
     def resume(self, x: Array, drive: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""

@@ -40,6 +40,11 @@ def describe(result: Result) -> str:
     lines = [f"Wrote {result['output']}: {paths}, {rows}, in {result['seconds']:.0f} s."]
     if count := result["resumed_paths"]:
         lines.insert(0, f"Resumed with {counted(count, 'path')} done.")
+    if count := result["buckled_paths"]:
+        lines.append(
+            f"On {counted(count, 'path')} the cell passed a bifurcation, and buckled in its lowest "
+            "mode. A larger cell may buckle sooner."
+        )
     if count := result["out_of_range_paths"]:
         lines.append(f"On {counted(count, 'path')} a learned phase left its training range.")
     return "\n".join(lines)

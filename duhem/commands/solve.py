@@ -9,6 +9,7 @@ import duhem
 from duhem.commands.common import (
     Json,
     Result,
+    counted,
     describe_errors,
     output_option,
     report,
@@ -25,16 +26,22 @@ def solve(
 
 
 def describe(result: Result) -> str:
-    resumed = result["resumed_steps"]
+    resumed, unchecked = result["resumed_steps"], result["unchecked_steps"]
     models = {key: each for key, each in result["materials"].items() if "error_kind" in each}
     plot = f", and drawn in {result['plot']}" if result["plot"] else ""
     skipped = ", ".join(result["skipped_cards"])
     return "\n".join(
         [
             *[f"Resumed after step {resumed}."] * bool(resumed),
+            *[
+                f"Steps 1 to {unchecked} came from a checkpoint of an earlier duhem, which checked "
+                "neither their stability nor their accuracy. Solve into a new folder to check them."
+            ]
+            * bool(unchecked),
             f"Solved {len(result['steps'])} steps of {result['unknowns']:,} unknowns in "
-            f"{result['seconds']:.0f} s: {result['iterations']} iterations, "
-            f"{result['cutbacks']} cutbacks.",
+            f"{result['seconds']:.0f} s: {counted(result['increments'], 'increment')}, "
+            f"{result['iterations']} iterations, {result['cutbacks']} cutbacks.",
+            *describe_path(result),
             *[f"Skipped in the deck, so that only the case counts: {skipped}."] * bool(skipped),
             *(
                 f"The model of '{key}': {model['error_kind']} {describe_errors(model)}."
@@ -47,10 +54,31 @@ def describe(result: Result) -> str:
     )
 
 
+def describe_path(result: Result) -> list[str]:
+    """Where the run was not simply the whole of the load, on the one path that it leads to."""
+    from duhem.fem.solve import load_text
+
+    lines, end, last = [], result["end"], result["tables_end"]
+    if last is not None and end < last:
+        lines.append(f"It stops at end = {end:g}, and the load tables go on to time {last:g}.")
+    if forks := result["bifurcations"]:
+        more = f" It branched {counted(len(forks) - 1, 'more time')}." * (len(forks) > 1)
+        lines.append(
+            f"The path has a bifurcation at {load_text(forks[0])}: there the body buckles or necks. "
+            f"It took its lowest mode, which is largest at ({place_text(forks[0]['at'])}). Its "
+            f"mirror image is as likely.{more}"
+        )
+    return lines
+
+
+def place_text(position: list[float]) -> str:
+    return ", ".join(f"{coordinate:.4g}" for coordinate in position)
+
+
 def describe_range(result: Result) -> list[str]:
     if not result["out_of_range"]:
         return []
-    at = ", ".join(f"{coordinate:.4g}" for coordinate in result["worst_points"][0]["at"])
+    at = place_text(result["worst_points"][0]["at"])
     return [
         f"{100 * result['out_of_range']:.3g} % of the body left the training range, and reached "
         f"{result['range_ratio']:.3g} times its edge at ({at}). The field out_of_range "

@@ -5,11 +5,14 @@ import pytest
 import ufl
 from dolfinx import fem, mesh
 from mpi4py import MPI
+from scipy.spatial.transform import Rotation
 
 import duhem
 from duhem.export.compiler import load_library
 from duhem.fem.coupling import Region
-from duhem.fem.element import Body
+from duhem.fem.element import MeanDilatation
+from duhem.fem.enhanced import Enhanced
+from duhem.fem.kinematics import Section
 from duhem.fem.surface import patches
 
 J2 = {"young": 200.0, "poisson": 0.3, "yield_stress": 4.0, "hardening": 10.0}
@@ -21,7 +24,7 @@ ELEMENTS = [
 ]
 
 
-def strained_body(cell, order, axisymmetric=False, plain=False):
+def strained_body(cell, order, axisymmetric=False, plain=False, enhanced=False, **more):
     """Distorted cells of two materials, and a displacement that makes the first one flow."""
     kind, rng = mesh.to_type(cell), np.random.default_rng(1)
     if cell in ("triangle", "quadrilateral"):
@@ -32,11 +35,15 @@ def strained_body(cell, order, axisymmetric=False, plain=False):
     domain.geometry.x[:, :dim] += rng.uniform(0.3, 0.4, (len(domain.geometry.x), dim))
     cells = np.arange(domain.topology.index_map(dim).size_local)
     regions = [
-        Region(duhem.law("j2", **J2), cells[::2]),
+        Region(duhem.law("j2", **J2, **more), cells[::2]),
         Region(duhem.law("neo-hooke", young=50.0, poisson=0.45), cells[1::2]),
         Region(duhem.law("saint-venant", young=1.0, poisson=0.0), cells[:0]),
     ]
-    body = Body(domain, order, regions, load_library, axisymmetric, plain=plain)
+    section = axisymmetric if isinstance(axisymmetric, Section) else Section(axisymmetric)
+    if enhanced:
+        body = Enhanced(domain, regions, load_library, section)
+    else:
+        body = MeanDilatation(domain, order, regions, load_library, section, plain=plain)
     return body, rng.normal(0, 0.04 / order**2, body.basis.dofs.max() + 1)
 
 
@@ -62,9 +69,62 @@ def test_stiffness_is_the_derivative_of_the_forces(cell, order, axisymmetric):
 def test_pressure_slope_is_the_derivative_of_its_forces(cell, order, axisymmetric):
     body, x = strained_body(cell, order, axisymmetric)
     u = x[body.basis.dofs]
-    for patch in patches(body.space, np.ones((len(u), 3), dtype=bool), axisymmetric):
+    for patch in patches(body.space, np.ones((len(u), 3), dtype=bool), Section(axisymmetric)):
         expected = differences(patch.pressure, u)
         np.testing.assert_allclose(patch.pressure_slope(u), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("cell", "section", "kinematic"),
+    [
+        ("hexahedron", Section(), 0),
+        ("hexahedron", Section(), 8),
+        ("quadrilateral", Section(thickness=2), 0),
+        ("quadrilateral", Section(axisymmetric=True), 8),
+        ("quadrilateral", Section(prism=True), 0),
+    ],
+)
+def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, section, kinematic):
+    body, _ = strained_body(cell, 1, section, enhanced=True, kinematic=kinematic)
+    n, rng = body.basis.size, np.random.default_rng(2)
+    u = rng.normal(0, 0.03, (2, n + body.modes))
+    expected = differences(lambda u: body.forces(u, 1.0), u)
+    body.forces(u, 1.0)
+    K = body.stiffness()
+    np.testing.assert_allclose(K, expected, atol=1e-7 * np.abs(K).max())
+
+    # Condensed, with one node's values held, it solves the whole system.
+    load, held = rng.normal(size=u.shape), 6
+    whole = -np.linalg.solve(K[:, held:, held:] + np.diag(np.arange(held, u.shape[1]) < n), load[:, held:, None])
+    nodal = body.condensed(slice(0, 2), None)[:, held:, held:] + np.eye(n - held)
+    on_modes = load[:, n:].copy()
+    moved = -np.linalg.solve(nodal, (load[:, :n] + body.pass_on(on_modes))[:, held:, None])[..., 0]
+    modes = body.recover(np.pad(moved, [(0, 0), (held, 0)]), on_modes)
+    np.testing.assert_allclose(np.hstack([moved, modes]), whole[..., 0], rtol=1e-7, atol=1e-9)
+
+
+def test_the_enhanced_forces_turn_with_the_cell():
+    body, _ = strained_body("hexahedron", 1, enhanced=True)
+    u = np.random.default_rng(3).normal(0, 0.03, (2, 11, 3))
+    R = Rotation.from_rotvec([0.3, -2, 1]).as_matrix()
+    X = np.pad(body.basis.nodes, [(0, 0), (0, 3), (0, 0)])
+    forces, turned = (body.forces(v.reshape(2, 33), 1.0) for v in (u, (X + u) @ R.T - X))
+    np.testing.assert_allclose(turned.reshape(u.shape), forces.reshape(u.shape) @ R.T, atol=1e-11)
+
+
+@pytest.mark.parametrize("stretch", [0.3, 3.0])
+@pytest.mark.parametrize("aspect", [0.1, 1, 10])
+def test_no_stress_makes_a_cell_of_rubber_prefer_to_hourglass(stretch, aspect):
+    box = mesh.create_box(MPI.COMM_SELF, [[0, 0, 0], [aspect, 1, 1]], [1] * 3, mesh.CellType.hexahedron)
+    rubber = Region(duhem.law("neo-hooke", young=3.0, poisson=0.499), np.arange(1))
+    body = Enhanced(box, [rubber], load_library, Section())
+    X = body.basis.nodes[0]
+    u = np.vstack([X * ([stretch, stretch**-0.5, stretch**-0.5] - np.ones(3)), np.zeros((3, 3))])
+    body.forces(u.reshape(1, 33), 1.0)
+    signs = np.sign(X - X.mean(axis=0))
+    patterns = np.column_stack([signs * np.roll(signs, 1, axis=1), signs.prod(axis=1)])
+    modes = np.kron(patterns, np.eye(3))
+    assert np.linalg.eigvalsh(modes.T @ body.condensed(slice(0, 1), None)[0] @ modes).min() > 0
 
 
 def test_ufl_forms_on_the_quadrature_functions_give_the_same_system():

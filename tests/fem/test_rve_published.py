@@ -49,7 +49,7 @@ def test_the_stress_of_fans_on_its_sphere(tmp_path, element, plastic, expected):
     if plastic:
         matrix |= {"law": "j2", "yield_stress": 0.1 * small, "hardening": 5.0}
     extra = history(range(1, len(shares) + 1), np.multiply.outer(shares, strain))
-    extra += f'[solver]\nelement = "{element}"\ntolerance = 1e-4'
+    extra += f'[solver]\nelement = "{element}"\ntolerance = 1e-4\naccuracy = 0'
     sphere = shared_data("voxel_fans/sphere32.h5")
     case = write_case(tmp_path, sphere, [matrix, elastic(222.222, 166.6667)], extra)
     assert_close(generate(case, tmp_path, steps=len(shares)).S[-1] / small, expected, 2e-4)

@@ -279,13 +279,14 @@ def test_plastic_cooks_membrane_does_not_lock_and_newton_is_quadratic(tmp_path, 
     assert np.median([last / before for before, last in endings]) < 1e-3
 
 
-def necking(folder, cells, **options):
+def necking(folder, cells, time="", **options):
     """How much radius Simo's bar loses."""
     corners = [(0, 0), (0.982 * 6.413, 0), (6.413, 26.667), (0, 26.667)]
     block(folder / "m.msh", corners, cells, **options)
     _, history = run_case(
         folder,
         head("axisymmetric", SIMO, 70)
+        + time
         + hold(('"bottom"', "y"))
         + '[[displacement]]\non = "top"\ny = 7\n'
         + probe("neck", 0.982 * 6.413, 0),
@@ -298,8 +299,9 @@ def test_simos_bar_necks(tmp_path):
 
 
 def test_a_resolved_neck_has_no_hourglass_modes(tmp_path):
-    # That of CalculiX 2.20, with its own plasticity on the same mesh of CAX8R.
-    assert necking(tmp_path, (5, 12), growth=1.3, order=2) == pytest.approx(4.086, rel=5e-3)
+    # That of CalculiX 2.20, with its own plasticity on the same mesh of CAX8R, in 70 increments.
+    neck = necking(tmp_path, (5, 12), "accuracy = 0\n", growth=1.3, order=2)
+    assert neck == pytest.approx(4.086, rel=5e-3)
     grid = meshio.read(tmp_path / "out/fields/step-000070.vtu")
     # Each row of nodes bulges on the axis, and falls from there to the surface.
     heights = (grid.points + grid.point_data["displacement"])[:, 1]

@@ -106,7 +106,8 @@ def test_a_job_lists_the_files_of_its_mesh_and_axes(tmp_path):
     files = [tmp_path / name for name in ("m.inp", "deck.inp", "axes.csv")]
     for file, text in zip(files, ("*INCLUDE, INP=deck.inp", DECK, "1,1,0"), strict=True):
         file.write_text(text)
-    assert job_of(tmp_path, PLANE + 'axes = ["axes.csv", [0, 1, 0]]').sources == files
+    job = job_of(tmp_path, PLANE + 'axes = ["axes.csv", [0, 1, 0]]')
+    assert job.sources == [tmp_path / "case.toml", *files]
 
 
 def along_x(x):

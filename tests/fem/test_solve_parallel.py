@@ -44,7 +44,7 @@ CHANGES = {
     "always": lambda step, dt: {"converged": step.converged & (dt == 0)},
     "outside": lambda step, dt: {"range_ratio": np.full(len(step.P), 2.0)},
 }
-def patched(self, F, state, dt):
+def patched(self, F, state, dt, tangent=True):
     step = update(self, F, state, dt)
     change = CHANGES[name](step, dt) if rank == 1 and name in CHANGES else {}
     return dataclasses.replace(step, **change)

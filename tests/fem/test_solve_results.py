@@ -144,14 +144,16 @@ def test_a_run_killed_on_two_ranks_resumes_on_one_to_the_same_answer(learned):
     assert not (killed / "checkpoint").exists()
 
 
-def test_a_stored_checkpoint_resumes(tmp_path, monkeypatch):
-    # The stored answer is that of pure mean dilatation, which differs by 1.5e-4.
-    monkeypatch.setattr("duhem.fem.element._HOURGLASS_STIFFNESS", 0.0)
+def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     shutil.copy(STORED / "model.onnx", tmp_path)
     folder = shutil.copytree(STORED / "solve", tmp_path / "solve")
-    assert duhem.solve(folder / "case.toml", folder / "out")["resumed_steps"] == 2
+    summary = duhem.solve(folder / "case.toml", folder / "out")
+    assert summary["resumed_steps"] == summary["unchecked_steps"] == 2
+    assert "Steps 1 to 2 came from a checkpoint of an earlier duhem" in describe(summary)
     found, expected = (pd.read_csv(folder / name) for name in ("out/history.csv", "whole.csv"))
-    np.testing.assert_allclose(found, expected, 1e-7, 1e-7)
+    np.testing.assert_array_equal(found[:2], expected[:2])
+    # The stored answer is that of mean dilatation, in one increment for each step.
+    np.testing.assert_allclose(found, expected, 0.02, 1e-7)
 
 
 def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path):
@@ -161,8 +163,8 @@ def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path):
     with pytest.raises(duhem.InputError, match=r"state\.h5: this checkpoint is damaged"):
         duhem.solve(folder / "case.toml", folder / "out")
     with h5py.File(folder / "out/checkpoint/state.h5", "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(duhem.InputError, match="has version 2"):
+        file.attrs["version"] = 3
+    with pytest.raises(duhem.InputError, match="has version 3"):
         duhem.solve(folder / "case.toml", folder / "out")
 
 
@@ -217,7 +219,8 @@ def test_the_state_field_and_the_plotted_curves_of_a_stretched_strip(strip, monk
         (-x, 5 * history["time"]),
     ]
     assert [panel.title for panel in drawn[0]] == ["left", "traction[1]", "pressure[1]"]
-    np.testing.assert_allclose(drawn[1], np.transpose(expected, (2, 0, 1)), atol=1e-9)
+    at_steps = np.isin(drawn[1][:, 2, 1], 5 * history["time"])
+    np.testing.assert_allclose(drawn[1][at_steps], np.transpose(expected, (2, 0, 1)), atol=1e-9)
 
     fields = {
         name: value[0][0] for name, value in listed_fields(strip / "out")[-1].cell_data.items()

@@ -7,7 +7,8 @@ from mpi4py import MPI
 
 import duhem
 from duhem.fem import solvers
-from duhem.fem.newton import Balance, Effort, Stepper
+from duhem.fem.newton import Effort, Increment, Rejected
+from duhem.fem.problem import Balance
 
 BENT = f"""mesh = "m.msh"
 [materials.all]
@@ -31,11 +32,9 @@ def bar(tmp_path):
 def test_size_picks_multigrid_which_agrees_with_factors_old_and_new(bar, monkeypatch, load):
     direct, expected = run_case(bar, BENT + load)
     assert direct["steps"][-1]["dissipation"] > 0
-    assert direct["solver"] == {
-        "method": "direct",
-        "symmetric": not load,
-        "iterations": direct["iterations"],
-    }
+    assert (direct["solver"]["method"], direct["solver"]["symmetric"]) == ("direct", not load)
+    # New factors need one iteration, in Newton's solves and in the estimate of each error.
+    assert direct["solver"]["iterations"] <= direct["iterations"] + direct["increments"]
 
     monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 500)
     multigrid, found = run_case(bar, BENT + load)
@@ -97,16 +96,11 @@ class Spring:
     def balance(self, x, drive, dt):
         return Balance(x - drive, float(drive @ drive))
 
-    def correction(self, residual, gap):
+    def correction(self, residual, gap, shift):
         return -self.share * residual
-
-    def commit(self):
-        pass
 
 
 @pytest.mark.parametrize("share", [0, 1e-15])
 def test_a_correction_of_nothing_is_not_convergence(share):
-    stepper = Stepper(Spring(share), 1, 1, 1e-9)
-    with pytest.raises(duhem.WorkError, match="made no progress"):
-        stepper.advance(np.ones(1), 1.0, Effort())
-    assert stepper.x == 0
+    with pytest.raises(Rejected, match="made no progress"):
+        Increment(Spring(share), np.ones(1), 1.0, 1e-9, 0.0, Effort()).solve(np.zeros(1))
