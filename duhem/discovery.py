@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from duhem.material.coupons.coupon import Coupon
+from duhem.material.coupons.options import CouponOptions
 from duhem.material.coupons.reading import read_data
 from duhem.material.dataset import Dataset, concatenate
 from duhem.material.errors import InputError
@@ -13,6 +14,7 @@ from duhem.material.files import PathLike, require_writable, whole
 from duhem.material.hidden.count import count_variables
 from duhem.material.hidden.pictures import embedding_figure, spectrum_figure
 from duhem.material.parallel import Progress, silent
+from duhem.material.pooling import pooled, stress_unit
 
 Source = PathLike | Dataset
 
@@ -37,10 +39,12 @@ def discover(
         raise InputError("discover: there is no data. Name at least one file.")
     names = [f"dataset {n}" if isinstance(s, Dataset) else str(s) for n, s in enumerate(sources, 1)]
     read = [one if isinstance(one, Dataset) else read_data(one, **options) for one in sources]
-    coupons = [one for one in read if isinstance(one, Coupon)]
-    parts = [one.dataset(coupons[0].unit) if isinstance(one, Coupon) else one for one in read]
+    named = CouponOptions.parse(options, "options").columns
+    files = pooled(list(zip(names, read, strict=True)), named)
+    coupons, unit = [one for _, one in files if isinstance(one, Coupon)], stress_unit(files)
+    parts = [one.dataset(unit) if isinstance(one, Coupon) else one for _, one in files]
     timeless = [name for name, part in zip(names, parts, strict=True) if part.time is None]
-    if 0 < len(timeless) < len(parts):
+    if timeless and any(part.time is not None and not part.rate_independent for part in parts):
         raise InputError(
             f"{timeless[0]} has no time, and other files have. Give all a time column, or none."
         )

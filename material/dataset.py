@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duhem.material.contract import Array, Flags, Indices
+from duhem.material.units import stress_factor
 
 NOMINAL, TRUE = 1, 2
 """Values of `Dataset.uniaxial`: the measure of the stress that a coupon's row has."""
@@ -43,6 +44,8 @@ class Dataset:
     There only F11 is prescribed, and the rest of F is a guess until a material frees the lateral
     faces of stress. S11 is the nominal stress over F11, or the true stress over F11².
     """
+    stress_unit: str = ""
+    """As a table's header states it, or empty. It is not written to files."""
 
     def __len__(self) -> int:
         return len(self.F)
@@ -91,6 +94,14 @@ class Dataset:
         """What a fit depends on, for a digest. Stored checkpoints are named after these."""
         for column in (self.F, self.S, self.dt, self.previous, np.array(self.rate_independent)):
             yield column.tobytes()
+
+    def in_unit(self, unit: str, source: object) -> "Dataset":
+        """With its stress and its energies in that unit, if both are stated."""
+        if (factor := stress_factor(source, self.stress_unit, unit)) == 1:
+            return self
+        columns = {name: getattr(self, name) for name in ("S", "energy", "dissipation")}
+        scaled = {name: factor * one for name, one in columns.items() if one is not None}
+        return replace(self, stress_unit=unit, **scaled)
 
     def select(self, paths: Sequence[int] | Indices) -> "Dataset":
         """The paths at these positions of `paths`."""

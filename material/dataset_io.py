@@ -1,7 +1,6 @@
 """Datasets on disk, as CSV or HDF5. docs/formats.md describes both."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,31 +9,23 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from duhem.material.cells import MAX_BYTES, MAX_ROWS, Cells, numbers, read_sheets, refuse_long
+from duhem.material.cells import MAX_BYTES, MAX_ROWS, Cells, read_sheets
 from duhem.material.contract import Array
-from duhem.material.coupons.headers import are_units
 from duhem.material.dataset import COLUMNS, Dataset
+from duhem.material.dataset_table import F_NAMES, parse_table
+from duhem.material.dataset_table import S_NAMES as S_NAMES
 from duhem.material.errors import InputError
 from duhem.material.files import (
     PathLike,
     require_file,
     require_writable,
     spreadsheet_text,
-    suggestion,
     whole,
 )
-from duhem.material.tensors import PAIRS
 
 FORMAT = "duhem-dataset"
 VERSION = 1
 
-F_NAMES = [f"F{i}{j}" for i in "123" for j in "123"]
-S_NAMES = [f"S{i + 1}{j + 1}" for i, j in PAIRS]
-_NAMES = ["path", "time", *F_NAMES, *S_NAMES, "energy", "dissipation", "stress"]
-"""The last is what `predict` adds for a coupon test. It is not read."""
-_UNIT = r"\s*(\[.*]|\(.*\))$"
-_REMARK = "(?i)remark|comment|note"
-_HEADER_WITHIN = 200
 _SHAPES = {"F": (3, 3), "S": (6,)}
 
 
@@ -83,86 +74,11 @@ def _check(data: Dataset, source: str, places: Any) -> None:
         refuse(data.dt < 0, "time runs backwards. Give each history its own value of `path`")
 
 
-def header_line(cells: Cells) -> int | None:
-    """The line that names a component of F, if there is one."""
-    for line, row in cells.head(_HEADER_WITHIN).fillna("").iterrows():
-        if any(re.sub(_UNIT, "", cell).upper().lstrip("# ") in F_NAMES for cell in row):
-            return int(line)
-    return None
-
-
 def dataset_from(cells: Cells, path: Path) -> Dataset:
     """The checked dataset in a grid of cells."""
-    table = _table(cells, path)
-    optional = [*S_NAMES, "energy", "dissipation"]
-    columns = {name: table[name] for name in table if name not in ("path", "stress")}
-    values = numbers(columns, path, optional)
-
-    def stacked(names: list[str], absent: Any) -> Array:
-        parts = zip(names, absent, strict=True)
-        return np.stack([values.get(name, np.full(len(table), x)) for name, x in parts], axis=1)
-
-    data = Dataset(
-        path=_labels(table, path),
-        time=values.get("time"),
-        F=stacked(F_NAMES, np.eye(3).flat).reshape(-1, 3, 3),
-        S=stacked(S_NAMES, [np.nan] * 6),
-        energy=values.get("energy"),
-        dissipation=values.get("dissipation"),
-    )
-    _check(data, f"{path}, line", table.index)
+    data, lines = parse_table(cells, path)
+    _check(data, f"{path}, line", lines)
     return data
-
-
-def _table(cells: Cells, path: Path) -> Cells:
-    """The known columns under their names, without the titles above them."""
-    if (line := header_line(cells)) is None:
-        raise InputError(
-            f"{path}: the header {','.join(cells.iloc[0].dropna())!r:.100} has no column F11 to "
-            "F33. Name the components of the deformation gradient that change."
-        )
-    table = cells.loc[line:]
-    table = table.loc[:, table.to_numpy().astype(bool).any(axis=0)]
-    table.columns = _column_names(list(table.iloc[0].fillna("")), path)
-    table = table.loc[:, table.columns.isin(_NAMES)].iloc[1:]
-    if len(table) and are_units(table.iloc[0].drop("path", errors="ignore").dropna()):
-        table = table.iloc[1:]
-    if not len(table):
-        raise InputError(f"{path}: it has a header and no rows. Check the export.")
-    refuse_long(path, len(table))
-    # An empty cell has a meaning, so a row that was cut short cannot be filled up with them.
-    if (short := table.isna().any(axis=1)).any():
-        raise InputError(f"{path}, line {short.idxmax()}: it has fewer cells than the header.")
-    return table
-
-
-def _column_names(header: list[str], path: Path) -> list[str]:
-    known = {name.casefold(): name for name in _NAMES}
-    names = [known.get(re.sub(_UNIT, "", cell).casefold().lstrip("# "), cell) for cell in header]
-    if "" in names:
-        raise InputError(f"{path}: a column has values but no name. Name it, or remove it.")
-    for name in names:
-        # An absent column has a meaning, so one that may be a misnamed one cannot be passed over.
-        spare = {"path", "time"} <= set(names) and not re.search(r"[1-3]\D?[1-3]|[xyz]{2}", name)
-        if name not in _NAMES and not spare and not re.match(_REMARK, name):
-            raise InputError(
-                f"{path}: unknown column {name!r:.40}, which may be a misnamed one that would "
-                "count as absent. Rename or remove it. " + suggestion(name, _NAMES[:-1])
-            )
-        if name in _NAMES and names.count(name) > 1:
-            raise InputError(f"{path}: there are two columns named {name}. Remove one.")
-    return names
-
-
-def _labels(table: Any, path: Path) -> Any:
-    if "path" not in table:
-        return np.zeros(len(table), dtype=np.int64)
-    cells = table["path"]
-    if (cells == "").any():
-        raise InputError(f"{path}, line {(cells == '').idxmax()}: path is empty. Fill it in.")
-    if cells.str.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?").all():
-        return cells.str.removesuffix(".0").to_numpy(dtype=np.int64)
-    return cells.to_numpy(dtype=str)
 
 
 def _write_csv(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:

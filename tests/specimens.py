@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 import duhem
 from duhem.material.frameworks import FRAMEWORKS, Architecture, build
@@ -93,6 +94,22 @@ def coupon_of(strain, stress=None, time=None, measure="true"):
     stress = np.full(len(strain), np.nan) if stress is None else stress
     lines = np.arange(2, len(strain) + 2)
     return duhem.Coupon("test", lines, time, np.exp(strain), stress, "true", measure)
+
+
+def read_columns(path, table, titles="", **options):
+    """What `read_data` makes of a file of these named columns."""
+    path.write_text(titles + pd.DataFrame(table).to_csv(index=False), "utf-8")
+    return duhem.read_data(path, **options)
+
+
+def steel(strain):
+    """In MPa: a modulus of 200,000, yield at 300, and then a slope of 2,000."""
+    return np.minimum(2e5 * strain, 297 + 2e3 * strain)
+
+
+def neo_hooke(strain):
+    """The nominal stress of an incompressible rubber whose shear modulus is 0.5."""
+    return 0.5 * (1 + strain - (1 + strain) ** -2.0)
 
 
 def assert_derivatives(objective, h, tolerance):

@@ -25,7 +25,7 @@ Strain = Annotated[
 ]
 Stress = Annotated[str | None, coupon_option("true or nominal, where the header does not say.")]
 Columns = Annotated[
-    str | None, coupon_option("time=NAME,strain=NAME,stress=NAME. The others are ignored.")
+    str | None, coupon_option("time=NAME,strain=NAME,stress=NAME. time=none leaves time out.")
 ]
 Area = Annotated[
     float | None, coupon_option("Turns force into stress: in mm², or in² for a file in pounds.")
@@ -36,8 +36,19 @@ GaugeLength = Annotated[
 Sheet = Annotated[str | None, coupon_option("The sheet of a workbook that has several tables.")]
 Tare = Annotated[
     bool | None,
-    coupon_option("Take the first row as undeformed. Default: for an extension only."),
+    coupon_option("Count the strain from the first row. --no-tare keeps it as it is written."),
 ]
+Origin = Annotated[
+    str | None,
+    coupon_option(
+        "Where the test is undeformed: slope, first or zero. Default: a clear preload, offset or "
+        "toe is mended."
+    ),
+]
+StrainUnit = Annotated[
+    str | None, coupon_option("percent, ratio, mm/m or microstrain, where the header does not say.")
+]
+Mode = Annotated[str | None, coupon_option("uniaxial, or compression whatever signs the file has.")]
 
 
 def output_option(what: str) -> Any:

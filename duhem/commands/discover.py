@@ -11,9 +11,12 @@ from duhem.commands.common import (
     Columns,
     GaugeLength,
     Json,
+    Mode,
+    Origin,
     Result,
     Sheet,
     Strain,
+    StrainUnit,
     Stress,
     Tare,
     given,
@@ -34,11 +37,15 @@ def discover(
     gauge_length: GaugeLength = None,
     sheet: Sheet = None,
     tare: Tare = None,
+    origin: Origin = None,
+    strain_unit: StrainUnit = None,
+    mode: Mode = None,
     as_json: Json = False,
 ) -> None:
     """Find whether a material has memory, and how many internal variables it needs."""
     options = given(strain=strain, stress=stress, columns=columns, area=area)
     options |= given(gauge_length=gauge_length, sheet=sheet, tare=tare)
+    options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
 
     def job(bar: Progress) -> Result:
         return on_root(world(), lambda: duhem.discover(data, output, progress=bar, **options))

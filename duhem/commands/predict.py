@@ -11,10 +11,13 @@ from duhem.commands.common import (
     Columns,
     GaugeLength,
     Json,
+    Mode,
     Model,
+    Origin,
     Result,
     Sheet,
     Strain,
+    StrainUnit,
     Stress,
     Tare,
     counted,
@@ -38,11 +41,15 @@ def predict(
     gauge_length: GaugeLength = None,
     sheet: Sheet = None,
     tare: Tare = None,
+    origin: Origin = None,
+    strain_unit: StrainUnit = None,
+    mode: Mode = None,
     as_json: Json = False,
 ) -> None:
     """Replay the loading of a dataset or a coupon test through a model."""
     options = given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, runtime=runtime)
+    options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
 
     def job(_: Progress) -> Result:
         return on_root(world(), lambda: duhem.predict(model, data, output, **options))

@@ -12,10 +12,13 @@ from duhem.commands.common import (
     Columns,
     GaugeLength,
     Json,
+    Mode,
+    Origin,
     Result,
     Seed,
     Sheet,
     Strain,
+    StrainUnit,
     Stress,
     Tare,
     coupon_option,
@@ -65,8 +68,12 @@ def train(
     gauge_length: GaugeLength = None,
     sheet: Sheet = None,
     tare: Tare = None,
+    origin: Origin = None,
+    strain_unit: StrainUnit = None,
+    mode: Mode = None,
     cut: Annotated[
-        bool | None, coupon_option("Leave out the rows past necking or fracture.")
+        bool | None,
+        coupon_option("Drop the rows past necking or fracture. Default: if clear."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -76,6 +83,7 @@ def train(
     options |= given(sliders=sliders, start_from=start_from)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
+    options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
     options["announce"] = lambda text: print(text, file=sys.stderr, flush=True)
     report(lambda bar: duhem.train(data, output, progress=bar, **options), describe, as_json)
 

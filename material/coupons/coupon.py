@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from duhem.material.contract import Array, Indices
-from duhem.material.coupons.headers import UNITS
 from duhem.material.dataset import NOMINAL, TRUE, Dataset
+from duhem.material.units import stress_factor
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,14 @@ class Coupon:
     unit: str = ""
     """Of the stress. It is empty if the file gave none."""
     sign: float = 1.0
-    """−1 if the file counts compression as positive."""
+    """−1 if the file counts a compressive stress as positive."""
     columns: dict[str, str] = field(default_factory=dict)
     """For each role, which column it is and how it was read."""
     notes: tuple[str, ...] = ()
+    lead: float | None = None
+    """How long the loading before the first row took, if the test starts at a preload."""
+    doubt: str = ""
+    """Why nothing may be learned from it as it was read. Its strain can still be replayed."""
 
     def __len__(self) -> int:
         return len(self.stretch)
@@ -57,10 +61,28 @@ class Coupon:
         columns = {name: getattr(self, name) for name in ("lines", "time", "stretch", "stress")}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
+    @property
+    def deformation(self) -> Array:
+        """The stated strain, or a stretch less one."""
+        return self.strain if self.strain_measure == "true" else self.stretch - 1
+
+    def with_deformation(self, x: Array) -> "Coupon":
+        with np.errstate(over="ignore"):
+            return replace(self, stretch=np.exp(x) if self.strain_measure == "true" else 1 + x)
+
+    def noting(self, note: str) -> "Coupon":
+        return replace(self, notes=(*self.notes, note))
+
+    def doubting(self, row: int, cause: str) -> "Coupon":
+        """The first doubt is the one that counts."""
+        if self.doubt:
+            return self
+        place = f"line {self.lines[row]}: {cause}"
+        return replace(self.noting(f"On {place}"), doubt=f"{self.name}, {place}")
+
     def factor_to(self, unit: str) -> float:
-        """What turns its stress into that unit. Units that are not known count as the same."""
-        sizes = UNITS["stress"]
-        return sizes[self.unit] / sizes[unit] if {self.unit, unit} <= sizes.keys() else 1.0
+        """What turns its stress into that unit."""
+        return stress_factor(self.name, self.unit, unit)
 
     def dataset(self, unit: str = "") -> Dataset:
         """One path, whose lateral stretches are first guesses that keep the volume."""
@@ -68,7 +90,7 @@ class Coupon:
         if time is not None:
             # A first row that is already deformed took one step to get there, if there was time.
             lead = np.clip(time[0], 0, time[:2][-1] - time[0]) if self.stretch[0] != 1 else 0
-            time = time - time[0] + lead
+            time = time - time[0] + (lead if self.lead is None else self.lead)
         S = np.full((len(self), 6), np.nan)
         S[:, 0] = self.factor_to(unit) * self.nominal_stress / self.stretch
         return Dataset(

@@ -2,65 +2,40 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-INCH = 25.4
-POUND = 4.4482216152605
-
-UNITS: dict[str, dict[str, float]] = {
-    "time": {"s": 1, "ms": 1e-3, "min": 60, "h": 3600, "d": 86400},
-    "strain": dict.fromkeys(("-", "1", "mm/mm", "m/m", "in/in", "ratio", "dimensionless"), 1.0)
-    | dict.fromkeys(("%", "pct", "percent", "prozent"), 1e-2)
-    | dict.fromkeys(("‰", "mm/m"), 1e-3)
-    | dict.fromkeys(("μm/m", "um/m", "με", "ue", "μstrain", "ustrain", "microstrain"), 1e-6),
-    "extension": {"mm": 1, "μm": 1e-3, "um": 1e-3, "cm": 10, "m": 1e3, "in": INCH}
-    | {"mil": INCH / 1e3},
-    "force": {"N": 1, "kN": 1e3, "MN": 1e6, "mN": 1e-3, "cN": 1e-2, "daN": 10, "kgf": 9.80665}
-    | {"gf": 9.80665e-3, "lbf": POUND, "kip": 1e3 * POUND},
-    "stress": {"MPa": 1, "N/mm2": 1, "MN/m2": 1, "GPa": 1e3, "kN/mm2": 1e3, "kPa": 1e-3}
-    | {"kN/m2": 1e-3, "Pa": 1e-6, "N/m2": 1e-6, "kgf/mm2": 9.80665}
-    | {"psi": POUND / INCH**2, "ksi": 1e3 * POUND / INCH**2},
-}
-"""For each quantity, its units in s, mm, N and MPa."""
-
-_SPELLINGS = {unit: unit for table in UNITS.values() for unit in table}
-_SPELLINGS |= {unit.casefold(): unit for unit in _SPELLINGS if unit.casefold() != "mn"}
-_ALIASES = {
-    "s": "sec secs sek second seconds sekunden", "ms": "msec", "min": "mins minute minutes",
-    "h": "hr hrs hour hours", "d": "day days",
-    "mm": "millimeter millimeters millimetre millimetres",
-    "μm": "micron microns", "in": "inch inches", "mil": "mils", "N": "newton newtons", "kgf": "kg",
-    "lbf": "lb lbs", "kip": "kips", "MPa": "N/mm2 n/mm2",
-}  # fmt: skip
-_SPELLINGS |= {alias: unit for unit, aliases in _ALIASES.items() for alias in aliases.split()}
+from duhem.material.units import UNITS, known_unit
 
 # A word counts if it ends in one of these, since German joins its words. The first match holds.
 _ENDINGS = {
     "other": "rate|speed|velocity|geschwindigkeit|modul|modulus|energy|temperature|temperatur"
     "|sollwert|setpoint|command|lateral|transverse|querdehnung|plastic|elastic|date|datum"
-    r"|shear|(?:schub|scher)\w+|volumetric|radial|hoop",
+    r"|shear|(?:schub|scher)\w+|volumetric|radial|hoop|consigne|commande|demand|width"
+    "|thickness|diameter|breite|dicke|durchmesser|humidity",
     "time": "time|zeit|temps|tiempo|tempo",
     "stamp": "timestamp|zeitstempel",
     "strain": "strain|dehnung|stauchung|stretch|streckung|deformation|deformacion",
     "stress": "stress|spannung|contrainte|esfuerzo",
     "force": "force|load|kraft|fuerza|carga",
-    "travel": "position|crosshead|traverse|traversenweg|stroke",
+    "travel": "position|crosshead|traverse|traversenweg|stroke|kolbenweg|maschinenweg",
     "extension": "extension|displacement|elongation|weg|verlangerung|deplacement|allongement"
-    "|extensometer",
+    "|extensometer|extensometre|extensometro",
 }
 _SYMBOLS = {
     "time": "t",
-    "strain": "e|eps|epsilon|ε|lambda|λ",
+    "strain": "e|eps|epsilon|ε|lambda|λ|deform",
     "stress": "s|sig|sigma|σ",
     "force": "f",
-    "extension": "disp|dl|δl",
+    "extension": "disp|dl|δl|ext|extenso",
 }
+_SENSOR = r"extenso\w*|ext|clip|gauge|gage|dic|video|ave|laser|dms|feindehnung|\w*aufnehmer"
+_MACHINE = r"crosshead|traverse\w*|stroke|actuator|piston|ram|kolben\w*|machine|maschinen\w*"
 _REMARKS = (
     "axial|total|elapsed|measured|corrected|raw|mean|avg|average|abs|absolute|relative|tension"
     "|tensile|compression|compressive|local|utc"
 )
 _MEASURES = {
+    "other": r"green|lagrang\w+|almansi|kirchh?off|pk2",
     "stretch": "stretch|streckung|lambda|λ",
     "true": "true|log|logarithmic|hencky|cauchy|wahre?|vraie",
     "nominal": "nominal|nominale|nominelle|nom|engineering|engineer|eng|engg|technische?|tech"
@@ -89,11 +64,16 @@ class Header:
         elif known_unit(own) and own not in (unit, "-"):
             # The name and the row disagree, and this is refused as no known unit.
             unit = f"{own} or {unit}"
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).casefold()
+        return cls(name, stem, unit, cls.words_of(stem))
+
+    @staticmethod
+    def words_of(text: str) -> tuple[str, ...]:
+        """In lower case and without accents."""
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold()
         bare = "".join(
             c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c)
         )
-        return cls(name, stem, unit, tuple(re.findall(r"pk1|[^\W\d_]+", bare)))
+        return tuple(re.findall(r"pk[12]|[^\W\d_]+", bare))
 
     def __str__(self) -> str:
         shown = self.unit and self.stem == self.name
@@ -117,23 +97,30 @@ class Header:
 
     @property
     def measure(self) -> str | None:
-        """`stretch`, `true` or `nominal`, which for a strain is the engineering one."""
+        """`stretch`, `true`, `nominal`, which for a strain is the engineering one, or `other`."""
+        if self.says("piola") and re.search(r"(?i)first|1st|\b1\b", self.stem):
+            return "nominal"
+        # Cauchy's stress is the true one, but his strain is the engineering one.
+        if self.says("cauchy") and self.named_quantity == "strain" and not self.says("green"):
+            return "nominal"
         return next((name for name, pattern in _MEASURES.items() if self.says(pattern)), None)
+
+    @property
+    def source(self) -> str | None:
+        """Whether a motion was measured by a `sensor` on the specimen, or on the `machine`."""
+        if self.says(_SENSOR) or re.search(r"(?i)\(strain ?\d\)", self.stem):
+            return "sensor"
+        if self.says(_MACHINE) or self.named_quantity == "travel":
+            return "machine"
+        if self.named_quantity != "strain":
+            return None
+        # As in `Strain 1 [mm]`, and `Tensile strain (Extension)`.
+        if self.unit_quantity == "extension":
+            return "sensor"
+        return "machine" if self.says("extension|displacement|position") else None
 
     def says(self, pattern: str) -> bool:
         return any(re.fullmatch(pattern, word) for word in self.words)
-
-
-def known_unit(text: str) -> str | None:
-    text = re.sub(r"[][(){}^\s]", "", unicodedata.normalize("NFKC", text)).replace("–", "-")
-    return _SPELLINGS.get(text) or _SPELLINGS.get(text.casefold())
-
-
-def are_units(cells: Iterable[str | None]) -> bool:
-    """Whether these cells are a row of units."""
-    filled = [cell for cell in cells if cell]
-    units = [c for c in filled if (known_unit(c) and c != "1") or re.fullmatch(r"[\[(].*[])]", c)]
-    return bool(filled) and 2 * len(units) >= len(filled)
 
 
 def _is_strange_unit(stem: str, inner: str, square: bool) -> bool:

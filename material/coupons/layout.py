@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from duhem.material.cells import NUMBER, Cells, refuse_long
-from duhem.material.contract import Flags
-from duhem.material.coupons.headers import Header, are_units
+from duhem.material.cells import NUMBER, Cells, numbers, refuse_long
+from duhem.material.contract import Array, Flags
+from duhem.material.coupons.headers import Header
+from duhem.material.coupons.legend import legend
 from duhem.material.errors import InputError
-from duhem.material.files import suggestion
+from duhem.material.units import are_units
 
 CLOCK = re.compile(r"(?:\d{4}-\d\d-\d\d[ T])?\d+:\d\d:\d\d(?:[.,]\d+)?")
 _VALUE = re.compile(f"{NUMBER.pattern}|{CLOCK.pattern}")
-_HEADER_ROWS = 5
+_HEADER_ROWS, _PREAMBLE_ROWS = 5, 1000
 
 Headers = list[Header | None]
 """None is past the end of the row of names."""
@@ -29,25 +30,44 @@ class Table:
     rows: Cells
     """One column for each header."""
     notes: list[str]
+    preamble: dict[int, list[str]]
+    """The filled cells of each line above the table that does not name its columns."""
+    sheet: str
+    _signals: dict[int, Array | None] = field(default_factory=dict, init=False, repr=False)
+
+    def signal(self, position: int) -> Array | None:
+        """A column as it is written, or None unless it is all numbers."""
+        if position not in self._signals:
+            cells = self.rows.iloc[:, position].fillna("").str.rstrip("% ")
+            try:
+                self._signals[position] = numbers({"": cells}, self.source)[""]
+            except InputError:
+                self._signals[position] = None
+        return self._signals[position]
+
+    def refusal(self, cause: str, mend: str) -> InputError:
+        found = ", ".join(map(str, self.headers[:40]))
+        return InputError(f"{self.source}: {cause}. Columns found: {found}. {mend}.")
 
 
-def find_table(path: Path, sheets: dict[str, Cells], sheet: str | None) -> Table:
-    if sheet is not None and "" not in sheets:
-        if sheet not in sheets:
-            raise InputError(f"{path}: it has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
-        sheets = {sheet: sheets[sheet]}
+def find_table(path: Path, sheets: dict[str, Cells], numbered: bool) -> Table:
+    """If the columns are `numbered` by the user, the table needs no header."""
     numeric = {name: _numeric(cells) for name, cells in sheets.items()}
     sizes = {name: np.count_nonzero(flags.sum(axis=1) > 1) for name, flags in numeric.items()}
-    name, *others = (name for name, size in sizes.items() if 5 * size >= max(sizes.values()))
-    if others:
-        raise InputError(
-            f"{path}: the sheets {', '.join(map(repr, [name, *others]))} all hold tables. "
-            "Name one with --sheet."
-        )
+    name = only_sheet(path, [n for n, size in sizes.items() if 5 * size >= max(sizes.values())])
     source = f"{path}, sheet {name!r}" if len(sheets) > 1 else str(path)
-    table = _table(source, sheets[name], numeric[name])
+    table = _table(source, name, sheets[name], numeric[name], numbered)
     refuse_long(path, len(table.rows))
     return table
+
+
+def only_sheet(path: Path, names: list[str]) -> str:
+    if len(names) > 1:
+        raise InputError(
+            f"{path}: the sheets {', '.join(map(repr, names))} all hold tables. "
+            "Name one with --sheet."
+        )
+    return names[0]
 
 
 def _numeric(cells: Cells) -> Flags:
@@ -55,7 +75,7 @@ def _numeric(cells: Cells) -> Flags:
     return np.reshape(flags, cells.shape)
 
 
-def _table(source: str, cells: Cells, numeric: Flags) -> Table:
+def _table(source: str, sheet: str, cells: Cells, numeric: Flags, numbered: bool) -> Table:
     """The rows that have numbers where most rows do, and the header above them."""
     if not numeric.any():
         raise InputError(f"{source}: it has no rows of numbers. Check the export.")
@@ -104,26 +124,47 @@ def _table(source: str, cells: Cells, numeric: Flags) -> Table:
         lines = f"line {passed[0]}" if len(passed) == 1 else f"lines {passed[0]} to {passed[-1]}"
         notes.append(f"The numbers on {lines} are not part of this table, and were left out.")
     rows = cells[keep]
-    _refuse_misaligned(source, rows, numeric[keep], headers)
+    above = cells.iloc[: np.argmax(keep)].tail(_PREAMBLE_ROWS)
+    preamble = {line: list(filter(None, row)) for line, row in above.fillna("").iterrows()}
+    filled = np.flatnonzero(grid[keep].astype(bool).any(axis=0))
+    listed = legend(preamble, len(filled))
+    misaligned = _misaligned(source, rows, numeric[keep], headers)
+    names_in_a_row = not misaligned and sum(bool(h and h.named_quantity) for h in headers) > 1
+    if listed and (not names_in_a_row or max(preamble) in listed):
+        by_position = dict(zip(filled.tolist(), listed.values(), strict=True))
+        headers = [Header.of(by_position.get(i, "")) for i in range(len(headers))]
+    elif misaligned and numbered and not numeric[keep][:, ~usual].any():
+        headers = [None] * len(headers)
+    elif misaligned:
+        raise InputError(misaligned)
+    stated = {h.name for h in headers if h and h.name}
+    preamble = {
+        line: row
+        for line, row in preamble.items()
+        if line not in listed and len(stated & {Header.of(cell).name for cell in row}) < 2
+    }
     used = [i for i, h in enumerate(headers) if (h and h.name) or any(grid[keep, i])]
     names = [Header.of(str(n)) for n in range(1, len(used) + 1)]
     named = [h if (h := headers[i]) and h.name else n for i, n in zip(used, names, strict=True)]
-    return Table(source, named, rows.iloc[:, used], notes)
+    return Table(source, named, rows.iloc[:, used], notes, preamble, sheet)
 
 
-def _refuse_misaligned(source: str, rows: Cells, numeric: Flags, headers: Headers) -> None:
+def _misaligned(source: str, rows: Cells, numeric: Flags, headers: Headers) -> str | None:
+    """The message, if the header does not fit the rows."""
     beyond = numeric[:, [header is None for header in headers]].any(axis=1)
+    mend = "If that line is no header, give --columns by number."
     if beyond.any():
-        raise InputError(
+        return (
             f"{source}, line {rows.index[np.argmax(beyond)]}: it has more cells than the header. "
-            "Name every column. If the numbers have commas, separate the cells by semicolons."
-        )
+            "Name every column. If the numbers have commas, separate the cells by semicolons. "
+        ) + mend
     for header, absent in zip(headers, rows.isna().all(), strict=True):
         if absent and header and header.named_quantity:
-            raise InputError(
+            return (
                 f"{source}: the rows end before the column {header}. If the names have spaces, "
-                "separate the cells by tabs or commas."
+                f"separate the cells by tabs or commas. {mend}"
             )
+    return None
 
 
 def _known(row: Cells) -> int:

@@ -6,10 +6,13 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from duhem.material.files import Settings, suggestion
+from duhem.material.units import UNITS, known_unit
 
 ROLES = {"time": "time", "strain": "strain", "stress": "stress"}
 ROLES |= {"stretch": "strain", "extension": "strain", "force": "stress"}
 """The keys of `columns`, and the part that each plays."""
+MODES = ("uniaxial", "compression")
+_LATER_MODES = ("equibiaxial", "planar", "biaxial", "shear", "tension-torsion", "dma")
 
 
 class CouponOptions(Settings):
@@ -22,6 +25,27 @@ class CouponOptions(Settings):
     gauge_length: float | None = Field(None, gt=0)
     sheet: str | None = None
     tare: bool | None = None
+    origin: Literal["slope", "first", "zero"] | None = None
+    strain_unit: str | None = None
+    mode: str | None = None
+
+    @field_validator("mode")
+    @classmethod
+    def _mode(cls, mode: str | None) -> str | None:
+        if mode in _LATER_MODES:
+            raise ValueError("not yet supported. Only uniaxial and compression tests can be read")
+        if mode not in (None, *MODES):
+            raise ValueError(f"unknown mode. {suggestion(str(mode), MODES)}")
+        return mode
+
+    @field_validator("strain_unit", mode="before")
+    @classmethod
+    def _strain_unit(cls, unit: Any) -> str | None:
+        if unit is None:
+            return None
+        if (known := known_unit(str(unit))) not in UNITS["strain"]:
+            raise ValueError("it is no unit of strain. Use percent, ratio, mm/m or microstrain")
+        return known
 
     @field_validator("columns", mode="before")
     @classmethod

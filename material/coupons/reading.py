@@ -1,28 +1,30 @@
 """From a file to a dataset or a coupon test. docs/coupons.md says what is understood."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from duhem.material.cells import Cells, numbers, read_sheets
-from duhem.material.contract import Array
-from duhem.material.coupons.columns import Column, choose_columns, listing
+from duhem.material.cells import read_sheets
+from duhem.material.coupons.columns import Column, choose_columns
 from duhem.material.coupons.coupon import Coupon
 from duhem.material.coupons.failure import failure_note
-from duhem.material.coupons.headers import INCH, POUND, UNITS
-from duhem.material.coupons.layout import CLOCK, Table, find_table
+from duhem.material.coupons.layout import Table, find_table, only_sheet
+from duhem.material.coupons.modes import refuse_other_columns, refuse_other_modes, signs
 from duhem.material.coupons.options import CouponOptions
+from duhem.material.coupons.origin import from_origin
+from duhem.material.coupons.plausibility import refuse_misread_strain, with_doubts
+from duhem.material.coupons.sensors import followed_rows, tared
+from duhem.material.coupons.signals import leaps_back
+from duhem.material.coupons.values import read_values, without_totals
 from duhem.material.dataset import Dataset
-from duhem.material.dataset_io import dataset_from, header_line, read_dataset
+from duhem.material.dataset_io import dataset_from, read_dataset
+from duhem.material.dataset_table import header_line
 from duhem.material.errors import InputError
-from duhem.material.files import PathLike
-
-_STRETCHES = (0.02, 50.0)
-"""No coupon is deformed past these, so a strain that is has been misread."""
-_IMPERIAL = ("in", "mil", "lbf", "kip")
+from duhem.material.files import PathLike, suggestion
+from duhem.material.units import IMPERIAL, INCH, POUND, UNITS
 
 
 def read_data(path: PathLike, **options: Any) -> Dataset | Coupon:
@@ -35,59 +37,91 @@ def read_data(path: PathLike, **options: Any) -> Dataset | Coupon:
     if path.suffix.lower() == ".h5":
         return read_dataset(path)
     sheets = read_sheets(path)
-    cells = sheets.get(settings.sheet or "", next(iter(sheets.values())))
-    line, picked = header_line(cells), set((settings.columns or {}).values())
-    if line is not None and not (picked and picked <= set(cells.loc[line])):
-        return dataset_from(cells, path)
-    return _coupon(str(path), find_table(path, sheets, settings.sheet), settings)
+    if (sheet := settings.sheet) is not None and "" not in sheets:
+        if sheet not in sheets:
+            raise InputError(f"{path}: it has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
+        sheets = {sheet: sheets[sheet]}
+    picked = {name for name in (settings.columns or {}).values() if name.lower() != "none"}
+    datasets = [
+        name
+        for name, cells in sheets.items()
+        if (line := header_line(cells)) is not None
+        and not (picked and picked <= set(cells.loc[line]))
+    ]
+    if datasets:
+        return dataset_from(sheets[only_sheet(path, datasets)], path)
+    numbered = bool(picked) and all(name.isdigit() for name in picked)
+    return _coupon(path, find_table(path, sheets, numbered), settings)
 
 
-def _coupon(name: str, table: Table, options: CouponOptions) -> Coupon:
+def _coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
+    refuse_other_modes(table, path, options.mode)
     columns = choose_columns(table, options)
+    refuse_other_columns(table, [column.header for column in columns.values()])
     if not options.columns:
         _refuse_several_tests(table)
-    values, notes = _values(table, columns), list(table.notes)
+    coupon = _as_written(path, table, columns, options)
+    refuse_misread_strain(coupon, columns["strain"])
+    _refuse_second_test(coupon, table, picked=bool(options.columns))
+    coupon = with_doubts(coupon)
+    if not coupon.doubt:
+        coupon = from_origin(coupon, options.origin or ("zero" if options.tare is False else None))
+    used = {one.position for one in columns.values()}
+    if others := [str(h) for i, h in enumerate(table.headers) if i not in used]:
+        coupon = coupon.noting(f"Not used: {', '.join(others[:40])}.")
+    return replace(coupon, notes=(*coupon.notes, *failure_note(coupon)))
+
+
+def _as_written(
+    path: Path, table: Table, columns: dict[str, Column], options: CouponOptions
+) -> Coupon:
+    """The columns as a strain and a stress, with tension positive."""
+    table, values = without_totals(table, read_values(table, columns))
+    notes = list(table.notes)
     strain, stress = columns["strain"], columns.get("stress")
     x = values["strain"] - (strain.measure == "stretch")
     if options.tare or (options.tare is None and strain.quantity == "extension"):
-        x = _tared(x, table, notes)
+        x = tared(x, table, notes)
     if strain.quantity == "extension":
         x = x / (options.gauge_length or 1) / (INCH if _imperial(strain) else 1)
     y, unit = values.get("stress", np.full(len(x), np.nan)), ""
-    if stress and stress.header.unit not in ("", "-", "1"):
-        unit = stress.header.unit
+    if stress and stress.unit not in ("", "-", "1"):
+        unit = stress.unit
     if stress and stress.quantity == "force":
         y = y / (options.area or 1) / (POUND if _imperial(stress) else 1)
         unit = unit and ("psi" if _imperial(stress) else "MPa")
 
-    sign = 1.0
-    if any(one.header.says("compress.*|stauchung") for one in columns.values()) and x.sum() > 0:
-        sign = -1.0
-        notes.append("The header counts compression as positive, so both signs were turned.")
-    with np.errstate(over="ignore"):
-        stretch = np.exp(sign * x) if strain.measure == "true" else 1 + sign * x
+    headers = [column.header for column in columns.values()]
+    x_sign, y_sign = signs(table, path, options.mode, headers, x, y)
+    if turned := [role for role, sign in (("strain", x_sign), ("stress", y_sign)) if sign < 0]:
+        notes.append(f"The file counts a compressive {' and '.join(turned)} as positive.")
     for role in columns.keys() & {"strain", "stress"}:
         if getattr(options, role) not in (None, columns[role].measure):
             notes.append(f"The file itself gives the measure of {role}, so --{role} is not used.")
+    if options.strain_unit not in (None, strain.unit):
+        notes.append("The file itself gives the unit of strain, so --strain-unit is not used.")
+    if options.gauge_length and strain.quantity == "strain":
+        notes.append("The file has a strain of its own, so --gauge-length is not used.")
+    lines = table.rows.index.to_numpy()
+    if (rows := followed_rows(x, y, table, strain.position)) < len(x):
+        notes.append(
+            f"{strain.header} stops at line {lines[rows - 1]} while the crosshead goes on, so the "
+            f"{len(x) - rows:,} rows after it were left out."
+        )
     coupon = Coupon(
-        name=name,
-        lines=table.rows.index.to_numpy(),
+        name=str(path),
+        lines=lines,
         time=values.get("time"),
-        stretch=stretch,
-        stress=sign * y,
+        stretch=np.ones(len(x)),
+        stress=y_sign * y,
         strain_measure=strain.measure,
         stress_measure=stress.measure if stress else options.stress or _usual_stress(strain),
         unit=unit,
-        sign=sign,
+        sign=y_sign,
         columns={role: _reading(role, one, options) for role, one in columns.items()},
+        notes=tuple(notes),
     )
-    _check(coupon, table, strain)
-    if coupon.time is None:
-        _refuse_stacked_tests(coupon, table)
-    used = {one.position for one in columns.values()}
-    if others := [str(h) for i, h in enumerate(table.headers) if i not in used]:
-        notes.append(f"Not used: {', '.join(others[:40])}.")
-    return replace(coupon, notes=(*notes, *failure_note(coupon)))
+    return coupon.with_deformation(x_sign * x).take(np.arange(rows))
 
 
 def _usual_stress(strain: Column) -> str:
@@ -97,7 +131,7 @@ def _usual_stress(strain: Column) -> str:
 
 def _imperial(column: Column) -> bool:
     """Then its geometry is given in inches, and else in millimetres."""
-    return column.header.unit in _IMPERIAL
+    return column.unit in IMPERIAL
 
 
 def _reading(role: str, column: Column, options: CouponOptions) -> str:
@@ -105,6 +139,8 @@ def _reading(role: str, column: Column, options: CouponOptions) -> str:
     text = str(column.header)
     if role == "time":
         return text + ", in seconds" * (column.header.unit in UNITS["time"])
+    if column.unit != column.header.unit:
+        text += f" in {column.unit}"
     length = column.header.unit and (" in" if _imperial(column) else " mm")
     if column.quantity == "extension":
         text += f" over a gauge length of {options.gauge_length:g}{length}"
@@ -113,90 +149,40 @@ def _reading(role: str, column: Column, options: CouponOptions) -> str:
     return f"{text}, as {column.measure}" + f" {role}" * (column.measure != "stretch")
 
 
-def _values(table: Table, columns: dict[str, Column]) -> dict[str, Array]:
-    """The numbers of each role in s, mm and N. A stress keeps its unit."""
-    cells: dict[str, Cells] = {}
-    factors = {}
-    for role, column in columns.items():
-        text = table.rows.iloc[:, column.position]
-        if (short := text.isna()).any():
-            raise InputError(
-                f"{table.source}, line {short.idxmax()}: it ends before {column.header}. "
-                "Complete the row, or remove it."
-            )
-        factor: Any = (
-            1 if column.quantity == "stress" else UNITS[column.quantity].get(column.header.unit, 1)
-        )
-        if column.quantity == "strain" and (percent := text.str.endswith("%")).any():
-            text, factor = text.str.rstrip("% \u00a0"), np.where(percent, 0.01, factor)
-        if role == "time" and text.str.fullmatch(CLOCK).all():
-            text, factor = _seconds(text), 1
-        cells[role], factors[role] = text, factor
-    names = {role: f"the {role} {column.header}" for role, column in columns.items()}
-    named = {names[role]: text for role, text in cells.items()}
-    values = numbers(named, table.source, optional=[names.get("stress", "")])
-    return {role: factors[role] * values[names[role]] for role in columns}
-
-
-def _seconds(clock: Cells) -> Cells:
-    """Times of day or dates as the seconds since the first. One that is neither stays as it is."""
-    text = clock.str.replace(",", ".")
-    if "-" in clock.iloc[0]:
-        moments = pd.to_datetime(text, format="ISO8601", errors="coerce")
-    else:
-        moments = pd.to_timedelta(text, errors="coerce")
-    return (moments - moments.iloc[0]).dt.total_seconds().map(repr).where(moments.notna(), clock)
-
-
-def _tared(x: Array, table: Table, notes: list[str]) -> Array:
-    """Counted from the first row, or from zero again after the machine has zeroed the sensor."""
-    # The sign of that is a jump from a resting value to next to nothing, and no way back.
-    moved = int(np.argmax(np.abs(x - x[0]) > 0.05 * abs(x[0])))
-    steps = np.abs(np.diff(x[moved : moved + 6]))
-    if moved and len(steps) and max(abs(x[moved]), steps.max()) < 0.1 * abs(x[0]):
-        notes.append(f"The sensor was zeroed before line {table.rows.index[moved]}.")
-        return np.concatenate([x[:moved] - x[0], x[moved:] + (x[moved - 1] - x[0])])
-    if x[0]:
-        notes.append("The first row is taken as undeformed, and the others are counted from it.")
-    return np.asarray(x - x[0])
-
-
 def _refuse_several_tests(table: Table) -> None:
     for position, header in enumerate(table.headers):
-        labels = table.rows.iloc[:, position]
-        if header.stem.casefold() in ("path", "specimen", "test") and labels.nunique() > 1:
-            raise InputError(
-                f"{table.source}: {header} tells several tests apart, and a coupon file holds "
-                f"one. {listing(table)} Save each in a file of its own or, if they are one "
-                "history, pick its columns with --columns."
+        name, count = " ".join(header.words), table.rows.iloc[:, position].nunique()
+        # Under some of these names, a machine also numbers its rows.
+        labels = re.fullmatch("(?:specimen|sample|test|probe|id)(?: id| no| name| number)?", name)
+        sure = header.stem.casefold() in ("path", "specimen", "test")
+        if count > 1 and (sure or (labels and 2 * count <= len(table.rows))):
+            raise table.refusal(
+                f"{header} tells several tests apart, and a coupon file holds one",
+                "Save each in a file of its own or, if they are one history, pick its columns "
+                "with --columns",
             )
 
 
-def _refuse_stacked_tests(coupon: Coupon, table: Table) -> None:
-    """Without time, they show as a leap back to the start, across a header or an empty line."""
+def _refuse_second_test(coupon: Coupon, table: Table, picked: bool) -> None:
+    """Its time starts again. Without time, it shows as a leap back to the start."""
+    if coupon.time is not None:
+        if (bad := np.diff(coupon.time) < 0).any():
+            raise InputError(
+                f"{table.source}, line {coupon.lines[np.argmax(bad) + 1]}: time runs backwards in "
+                f"{coupon.columns['time']}. Give each test its own file, or give --columns the "
+                "total time, or time=none."
+            )
+        return
     gaps, strain = np.diff(coupon.lines), np.abs(coupon.strain - coupon.strain[0])
     leaps = (strain[:-1] > 0.5 * strain.max()) & (strain[1:] < 0.02 * strain.max())
-    if (again := (leaps & (gaps > gaps.min(initial=coupon.lines[-1])))[:-1]).any():
-        raise InputError(
-            f"{table.source}, line {coupon.lines[np.argmax(again) + 1]}: another test seems to "
-            "start here, and a coupon file holds one. Save each in a file of its own or, if they "
-            "are one history, remove the lines between them."
-        )
-
-
-def _check(coupon: Coupon, table: Table, strain: Column) -> None:
-    low, high = _STRETCHES
-    if (bad := (coupon.stretch < low) | (coupon.stretch > high)).any():
-        row = np.argmax(bad)
-        mend = "If it is in per cent, put [%] after its name. Else check --strain"
-        raise InputError(
-            f"{table.source}, line {coupon.lines[row]}: {coupon.columns['strain']}, gives a "
-            f"stretch of {coupon.stretch[row]:.4g}, outside {low:g} to {high:g}. "
-            f"{'Check --gauge-length' if strain.quantity == 'extension' else mend}."
-        )
-    if coupon.time is not None and (bad := np.diff(coupon.time) < 0).any():
-        raise InputError(
-            f"{table.source}, line {coupon.lines[np.argmax(bad) + 1]}: time runs backwards in "
-            f"{coupon.columns['time']}. Give each test its own file, or pick the total time with "
-            "--columns."
-        )
+    parted = (leaps & (gaps > gaps.min(initial=coupon.lines[-1])))[:-1]
+    for again, mend in (
+        (parted, "remove the lines between them"),
+        (leaps_back(strain) & (not picked), "pick its columns with --columns"),
+    ):
+        if again.any():
+            raise InputError(
+                f"{table.source}, line {coupon.lines[np.argmax(again) + 1]}: another test seems to "
+                "start here, and a coupon file holds one. Save each in a file of its own or, if "
+                f"they are one history, {mend}."
+            )

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from duhem.material.contract import Array, Indices
+from duhem.material.contract import Array, Flags, Indices
 
 _LEAST_ROWS = 200
 """In a shorter record, noise cannot be told from the bends of the curve."""
@@ -17,6 +17,41 @@ def noise(x: Array) -> float:
         return 0.0
     # Fourth differences of a smooth curve vanish. Those of noise have 70 times its variance.
     return float(np.median(np.abs(np.diff(x, 4))) / (0.6745 * 70**0.5))
+
+
+def noise_along(x: Array, y: Array) -> float:
+    """The `noise` of y, without what uneven steps of x add to it."""
+    before, after = np.diff(x)[:-1], np.diff(x)[1:]
+    onward = before * after > 0
+    if not onward.any():
+        return noise(y)
+    share = before[onward] / (before + after)[onward]
+    off = np.abs(np.diff(y)[:-1][onward] - share * (y[2:] - y[:-2])[onward])
+    # Rows that were interpolated lie exactly between their neighbours, so the median will not do.
+    return min(noise(y), float(np.quantile(off, 0.75) / (1.15 * 1.5**0.5)))
+
+
+def moves(x: Array) -> bool:
+    """Whether it follows a course. An idle channel is constant, or scatters about one value."""
+    return bool(np.ptp(x) > 0 and (len(x) < 8 or np.mean(np.diff(x) ** 2) < np.var(x)))
+
+
+def proportion(x: Array, y: Array) -> float | None:
+    """The slope of y over x, if one is the other in another unit or from another zero."""
+    if not np.ptp(x) or not np.ptp(y):
+        return None
+    slope, start = np.polyfit(x - x[0], y, 1)
+    return float(slope) if np.std(y - start - slope * (x - x[0])) < 1e-3 * np.ptp(y) else None
+
+
+def leaps_back(size: Array) -> Flags:
+    """The steps that go from a large deformation to next to none, unlike any other step."""
+    steps = np.abs(np.diff(size))
+    back = (size[:-1] > 0.3 * size.max()) & (size[1:] < 0.2 * size[:-1])
+    usual = steps[~back].max(initial=0)
+    # An unloading in one step at the very end, or before a rest, starts nothing.
+    again = np.maximum.accumulate(size[::-1])[::-1][1:] > 0.3 * size.max()
+    return np.asarray(back & again & (usual > 0) & (steps > 5 * usual) & (size[1:] <= 2 * usual))
 
 
 def turning_points(x: Array, least: float) -> Indices:
@@ -37,6 +72,12 @@ def turning_points(x: Array, least: float) -> Indices:
             turns.append(extreme)
             direction, extreme, furthest = change, row, value
     return np.unique([*turns, len(x) - 1])
+
+
+def course(values: Array, strain: Array) -> Array:
+    """The values at twenty equal steps of the furthest strain so far, and at the start."""
+    furthest = np.maximum.accumulate(np.abs(strain - strain[0]))
+    return np.asarray(np.interp(np.linspace(0, furthest[-1], 21), furthest, values))
 
 
 def travel(x: Array, turns: Indices) -> Array:

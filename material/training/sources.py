@@ -8,23 +8,23 @@ import numpy as np
 from pydantic import Field
 
 from duhem.material.coupons.coupon import Coupon, describe
-from duhem.material.coupons.failure import failure_note, intact_rows
-from duhem.material.coupons.headers import UNITS
+from duhem.material.coupons.failure import failure_note, intact_rows, sound_rows
 from duhem.material.coupons.options import CouponOptions
 from duhem.material.coupons.reading import read_data
 from duhem.material.coupons.thinning import thinned
 from duhem.material.dataset import Dataset
+from duhem.material.dataset_table import STRESS_HINT
 from duhem.material.errors import InputError
 from duhem.material.files import PathLike
+from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
 
 Source = PathLike | Dataset | Coupon
-Files = list[tuple[str, Dataset | Coupon]]
 
 
 class SourceOptions(CouponOptions):
     poisson: float | None = Field(None, gt=-1, le=0.5)
-    cut: bool = False
+    cut: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,15 @@ class Sources:
         announce: Callable[[str], None],
     ) -> "Sources":
         """`announce` is told how each coupon test was understood."""
-        self = cls(_read(training, options), _read(validation, options), options)
-        if not self.training:
+        files, others = _read(training, options), _read(validation, options)
+        if not files:
             raise InputError("train: there is no data. Name at least one dataset or coupon test.")
+        for name, item in files + others:
+            _refuse_without_stress(name, item)
+        both = pooled(files + others, options.columns)
+        self = cls(both[: len(files)], both[len(files) :], options)
         for coupon in self.coupons:
             announce(describe(coupon.summary()))
-            _refuse_unfit(coupon, options)
         if all(isinstance(item, Coupon) for _, item in self.training):
             if options.poisson is None:
                 raise InputError(
@@ -56,8 +59,8 @@ class Sources:
                 )
         elif options.poisson is not None:
             announce("The datasets give Poisson's ratio, so --poisson is not used.")
-        if len({coupon.unit for coupon in self.coupons}) > 1 and self.unit:
-            announce(f"Known units of stress are converted to {self.unit}, the model's unit.")
+        if len({unit_of(item) for _, item in files + others} - {""}) > 1:
+            announce(f"Stresses are converted to {self.unit}, the model's unit.")
         return self
 
     @property
@@ -66,8 +69,8 @@ class Sources:
 
     @property
     def unit(self) -> str:
-        """Of the model's stress: the first that a coupon test gives."""
-        return next((one.unit for one in self.coupons if one.unit in UNITS["stress"]), "")
+        """Of the model's stress: the first that a file gives."""
+        return stress_unit(self.training + self.validation)
 
     def split(self, seed: int, thin: bool) -> Split:
         """The same paths are held out, whether or not the coupon tests are thinned."""
@@ -102,33 +105,32 @@ def _read(sources: Source | Sequence[Source], options: SourceOptions) -> Files:
     for number, source in enumerate(sources, 1):
         item = source if isinstance(source, Dataset | Coupon) else read_data(source, **reading)
         if isinstance(item, Coupon):
-            files.append((item.name, _cut(item) if options.cut else item))
+            files.append((item.name, _cut(item, options.cut)))
         else:
             files.append((f"dataset {number}" if item is source else str(source), item))
     return files
 
 
-def _cut(coupon: Coupon) -> Coupon:
-    if (rows := intact_rows(coupon)) == len(coupon):
+def _cut(coupon: Coupon, cut: bool | None) -> Coupon:
+    """By default, only what is surely a failure."""
+    rows = intact_rows(coupon) if cut else sound_rows(coupon)
+    if cut is False or rows == len(coupon):
         return coupon
     notes = [note for note in coupon.notes if note not in failure_note(coupon)]
-    notes.append(f"The {len(coupon) - rows:,} rows past necking or fracture were cut.")
-    return replace(coupon.take(np.arange(rows)), notes=tuple(notes))
+    notes.append(
+        f"The {len(coupon) - rows:,} rows past necking or fracture were cut, after line "
+        f"{coupon.lines[rows - 1]}." + " --no-cut keeps them." * (cut is None)
+    )
+    kept = coupon.take(np.arange(rows))
+    return replace(kept, notes=(*notes, *([] if cut else failure_note(kept))))
 
 
-def _refuse_unfit(coupon: Coupon, options: SourceOptions) -> None:
-    stress, strain = np.abs(np.nan_to_num(coupon.stress)), coupon.strain
-    if not stress.any():
+def _refuse_without_stress(name: str, item: Dataset | Coupon) -> None:
+    if isinstance(item, Dataset):
+        if not np.isfinite(item.S).any():
+            raise InputError(f"{name}: it has no stress. {STRESS_HINT}")
+    elif not np.nan_to_num(item.stress).any():
         raise InputError(
-            f"{coupon.name}: it has no stress to train on. {' '.join(coupon.notes)} "
+            f"{name}: it has no stress to train on. {' '.join(item.notes)} "
             "Pick its columns with --columns time=NAME,strain=NAME,stress=NAME."
-        )
-    # A sensor's offset: well away from zero, further than a step, and yet without load.
-    start = abs(strain[0]) / (np.abs(strain).max() or 1)
-    offset = start > 0.01 and abs(strain[0]) > 3 * abs(strain[:2][-1] - strain[0])
-    if options.tare is None and offset and stress[0] < 0.2 * start * stress.max():
-        raise InputError(
-            f"{coupon.name}, line {coupon.lines[0]}: the strain starts at "
-            f"{coupon.stated_strain[0]:.4g} with next to no stress. Give --tare to take that row "
-            "as undeformed, or --no-tare to keep it."
         )

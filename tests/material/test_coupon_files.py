@@ -10,12 +10,14 @@ from support import shared_data
 
 import duhem
 from duhem.material import cells
-from duhem.material.coupons.failure import intact_rows
+from duhem.material.coupons.creep import coupons_creep
+from duhem.material.coupons.failure import intact_rows, sound_rows
 from duhem.material.coupons.signals import turning_points
 from duhem.material.coupons.thinning import thinned
 
 ROWS = "0,0,0\n0.5,0.01,1250.5\n2,0.025,1300\n"
 CLEAN = "time,eng_strain,eng_stress\n" + ROWS
+TABBED, SPACED = ROWS.replace(",", "\t"), ROWS.replace(",", " ")
 MACHINE = "Zeit;Weg;Kraft\ns;mm;kN\n1;7;0\n1,5;7,5;12,505\n3;8,25;13\n"
 GEOMETRY = {"area": 10, "gauge_length": 50}
 
@@ -66,6 +68,17 @@ def assert_clean(coupon):
             {"columns": "time=1,strain=2,stress=3", "strain": "engineering", "stress": "nominal"},
         ),
         (CLEAN.replace("time", "Seconds"), {}),
+        (CLEAN.replace("0.01,", "1,").replace("0.025", "2.5"), {"strain_unit": "percent"}),
+        (
+            CLEAN.replace("eng_strain", "Cauchy strain").replace("eng_stress", "1st Piola stress"),
+            {},
+        ),
+        ("Nsig\t3\nSig1\tTime (s)\nSig2\tEng strain\nSig3\tEng stress\nGo\n" + TABBED, {}),
+        ("# first column: time\n# 2 column: eng strain\n# 3 column: eng stress\n" + SPACED, {}),
+        (
+            "# by a solver, with the load as a force\n" + SPACED,
+            {"columns": "time=1,strain=2,stress=3", "strain": "engineering", "stress": "nominal"},
+        ),
         (
             "Time (hrs),Crosshead (mm),Extensometer (microns),Load (Newtons)\n"
             f"0,0,0,0\n{0.5 / 3600},1,500,12505\n{2 / 3600},2,1250,13000",
@@ -121,6 +134,13 @@ def test_a_wide_table_of_results_is_not_the_curve(tmp_path):
     assert coupon.stress.tolist() == list(range(20))
 
 
+@pytest.mark.parametrize("label", ["", "Sum"])
+def test_a_row_of_totals_is_left_out(tmp_path, label):
+    rows = "".join(f",{i},{i / 1000},{70 * i}\n" for i in range(10))
+    coupon = read(tmp_path, f"note,time,eng_strain,eng_stress\n{rows}{label},45,0.045,3150\n")
+    assert coupon.stress.tolist() == [70 * i for i in range(10)]
+
+
 def test_units_and_signs(tmp_path):
     inches = read(tmp_path, "Position (in),Load (kip)\n1,0\n1.02,2\n", area=0.5, gauge_length=2)
     assert (inches.unit, inches.stress[1]) == ("psi", pytest.approx(4000))
@@ -130,9 +150,11 @@ def test_units_and_signs(tmp_path):
     assert (pressed.strain[1], pressed.stress[1]) == pytest.approx((-0.1, -30))
 
 
-def test_columns_leave_out_the_time_and_leave_a_dataset_alone(tmp_path):
+def test_columns_keep_the_time_unless_told_and_leave_a_dataset_alone(tmp_path):
     columns = "strain=eng_strain,stress=eng_stress"
-    assert read(tmp_path, CLEAN, columns=columns).time is None
+    assert_clean(read(tmp_path, CLEAN, columns=columns))
+    assert read(tmp_path, CLEAN, columns=f"time=none,{columns}").time is None
+    assert read(tmp_path, CLEAN.replace("time", "T [C]"), columns=columns).time is None
     assert isinstance(read(tmp_path, "F11,S11\n1.1,2\n", columns=columns), duhem.Dataset)
 
 
@@ -152,7 +174,7 @@ def test_columns_leave_out_the_time_and_leave_a_dataset_alone(tmp_path):
         (CLEAN.replace("strain", "strain [x1e-3]"), {}, "not a known unit of strain"),
         (CLEAN.replace("strain", "strain (x10^-3)"), {}, "not a known unit of strain"),
         (CLEAN.replace("eng_stress", "Load (tonf)"), GEOMETRY, "'tonf' is not a known unit"),
-        (CLEAN.replace("eng_", "eng shear "), {}, "nor a column that is known as a strain"),
+        (CLEAN.replace("eng_", "eng shear "), {}, "belongs to a shear test"),
         ("stretch,eng_stress\n1,0\n1.1,5\n" * 2, {}, "line 5: another test seems to start"),
         (MACHINE.replace("Kraft", "Kraft (N)"), GEOMETRY, "'N or kN' is not a known unit"),
         (MACHINE, {"area": 10}, "'Weg' .mm. is the extension.*--gauge-length"),
@@ -168,6 +190,10 @@ def test_columns_leave_out_the_time_and_leave_a_dataset_alone(tmp_path):
         (CLEAN.replace("\n2,", "\n0.1,"), {}, "line 4: time runs backwards"),
         (CLEAN.replace("0.025", "-2.5"), {}, "line 4: .*per cent"),
         ("path,stretch\n1,1.1\n2,1.1\n", {}, "several tests"),
+        ("id,stretch\n" + "1,1.1\n1,1.2\n2,1.1\n2,1.2\n", {}, "several tests"),
+        ("stretch\n" + "".join(f"1.{i}\n" for i in range(9)) * 2, {}, "line 11: another test"),
+        (CLEAN.replace("eng_strain", "Green strain"), {"strain": "true"}, "cannot have.*Convert"),
+        (CLEAN, {"strain_unit": "mm"}, "no unit of strain"),
         ("time,eng_strain\n", {}, "no rows of numbers"),
         ("", {}, "it is empty"),
         ("\0\1\2", {}, "not text"),
@@ -260,3 +286,50 @@ def test_only_a_loss_of_load_under_further_strain_is_a_failure(strain, stress, i
 def test_a_sudden_fracture_ends_the_test():
     strain = np.minimum(np.linspace(0, 0.03, 3000), 0.02)
     assert intact_rows(noisy(strain, np.where(np.arange(3000) < 2000, 2e4 * strain, 0))) == 2000
+
+
+@pytest.mark.parametrize(
+    ("stress", "measure", "sound"),
+    [
+        pytest.param([0, 400, 500, 350], "nominal", 2 / 3, id="necking"),
+        pytest.param([0, 400, 440, 460], "true", 1, id="a true stress that rises"),
+        pytest.param([0, 400, 350, 350], "nominal", 1, id="drawing"),
+    ],
+)
+def test_only_a_stress_that_goes_on_falling_is_surely_a_failure(stress, measure, sound):
+    places = np.linspace(0, 3, 300)
+    strain, stress = (np.interp(places, range(4), x) for x in ([0, 0.01, 0.1, 0.3], stress))
+    coupon = coupon_of(strain, stress, measure=measure)
+    assert intact_rows(coupon) < 300
+    assert sound_rows(coupon) / 300 == pytest.approx(sound, abs=0.01)
+
+
+def test_a_reversal_between_two_rows_is_no_neck():
+    strain = np.array([0, 0.2, 0.4, 0.6, 0.61, 0.5, 0.4, 0.3])
+    stress = np.array([0, 7, 9, 11, 8, 4, 2, 1.0])
+    assert intact_rows(coupon_of(strain, stress, None, "nominal")) == 8
+
+
+@pytest.mark.parametrize("scatter", [0, 0.3])
+@pytest.mark.parametrize("measure", ["true", "nominal"])
+@pytest.mark.parametrize("ending", ["hold", "lower load", "recovery", "rupture"])
+def test_creep_is_not_necking(measure, ending, scatter):
+    time = np.concatenate([np.linspace(0, 10, 50), np.linspace(20, 1e5, 950)])
+    stress = np.minimum(14 * time, 140)
+    strain = stress / 1e4 + 0.08 * -np.expm1(-time / 1e5)
+    if ending == "lower load":
+        stress[700:] = 110
+    elif ending == "recovery":
+        stress[700:], strain[700:] = 0, (strain[699] - 0.014) * np.exp(-np.arange(300) / 60)
+    elif ending == "rupture":
+        stress[990:], strain[990:] = 0, strain[989] + 0.01
+    stress += scatter * np.random.default_rng(0).normal(size=1000)
+    coupon = coupon_of(strain, stress, time, measure)
+    assert intact_rows(coupon) == (990 if ending == "rupture" else 1000)
+    assert coupons_creep(thinned(coupon.take(np.arange(990))).dataset())
+
+
+def test_perfect_plasticity_at_a_steady_speed_is_neither_creep_nor_necking():
+    strain = np.linspace(0, 0.3, 300)
+    coupon = coupon_of(strain, np.minimum(5e3 * strain, 140), 100 * strain)
+    assert (intact_rows(coupon), coupons_creep(coupon.dataset())) == (300, False)

@@ -6,7 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from specimens import CRYSTAL, HARDENING, LAWS, assert_derivatives, coupon_of, law_data, zigzag
+from specimens import (
+    CRYSTAL,
+    HARDENING,
+    LAWS,
+    assert_derivatives,
+    coupon_of,
+    law_data,
+    read_columns,
+    steel,
+    zigzag,
+)
 from support import duhem_cli, shared_data
 
 import duhem
@@ -171,6 +181,15 @@ def test_one_rising_curve_makes_no_creep_and_its_neck_can_be_cut(tmp_path):
         assert part in " ".join(result["undetermined"])
 
 
+def test_a_test_from_a_preload_to_fracture_gives_the_true_modulus(tmp_path):
+    strain = np.concatenate([np.linspace(0, 0.003, 60), np.linspace(0.004, 0.12, 100)])
+    stress = steel(strain + 30 / 2e5) * np.interp(strain, [0.1, 0.115, 0.116], [1, 0.7, 0])
+    read_columns(tmp_path / "a.csv", {"eng strain": strain, "eng stress [MPa]": stress})
+    result = duhem.train(tmp_path / "a.csv", tmp_path / "m.onnx", poisson=0.3)
+    assert result["young"] == pytest.approx(2e5, rel=0.01)
+    assert result["coupons"][0]["strain_range"][1] == pytest.approx(0.1, abs=0.002)
+
+
 def test_a_rubber_stays_elastic_and_passes_the_audit_at_large_stretch(tmp_path):
     coupon = measured("neo-hooke", np.linspace(0, 1.5, 40), measure="nominal")
     result = duhem.train(coupon, tmp_path / "m.onnx", poisson=0.45)
@@ -184,10 +203,10 @@ def test_a_rubber_stays_elastic_and_passes_the_audit_at_large_stretch(tmp_path):
         ("0,0\n0.01,1", {"poisson": None}, "cannot tell Poisson's ratio.*--poisson"),
         ("0,0\n0.01,1", {"poisson": 0.6}, "poisson = 0.6"),
         ("0,0\n0.01,1", {"state": "scalar"}, "--state tensor"),
-        ("0,0\n0.01,-1", {}, "opposes the strain"),
+        ("0,0\n0.01,-1", {}, "opposes the strain.*--mode compression"),
         ("0,0\n0.01,0", {}, "no stress"),
         ("0,0\n0,1", {}, "no training row is deformed"),
-        ("0.1,0\n0.11,1", {}, "line 2: the strain starts at 0.1 .*--tare"),
+        ("0,140\n0.01,140\n0.02,140", {}, "line 2: the stress starts at 140.*--origin first"),
     ],
 )
 def test_a_test_that_cannot_be_trained_on_is_refused(tmp_path, text, options, message):

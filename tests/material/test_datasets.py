@@ -1,14 +1,19 @@
+import re
 from dataclasses import replace
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from specimens import LAWS, law_data
 
 import duhem
 from duhem.material import cells
 from duhem.material.dataset import COLUMNS
+from duhem.material.dataset_table import F_NAMES, S_NAMES
+from duhem.material.pooling import pooled
 from duhem.material.tensors import cauchy, deviator, log_strain, unpack
+from duhem.material.training.sources import SourceOptions, Sources
 
 CLEAN = "path,time,F11,S11,S22\na,1,1.01,5,\nb,0.5,0.99,-5,2\na,3,1.02,9,1\n"
 
@@ -149,3 +154,103 @@ def test_uniaxial_paths_have_one_stress_and_mixed_ones_span_every_direction():
     mixed = law_data("j2")
     spread = np.linalg.svd(deviator(cauchy(mixed.F, unpack(mixed.S))).reshape(-1, 9))[1]
     assert spread[4] > 0.3 * spread[0]
+
+
+def table_of(data):
+    columns = [data.path, data.time, *data.F.reshape(-1, 9).T, *data.S.T]
+    return pd.DataFrame(dict(zip(["path", "time", *F_NAMES, *S_NAMES], columns, strict=True)))
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["F11,P11", "F11,sigma11", "F11,sig_xx", "F11,Cauchy", "F11,stress", "F11,S11 (Cauchy)",
+     "F11,T11", "F11,S1", "LE11,S11", "True stress in MPa\nF11,S11", "F11,E11"],
+)  # fmt: skip
+def test_no_hint_offers_the_name_of_another_measure(tmp_path, header):
+    with pytest.raises(duhem.InputError, match=r"second Piola-Kirchhoff.*Convert") as refusal:
+        Sources.read(read(tmp_path, f"{header}\n1.01,5\n"), (), SourceOptions(), print)
+    assert not re.search("Did you mean|Choose from|Rename", str(refusal.value))
+
+
+@pytest.mark.parametrize(
+    ("label", "statistic", "without"),
+    [
+        ("Total", "sum", []),
+        ("", "sum", []),
+        ("Toplam", "sum", ["time"]),
+        ("Mittelwert", "mean", []),
+        ("MAX", "max", []),
+        ("", "sum", ["path"]),
+    ],
+)
+def test_a_row_of_totals_is_not_a_path(tmp_path, label, statistic, without):
+    table = table_of(law_data("j2", paths=3, steps=5))
+    totals = table.agg([statistic]).round(3).assign(path=label)
+    with pytest.raises(duhem.InputError, match=r"line 17: this row holds totals.*Remove it"):
+        read(tmp_path, pd.concat([table, totals]).drop(columns=without).to_csv(index=False))
+
+
+def test_a_subtotal_is_refused_and_a_path_named_like_one_is_not(tmp_path):
+    table = table_of(law_data("j2", paths=3, steps=5))
+    subtotal = table[:5].agg(["sum"]).assign(path="0 Total")
+    with pytest.raises(duhem.InputError, match="line 7: this row holds totals"):
+        read(tmp_path, pd.concat([table[:5], subtotal, table[5:]]).to_csv(index=False))
+    named = table.assign(path=["min"] * 5 + ["mean"] * 5 + ["sum"] * 4 + ["max"])
+    assert len(read(tmp_path, named.to_csv(index=False)).paths) == 4
+    assert len(read(tmp_path, "F12,S12\n0,0\n0.1,1\n0.2,2\n0.3,3\n")) == 4
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("run", "Run"), ("pr\u00fcf", "pru\u0308f"), ("a 1", "a\u00a01")]
+)
+def test_labels_that_are_nearly_alike_are_not_guessed_at(tmp_path, one, other):
+    text = f"path,time,F11\n{one},1,1.1\n{one},2,1.2\n{other},3,1.3\n"
+    with pytest.raises(duhem.InputError, match=r"line 4: the path .* on line 2 only in case"):
+        read(tmp_path, text)
+    assert len(read(tmp_path, text.replace(",3,", ",1,")).paths) == 2
+
+
+def test_a_free_face_needs_its_stretch(tmp_path):
+    with pytest.raises(duhem.InputError, match=r"S33 is zero.*Add the column F33"):
+        read(tmp_path, "F11,F22,S11,S22,S33\n1.1,1.1,5,5,0\n1.2,1.2,9,9,1e-9\n")
+    with pytest.raises(duhem.InputError, match="S22 is zero"):
+        read(tmp_path, "F11,S11,S22\n1.001,200,0\n")
+    for text in "F12,S12,S33\n0.1,5,0\n", "F11,S11,S33\n1.1,0,0\n", "F11,S11,S33\n1.1,5,2\n":
+        assert read(tmp_path, text).F[0, 2, 2] == 1
+
+
+def test_paths_with_no_label_or_on_one_clock(tmp_path):
+    with pytest.raises(duhem.InputError, match=r"line 11: F leaps back.*`path`"):
+        read(tmp_path, "F11\n" + "".join(f"1.0{i}\n" for i in range(1, 10)) * 2)
+    rows = "".join(f"{i // 10},{i + 1},1.{i % 10}5\n" for i in range(30))
+    assert read(tmp_path, "path,time,F11\n" + rows).dt.tolist() == [1] * 30
+
+
+def test_stated_units_are_converted(tmp_path):
+    data = read(tmp_path, "time [min],F11,S11 [GPa],S22 [MPa]\n2,1.1,3,500\n")
+    assert (data.time[0], *data.S[0, :2], data.stress_unit) == (120, 3, 0.5, "GPa")
+    other = read(tmp_path, "time,F11,S11\ns,-,kPa\n1,1.1,2e6\n")
+    assert pooled([("a", data), ("b", other)], None)[1][1].S[0, 0] == pytest.approx(2)
+    with pytest.raises(duhem.InputError, match="c: its stress has no unit"):
+        pooled([("a", data), ("b", other), ("c", replace(other, stress_unit=""))], None)
+    with pytest.raises(duhem.InputError, match="'tsi', which cannot be converted to 'GPa'"):
+        pooled([("a", data), ("b", replace(other, stress_unit="tsi"))], None)
+    with pytest.raises(duhem.InputError, match=r"F11 is in \[%\]"):
+        read(tmp_path, "F11 [%]\n101\n")
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".h5"])
+def test_outputs_of_a_rate_independent_source_join_with_or_without_time(tmp_path, suffix):
+    files = [tmp_path / "timed.csv", tmp_path / f"timeless{suffix}"]
+    duhem.write_dataset(law_data("j2", paths=4, steps=30), files[0])
+    duhem.write_dataset(replace(law_data("j2", paths=4, steps=30, seed=1), time=None), files[1])
+    data = Sources.read(files, (), SourceOptions(), print).split(0, thin=True).training
+    assert (len(data.paths), data.rate_independent) == (8, True)
+    assert duhem.discover(files)["memory"]
+
+
+@pytest.mark.parametrize(("law", "family"), [("prony", "mixed"), ("perzyna", "stretch")])
+def test_data_that_depends_on_rate_does_not_join_data_without_time(law, family):
+    timed = law_data(law, paths=6, steps=40, family=family)
+    with pytest.raises(duhem.InputError, match=r"dataset 2 has no time.*dataset 1 depends on rate"):
+        Sources.read([timed, replace(timed, time=None)], (), SourceOptions(), print)

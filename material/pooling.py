@@ -1,0 +1,80 @@
+"""What several files must agree on to be the data of one material: the unit of stress, and time."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from duhem.material.coupons.coupon import Coupon
+from duhem.material.dataset import Dataset
+from duhem.material.errors import InputError
+from duhem.material.hidden.count import count_variables
+from duhem.material.units import UNITS, stress_factor
+
+Files = list[tuple[str, Dataset | Coupon]]
+"""With the names by which messages refer to them."""
+
+_RELAXED = 0.01
+"""A stress that changes by this share of the largest, while F is held, depends on time."""
+
+
+def unit_of(item: Dataset | Coupon) -> str:
+    return item.unit if isinstance(item, Coupon) else item.stress_unit
+
+
+def stress_unit(files: Files) -> str:
+    """The first that is known."""
+    return next((unit for _, item in files if (unit := unit_of(item)) in UNITS["stress"]), "")
+
+
+def pooled(files: Files, columns: Mapping[str, str] | None) -> Files:
+    """The same files, fit to be learned from together. `columns` is the option of that name.
+
+    Datasets are converted to `stress_unit`. Coupon tests keep their own until they become paths.
+    """
+    for _, item in files:
+        if isinstance(item, Coupon) and item.doubt:
+            raise InputError(item.doubt)
+    _refuse_unclear_units(files)
+    unit, timeless = stress_unit(files), [name for name, item in files if item.time is None]
+    agreed: Files = []
+    for name, item in files:
+        if isinstance(item, Dataset):
+            item = item.in_unit(unit, name)
+            if timeless and item.time is not None and not item.rate_independent:
+                _refuse_rate(name, item, timeless[0])
+                item = replace(item, rate_independent=True)
+        elif timeless and item.time is not None and columns and "time" not in columns:
+            # Nobody asked for its time.
+            item = replace(item, time=None)
+        agreed.append((name, item))
+    return agreed
+
+
+def _refuse_unclear_units(files: Files) -> None:
+    stated = [(name, unit) for name, item in files if (unit := unit_of(item))]
+    bare = [name for name, item in files if not unit_of(item)]
+    for name, unit in stated[1:]:
+        if stress_factor(name, unit, stated[0][1]) != 1 and bare:
+            raise InputError(
+                f"{bare[0]}: its stress has no unit, while that of {stated[0][0]} is in "
+                f"{stated[0][1]} and that of {name} in {unit}. State its unit in its header, as in "
+                f"[{unit}], or give the others in one unit."
+            )
+
+
+def _refuse_rate(name: str, data: Dataset, timeless: str) -> None:
+    """A file without time says that the material ignores it. This one must not show otherwise."""
+    held = (data.previous >= 0) & (data.F[data.previous] == data.F).all(axis=(1, 2))
+    change = np.nan_to_num(data.S - data.S[data.previous])
+    drift = max(np.abs(change[rows][held[rows]].sum(axis=0)).max() for rows in data.paths)
+    largest = np.nanmax(np.abs(data.S), initial=0)
+    try:
+        depends = drift > _RELAXED * largest or count_variables(data).rate_dependent
+    except InputError:
+        depends = False
+    if depends:
+        raise InputError(
+            f"{timeless} has no time, which says that the material is rate-independent, but the "
+            f"stress in {name} depends on rate. Give both a time column, or neither."
+        )
