@@ -69,7 +69,7 @@ def parse_table(cells: Cells, path: Path) -> tuple[Dataset, Any]:
         stress_unit=unit,
     )
     refuse_false_paths(data, table, path)
-    _refuse_free_faces(data, list(table), path)
+    _refuse_free_faces(data, table, path)
     return replace(data, time=on_own_clocks(data)), table.index
 
 
@@ -165,18 +165,20 @@ def _convert(values: dict[str, Array], stated: dict[str, str], path: Path) -> st
     return first
 
 
-def _refuse_free_faces(data: Dataset, names: list[str], path: Path) -> None:
+def _refuse_free_faces(data: Dataset, table: Cells, path: Path) -> None:
     """A normal stress of zero marks a free face, which an absent stretch of 1 would hold still."""
-    size = np.abs(np.nan_to_num(data.S)).max(axis=0)
-    # Where the volume stays, as in shear, holding the face changes next to nothing.
-    swelling = np.abs(np.linalg.det(data.F) - 1).max()
-    if swelling <= 0.01 * np.abs(data.F - np.eye(3)).max():
-        return
-    for axis, index in enumerate(("11", "22", "33")):
-        free = np.isfinite(data.S[:, axis]).any() and size[axis] < 1e-3 * size.max()
-        if free and f"F{index}" not in names:
+    absent = {axis: f"{axis + 1}" * 2 for axis in range(3) if F_NAMES[4 * axis] not in table}
+    for rows in data.paths if absent else ():
+        F, S = data.F[rows], data.S[rows]
+        # Where the volume stays, as in shear, holding the face changes next to nothing.
+        if np.abs(np.linalg.det(F) - 1).max() <= 0.01 * np.abs(F - np.eye(3)).max():
+            continue
+        size = np.abs(np.nan_to_num(S)).max(axis=0)
+        for axis, index in absent.items():
+            if np.isnan(S[:, axis]).all() or size[axis] >= 1e-3 * size.max():
+                continue
             raise InputError(
-                f"{path}: S{index} is zero, as on a free face, but there is no F{index}, which "
-                f"would count as 1 and hold that face still. Add the column F{index}. For an "
-                "incompressible material it is the value that makes det F = 1."
+                f"{path}, line {table.index[rows[0]]}: S{index} is zero along this path, as on a "
+                f"free face, but there is no F{index}, which would count as 1 and hold that face "
+                f"still. Add the column F{index}. If the volume stays, it makes det F = 1."
             )

@@ -115,7 +115,7 @@ def _from_first_load(coupon: Coupon, rise: Rise, forced: bool) -> Coupon:
     share = max(abs(y) - 3 * y_noise, 0) / knee
     if not share and abs(x) <= 3 * x_noise:
         return coupon
-    if line and rise.passes(line) and (rise.rows[0] or abs(rise.gap(line)) < 4 * line.scatter):
+    if line and rise.passes(line) and (len(rise.stuck) or abs(rise.gap(line)) < 4 * line.scatter):
         x = float(line.strain_at(y))
     hidden = y / slope if slope and (share or straight) else 0.0
     # A first row that is deformed and loaded may simply lie on a bent curve.
@@ -141,8 +141,7 @@ def _from_first_load(coupon: Coupon, rise: Rise, forced: bool) -> Coupon:
 
 def _shifted(coupon: Coupon, rise: Rise, slope: float, origin: float) -> Coupon:
     strain = coupon.deformation - rise.sign * origin
-    if stuck := rise.rows[0] and rise.rows[0] + 1:
-        strain[:stuck] = np.nan_to_num(coupon.stress[:stuck]) / slope
+    strain[rise.stuck] = coupon.stress[rise.stuck] / slope
     row, last = rise.rows[0], rise.line.last if rise.line else len(rise.x) - 1
     return _timed(coupon.with_deformation(strain), rise, last).noting(
         f"On line {coupon.lines[row]} the strain is {coupon.deformation[row] + 0:.4g} and the "

@@ -50,6 +50,8 @@ class Rise:
     sign: float
     x_noise: float
     y_noise: float
+    stuck: Indices
+    """The rows in which the load rose and the strain did not, up to the first of `rows`."""
 
     @classmethod
     def of(cls, strain: Array, stress: Array) -> "Rise":
@@ -67,7 +69,7 @@ class Rise:
         stuck = gained > max(10 * scatter[1], 0.01 * np.ptp(y)) and x[start] - x[0] < 0.25 * then
         if start > end - 2 or not stuck:
             start = 0
-        return cls(rows[start:], x[start:], y[start:], sign, *scatter)
+        return cls(rows[start:], x[start:], y[start:], sign, *scatter, rows[: start and start + 1])
 
     @cached_property
     def _highest(self) -> Array:

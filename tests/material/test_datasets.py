@@ -213,8 +213,8 @@ def test_labels_that_are_nearly_alike_are_not_guessed_at(tmp_path, one, other):
 def test_a_free_face_needs_its_stretch(tmp_path):
     with pytest.raises(duhem.InputError, match=r"S33 is zero.*Add the column F33"):
         read(tmp_path, "F11,F22,S11,S22,S33\n1.1,1.1,5,5,0\n1.2,1.2,9,9,1e-9\n")
-    with pytest.raises(duhem.InputError, match="S22 is zero"):
-        read(tmp_path, "F11,S11,S22\n1.001,200,0\n")
+    with pytest.raises(duhem.InputError, match="line 3: S22 is zero"):
+        read(tmp_path, "path,F11,S11,S22\n0,1.001,270,115\n1,1.001,200,0\n")
     for text in "F12,S12,S33\n0.1,5,0\n", "F11,S11,S33\n1.1,0,0\n", "F11,S11,S33\n1.1,5,2\n":
         assert read(tmp_path, text).F[0, 2, 2] == 1
 
