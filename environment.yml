@@ -33,7 +33,6 @@ dependencies:
   - rich=15
   - jinja2=3
   - platformdirs=4
-  - filelock=3
   - threadpoolctl=3
   - psutil=7
   - pyyaml=6

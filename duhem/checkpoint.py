@@ -6,7 +6,6 @@ carries its own equations, and can be used as a model too.
 
 import hashlib
 import time
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,10 @@ from duhem.export.model_file import read_model, write_model
 from duhem.material.contract import Array
 from duhem.material.dataset import Dataset
 from duhem.material.errors import InputError
-from duhem.material.files import unfinished
+from duhem.material.outputs import (
+    remove_if_empty,
+    unfinished,
+)
 from duhem.material.scales import Scales
 from duhem.material.training.fit import Run
 from duhem.material.training.optimisers import Search
@@ -78,5 +80,4 @@ class Checkpoint:
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
         # The folder stays if it holds the work of a run with other inputs.
-        with suppress(OSError):
-            self.path.parent.rmdir()
+        remove_if_empty(self.path.parent)

@@ -62,7 +62,9 @@ def main() -> None:
         if comm.rank == 0:
             print(f"duhem: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except Exception:
+    except Exception as error:
+        if comm.size == 1 and isinstance(error, OSError):
+            sys.exit(f"duhem: {error}")
         if comm.size == 1:
             raise
         # The other ranks may be waiting for this one.

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,8 +17,13 @@ from duhem.material.contract import Indices
 from duhem.material.dataset import Dataset
 from duhem.material.dataset_io import read_dataset
 from duhem.material.errors import InputError, WorkError
-from duhem.material.files import PathLike, Settings, require_writable, whole
+from duhem.material.files import PathLike, Settings
 from duhem.material.frameworks import FRAMEWORKS
+from duhem.material.outputs import (
+    copy,
+    guard,
+    whole,
+)
 from duhem.material.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.material.training.coverage import undetermined
 from duhem.material.training.options import Options
@@ -83,8 +87,8 @@ def compare(
             settings = _settings(options | {"framework": framework})
         name = "the dataset" if isinstance(data, Dataset) else str(data)
         paths, usable = _read(name, data)
-        for result in (_REPORT, _SUMMARY, _MODEL):
-            require_writable(folder / result)
+        results = [folder / result for result in (_REPORT, _SUMMARY, _MODEL)]
+        guard(beside=results, inputs=[] if isinstance(data, Dataset) else [data])
     place, first = folder / "models" / _digest(paths, settings), settings.seed
     jobs = [
         _Job(framework, seed, Parts.of(usable, first, seed), place / f"{framework}-{seed}.onnx")
@@ -117,8 +121,7 @@ def compare(
             "ranks": comm.size,
         }
         write_report(folder / _REPORT, summary, best, paths.select(test))
-        with whole(folder / _MODEL) as temporary:
-            shutil.copyfile(best[verdict["recommended"]]["model"], temporary)
+        copy(Path(best[verdict["recommended"]]["model"]), folder / _MODEL)
         with whole(folder / _SUMMARY) as temporary:
             temporary.write_text(json.dumps(summary, indent=1), "utf-8")
         return summary

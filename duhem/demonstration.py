@@ -7,18 +7,26 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from duhem.material.dataset_io import read_dataset
 from duhem.material.errors import InputError, WorkError
-from duhem.material.files import PathLike, require_writable
+from duhem.material.files import PathLike
+from duhem.material.outputs import (
+    copy,
+    guard,
+)
 from duhem.material.parallel import Progress, on_root, silent, together, world
+from duhem.meshes.cases import FOLDER as CASES
 from duhem.simulation import require_dolfinx, rve, solve
 
 RANKS = 2
 _CELL: dict[str, Any] = {"size": 8, "paths": 32, "steps": 80, "seed": 1}
+_PLOT = "force_displacement.png"
+_OTHERS = ("notched.toml", "notched.msh", "alloy.h5", "predicted.csv", "stress.png", _PLOT)
 _MODELS = {"gsm": "alloy.onnx", "dp": "alloy_dp.onnx", "mp": "alloy_mp.onnx"}
 
 
@@ -31,16 +39,16 @@ def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dic
     require_dolfinx("gmsh")
     comm, folder = world(), Path(output)
     with together(comm):
-        data = require_writable(folder / "alloy.h5")
+        _guard(folder)
     if comm.size == 1:
         return _launch(folder)
     from duhem.learning import train
-    from duhem.meshes.specimens import write_notched_case
 
     def stage(name: str, start: float, end: float) -> Progress:
         return lambda part, status: progress(start + part * (end - start), f"{name}: {status}")
 
-    began = time.monotonic()
+    began, data = time.monotonic(), folder / "alloy.h5"
+    case = on_root(comm, lambda: _write_case(folder))
     result: dict[str, Any] = {"output": str(folder), "ranks": comm.size, "train": {}}
     result["rve"] = rve("alloy", data, progress=stage("RVE", 0, 0.6), **_CELL)
     for number, (framework, name) in enumerate(_MODELS.items()):
@@ -54,11 +62,32 @@ def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dic
             minutes=0.7,
             progress=report,
         )
-    case = on_root(comm, lambda: write_notched_case(folder))
     result["solve"] = solve(case, folder / "solve", progress=stage("notched bar", 0.9, 1))
-    on_root(comm, lambda: shutil.copy(result["solve"]["plot"], folder))
+    on_root(comm, lambda: copy(Path(result["solve"]["plot"]), folder / _PLOT))
     result |= on_root(comm, lambda: _compare(folder, result["train"]["gsm"]["held_out_paths"]))
     return result | {"seconds": comm.bcast(time.monotonic() - began)}
+
+
+def _guard(folder: Path) -> None:
+    """A user's own data and models may have these names, so only an earlier demo's are replaced."""
+    case, names = folder / "notched.toml", [*_MODELS.values(), *_OTHERS]
+    if not (case.is_file() and case.read_bytes() == (CASES / case.name).read_bytes()):
+        for path in filter(Path.exists, (folder / name for name in names)):
+            raise InputError(
+                f"{path}: the demo would replace this file, which is not as a demo left it. Move "
+                "it, or name another output."
+            )
+    guard([folder / name for name in names])
+
+
+def _write_case(folder: Path) -> Path:
+    from duhem.meshes.specimens import write_notched_case
+
+    with TemporaryDirectory() as scratch:
+        case = write_notched_case(scratch)
+        for file in (case, case.with_suffix(".msh")):
+            copy(file, folder / file.name)
+    return folder / case.name
 
 
 def _compare(folder: Path, held_out: list[int]) -> dict[str, Any]:

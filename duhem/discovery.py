@@ -10,9 +10,13 @@ from duhem.material.coupons.options import CouponOptions
 from duhem.material.coupons.reading import read_data
 from duhem.material.dataset import Dataset, concatenate
 from duhem.material.errors import InputError
-from duhem.material.files import PathLike, require_writable, whole
+from duhem.material.files import PathLike
 from duhem.material.hidden.count import count_variables
 from duhem.material.hidden.pictures import embedding_figure, spectrum_figure
+from duhem.material.outputs import (
+    guard,
+    save_picture,
+)
 from duhem.material.parallel import Progress, silent
 from duhem.material.pooling import pooled, stress_unit
 
@@ -48,7 +52,8 @@ def discover(
         raise InputError(
             f"{timeless[0]} has no time, and other files have. Give all a time column, or none."
         )
-    paths = [] if output is None else [require_writable(Path(output) / name) for name in _PICTURES]
+    paths = [] if output is None else [Path(output) / name for name in _PICTURES]
+    guard(beside=paths, inputs=[one for one in sources if not isinstance(one, Dataset)])
 
     joined = concatenate(parts)
     try:
@@ -56,8 +61,7 @@ def discover(
     except InputError as error:
         raise InputError(f"{', '.join(names)}: {error}") from None
     for path in paths:
-        with whole(path) as temporary:
-            _PICTURES[path.name](finding).savefig(temporary, dpi=120)
+        save_picture(_PICTURES[path.name](finding), path, 120)
     return {
         "hidden_variables": finding.count,
         "memory": finding.memory,

@@ -34,15 +34,13 @@ def predict(
 ) -> dict[str, Any]:
     """Replay the loading in `data` through `model`, and write the response as a dataset.
 
-    The measured stress is read only to report `error` and `deviatoric_error`, in percent. The
-    options are those that docs/coupons.md gives for reading a coupon test.
+    The measured stress gives `error` and `deviatoric_error`, in percent, and a coupon test's start
+    and signs. The options are those that docs/coupons.md gives for reading a coupon test.
     """
     measured, material = read_data(data, **options), load(model, runtime)
-    if Path(output).exists() and Path(output).samefile(data):
-        raise InputError(f"{output}: this is the input, which would be lost. Name another output.")
     if measured.time is None and not material.rate_independent:
         raise InputError(f"{data}: it has no time, and {model} depends on rate. Add a time column.")
-    require_output(output)
+    require_output(output, [model, data])
     if isinstance(measured, Coupon):
         fast = Tensile(material.program) if isinstance(material, Native) else material
         trial = Trial.of(fast, measured, material.description.get("stress_unit", ""))
@@ -50,6 +48,7 @@ def predict(
         extra = {"stress": measured.sign * trial.stress + 0.0}
         results = {"coupon": measured.summary(), **trial.errors()}
     else:
+        measured = measured.in_unit(material.description.get("stress_unit", ""), data)
         loading, response = measured, replay(material, measured)
         if not response.converged.all():
             row = np.argmin(response.converged)

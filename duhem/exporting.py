@@ -31,7 +31,8 @@ def export_umat(
                 f"{named[name]} and {path} would both be named {name}. Give each its own --name."
             )
         named[name] = path
-    materials, files = write_bundle({k: read_program(v) for k, v in named.items()}, Path(output))
+    programs = {name: read_program(path) for name, path in named.items()}
+    materials, files = write_bundle(programs, Path(output), paths)
     return {
         "output": str(output),
         "files": files,

@@ -12,7 +12,9 @@ from duhem.material.contract import Array, Material
 from duhem.material.coupons.coupon import Coupon, describe
 from duhem.material.coupons.failure import intact_rows
 from duhem.material.coupons.scoring import Trial
-from duhem.material.files import whole
+from duhem.material.outputs import (
+    save_picture,
+)
 from duhem.material.replay import comparable, replay, stated_stress
 from duhem.pages import write_page
 
@@ -26,8 +28,7 @@ def write_report(
 ) -> dict[str, str]:
     """Write both beside the model, and return their names as `report` and `picture`."""
     picture, page = (model.with_suffix(f".report.{kind}") for kind in ("png", "html"))
-    with whole(picture) as temporary:
-        _figure(material, trials, summary).savefig(temporary, dpi=110)
+    save_picture(_figure(material, trials, summary), picture, 110)
     encoded = base64.b64encode(picture.read_bytes()).decode()
     values = {"name": model.name, "picture": encoded, "describe": describe}
     write_page(page, "fit_report.html", **values, **summary)

@@ -16,7 +16,11 @@ from duhem.material.coupons.scoring import Trial
 from duhem.material.coupons.uniaxial import young_modulus
 from duhem.material.dataset import Dataset
 from duhem.material.errors import InputError
-from duhem.material.files import PathLike, require_writable
+from duhem.material.files import PathLike
+from duhem.material.outputs import (
+    guard,
+    is_own,
+)
 from duhem.material.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.material.replay import comparable, errors, replay
 from duhem.material.scales import Scales, measure, widened
@@ -66,7 +70,8 @@ def train(
         sources = Sources.read(data, validate, SourceOptions.parse(reading, "train"), announce)
         parts = split(thin=True)
         scales = _scales(sources, parts.training, settings)
-        checkpoint = Checkpoint(require_writable(output), parts.training, settings, scales)
+        guard([output], _reports(output) if sources.coupons else [], sources.files)
+        checkpoint = Checkpoint(output, parts.training, settings, scales)
         resumed = checkpoint.load()
         given = earlier.run(sources, parts.training, scales, announce) if earlier else None
 
@@ -120,6 +125,12 @@ def train(
     summary = on_root(comm, publish)
     progress(1, f"error {summary.get('error', 0):.2f} %")
     return summary
+
+
+def _reports(model: Path) -> list[Path]:
+    """Those that must be duhem's own if they exist. A page that is holds its picture too."""
+    page, picture = (model.with_suffix(f".report.{kind}") for kind in ("html", "png"))
+    return [page] if is_own(page) else [page, picture]
 
 
 def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:

@@ -9,7 +9,9 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from duhem.material.files import whole
+from duhem.material.outputs import (
+    whole,
+)
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FunctionLoader(lambda name: files("duhem").joinpath(name).read_text("utf-8")),

@@ -5,7 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from duhem.material.dataset import Dataset
-from duhem.material.files import whole
+from duhem.material.outputs import (
+    save_picture,
+)
 from duhem.material.tensors import PAIRS, cauchy, deviator, pack, unpack
 
 
@@ -24,5 +26,4 @@ def plot_stress(measured: Dataset, predicted: Dataset, paths: list[int], path: P
         axes.set(title=f"held-out path {chosen}", xlabel="step", ylabel="deviatoric stress [MPa]")
     figure.suptitle("The RVE (dots) and the learned model (lines)")
     figure.legend(loc="outside lower center", ncols=6, title="component", frameon=False)
-    with whole(path) as temporary:
-        figure.savefig(temporary, dpi=120)
+    save_picture(figure, path, 120)

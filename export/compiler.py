@@ -9,11 +9,15 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from duhem.material.errors import InputError, WorkError
-from duhem.material.files import require_writable, whole
+from duhem.material.locks import flock
+from duhem.material.outputs import (
+    require_writable,
+    whole,
+    writing,
+)
 
 FLAGS = ("-O2", "-fno-math-errno", "-fopenmp-simd", "-ffp-contract=fast", "-fPIC", "-w")
 
@@ -30,7 +34,9 @@ def cached(key: str, suffix: str, write: Callable[[Path], object]) -> Path:
             require_writable(path)
         except InputError as error:
             raise InputError(f"{error} DUHEM_CACHE sets the folder of compiled kernels.") from None
-        with FileLock(path.with_suffix(".lock")):
+        # Where there are no locks, each process writes the same file.
+        with writing(path), path.with_suffix(".lock").open("a") as lock:
+            flock(lock.fileno(), wait=True)
             if not path.exists():
                 with whole(path) as temporary:
                     write(temporary)

@@ -10,7 +10,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from duhem.export.graph import GraphError, Shape, decode, encode
 from duhem.material.errors import InputError
-from duhem.material.files import PathLike, require_file, whole
+from duhem.material.files import PathLike, require_file
+from duhem.material.outputs import (
+    whole,
+)
 from duhem.material.program import STRAIN, Equations, Program
 from duhem.material.symbolic import Expr
 

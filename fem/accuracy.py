@@ -72,7 +72,12 @@ def dies_away(here: Footing, now: Footing, accuracy: float) -> bool:
 
 
 def difference(
-    problem: Problem, before: Footing, here: Footing, now: Footing, residual: Array, reactions: Array
+    problem: Problem,
+    before: Footing,
+    here: Footing,
+    now: Footing,
+    residual: Array,
+    reactions: Array,
 ) -> Error | None:
     """What one increment in place of the last two would change, or None if that one fails.
 
@@ -82,7 +87,11 @@ def difference(
     problem.restore(before.saved)
     if (coarse := problem.probe(now.x, now.drive, here.last_dt + now.last_dt)) is None:
         return None
-    direct, step, nudge = problem.reactions() - reactions, problem.resolve(coarse - residual, ESTIMATE), 1e-3
+    direct, step, nudge = (
+        problem.reactions() - reactions,
+        problem.resolve(coarse - residual, ESTIMATE),
+        1e-3,
+    )
     problem.restore(here.saved)
     if step is None or problem.probe(now.x + nudge * step, now.drive, now.last_dt) is None:
         return None
@@ -90,11 +99,17 @@ def difference(
 
 
 def charged(
-    problem: Problem, error: Error, of: Footing, peaks: Footing, parts: tuple[float, float], accuracy: float
+    problem: Problem,
+    error: Error,
+    of: Footing,
+    peaks: Footing,
+    parts: tuple[float, float],
+    accuracy: float,
 ) -> tuple[float, Footing]:
     """An increment's error over what it may leave, and its footing with the reserve drawn on.
 
-    `peaks` is the latest footing. `parts` are its share of the whole run, and of what was left of the way to its stop.
+    `peaks` is the latest footing. `parts` are its share of the whole run, and of what was left
+    of the way to its stop.
     """
     flow, (of_run, of_way) = of.last_dissipated, parts
     flowed = flow / (of.work or 1.0), min(1.0, flow / (2 * of.peak_energy or flow or 1.0))

@@ -87,7 +87,9 @@ class Probe(Settings):
 
 def _accuracy(value: float) -> float:
     if value and not 1e-5 <= value <= 0.5:
-        raise ValueError("give a share of the peak from 1e-5 to 0.5, as 0.01 for 1 %, or 0 for none")
+        raise ValueError(
+            "give a share of the peak from 1e-5 to 0.5, as 0.01 for 1 %, or 0 for none"
+        )
     return value
 
 

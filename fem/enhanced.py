@@ -49,7 +49,10 @@ class Enhanced(Body):
             self._library = compiler(source)
         self._library.room_bytes.restype = ctypes.c_size_t
         self._room = aligned(self._library.room_bytes() // 8, np.float64)
-        blocks, each = -(-cells // BLOCK), BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2))
+        blocks, each = (
+            -(-cells // BLOCK),
+            BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2)),
+        )
         self._condensed = aligned(blocks * each, np.float64).reshape(blocks, each)
 
         hourglass = np.zeros((cells, 1))
@@ -121,7 +124,7 @@ class Enhanced(Body):
 
     def _forces(self, P: Array) -> Array:
         u = self.tried[0]
-        forces = np.empty_like(u)
+        forces: Array = np.empty_like(u)
         call(self._library.forces, self._room, len(u), self._table, u, P, forces)
         return forces
 
@@ -141,7 +144,9 @@ class Enhanced(Body):
         at = 2 * self.material.points - 1
 
         def mean(values: Array) -> Array:
-            return np.asarray(np.einsum("cq,cq...->c...", volumes / volumes.sum(1)[:, None], values))
+            return np.asarray(
+                np.einsum("cq,cq...->c...", volumes / volumes.sum(1)[:, None], values)
+            )
 
         slopes = np.pad(basis.slopes, [(0, 0), (0, 0), (0, 3 - basis.dim), (0, 0)])
         if basis.hoop is not None:
@@ -156,7 +161,9 @@ class Enhanced(Body):
         for along in (list(each) for n in (2, 3) for each in combinations(range(dim), n)):
             # The amplitude of this hourglass mode, which is zero in any linear field.
             pattern = corners[:, along].prod(axis=1)
-            linear = np.einsum("cJ,cJa->ca", pattern @ basis.nodes, uniform[:, :dim, : len(corners)])
+            linear = np.einsum(
+                "cJ,cJa->ca", pattern @ basis.nodes, uniform[:, :dim, : len(corners)]
+            )
             amplitudes.append((pattern - linear) / len(corners))
             natural = at[:, along].prod(axis=1)[:, None] / at * np.isin(range(dim), along)
             # ξηζ would shear a thin plate that bends, so its slopes are those of the longest side.

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from duhem.material.contract import Array
-from duhem.material.files import whole
+from duhem.material.outputs import (
+    save_picture,
+)
 
 _MOST_PANELS = 9
 
@@ -39,5 +41,4 @@ def plot_forces(panels: list[Panel], curves: Array, path: Path) -> None:
         axes.ticklabel_format(scilimits=(-3, 5))
         axes.locator_params(nbins=6)
         axes.grid(alpha=0.3)
-    with whole(path) as temporary:
-        figure.savefig(temporary, dpi=110)
+    save_picture(figure, path, 110)

@@ -12,6 +12,7 @@ from duhem.fem.case import Case
 from duhem.fem.conformity import check_conforming
 from duhem.fem.coupling import DescribedMaterial, MaterialReader, Region
 from duhem.fem.mesh_checks import assign_materials, check_elements, check_geometry
+from duhem.fem.taper import tapers_too_much
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import read_toml, require_file
@@ -29,6 +30,8 @@ class Job:
     case: Case
     mesh: MeshFile
     order: int
+    tapered: bool
+    """Whether the order is to be raised to 2, since the cells taper too much to bend."""
     materials: dict[str, DescribedMaterial]
     regions: Indices
     """(cells,) the position in `materials` of each cell's material."""
@@ -72,6 +75,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
     shape, own = CELL_TYPES[mesh.cell_type]
     # Linear simplices have too few unknowns for any volume constraint, so they always lock.
     order = case.order or (2 if shape in ("triangle", "tetrahedron") else own)
+    tapered = case.order is None and order == 1 and on_root(comm, lambda: tapers_too_much(mesh))
     if order < own:
         raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
     with together(comm):
@@ -88,7 +92,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
     models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
     sources = [path, *mesh.sources, *tables, *models]
-    return Job(source, case, mesh, order, materials, regions, axes, inputs, sources)
+    return Job(source, case, mesh, order, tapered, materials, regions, axes, inputs, sources)
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duhem.fem.case import AXES
-from duhem.fem.conditions import Load
+from duhem.fem.conditions import Load, Support
 from duhem.fem.domain import Domain
 from duhem.fem.force_plot import Panel
 from duhem.fem.job import Job
@@ -64,7 +64,8 @@ class Gauges:
         shares = np.array([weights @ x for _, weights, _ in self._loads])
         motions = self._domain.comm.allreduce(shares).tolist()
         return [
-            (float(levels[grip.curve]), force) for grip, force in zip(self._grips, forces, strict=True)
+            (float(levels[grip.curve]), force)
+            for grip, force in zip(self._grips, forces, strict=True)
         ] + [
             (motion / area, float(levels[load.curve]) * (1 if load.axis is None else area))
             for (load, _, area), motion in zip(self._loads, motions, strict=True)
@@ -72,11 +73,11 @@ class Gauges:
 
     def loads(self, x: Array) -> dict[str, float]:
         """The force or the pressure of each of the `panels`, by a name like a column's."""
-        loads = (load for load, _, _ in self._loads)
+        moving: list[Support | Load] = [*self._grips, *(load for load, _, _ in self._loads)]
         names = [
             f"{each.name or each.where}."
             + ("pressure" if each.axis is None else f"force_{AXES[each.axis]}")
-            for each in (*self._grips, *loads)
+            for each in moving
         ]
         return {name: force for name, (_, force) in zip(names, self.curves(x), strict=True)}
 

@@ -76,13 +76,22 @@ class MeshCell:
         else:
             own = None if patches is None else patches[mine]
             self._body = MeanDilatation(
-                part, shape.degree, regions, compiler, section, plain=plain, stabilised=False, patches=own
+                part,
+                shape.degree,
+                regions,
+                compiler,
+                section,
+                plain=plain,
+                stabilised=False,
+                patches=own,
             )
         # A cell's modes count as nodes of its own, which come after those of the mesh.
         count = self._body.modes // 3
         modes = self.nodes + count * mine[:, None] + np.arange(count)
         self.size = 3 * (self.nodes + count * len(cells)) + 9
-        self._spread = _spreading(mesh.images[cells[mine]], modes, self._body.basis.nodes, self.size)
+        self._spread = _spreading(
+            mesh.images[cells[mine]], modes, self._body.basis.nodes, self.size
+        )
         self._linearised: tuple[sparse.csr_array, sparse.bsr_array] | None = None
 
     def unknowns(self, free: Flags) -> Indices:
@@ -234,9 +243,13 @@ def _spreading(images: Indices, modes: Indices, positions: Array, size: int) -> 
     offsets = np.zeros((cells, nodes + 3 - dim + modes.shape[1], 3))
     offsets[:, :nodes, :dim] = positions - positions[:, :1]
     offsets[:, nodes : nodes + 3 - dim, 2] = 1
-    rows = np.delete(np.arange(offsets.size // 3).reshape(cells, -1), range(nodes, nodes + 3 - dim), 1)
+    rows = np.delete(
+        np.arange(offsets.size // 3).reshape(cells, -1), range(nodes, nodes + 3 - dim), 1
+    )
     shape = offsets.size // 3, size // 3 - 3
-    picks = sparse.coo_array((np.ones(rows.size), (rows.ravel(), np.hstack([images, modes]).ravel())), shape=shape)
+    picks = sparse.coo_array(
+        (np.ones(rows.size), (rows.ravel(), np.hstack([images, modes]).ravel())), shape=shape
+    )
     arms = sparse.coo_array(offsets.reshape(-1, 3))
     affine = [sparse.kron(arms, np.eye(3)[:, [i]], "coo") for i in range(3)]
     spread = sparse.csr_array(sparse.hstack([sparse.kron(picks, np.eye(3), "coo"), *affine]))

@@ -155,7 +155,9 @@ class MixedControl:
 
     def restore(self, saved: Any) -> None:
         self._cell.restore(saved[0])
-        self.totals, self.mean_F, self.mean_P, self._drive, self._change, self._peak_force = saved[1]
+        self.totals, self.mean_F, self.mean_P, self._drive, self._change, self._peak_force = saved[
+            1
+        ]
 
     def reported(self, saved: Any) -> None:
         pass

@@ -101,7 +101,7 @@ class Increment:
             if settled := self.largest(step) <= _ROUNDING * problem.length:
                 x = x + step
                 balance = self.balance(x)
-                # A tiny correction alone proves nothing: a solver that has broken down gives one too.
+                # A tiny correction proves nothing: a solver that has broken down gives one too.
                 if not self._is_rounding(x, balance.residual, _ROUNDING):
                     raise Rejected("the linear solver made no progress")
             else:
@@ -134,7 +134,9 @@ class Increment:
             return balance
         pull = self.shift * problem.masses * (x - self.anchor)[problem.unknowns]
         relaxed = balance.relaxed
-        return Balance(balance.residual + pull, balance.squares, relaxed and (lambda: relaxed() + pull))
+        return Balance(
+            balance.residual + pull, balance.squares, relaxed and (lambda: relaxed() + pull)
+        )
 
     def _search(self, x: Array, step: Array, start: Balance) -> tuple[Array, Balance]:
         """Shorten the step until the residual falls, or the work along it is not far overshot."""
@@ -165,10 +167,15 @@ class Increment:
         takes that out, and a shorter step would only crawl. At a kink it grows in proportion.
         """
         grown = self.norm(end.residual)
-        if grown < 4 * self.norm(start.residual) or self.largest(step) > _TURN * self.problem.length:
+        if (
+            grown < 4 * self.norm(start.residual)
+            or self.largest(step) > _TURN * self.problem.length
+        ):
             return False
         half = self._try(x + step / 2)
-        return half is not None and 3.5 < grown / self.norm(half.residual - start.residual / 2) < 4.5
+        return (
+            half is not None and 3.5 < grown / self.norm(half.residual - start.residual / 2) < 4.5
+        )
 
     def _is_rounding(self, x: Array, residual: Array, share: float) -> bool:
         """Whether noise in x, of this share of the body's size, could explain a residual.

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,12 @@ from duhem.fem.ordering import Order, Ordering
 from duhem.fem.structure import Structure
 from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
-from duhem.material.files import append, new_hdf5, require_writable, whole
+from duhem.material.outputs import (
+    append,
+    new_hdf5,
+    remove_if_empty,
+    require_writable,
+)
 from duhem.material.parallel import on_root, together
 
 FORMAT = "duhem-solve-checkpoint"
@@ -53,35 +58,42 @@ class Record:
     """How many steps came from a checkpoint of version 1."""
 
 
-def stored_inputs(place: Path) -> str | None:
-    """The digest of the inputs of the checkpoint in a folder of results, if it has one."""
+@dataclass(frozen=True)
+class Stored:
+    inputs: str
+    """The digest of the inputs."""
+    raised: bool
+    """Whether the order of the cells was raised for their taper."""
+
+
+def stored(place: Path) -> Stored | None:
+    """What the checkpoint in a folder of results is of, if it has one."""
     if not (path := place / FOLDER / _STATE).exists():
         return None
-    with _readable(path), h5py.File(path, "r") as file:
+    with _readable(path), h5py.File(path, "r", locking=False) as file:
         if file.attrs["format"] != FORMAT or file.attrs["version"] > VERSION:
             raise InputError(
                 f"{path}: this checkpoint has version {file.attrs['version']}, and this duhem "
                 f"reads up to {VERSION}. Upgrade duhem, or choose another output."
             )
-        return str(file.attrs["inputs"])
+        return Stored(str(file.attrs["inputs"]), bool(file.attrs.get("raised", False)))
 
 
 def discard(place: Path) -> None:
     """Remove the checkpoint of a folder of results."""
     for name in (_STATE, *_LOGS):
         (place / FOLDER / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        (place / FOLDER).rmdir()
+    remove_if_empty(place / FOLDER)
 
 
 class Checkpoint:
     """Only rank 0 touches the files. Every method is collective, its errors included."""
 
     def __init__(
-        self, place: Path, inputs: str, ordering: Ordering, structure: Structure, logs: bool
+        self, place: Path, of: Stored, ordering: Ordering, structure: Structure, logs: bool
     ) -> None:
         """Only if it `logs` can the displacements of all increments be read back."""
-        self._comm, self._inputs, self._ordering = structure.comm, inputs, ordering
+        self._comm, self._of, self._ordering = structure.comm, of, ordering
         self._structure, self._material = structure, structure.body.material
         self._place, self._path = place, place / FOLDER / _STATE
         self._parts = [
@@ -95,8 +107,10 @@ class Checkpoint:
     def resume(self, start: Footing) -> tuple[Record, Footing, Footing | None]:
         """The record, and what `save` was given. Without a checkpoint, a new record and `start`."""
         structure = self._structure
-        if on_root(self._comm, lambda: stored_inputs(self._place)) != self._inputs:
-            on_root(self._comm, lambda: [require_writable(log).write_bytes(b"") for log in self._logs])
+        if on_root(self._comm, lambda: stored(self._place)) != self._of:
+            on_root(
+                self._comm, lambda: [require_writable(log).write_bytes(b"") for log in self._logs]
+            )
             return Record(), start, None
         record, head, names = on_root(self._comm, self._read_head)
 
@@ -105,7 +119,10 @@ class Checkpoint:
             return values.reshape(-1, *values.shape[2:])
 
         def values(name: str) -> Array:
-            nodes, modes = self._read(name, self._ordering.nodes), np.zeros(structure.size - structure.nodal)
+            nodes, modes = (
+                self._read(name, self._ordering.nodes),
+                np.zeros(structure.size - structure.nodal),
+            )
             if f"{name}_modes" in names:
                 modes = self._read(f"{name}_modes", self._ordering.cells)
             return np.concatenate([nodes.ravel(), modes.ravel()])
@@ -116,15 +133,19 @@ class Checkpoint:
             before = replace(start, saved=structure.save())
         self._material.restore(**fields)
         energy, dissipated = structure.energies()
-        known = {"peak_energy": energy, "dissipated": dissipated} | head
-        footing = replace(start, **known, **{name: values(name) for name in _OF_NODES if name in names})
-        footing = replace(footing, misses=[values(name) for name in _MISSES if name in names])
+        known: dict[str, Any] = {"peak_energy": energy, "dissipated": dissipated} | head
+        known |= {name: values(name) for name in _OF_NODES if name in names}
+        footing = replace(
+            start, **known, misses=[values(name) for name in _MISSES if name in names]
+        )
         structure.resume(footing.x, footing.drive, footing.peak_force)
         return record, replace(footing, saved=structure.save()), before
 
     def log(self, x: Array) -> None:
         """Add the displacement of an increment."""
-        for log, everywhere in zip(self._logs, self._gathered(x) if self._logs else [], strict=True):
+        for log, everywhere in zip(
+            self._logs, self._gathered(x) if self._logs else [], strict=True
+        ):
             with together(self._comm):
                 if self._comm.rank == 0:
                     append(log, everywhere.astype("<f8").tobytes())
@@ -138,8 +159,8 @@ class Checkpoint:
             wanted, pieces = self._comm.gather(order.rows[place]), None
             with together(self._comm):
                 if wanted is not None:
-                    stored = np.memmap(log, "<f8", "r", shape=(increments, order.size, width))
-                    pieces = [np.array(stored[:, rows]) for rows in wanted]
+                    values = np.memmap(log, "<f8", "r", shape=(increments, order.size, width))
+                    pieces = [np.array(values[:, rows]) for rows in wanted]
             size = place.shape[1] * width
             found.append(self._comm.scatter(pieces).reshape(increments, len(cells), size))
         return np.concatenate(found, axis=2)
@@ -167,23 +188,27 @@ class Checkpoint:
             arrays[name], arrays[f"{name}_modes"] = self._gathered(miss)
 
         def write() -> None:
-            with whole(self._path) as temporary, new_hdf5(temporary) as file:
-                file.attrs.update(format=FORMAT, version=VERSION, inputs=self._inputs)
-                file.update(arrays | {"record": json.dumps(vars(record))})
+            with new_hdf5(self._path) as file:
+                file.attrs.update(format=FORMAT, version=VERSION, **vars(self._of))
+                file["record"] = json.dumps(vars(record))
+                while arrays:
+                    file.update([arrays.popitem()])
 
         on_root(self._comm, write)
         self._due = time.monotonic() + _PATIENCE * (time.monotonic() - start)
 
     def _gathered(self, x: Array) -> list[Array]:
         parts = zip(np.split(x, [self._structure.nodal]), self._parts, strict=True)
-        return [order.gather(part.reshape(len(order.rows), width)) for part, (order, width) in parts]
+        return [
+            order.gather(part.reshape(len(order.rows), width)) for part, (order, width) in parts
+        ]
 
     def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
         """All that is not spread over the mesh, and the names of all. The logs are cut to it.
 
         Version 1 has no modes, which start from zero, and nothing for the control of accuracy.
         """
-        with _readable(self._path), h5py.File(self._path, "r") as file:
+        with _readable(self._path), h5py.File(self._path, "r", locking=False) as file:
             record, first = Record(**json.loads(file["record"][()])), file.attrs["version"] == 1
             if first:
                 record.unchecked_steps = len(record.steps)
@@ -193,15 +218,15 @@ class Checkpoint:
                 length = 8 * len(record.times) * order.size * width
                 if not (first and log.name == _LOGS[1]) and log.stat().st_size < length:
                     raise ValueError(f"{log.name} is too short")
-                with log.open("ab") as stored:
-                    stored.truncate(length)
+                with log.open("ab") as values:
+                    values.truncate(length)
             return record, head, list(file)
 
     def _read(self, name: str, order: Order) -> Array:
         values = None
         with together(self._comm), _readable(self._path):
             if self._comm.rank == 0:
-                with h5py.File(self._path, "r") as file:
+                with h5py.File(self._path, "r", locking=False) as file:
                     values = file[name][()]
         return order.scatter(values)
 

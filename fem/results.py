@@ -5,17 +5,25 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from io import StringIO
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import meshio
-from filelock import FileLock, Timeout
 
 from duhem.fem import restart
 from duhem.fem.measurements import Fields
-from duhem.material.errors import InputError
-from duhem.material.files import require_writable, spreadsheet_text, unfinished, whole
+from duhem.material.locks import Claim
+from duhem.material.outputs import (
+    append,
+    guard,
+    is_own,
+    remove_if_empty,
+    require_writable,
+    spreadsheet_text,
+    unfinished,
+    whole,
+)
 from duhem.meshes.mesh import MeshFile
 
 HISTORY, FIELDS, SUMMARY = "history.csv", "fields.pvd", "summary.json"
@@ -31,28 +39,26 @@ class Results:
     it has reached its last step.
     """
 
-    def __init__(self, folder: Path, mesh: MeshFile) -> None:
+    def __init__(self, folder: Path, mesh: MeshFile, sources: list[Path]) -> None:
+        """`sources` are the files that the solve has read."""
         self._folder = self._place = folder
         self._mesh, self._steps = mesh, 0
-        self._lock = FileLock(folder / ".solve.lock", timeout=0)
+        self._sources, self._claim = sources, Claim(folder / ".solve.lock", folder, "solve")
 
     def open(self, inputs: str) -> Path:
         """The folder in which the run with this digest works. `close` must follow."""
-        for name in _FILES:
-            require_writable(self._folder / name)
-        if (self._folder / "fields").exists():
-            require_writable(self._folder / _step_file(1))
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"{self._folder}: another solve is writing here. Wait for it, or choose another "
-                "output."
-            ) from None
-        stored = restart.stored_inputs(self._folder)
-        if stored != inputs and (stored or (self._folder / HISTORY).exists()):
-            self._place = self._beside() / inputs[:12]
+        self._guard(self._folder)
+        self._claim.acquire()
+        self._place = self.place_for(inputs)
+        if self._place != self._folder:
+            self._guard(self._place)
         return self._place
+
+    def place_for(self, inputs: str) -> Path:
+        """The one that `open` would give now."""
+        stored = restart.stored(self._folder)
+        taken = stored.inputs != inputs if stored else (self._folder / HISTORY).exists()
+        return self._beside() / inputs[:12] if taken else self._folder
 
     def start(self, rows: list[dict[str, float]]) -> None:
         """Go back to these rows of the history, and their fields."""
@@ -78,11 +84,8 @@ class Results:
         if self._steps == 1:
             self._begin_lists([row])
             return
-        with (self._place / FIELDS).open("r+b") as index:
-            index.seek(-len(_INDEX_END), os.SEEK_END)
-            index.write((_entry(self._steps, row) + _INDEX_END).encode())
-        with (self._place / HISTORY).open("a", newline="", encoding="utf-8") as file:
-            _write_rows(file, [row.values()])
+        append(self._place / FIELDS, _entry(self._steps, row).encode(), _INDEX_END.encode())
+        append(self._place / HISTORY, _lines([row.values()]))
 
     def finish(self, summary: dict[str, Any]) -> None:
         """A run that converged takes the place of all earlier ones in the folder."""
@@ -92,6 +95,7 @@ class Results:
             return
         if self._place != self._folder:
             # If this is cut short, the next run solves again and ends here again.
+            self._guard(self._folder)
             restart.discard(self._place)
             restart.discard(self._folder)
             _clear(self._folder, keep=0)
@@ -102,12 +106,16 @@ class Results:
         for place in self._beside().glob("[0-9a-f]" * 12):
             restart.discard(place)
             _clear(place, keep=0)
-            _remove_if_empty(place / "fields", place, place.parent)
+            remove_if_empty(place / "fields", place, place.parent)
 
     def close(self) -> None:
-        if self._lock.is_locked:
-            Path(self._lock.lock_file).unlink(missing_ok=True)
-            self._lock.release()
+        self._claim.release()
+
+    def _guard(self, place: Path) -> None:
+        """All that a solve may replace or delete there must be its own."""
+        files = [*(place / name for name in _FILES), *_step_files(place)]
+        files += [place / _step_file(1)] * (place / "fields").exists()
+        guard(_summarised(place), set(files) - set(_summarised(place)), self._sources)
 
     def _beside(self) -> Path:
         """Inside, if the folder's neighbours are none of this run's business."""
@@ -124,11 +132,8 @@ class Results:
             )
             entries = (_entry(number, row) for number, row in enumerate(rows, 1))
             temporary.write_text(head + "".join(entries) + _INDEX_END)
-        with (
-            whole(self._place / HISTORY) as temporary,
-            temporary.open("w", newline="", encoding="utf-8") as file,
-        ):
-            _write_rows(file, [map(_as_text, rows[0]), *(row.values() for row in rows)])
+        with whole(self._place / HISTORY) as temporary:
+            temporary.write_bytes(_lines([map(_as_text, rows[0]), *(row.values() for row in rows)]))
 
 
 def _step_file(number: int) -> str:
@@ -139,28 +144,30 @@ def _entry(number: int, row: dict[str, float]) -> str:
     return f'<DataSet timestep="{row["time"]!r}" file="{_step_file(number)}"/>\n'
 
 
-def _write_rows(file: TextIO, rows: Iterable[Iterable[object]]) -> None:
-    csv.writer(file, lineterminator="\n").writerows(rows)
+def _lines(rows: Iterable[Iterable[object]]) -> bytes:
+    csv.writer(text := StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _step_files(place: Path) -> list[Path]:
+    return list(place.glob("fields/step-" + "[0-9]" * 6 + ".vtu"))
+
+
+def _summarised(place: Path) -> list[Path]:
+    """The plot, if the folder's summary says that a solve drew it."""
+    drawn = is_own(place / SUMMARY) and b'"plot": "' in (place / SUMMARY).read_bytes()
+    return [place / PLOT] * drawn
 
 
 def _clear(place: Path, keep: int) -> None:
     """Remove the files of a solve, and nothing else. With steps to `keep`, their lists stay."""
-    later = [
-        file
-        for file in place.glob("fields/step-" + "[0-9]" * 6 + ".vtu")
-        if int(file.stem.removeprefix("step-")) > keep
-    ]
+    later = [file for file in _step_files(place) if int(file.stem.removeprefix("step-")) > keep]
     lists = (FIELDS, HISTORY) if keep else ()
     # What a killed run was in the middle of writing.
     scraps = [*place.glob("fields/.step-*.vtu"), *place.glob(f"{restart.FOLDER}/.state.*.h5")]
-    for file in [*(place / name for name in _FILES if name not in lists), *later, *scraps]:
+    named = [place / name for name in _FILES if name not in lists]
+    for file in [*_summarised(place), *filter(is_own, [*named, *later]), *scraps]:
         file.unlink(missing_ok=True)
-
-
-def _remove_if_empty(*folders: Path) -> None:
-    for folder in folders:
-        with suppress(OSError):
-            folder.rmdir()
 
 
 def _as_text(name: str) -> str:

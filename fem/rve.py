@@ -26,8 +26,10 @@ from duhem.fem.teams import team_of
 from duhem.material.dataset import Dataset
 from duhem.material.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.errors import InputError, WorkError
-from duhem.material.files import unfinished
 from duhem.material.loading import LoadPath
+from duhem.material.outputs import (
+    unfinished,
+)
 from duhem.material.parallel import Comm, Progress, on_root, silent, together
 from duhem.material.tensors import log_strain, stretch
 from duhem.meshes.voxels import Grid
@@ -52,7 +54,8 @@ def generate(
         followed = None if followed_file is None else read_dataset(followed_file)
         paths = case.paths() if followed is None else _histories(followed, case, f"{followed_file}")
         provenance = _provenance(case, followed)
-        require_output(output)
+        inputs = case.sources + ([] if followed_file is None else [followed_file])
+        require_output(output, inputs)
     store = Store(unfinished(output), provenance)
 
     def write() -> int:
@@ -64,7 +67,7 @@ def generate(
 
     rows = 0
     try:
-        waiting = on_root(comm, lambda: store.open(len(paths)))
+        waiting = on_root(comm, lambda: store.open(len(paths), inputs))
         teams = case.teams(comm.size, len(waiting))
         gauge = _Gauge(store, len(paths), len(waiting), teams, silent if comm.rank else progress)
         with team_of(comm, teams, case.team_sizes[1]) as team, _together_at_last(comm, gauge):

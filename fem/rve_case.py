@@ -62,6 +62,8 @@ class RveCase:
     solver: SolverSettings
     models: list[Path]
     """The files that phases come from."""
+    sources: list[Path]
+    """Every file that was read."""
     team_sizes: tuple[int, int]
     """The fewest ranks that can hold the cell, and the most."""
 
@@ -168,16 +170,22 @@ def read_rve_case(
         table.history,
         solver,
         models,
+        [path, *models, *geometry.sources],
         (room.ranks_for(need, most, name), most),
     )
 
 
 def _element(geometry: Grid | PeriodicMesh, solver: SolverSettings, name: str) -> Element:
-    meshed = isinstance(geometry, PeriodicMesh) and geometry.file.cell_type in ("quad", "hexahedron")
-    if solver.element == "enhanced" and not (meshed or (isinstance(geometry, Grid) and solver.assemble)):
+    meshed = isinstance(geometry, PeriodicMesh) and geometry.file.cell_type in (
+        "quad",
+        "hexahedron",
+    )
+    if solver.element == "enhanced" and not (
+        meshed or (isinstance(geometry, Grid) and solver.assemble)
+    ):
         raise InputError(
-            f'{name}: element = "enhanced" is for meshes of linear quadrilaterals or hexahedra, and '
-            "for voxels with assemble = true. Choose another."
+            f'{name}: element = "enhanced" is for meshes of linear quadrilaterals or hexahedra, '
+            "and for voxels with assemble = true. Choose another."
         )
     return solver.element or ("enhanced" if meshed else "mean-dilatation")
 

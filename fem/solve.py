@@ -28,7 +28,7 @@ from duhem.fem.measurements import Gauges
 from duhem.fem.newton import Effort
 from duhem.fem.ordering import Ordering
 from duhem.fem.probes import Probes
-from duhem.fem.restart import Checkpoint
+from duhem.fem.restart import Checkpoint, Stored, stored
 from duhem.fem.stepping import Reached, Stalled, Stepper, unloaded
 from duhem.fem.structure import Structure
 from duhem.material.contract import Material
@@ -93,25 +93,38 @@ class _Run:
         self._numbers = domain.cell_numbers
         regions = job.regions_of(self._numbers)
         section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
-        self._body = body = _body(domain.mesh, job.order, regions, compiler, section)
+        self._results = resources.enter_context(
+            closing(files.Results(folder, job.mesh, job.sources))
+        )
+        # A run goes on with the cells that it began with.
+        found = on_root(comm, lambda: stored(self._results.place_for(job.inputs)))
+        of = found if found and found.inputs == job.inputs else Stored(job.inputs, job.tapered)
+        self._order = 2 if of.raised else job.order
+        self._body = body = _body(domain.mesh, self._order, regions, compiler, section)
         conditions = Conditions(case, domain, body.space, section, job.source)
         self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         probes = Probes(case.probe, domain, body, job.source)
         structure = Structure(
-            body, conditions, domain.length, ordering.nodes, probes, case.solver, job.source, compiler
+            body,
+            conditions,
+            domain.length,
+            ordering.nodes,
+            probes,
+            case.solver,
+            job.source,
+            compiler,
         )
         self._structure = resources.enter_context(_freed(structure))
         self._gauges = Gauges(job, domain, structure, ordering)
 
-        self._results = resources.enter_context(closing(files.Results(folder, job.mesh)))
         self.place = on_root(comm, lambda: self._results.open(job.inputs))
         learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
-        self._checkpoint = Checkpoint(self.place, job.inputs, ordering, structure, learned)
+        self._checkpoint = Checkpoint(self.place, of, ordering, structure, learned)
         times, self._ends = self._schedule.stops(case.time.steps)
         self._starts = [0.0, *times]
         self._stops = [Stop(self._schedule.drive(b), b - a) for a, b in pairwise(self._starts)]
         start = unloaded(structure, structure.size, self._stops)
-        self.record, *self._footings = self._checkpoint.resume(start)
+        self.record, self._here, self._before = self._checkpoint.resume(start)
         self._resumed = len(self.record.steps)
         self._limit: dict[str, Any] | None = None
         on_root(comm, lambda: self._results.start(self.record.rows))
@@ -120,12 +133,11 @@ class _Run:
         """Solve and write the steps that remain. Gives the cause, if one fails."""
         case, record, steps = self._job.case, self.record, self._job.case.time.steps
         starts, stops, ends = self._starts, self._stops, self._ends
-        here, before = self._footings
-        here = replace(here, stop=ends[self._resumed - 1] if self._resumed else 0)
+        here = replace(self._here, stop=ends[self._resumed - 1] if self._resumed else 0)
         stepper = Stepper(self._structure, stops, case.solver.tolerance, case.time.accuracy)
         effort = Effort()
         try:
-            for reached in stepper.follow(here, before):
+            for reached in stepper.follow(here, self._before):
                 here, now = reached.footing, starts[reached.footing.stop]
                 now += here.done * stops[here.stop].duration if here.done else 0.0
                 effort.add(reached.effort)
@@ -139,9 +151,9 @@ class _Run:
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
             return (
                 f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
-                f"failed: {error}. No stable static path was found beyond {load_text(self._limit)}. "
-                "Past a limit load, prescribe displacements. The steps before it are in "
-                f"{self.place}."
+                f"failed: {error}. No stable static path was found beyond "
+                f"{load_text(self._limit)}. Past a limit load, prescribe displacements. The steps "
+                f"before it are in {self.place}."
             )
         return None
 
@@ -196,7 +208,8 @@ class _Run:
             "tables_end": job.case.tables_end,
             "accuracy": job.case.time.accuracy,
             "kind": job.case.kind,
-            "order": job.order,
+            "order": self._order,
+            "tapered": self._order > job.order,
             "cells": len(job.mesh.cells),
             "skipped_cards": job.mesh.skipped,
             "unknowns": comm.allreduce(len(self._structure.free)),

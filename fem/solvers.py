@@ -28,6 +28,8 @@ _INDEFINITE = (
     PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT,
     PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC,
 )
+_GMRES = {"ksp_gmres_restart": 300, "ksp_gmres_cgs_refinement_type": "refine_ifneeded"}
+"""Near a bifurcation, GMRES stalls if it restarts soon or its vectors drift from orthogonal."""
 _SMALL = 8000
 """Below so many unknowns, factors are not worth keeping."""
 _SLOW_PACE = 15
@@ -171,7 +173,9 @@ class LinearSolver:
         with _options(given if first else {}, f"{self._source}, [solver]"):
             solver = self._solver = self._solver or self._start()
             most = given.get("ksp_max_it", _MOST_ITERATIONS) if given else limit
-            solver.setTolerances(rtol=given.get("ksp_rtol", accuracy), atol=0, divtol=1e20, max_it=most)
+            solver.setTolerances(
+                rtol=given.get("ksp_rtol", accuracy), atol=0, divtol=1e20, max_it=most
+            )
             with _preconditioner(solver) as pc:
                 self._prepare(pc, reuse)
             solver.solve(load, solution)
@@ -180,7 +184,7 @@ class LinearSolver:
             # An unstable equilibrium must be found before it can be left.
             solver.setType("fgmres")
             solver.setPCSide(PETSc.PC.Side.RIGHT)
-            solver.setGMRESRestart(100)
+            _configure(solver)
             solver.solve(load, solution)
             spent, reason = spent + solver.getIterationNumber(), solver.getConvergedReason()
             solver.setType("cg")
@@ -191,11 +195,13 @@ class LinearSolver:
             return 0
         if work := abs(solution.dot(load)):
             softness = self._matrices.scale * solution.dot(solution) / work
-            self._softness = softness if self._softness == math.inf else max(softness, self._softness)
-        return max(1, spent)
+            self._softness = (
+                softness if self._softness == math.inf else max(softness, self._softness)
+            )
+        return max(1, int(spent))
 
     def _prepare(self, pc: PETSc.PC, reuse: bool) -> None:
-        """Unless it is to `reuse` the preconditioner, PETSc makes a new one if the matrix is new."""
+        """Unless told to `reuse` the preconditioner, PETSc makes a new one for a new matrix."""
         pc.setReusePreconditioner(reuse)
         if not reuse:
             self._matrices.renew_part()
@@ -214,10 +220,20 @@ class LinearSolver:
                 pc.setType("gamg")
                 pc.setUseAmat(self._symmetric)
         solver.setOperators(whole, whole if "pc_type" in self._given else part)
-        solver.setGMRESRestart(100)
         solver.setOptionsPrefix(_PREFIX)
-        solver.setFromOptions()
+        _configure(solver)
         return solver
+
+
+def _configure(solver: PETSc.KSP) -> None:
+    """Read the options, with `_GMRES` where the case has none."""
+    database = PETSc.Options(_PREFIX)
+    added = {key: value for key, value in _GMRES.items() if key not in database}
+    for key, value in added.items():
+        database[key] = value
+    solver.setFromOptions()
+    for key in added:
+        del database[key]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ The stiffness is the consistent tangent, in which points that flow go on flowing
 column buckles at the tangent-modulus load, as Shanley found that it does.
 """
 
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,7 +32,9 @@ _SLIGHT = 0.02
 """A jump below this share of the largest displacement is no matter."""
 
 
-def unstable_motion(increment: Increment, found: Equilibrium, start: Array, work: float) -> Array | None:
+def unstable_motion(
+    increment: Increment, found: Equilibrium, start: Array, work: float
+) -> Array | None:
     """A change of x that leads away from `found`, or None if that is stable.
 
     `start` is the x from which the increment set out, and `work` what has been done on the body.
@@ -43,11 +46,14 @@ def unstable_motion(increment: Increment, found: Equilibrium, start: Array, work
     if problem.is_positive(0.0):
         return None
     problem.linearise(afresh=found.linearised)
-    if problem.is_positive(neutral := _neutral(increment, work)):
-        return None
-    shift = 2 * _positive_shift(increment, 4 * neutral)
+    neutral = _neutral(increment, work)
+    shift = 2 * _positive_shift(increment, neutral)
     problem.is_positive(shift)
     value, mode = _lowest_mode(increment, shift, start - found.x)
+    # Past a limit load, the mode is the displacement itself. A neutral one runs across that.
+    along = _product(increment, mode, found.x) ** 2
+    if along > 0.1 * _product(increment, mode, mode) * _product(increment, found.x, found.x):
+        neutral *= 1e-3
     motion = None if value > -neutral else _downhill(increment, found, mode, start)
     if motion is None:
         increment.balance(found.x)
@@ -122,7 +128,7 @@ def require_no_jump(
 
     `guess` is the x that the start predicted. `strictly`, the motion must lie between the tangents,
     as it does in a short increment of a smooth path. Otherwise the last tangent need only be of its
-    order, as it is just past a bifurcation. At a jump it is smaller by as much as the step is short.
+    order, as it is just past a bifurcation. At a jump it shrinks with the increment.
     The last try must be `found`, and is so again afterwards.
     """
     problem, own = increment.problem, increment.problem.unknowns
@@ -138,7 +144,9 @@ def require_no_jump(
     back, change = 1e-3, increment.drive - start.drive
     earlier = found.x - back * motion, increment.drive - back * change, (1 - back) * increment.dt
     residual = problem.probe(*earlier)
-    last_miss = None if residual is None else problem.resolve((residual - found.residual) / back, 1e-3)
+    last_miss = (
+        None if residual is None else problem.resolve((residual - found.residual) / back, 1e-3)
+    )
     if last_miss is None or problem.probe(found.x, increment.drive, increment.dt) is None:
         raise Rejected(SINGULAR)
     gap = last_miss - miss
@@ -153,6 +161,12 @@ def _neutral(increment: Increment, work: float) -> float:
     """The negative stiffness, for each unit of mass, that still counts as none."""
     length = increment.problem.length
     return max(_NEUTRAL * work / length**2, 1e-12 * increment.peak_force / length, 1e-300)
+
+
+def _product(increment: Increment, a: Array, b: Array) -> float:
+    """The mean over the body of the product of two motions."""
+    problem = increment.problem
+    return increment.dot(problem.masses * a[problem.unknowns], b[problem.unknowns])
 
 
 def _positive_shift(increment: Increment, shift: float, factor: float = 4) -> float:
@@ -178,7 +192,7 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
         return result
 
     def size(x: Array) -> float:
-        return increment.dot(masses * x[own], x[own]) ** 0.5
+        return math.sqrt(_product(increment, x, x))
 
     random = inverse(problem.noise(0))
     vector = inverse(leaning[own]) * shift + random * (1e-6 * size(leaning) / size(random))
@@ -187,7 +201,9 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
     for n in range(1, _DIRECTIONS + 1):
         vector = inverse(basis[-1][own])
         for _ in range(2):
-            parts = problem.comm.allreduce(np.array([(masses * b[own]) @ vector[own] for b in basis]))
+            parts = problem.comm.allreduce(
+                np.array([(masses * b[own]) @ vector[own] for b in basis])
+            )
             H[:n, n - 1] += parts
             vector = vector - parts @ np.array(basis)
         H[n, n - 1] = size(vector)

@@ -119,7 +119,10 @@ class Stepper:
                 excess = 4.0 if self._dies_away(here, tried.footing) else excess
                 if self._is_too_long(earlier.share, excess, here):
                     self._effort.add(replace(earlier.reached.effort, residuals=[]))
-                    here, before = self._shortened(before, earlier.share, max(excess, 1.6)), earlier.before
+                    here, before = (
+                        self._shortened(before, earlier.share, max(excess, 1.6)),
+                        earlier.before,
+                    )
                     continue
                 problem.restore(here.saved)
                 yield replace(earlier.reached, footing=here)
@@ -175,11 +178,18 @@ class Stepper:
         """Whether an increment can follow that is in line with the last one."""
         if now.done or now.stop == len(self._stops):
             return bool(now.done)
-        following = self._after(now, min(1.0, now.last_dt / (self._stops[now.stop].duration or np.inf)))
+        following = self._after(
+            now, min(1.0, now.last_dt / (self._stops[now.stop].duration or np.inf))
+        )
         return bool(now.last_dt) and errors.in_line(now, following)
 
     def _stable(
-        self, increment: Increment, here: Footing, guess: Array, springs: Increment | None, room: _Room
+        self,
+        increment: Increment,
+        here: Footing,
+        guess: Array,
+        springs: Increment | None,
+        room: _Room,
     ) -> tuple[Equilibrium, Array | None]:
         """The stable equilibrium that the path leads to, and the motion with which it branched.
 
@@ -267,7 +277,12 @@ class Stepper:
         return errors.difference(self._problem, before, here, now, *found)
 
     def _charged(
-        self, change: errors.Error | None, factor: float, start: Footing, end: Footing, last: Footing
+        self,
+        change: errors.Error | None,
+        factor: float,
+        start: Footing,
+        end: Footing,
+        last: Footing,
     ) -> tuple[float, Footing]:
         """`accuracy.charged` for the increment between two footings."""
         if change is None:

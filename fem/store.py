@@ -1,17 +1,18 @@
 """The folder beside an unfinished dataset: its finished paths, and the pool of the others."""
 
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from duhem.material.dataset import Dataset, concatenate
 from duhem.material.dataset_io import read_dataset, write_dataset
 from duhem.material.errors import InputError
-from duhem.material.files import require_writable
+from duhem.material.locks import Claim
+from duhem.material.outputs import (
+    guard,
+    remove_if_empty,
+)
 
 
 @dataclass
@@ -27,26 +28,20 @@ class Store:
 
     def __post_init__(self) -> None:
         self._taken = self.folder / "taken"
-        self._lock = FileLock(self.folder / "lock", timeout=0)
+        self._claim = Claim(self.folder / "lock", self.folder, "run")
 
-    def open(self, paths: int) -> list[int]:
+    def open(self, paths: int, inputs: list[Path]) -> list[int]:
         """The numbers of the paths that are still to do. One rank calls this, and `close`."""
-        require_writable(self._file(0))
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"{self.folder}: another run is writing here. Wait for it, or choose another "
-                "output."
-            ) from None
+        guard(beside=[self._file(0), *self.finished()], inputs=inputs)
+        self._claim.acquire()
         for file in self.finished():
             if read_dataset(file).provenance.get("inputs") != self.provenance["inputs"]:
                 raise InputError(
                     f"{self.folder}: this holds paths from a run with other inputs. Repeat that "
                     "run to finish it, delete the folder, or choose another output."
                 )
-        shutil.rmtree(self._taken, ignore_errors=True)
-        self._taken.mkdir()
+        self._empty_pool()
+        self._taken.mkdir(exist_ok=True)
         return [number for number in range(paths) if not self._file(number).exists()]
 
     def take(self, numbers: list[int]) -> Iterator[int]:
@@ -68,11 +63,19 @@ class Store:
         return concatenate([read_dataset(self._file(number)) for number in range(paths)])
 
     def close(self, discard: bool) -> None:
-        """Let another run in, and delete the folder if it is no longer needed or has no path."""
-        if self._lock.is_locked:
-            discard = discard or not self.finished()
-            self._lock.release()
-            shutil.rmtree(self.folder if discard else self._taken, ignore_errors=True)
+        """Let another run in, and delete the paths if they are no longer needed."""
+        if self._claim.is_held:
+            self._empty_pool()
+            scraps = self.folder.glob(".path-*.h5")
+            for file in (*scraps, *(self.finished() if discard else ())):
+                file.unlink()
+            self._claim.release()
+            remove_if_empty(self._taken, self.folder)
+
+    def _empty_pool(self) -> None:
+        for file in self._taken.glob("*"):
+            if file.name.isdecimal():
+                file.unlink()
 
     def _file(self, number: int) -> Path:
         return self.folder / f"path-{number:05}.h5"

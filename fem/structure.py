@@ -147,9 +147,9 @@ class Structure:
         return True
 
     def noise(self, seed: int) -> Array:
-        """It is the same on any number of ranks, and so is the way in which a perfect body buckles."""
+        """It is the same on any number of ranks, so that a perfect body buckles the same way."""
         values = np.random.default_rng(seed).normal(size=(self._order.size, self.body.basis.dim))
-        return np.pad(values[self._order.rows].ravel(), (0, self.size - self.nodal))[self.unknowns]
+        return np.pad(values[self._order.rows].ravel()[self.free], (0, self.size - self.nodal))
 
     def commit(self) -> None:
         self.body.material.commit()
@@ -241,7 +241,9 @@ class Structure:
         """The cells' forces in the shape of x, with nothing at the ghosts."""
         size = self.body.basis.size
         ghosts = np.zeros(self.nodal - self.owned)
-        return np.concatenate([self._at_own_nodes(forces[:, :size]), ghosts, forces[:, size:].ravel()])
+        return np.concatenate(
+            [self._at_own_nodes(forces[:, :size]), ghosts, forces[:, size:].ravel()]
+        )
 
     def _at_own_nodes(self, forces: Array) -> Array:
         """The sums of the forces on the cells' nodes, from all ranks."""

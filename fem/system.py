@@ -11,7 +11,7 @@ from duhem.material.contract import Array, Indices
 
 
 class LinearSystem:
-    """Works on this rank's own entries of a vector. Every method is collective, `close` included."""
+    """Vectors are this rank's own entries. Every method is collective, `close` included."""
 
     def __init__(
         self,

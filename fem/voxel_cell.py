@@ -199,7 +199,9 @@ class _VoxelSolver:
         self._diagonal: Array | float = 0.0
         # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
         self._methods = [
-            Krylov(cell.comm, self._nodal + int(mine.sum()), method, self._multiply, self._precondition)
+            Krylov(
+                cell.comm, self._nodal + int(mine.sum()), method, self._multiply, self._precondition
+            )
             for method in ("minres" if cell.symmetric else "bcgs", "gmres")
         ]
 

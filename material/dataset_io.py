@@ -1,7 +1,7 @@
 """Datasets on disk, as CSV or HDF5. docs/formats.md describes both."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from duhem.material.dataset import COLUMNS, Dataset
 from duhem.material.dataset_table import F_NAMES, parse_table
 from duhem.material.dataset_table import S_NAMES as S_NAMES
 from duhem.material.errors import InputError
-from duhem.material.files import (
-    PathLike,
-    require_file,
-    require_writable,
+from duhem.material.files import PathLike, require_file
+from duhem.material.outputs import (
+    guard,
+    new_hdf5,
     spreadsheet_text,
     whole,
 )
@@ -39,17 +39,16 @@ def read_dataset(path: PathLike) -> Dataset:
     return data
 
 
-def require_output(path: PathLike) -> Path:
+def require_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
     """Check that a dataset can be written here, before the work that makes it."""
     _is_csv(Path(path))
-    return require_writable(path)
+    guard([path], inputs=inputs)
 
 
 def write_dataset(data: Dataset, path: PathLike, **extra: Array) -> None:
     """Write a `.h5` or `.csv` dataset, whole or not at all, with any `extra` columns last."""
     write = _write_csv if _is_csv(Path(path)) else _write_hdf5
-    with whole(path) as temporary:
-        write(data, temporary, extra)
+    write(data, Path(path), extra)
 
 
 def _is_csv(path: Path) -> bool:
@@ -94,12 +93,14 @@ def _write_csv(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
         "dissipation": data.dissipation,
         **extra,
     }
-    pd.DataFrame({k: v for k, v in columns.items() if v is not None}).to_csv(path, index=False)
+    with whole(path) as temporary:
+        table = pd.DataFrame({k: v for k, v in columns.items() if v is not None})
+        table.to_csv(temporary, index=False)
 
 
 def _read_hdf5(path: Path) -> Dataset:
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != FORMAT:
                 raise InputError(f"{path}: not a duhem dataset. `duhem rve` writes them.")
             if (version := file.attrs["version"]) > VERSION:
@@ -133,7 +134,7 @@ def _read_hdf5(path: Path) -> Dataset:
 
 
 def _write_hdf5(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
-    with h5py.File(path, "w") as file:
+    with new_hdf5(path) as file:
         file.attrs.update(
             format=FORMAT,
             version=VERSION,

@@ -1,11 +1,10 @@
-"""Reading settings, and writing results so that they appear whole or not at all."""
+"""Reading a user's files and settings."""
 
 import difflib
 import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, get_args
 
@@ -27,53 +26,6 @@ def require_file(path: PathLike, max_bytes: int | None = None) -> Path:
     if max_bytes is not None and (size := path.stat().st_size) > max_bytes:
         raise InputError(f"{path}: {size >> 20} MiB is past the limit of {max_bytes >> 20} MiB.")
     return path
-
-
-def require_writable(path: PathLike) -> Path:
-    """Make the folder of an output file, so that a bad path fails before the work starts."""
-    path = Path(path)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make its folder ({error.strerror}).") from None
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder. Name a file to write.")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path}: its folder is not writable. Choose another.")
-    return path
-
-
-@contextmanager
-def whole(path: PathLike) -> Iterator[Path]:
-    """A temporary name beside `path`, which replaces it only if the block succeeds."""
-    path = require_writable(path)
-    temporary = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def append(path: Path, content: bytes) -> None:
-    with path.open("ab") as file:
-        file.write(content)
-
-
-def new_hdf5(path: Path) -> Any:
-    import h5py
-
-    return h5py.File(path, "w")
-
-
-def unfinished(output: Path) -> Path:
-    """The folder beside an output that keeps its unfinished work, for resuming."""
-    return output.with_name(f"{output.name}.unfinished")
-
-
-def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet does not run as a formula. A signed number is left alone."""
-    return re.sub(r"^(?=\s*([=@]|[-+](?![\d.]+$)))", "'", text)
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def _npy(path: Path, dataset: str | None) -> Grid:
 
 
 def _hdf5(path: Path, dataset: str | None, spacing: bool) -> Grid:
-    with h5py.File(path, "r") as file:
+    with h5py.File(path, "r", locking=False) as file:
         arrays: dict[str, Any] = {}
 
         def note(name: str, item: Any) -> None:

@@ -97,7 +97,7 @@ def _values(parent: Element, path: Path) -> NDArray[Any]:
         name, _, inside = text.rpartition(":")
         if not (path.parent / name).is_file():
             raise MeshError(f"{path}: its data file {name} is missing. Copy that beside it.")
-        with h5py.File(path.parent / name, "r") as file:
+        with h5py.File(path.parent / name, "r", locking=False) as file:
             if file[inside].nbytes > MAX_MESH_BYTES:
                 raise MeshError(f"{path}: {text} is past the limit of {MAX_MESH_BYTES >> 20} MiB.")
             return np.ravel(file[inside])

@@ -41,6 +41,7 @@ def describe(result: Result) -> str:
             f"Solved {len(result['steps'])} steps of {result['unknowns']:,} unknowns in "
             f"{result['seconds']:.0f} s: {counted(result['increments'], 'increment')}, "
             f"{result['iterations']} iterations, {result['cutbacks']} cutbacks.",
+            *["The cells taper too much to bend, so they were made quadratic."] * result["tapered"],
             *describe_path(result),
             *[f"Skipped in the deck, so that only the case counts: {skipped}."] * bool(skipped),
             *(
@@ -64,9 +65,9 @@ def describe_path(result: Result) -> list[str]:
     if forks := result["bifurcations"]:
         more = f" It branched {counted(len(forks) - 1, 'more time')}." * (len(forks) > 1)
         lines.append(
-            f"The path has a bifurcation at {load_text(forks[0])}: there the body buckles or necks. "
-            f"It took its lowest mode, which is largest at ({place_text(forks[0]['at'])}). Its "
-            f"mirror image is as likely.{more}"
+            f"The path has a bifurcation at {load_text(forks[0])}. There the body buckles or "
+            f"necks, in its lowest mode, which is largest at ({place_text(forks[0]['at'])}). The "
+            f"mode's mirror image is as likely.{more}"
         )
     return lines
 

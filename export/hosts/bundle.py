@@ -13,14 +13,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from duhem.export.codegen import Code, generate, render
 from duhem.export.hosts.example import example
 from duhem.export.hosts.variables import TALLIES, state_variables
-from duhem.material.errors import InputError
-from duhem.material.files import whole
 from duhem.material.laws import LAWS
+from duhem.material.outputs import (
+    MARK,
+    guard,
+    whole,
+)
 from duhem.material.program import Program
 from duhem.material.scales import Range
 from duhem.material.symbolic import evaluate
 
-MARK = "Written by duhem export, which may write it again."
+_MARK = f"{MARK} export, which may write it again."
 CUTBACK = 0.25
 """The share of a failed increment that a host is asked to try."""
 LOCAL_AXES = -1
@@ -59,14 +62,16 @@ def host_name(text: str) -> str:
     return (name if re.match("(?!ABQ_)[A-Z]", name) else f"M_{name}")[:_LONGEST_NAME].rstrip("_")
 
 
-def write_bundle(programs: Mapping[str, Program], folder: Path) -> tuple[list[Exported], list[str]]:
+def write_bundle(
+    programs: Mapping[str, Program], folder: Path, inputs: list[Path]
+) -> tuple[list[Exported], list[str]]:
     """Export materials, by their `host_name`. Returns them, and the names of the files."""
     materials = [_exported(name, program) for name, program in programs.items()]
     first = next(iter(programs.values()))
     values = {
         "materials": materials,
         "example": example(first, _range(first)),
-        "mark": MARK,
+        "mark": _MARK,
         "tallies": len(TALLIES),
         "cutback": CUTBACK,
         "local_axes": LOCAL_AXES,
@@ -78,12 +83,7 @@ def write_bundle(programs: Mapping[str, Program], folder: Path) -> tuple[list[Ex
         for part in ("material", "example"):
             texts[f"{host}_{part}.inp"] = render(f"hosts/{part}.inp", host=host, **values)
 
-    for path in (folder / name for name in texts):
-        if path.is_file() and MARK.encode() not in path.read_bytes():
-            raise InputError(
-                f"{path}: duhem did not write this file, and would replace it. Move it, or choose "
-                "another folder."
-            )
+    guard(beside=[folder / name for name in texts], inputs=inputs)
     # No file is replaced until all are written.
     with ExitStack() as stack:
         for name, text in texts.items():

@@ -68,6 +68,10 @@ class Sources:
         return [item for _, item in self.training + self.validation if isinstance(item, Coupon)]
 
     @property
+    def files(self) -> list[str]:
+        return [name for name, _ in self.training + self.validation]
+
+    @property
     def unit(self) -> str:
         """Of the model's stress: the first that a file gives."""
         return stress_unit(self.training + self.validation)

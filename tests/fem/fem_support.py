@@ -4,6 +4,7 @@ import itertools
 from contextlib import contextmanager
 
 import gmsh
+import meshio
 import numpy as np
 import pandas as pd
 
@@ -11,6 +12,11 @@ import duhem
 
 COOK = [(0, 0), (48, 44), (48, 60), (0, 44)]
 STEEL = 'law = "j2"\nyoung = 200e3\npoisson = 0.3\nyield_stress = 250\nhardening = 2000\n'
+ELASTIC = 'law = "neo-hooke"\nyoung = 200e3\npoisson = 0.3\n'
+SIMO = (
+    'law = "j2"\nyoung = 206.9\npoisson = 0.29\nyield_stress = 0.45\n'
+    "saturation = 0.265\nsaturation_rate = 16.93\nhardening = 0.12924\n"
+)
 CUBIC = (
     'law = "crystal"\nc11 = 168e3\nc12 = 121e3\nc44 = 75e3\nresistance = 6e3\nhardening = 400\n'
     "slip_rate = 1e-3\nexponent = 20\n"
@@ -134,6 +140,28 @@ def hold(*places):
         f"[[displacement]]\non = {place}\n" + "".join(f"{axis} = 0\n" for axis in axes)
         for place, axes in places
     )
+
+
+def table(kind, on, name="grip", **values):
+    """One condition of a case."""
+    lines = [f"[[{kind}]]", f'name = "{name}"', f"on = {on}"]
+    return "\n".join(lines + [f"{key} = {value}" for key, value in values.items()]) + "\n"
+
+
+def probe(name, *at):
+    return f'[[probe]]\nname = "{name}"\nat = {list(at)}\n'
+
+
+def head(kind, material, steps):
+    """The start of a case on m.msh. It ends inside `[time]`."""
+    return f'mesh = "m.msh"\nkind = "{kind}"\n[materials.all]\n{material}[time]\nsteps = {steps}\n'
+
+
+def bent(path, cells, place, **options):
+    """A `block` whose nodes are `place` of those of the unit square."""
+    mesh = meshio.gmsh.read(block(path, rectangle(0, 1, 1), cells, **options))
+    mesh.points[:] = np.transpose(place(*mesh.points.T))
+    meshio.write(path, mesh, "gmsh22")
 
 
 def run_case(folder, text):

@@ -95,7 +95,9 @@ def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, sectio
 
     # Condensed, with one node's values held, it solves the whole system.
     load, held = rng.normal(size=u.shape), 6
-    whole = -np.linalg.solve(K[:, held:, held:] + np.diag(np.arange(held, u.shape[1]) < n), load[:, held:, None])
+    whole = -np.linalg.solve(
+        K[:, held:, held:] + np.diag(np.arange(held, u.shape[1]) < n), load[:, held:, None]
+    )
     nodal = body.condensed(slice(0, 2), None)[:, held:, held:] + np.eye(n - held)
     on_modes = load[:, n:].copy()
     moved = -np.linalg.solve(nodal, (load[:, :n] + body.pass_on(on_modes))[:, held:, None])[..., 0]
@@ -115,7 +117,9 @@ def test_the_enhanced_forces_turn_with_the_cell():
 @pytest.mark.parametrize("stretch", [0.3, 3.0])
 @pytest.mark.parametrize("aspect", [0.1, 1, 10])
 def test_no_stress_makes_a_cell_of_rubber_prefer_to_hourglass(stretch, aspect):
-    box = mesh.create_box(MPI.COMM_SELF, [[0, 0, 0], [aspect, 1, 1]], [1] * 3, mesh.CellType.hexahedron)
+    box = mesh.create_box(
+        MPI.COMM_SELF, [[0, 0, 0], [aspect, 1, 1]], [1] * 3, mesh.CellType.hexahedron
+    )
     rubber = Region(duhem.law("neo-hooke", young=3.0, poisson=0.499), np.arange(1))
     body = Enhanced(box, [rubber], load_library, Section())
     X = body.basis.nodes[0]

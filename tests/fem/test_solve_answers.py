@@ -5,25 +5,13 @@ from xml.etree import ElementTree
 import meshio
 import numpy as np
 import pytest
-from fem_support import COOK, STEEL, block, hold, octant, rectangle, run_case
+from fem_support import COOK, SIMO, STEEL, block, head, hold, octant, probe, rectangle, run_case
 from support import shared_data
 
 from duhem.commands.solve import describe
 
 NEO_HOOKE = 'law = "neo-hooke"\nyoung = {young}\npoisson = {poisson}\n'
-SIMO = (
-    'law = "j2"\nyoung = 206.9\npoisson = 0.29\nyield_stress = 0.45\n'
-    "saturation = 0.265\nsaturation_rate = 16.93\nhardening = 0.12924\n"
-)
 SYMMETRY = hold(('"left"', "x"), ('"bottom"', "y"))
-
-
-def head(kind, material, steps):
-    return f'mesh = "m.msh"\nkind = "{kind}"\n[materials.all]\n{material}[time]\nsteps = {steps}\n'
-
-
-def probe(name, *at):
-    return f'[[probe]]\nname = "{name}"\nat = {list(at)}\n'
 
 
 @pytest.mark.parametrize(

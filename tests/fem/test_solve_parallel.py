@@ -14,6 +14,7 @@ BAR = f"""mesh = "m.msh"
 [materials.all]
 {STEEL}[time]
 steps = 4
+accuracy = 0
 {hold(('"bottom"', "xyz"))}
 [[displacement]]
 name = "grip"
@@ -101,7 +102,7 @@ def test_ranks_agree_with_one_though_some_hold_no_cell_of_a_region(
     mesh = meshio.gmsh.read(tmp_path / "m.msh")
     mesh.cell_data["gmsh:physical"][-1][0] = 9
     meshio.write(tmp_path / "m.msh", mesh, "gmsh22")
-    text = BAR.replace("steps = 4", "steps = 2") + RUBBER
+    text = BAR.replace("steps = 4\naccuracy = 0", "steps = 2") + RUBBER
     _, one = run_case(tmp_path, text)
     assert solve_on(ranks, tmp_path, many=text + solver)["many"]["ranks"] == ranks
     np.testing.assert_allclose(pd.read_csv(tmp_path / "many/history.csv"), one, 1e-6, 1e-7)

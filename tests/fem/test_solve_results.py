@@ -152,8 +152,9 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     assert "Steps 1 to 2 came from a checkpoint of an earlier duhem" in describe(summary)
     found, expected = (pd.read_csv(folder / name) for name in ("out/history.csv", "whole.csv"))
     np.testing.assert_array_equal(found[:2], expected[:2])
-    # The stored answer is that of mean dilatation, in one increment for each step.
-    np.testing.assert_allclose(found, expected, 0.02, 1e-7)
+    # Its state is that of another element, in one increment for each step.
+    duhem.solve(folder / "case.toml", folder / "anew")
+    np.testing.assert_allclose(found[2:], pd.read_csv(folder / "anew/history.csv")[2:], 0.01, 1e-7)
 
 
 def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path):
