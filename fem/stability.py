@@ -60,12 +60,28 @@ def unstable_motion(
     return motion
 
 
-def is_unstable_at(increment: Increment, x: Array) -> bool:
-    """Whether the stiffness at x, which need be no equilibrium, has a mode that is not positive."""
-    problem = increment.problem
-    increment.balance(x)
+def first_to_buckle(increment: Increment, found: Equilibrium, start: Footing, motion: Array) -> Array:
+    """`motion`, or the softest mode of the elastic body if that too leads away from `found`.
+
+    When a perfect column yields, many modes turn negative at once. The least imperfection would
+    have made it take the one that is nearest to elastic buckling.
+    """
+    replace(increment, drive=start.drive, dt=0.0).balance(start.x)
+    if not increment.problem.linearise(afresh=True):
+        return motion
+    shift = _positive_shift(increment, _neutral(increment, start.work))
+    mode = _lowest_mode(increment, shift, start.x - found.x)[1]
+    softest = _downhill(increment, found, mode, start.x)
+    return motion if softest is None else softest
+
+
+def if_unstable(increment: Increment, x: Array) -> Equilibrium | None:
+    """x with its residual, though it is no equilibrium, if its stiffness is not positive."""
+    problem, residual = increment.problem, increment.balance(x).residual
     usable = problem.may_buckle(increment.dt) and problem.linearise(afresh=True)
-    return usable and not problem.is_positive(0.0)
+    if usable and not problem.is_positive(0.0):
+        return Equilibrium(x, residual, increment.peak_force, [])
+    return None
 
 
 def on_springs(increment: Increment, anchor: Array, work: float) -> Increment:
@@ -195,7 +211,7 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
         return math.sqrt(_product(increment, x, x))
 
     random = inverse(problem.noise(0))
-    vector = inverse(leaning[own]) * shift + random * (1e-6 * size(leaning) / size(random))
+    vector = inverse(leaning[own]) * shift + random * (1e-4 * size(leaning) / size(random))
     vector = vector if size(vector) else random
     basis, H = [vector / size(vector)], np.zeros((_DIRECTIONS + 1, _DIRECTIONS))
     for n in range(1, _DIRECTIONS + 1):
@@ -211,7 +227,7 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
         best = int(np.argmax(values.real))
         lowest = float((1 / values[best]).real - shift)
         error = abs(H[n, n - 1] * vectors[-1, best] / values[best])
-        if (lowest < 0 and error < 1e-3) or H[n, n - 1] < 1e-12 * abs(values[best]):
+        if error < (1e-3 if lowest < 0 else 1e-7) or H[n, n - 1] < 1e-12 * abs(values[best]):
             break
         basis.append(vector / H[n, n - 1])
     mode = vectors[:, best].real @ np.array(basis[:n])
@@ -224,11 +240,10 @@ def _downhill(increment: Increment, found: Equilibrium, mode: Array, start: Arra
     None if that is a small part of the increment's own motion, as when points unload at once.
     """
     problem, own = increment.problem, increment.problem.unknowns
-    motion = found.x - start
-    weighted = problem.masses * mode[own]
-    lean, scale = -increment.dot(weighted, motion[own]), increment.largest(motion)
-    if abs(lean) < 1e-7 * scale * increment.dot(weighted, mode[own]):
-        lean = increment.dot(weighted, problem.noise(0))
+    scale = increment.largest(found.x - start)
+    lean = _product(increment, mode, start - found.x)
+    if abs(lean) < 1e-7 * scale * _product(increment, mode, mode):
+        lean = increment.dot(mode[own], problem.noise(0))
     mode = np.copysign(1, lean) * mode
     size = 0.05 * problem.length
     while size > max(1e-3 * scale, 1e-11 * problem.length):

@@ -95,7 +95,7 @@ class Stepper:
 
         An increment whose error the one before cannot show is held back until the next one has.
         """
-        problem, retry = self._problem, False
+        problem, retry = self._problem, ""
         held: _Held | None = None
         while here.stop < len(self._stops):
             share = self._fitted(here)
@@ -106,7 +106,7 @@ class Stepper:
                 if share <= self._least(here):
                     yield from [held.reached] if held else []
                     raise Stalled(f"{reason}, even in 1/{1 / share:.0f} of a step") from None
-                here, retry = replace(here, share=share / 2), True
+                here, retry = replace(here, share=share / 2), str(reason)
                 self._effort.cutbacks += 1
                 continue
 
@@ -145,7 +145,7 @@ class Stepper:
             self._effort.residuals.append(tried.found.norms)
             reached = Reached(now, here if self._accuracy else None, self._effort, tried.mode)
             held = None if known else _Held(reached, before, share)
-            before, here, retry, self._effort = reached.before, now, False, Effort()
+            before, here, retry, self._effort = reached.before, now, "", Effort()
             problem.restore(now.saved)
             if known:
                 yield reached
@@ -195,33 +195,35 @@ class Stepper:
 
         An instability is a reason to cut back until it has been located. Raises `Rejected`.
         """
-        problem, work, mode = self._problem, here.work, None
+        problem, work = self._problem, here.work
         try:
             found = stability.settle(springs, guess) if springs else increment.solve(guess)
         except Rejected:
-            if room is _Room.AMPLE or not stability.is_unstable_at(increment, guess):
+            if room is _Room.AMPLE or not (near := stability.if_unstable(increment, guess)):
                 raise
-            found = stability.descend(increment, guess, work)
-            mode = found.x - guess
+            found, motion = near, 0 * guess
         else:
             if not problem.may_buckle(increment.dt):
                 return found, None
             stability.require_no_jump(increment, found, here, guess, room is not _Room.NONE)
-            if (mode := stability.unstable_motion(increment, found, here.x, work)) is None:
+            if (away := stability.unstable_motion(increment, found, here.x, work)) is None:
                 return found, None
             if room is _Room.AMPLE:
                 raise Rejected(stability.UNSTABLE)
-            found = stability.descend(increment, found.x + mode, work)
+            motion = away
+        motion, left = stability.first_to_buckle(increment, found, here, motion), found.x
+        found = stability.descend(increment, left + motion, work)
         stability.require_no_jump(increment, found, here, guess, strictly=False)
-        return found, mode
+        return found, motion if increment.largest(motion) else found.x - left
 
-    def _attempt(self, here: Footing, share: float, retry: bool) -> _Try:
-        """Take an increment, and commit it. Raises `Rejected`."""
+    def _attempt(self, here: Footing, share: float, retry: str) -> _Try:
+        """Take an increment, and commit it. `retry` is why the last try failed, if it did."""
         problem, now = self._problem, self._after(here, share)
         increment = Increment(
             problem, now.drive, now.last_dt, self._tolerance, here.peak_force, self._effort
         )
-        careful = (here.loose or retry) and here.work > 0
+        # Springs would act as an imperfection, and hide a bifurcation that is being located.
+        careful = (here.loose or retry not in ("", stability.UNSTABLE)) and here.work > 0
         springs = stability.on_springs(increment, here.x, here.work) if careful else None
         guess, repeated = _predict(springs or increment, here, extrapolate=not retry)
         room = _Room.LITTLE if self._is_resolved(now) else _Room.AMPLE
@@ -338,7 +340,8 @@ def _predict(increment: Increment, here: Footing, extrapolate: bool) -> tuple[Ar
         if len(here.misses) == 2:
             older, newer = here.misses
             trend = increment.dot(older, newer) / (increment.dot(older, older) or 1.0)
-            guess = guess + min(max(trend, 0.0), 1.0) * newer
+            smooth = here.error is not None or increment.norm(newer) < 0.15 * increment.norm(here.last_x)
+            guess = guess + smooth * min(max(trend, 0.0), 1.0) * newer
     x = increment.problem.constrain(guess, increment.drive)
     if np.linalg.norm(change - repeat * last) > 1e-9 * np.linalg.norm(change):
         x = x + increment.correction(increment.balance(guess), x - guess)

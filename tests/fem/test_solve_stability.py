@@ -117,6 +117,16 @@ def test_a_plastic_column_buckles_at_the_tangent_modulus_load(tmp_path):
     assert stress == pytest.approx(np.pi**2 * 150e3 / 12 / 20**2, rel=0.02)
 
 
+@pytest.mark.parametrize("hardening", [0, 2000])
+def test_a_stocky_column_buckles_about_its_weak_axis_as_it_yields(tmp_path, hardening):
+    block(tmp_path / "m.msh", rectangle(0, 10, 1), (10, 2, 2), depth=1.5)
+    text = head("3d", STEEL.replace("= 2000", f"= {hardening}"), 3) + probe("tip", 10, 0.5, 0.75)
+    text += hold(('"left"', "x"), ("{ x = 0, y = 0.5 }", "y"), ("{ x = 0, z = 0.75 }", "z"))
+    summary, history = run_case(tmp_path, text + table("displacement", '"right"', x=-0.05))
+    assert summary["bifurcations"][0]["loads"]["grip.force_x"] == pytest.approx(-375, rel=3e-3)
+    assert abs(history["tip.u_y"].iloc[-1]) > 0.3 > 100 * abs(history["tip.u_z"].iloc[-1])
+
+
 @pytest.mark.parametrize(("steps", "force"), [(1, 300), (20, 30), (100, 300)])
 def test_an_arch_under_a_force_stops_where_it_would_snap(tmp_path, steps, force):
     bent(tmp_path / "m.msh", (30, 2), lambda x, y, z: (50 * x, y + 4 * np.cos(np.pi * x / 2), z))
