@@ -23,8 +23,8 @@ _SHARED = (0.7, 1.2)
 _RESERVE = (0.6, 0.8)
 """Both for displacements and for forces, in units of the accuracy. They are more than halves,
 since the estimate is about twice the error."""
-_MINOR = 0.1
-"""A result is judged against its own peak, or this share of the largest of its kind."""
+_MINOR = (0.25, 0.1)
+"""A displacement or a force is judged against its own peak, or this share of the largest."""
 _LEAST_SHARE = 1e-4
 """No increment is asked for less than this share of the error."""
 _ALIKE = 4.0
@@ -115,10 +115,16 @@ def charged(
     flowed = flow / (of.work or 1.0), min(1.0, flow / (2 * of.peak_energy or flow or 1.0))
 
     def motion(x: Array) -> float:
-        return _relative(problem.motions(x), peaks.peak_motions, 1e-12 * problem.length) / accuracy
+        return (
+            _relative(problem.motions(x), peaks.peak_motions, _MINOR[0], 1e-12 * problem.length)
+            / accuracy
+        )
 
     def force(reactions: Array) -> float:
-        return _relative(reactions, peaks.peak_reactions, 1e-4 * peaks.peak_force) / accuracy
+        return (
+            _relative(reactions, peaks.peak_reactions, _MINOR[1], 1e-4 * peaks.peak_force)
+            / accuracy
+        )
 
     kinds = [(motion, error.x, of.drawn_x), (force, error.reactions, of.drawn_reactions)]
     excess, drawn = 0.0, []
@@ -132,6 +138,6 @@ def charged(
     return excess, replace(of, drawn_x=drawn[0], drawn_reactions=drawn[1])
 
 
-def _relative(change: Array, peaks: Array, least: float) -> float:
-    scale = np.maximum(peaks, max(_MINOR * peaks.max(initial=0.0), least, 1e-300))
+def _relative(change: Array, peaks: Array, minor: float, least: float) -> float:
+    scale = np.maximum(peaks, max(minor * peaks.max(initial=0.0), least, 1e-300))
     return float((np.abs(change) / scale).max(initial=0.0))

@@ -60,7 +60,9 @@ def unstable_motion(
     return motion
 
 
-def first_to_buckle(increment: Increment, found: Equilibrium, start: Footing, motion: Array) -> Array:
+def first_to_buckle(
+    increment: Increment, found: Equilibrium, start: Footing, motion: Array
+) -> Array:
     """`motion`, or the softest mode of the elastic body if that too leads away from `found`.
 
     When a perfect column yields, many modes turn negative at once. The least imperfection would

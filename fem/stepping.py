@@ -340,7 +340,9 @@ def _predict(increment: Increment, here: Footing, extrapolate: bool) -> tuple[Ar
         if len(here.misses) == 2:
             older, newer = here.misses
             trend = increment.dot(older, newer) / (increment.dot(older, older) or 1.0)
-            smooth = here.error is not None or increment.norm(newer) < 0.15 * increment.norm(here.last_x)
+            smooth = here.error is not None or increment.norm(newer) < 0.15 * increment.norm(
+                here.last_x
+            )
             guess = guess + smooth * min(max(trend, 0.0), 1.0) * newer
     x = increment.problem.constrain(guess, increment.drive)
     if np.linalg.norm(change - repeat * last) > 1e-9 * np.linalg.norm(change):

@@ -157,6 +157,15 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     np.testing.assert_allclose(found[2:], pd.read_csv(folder / "anew/history.csv")[2:], 0.01, 1e-7)
 
 
+def test_a_stored_checkpoint_of_version_2_resumes(tmp_path):
+    folder = shutil.copytree(STORED.parent / "version-2/solve", tmp_path / "solve")
+    shutil.copy(STORED / "model.onnx", tmp_path)
+    summary = duhem.solve(folder / "case.toml", folder / "out")
+    assert (summary["resumed_steps"], summary["unchecked_steps"]) == (2, 0)
+    found, expected = (pd.read_csv(folder / name) for name in ("out/history.csv", "whole.csv"))
+    np.testing.assert_allclose(found, expected, 1e-7, 1e-7)
+
+
 def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path):
     shutil.copy(STORED / "model.onnx", tmp_path)
     folder = shutil.copytree(STORED / "solve", tmp_path / "solve")

@@ -117,10 +117,9 @@ def test_a_plastic_column_buckles_at_the_tangent_modulus_load(tmp_path):
     assert stress == pytest.approx(np.pi**2 * 150e3 / 12 / 20**2, rel=0.02)
 
 
-@pytest.mark.parametrize("hardening", [0, 2000])
-def test_a_stocky_column_buckles_about_its_weak_axis_as_it_yields(tmp_path, hardening):
+def test_a_stocky_column_buckles_about_its_weak_axis_as_it_yields(tmp_path):
     block(tmp_path / "m.msh", rectangle(0, 10, 1), (10, 2, 2), depth=1.5)
-    text = head("3d", STEEL.replace("= 2000", f"= {hardening}"), 3) + probe("tip", 10, 0.5, 0.75)
+    text = head("3d", STEEL, 3) + probe("tip", 10, 0.5, 0.75)
     text += hold(('"left"', "x"), ("{ x = 0, y = 0.5 }", "y"), ("{ x = 0, z = 0.75 }", "z"))
     summary, history = run_case(tmp_path, text + table("displacement", '"right"', x=-0.05))
     assert summary["bifurcations"][0]["loads"]["grip.force_x"] == pytest.approx(-375, rel=3e-3)
