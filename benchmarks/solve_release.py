@@ -11,17 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import meshio
-import numpy as np
 from rve_support import FOLDER
-from solve_support import J2, launch
+from solve_support import J2, SIMO, grid, launch
 
 from duhem.meshes.specimens import notched_specimen
-
-SIMO = (
-    'law = "j2"\nyoung = 206.9\npoisson = 0.29\nyield_stress = 0.45\n'
-    "saturation = 0.265\nsaturation_rate = 16.93\nhardening = 0.12924\n"
-)
 
 
 def installed(commit):
@@ -31,19 +24,6 @@ def installed(commit):
         options = ["--quiet", "--no-deps", "--no-build-isolation", "--target", site]
         subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
     return site
-
-
-def grid(cells, place):
-    """A mesh of linear cells, whose nodes are `place` of a unit square's or cube's."""
-    shape, dim = np.add(cells, 1), len(cells)
-    ring = [(0, 0), (1, 0), (1, 1), (0, 1)]
-    corners = np.array(ring if dim == 2 else [(*xy, z) for z in (0, 1) for xy in ring])
-    nodes = np.indices(cells).reshape(dim, -1, 1) + corners.T[:, None]
-    unit = np.indices(shape).reshape(dim, -1) / np.array(cells)[:, None]
-    points = np.pad(np.transpose(place(*unit)), [(0, 0), (0, 3 - dim)])
-    blocks = [("quad" if dim == 2 else "hexahedron", np.ravel_multi_index(nodes, shape))]
-    meshio.write_points_cells(FOLDER / "release.vtu", points, blocks)
-    return 'mesh = "release.vtu"\n'
 
 
 def cantilever(cells, steps, load):

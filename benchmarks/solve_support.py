@@ -6,10 +6,16 @@ import subprocess
 import sys
 import time
 
+import meshio
+import numpy as np
 from rve_support import FOLDER, ONE_THREAD
 
 STEEL = {"young": 200e3, "poisson": 0.3, "yield_stress": 250, "hardening": 2000}
 J2 = 'law = "j2"\n' + "".join(f"{key} = {value}\n" for key, value in STEEL.items())
+SIMO = (
+    'law = "j2"\nyoung = 206.9\npoisson = 0.29\nyield_stress = 0.45\n'
+    "saturation = 0.265\nsaturation_rate = 16.93\nhardening = 0.12924\n"
+)
 
 _SCRIPT = """
 import duhem, json, resource, sys
@@ -20,6 +26,19 @@ gigabytes = comm.allreduce(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 
 if comm.rank == 0:
     print(json.dumps(summary | {"gigabytes": gigabytes}))
 """
+
+
+def grid(cells, place):
+    """A mesh of linear cells, whose nodes are `place` of a unit square's or cube's."""
+    shape, dim = np.add(cells, 1), len(cells)
+    ring = [(0, 0), (1, 0), (1, 1), (0, 1)]
+    corners = np.array(ring if dim == 2 else [(*xy, z) for z in (0, 1) for xy in ring])
+    nodes = np.indices(cells).reshape(dim, -1, 1) + corners.T[:, None]
+    unit = np.indices(shape).reshape(dim, -1) / np.array(cells)[:, None]
+    points = np.pad(np.transpose(place(*unit)), [(0, 0), (0, 3 - dim)])
+    blocks = [("quad" if dim == 2 else "hexahedron", np.ravel_multi_index(nodes, shape))]
+    meshio.write_points_cells(FOLDER / "grid.vtu", points, blocks)
+    return 'mesh = "grid.vtu"\n'
 
 
 def launch(case, ranks=1, site=None):

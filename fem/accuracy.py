@@ -19,7 +19,7 @@ from duhem.fem.footing import Footing
 from duhem.fem.problem import ESTIMATE, Problem
 from duhem.material.contract import Array
 
-_SHARED = (0.7, 1.2)
+_SHARED = (0.55, 1.2)
 _RESERVE = (0.6, 0.8)
 """Both for displacements and for forces, in units of the accuracy. They are more than halves,
 since the estimate is about twice the error."""

@@ -91,6 +91,7 @@ def generate(
         "case": case.name,
         "voxels": list(shape) if isinstance(case.geometry, Grid) else None,
         "cells": case.geometry.phases.size,
+        "skipped_cards": [] if isinstance(case.geometry, Grid) else case.geometry.file.skipped,
         "fractions": provenance["fractions"],
         "paths": len(paths),
         "rows": rows,

@@ -139,7 +139,9 @@ def read_rve_case(
         key: read_material(material, path.parent, f"{name}, [phases.{key}]")
         for key, material in table.phases.items()
     }
-    states = np.array([material.state_size for material in materials.values()])
+    # The control of accuracy keeps twice as many states.
+    copies = 2 if solver.accuracy or (table.history and solver.accuracy is None) else 1
+    states = copies * np.array([material.state_size for material in materials.values()])
     # Making a cell that is far too large would itself take long.
     if micro.generator == "beads":
         need = mesh_need(micro.cells, 4, micro.cells // 6, 3, states.min())
@@ -157,7 +159,8 @@ def read_rve_case(
         most = cells if solver.assemble else len(geometry.phases)
     else:
         file = geometry.file
-        need = mesh_need(cells, file.cells.shape[1], len(file.points), file.dim, state)
+        modes = file.dim * (solver.element == "enhanced")
+        need = mesh_need(cells, file.cells.shape[1] + modes, len(file.points), file.dim, state)
     present, phases = np.unique(geometry.phases, return_inverse=True)
     keys = [list(materials)[position] for position in present]
     models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]

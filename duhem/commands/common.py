@@ -73,6 +73,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" + "s" * (count != 1)
 
 
+def describe_skipped(result: Result) -> list[str]:
+    skipped = ", ".join(result["skipped_cards"])
+    return [f"Skipped in the deck, so that only the case counts: {skipped}."] * bool(skipped)
+
+
 def describe_errors(result: Result) -> str:
     names = {"error": "error", "deviatoric_error": "deviatoric error"}
     names["path_error"] = "along the strain"

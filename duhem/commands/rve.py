@@ -11,6 +11,7 @@ from duhem.commands.common import (
     Result,
     Seed,
     counted,
+    describe_skipped,
     given,
     output_option,
     report,
@@ -40,6 +41,7 @@ def describe(result: Result) -> str:
     lines = [f"Wrote {result['output']}: {paths}, {rows}, in {result['seconds']:.0f} s."]
     if count := result["resumed_paths"]:
         lines.insert(0, f"Resumed with {counted(count, 'path')} done.")
+    lines += describe_skipped(result)
     if count := result["buckled_paths"]:
         lines.append(
             f"On {counted(count, 'path')} the cell passed a bifurcation, and buckled in its lowest "

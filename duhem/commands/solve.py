@@ -11,6 +11,7 @@ from duhem.commands.common import (
     Result,
     counted,
     describe_errors,
+    describe_skipped,
     output_option,
     report,
 )
@@ -29,7 +30,6 @@ def describe(result: Result) -> str:
     resumed, unchecked = result["resumed_steps"], result["unchecked_steps"]
     models = {key: each for key, each in result["materials"].items() if "error_kind" in each}
     plot = f", and drawn in {result['plot']}" if result["plot"] else ""
-    skipped = ", ".join(result["skipped_cards"])
     return "\n".join(
         [
             *[f"Resumed after step {resumed}."] * bool(resumed),
@@ -43,7 +43,7 @@ def describe(result: Result) -> str:
             f"{result['iterations']} iterations, {result['cutbacks']} cutbacks.",
             *["The cells taper too much to bend, so they were made quadratic."] * result["tapered"],
             *describe_path(result),
-            *[f"Skipped in the deck, so that only the case counts: {skipped}."] * bool(skipped),
+            *describe_skipped(result),
             *(
                 f"The model of '{key}': {model['error_kind']} {describe_errors(model)}."
                 for key, model in models.items()
