@@ -52,11 +52,13 @@ def study(name: str, framework: str, state: str, path: Path) -> dict[str, Any]:
         data = replace(data, S=np.where(np.arange(6) == 0, data.S, np.nan))
     # As from a CSV file with a time column: training has to find out whether time matters.
     data, began = replace(data, rate_independent=False), time.monotonic()
-    result = duhem.train(data, path, framework=framework, state=state, **_BUDGET[state])
+    result = duhem.train(
+        data, path, framework=framework, state=state, max_error=100, **_BUDGET[state]
+    )
     row = {"flow": result["flow"], "seconds": time.monotonic() - began, "error": result["error"]}
 
     model = duhem.load(path)
-    covered = Range(**({"rate": 1, "duration": 1} | result["range"]))
+    covered = Range(**{name: result["range"].get(name, 1) for name in Range.__annotations__})
     probes = [random_paths(covered, 3, 25_000 // n, n, seed=n) for n in (5, 10, 50, 200)]
     row["failed of 100,000"] = sum(int((~replay(model, one).converged).sum()) for one in probes)
     row["check"] = duhem.check(path)["passed"]

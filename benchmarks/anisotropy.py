@@ -60,7 +60,7 @@ def study(name, folder):
     for symmetry in ("auto", "isotropic"):
         model = folder / f"{name}-{symmetry}.onnx"
         if not model.exists():
-            seconds = duhem.train(file, model, symmetry=symmetry)["seconds"]
+            seconds = duhem.train(file, model, symmetry=symmetry, max_error=1000)["seconds"]
             print(f"{name}, {symmetry}: trained in {seconds:.0f} s")
         materials.append(material := duhem.load(model))
         found = material.description

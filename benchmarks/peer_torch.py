@@ -60,7 +60,7 @@ class Eager:
                 break
             z = z - torch.linalg.solve(slopes(residual, z)[0], residual.T).T
         stress = run(e.stress)
-        run(e.new_state + e.energy + e.dissipation + e.range_ratio)
+        run(e.new_state + e.energy + e.dissipation)
         (R_E, R_z), (S_E, S_z) = slopes(residual, strain, z), slopes(stress, strain, z)
         dS_dE = S_E - S_z @ torch.linalg.solve(R_z, R_E)
         return nominal_tangent(F, unpack(stress.detach().numpy().T), dS_dE.numpy())

@@ -15,18 +15,20 @@ from duhem.export.model_file import read_model, write_model
 from duhem.material.contract import Array
 from duhem.material.dataset import Dataset
 from duhem.material.errors import InputError
-from duhem.material.outputs import (
-    remove_if_empty,
-    unfinished,
-)
+from duhem.material.outputs import remove_if_empty, unfinished
 from duhem.material.scales import Scales
+from duhem.material.symbolic import lift
 from duhem.material.training.fit import Run
+from duhem.material.training.limits import unwatched
 from duhem.material.training.optimisers import Search
 from duhem.material.training.options import Options
+from duhem.material.watch import Watch
 
 VERSION = 1
 _INTERVAL = 3.0
 """Seconds between saves."""
+_NO_RANGE = Watch(ratio=lift(2))
+"""An unfinished model vouches for no answer."""
 
 
 class Checkpoint:
@@ -45,7 +47,7 @@ class Checkpoint:
     def load(self) -> Run | None:
         if not self.path.exists():
             return None
-        program = read_model(self.path)
+        program = unwatched(read_model(self.path))
         description = dict(program.description)
         try:
             kept = description.pop("checkpoint")
@@ -62,8 +64,8 @@ class Checkpoint:
                 f"{self.path}: this duhem cannot resume from it. Remove it to start anew."
             ) from None
 
-    def save(self, run: Run, weights: dict[str, Array]) -> None:
-        if time.monotonic() - self._saved < _INTERVAL:
+    def save(self, run: Run, weights: dict[str, Array], now: bool = False) -> None:
+        if not now and time.monotonic() - self._saved < _INTERVAL:
             return
         kept = {
             "version": VERSION,
@@ -74,7 +76,8 @@ class Checkpoint:
             "seconds": run.seconds,
         }
         description = run.program.description | {"checkpoint": kept}
-        write_model(replace(run.program, weights=weights, description=description), self.path)
+        program = replace(run.program, weights=weights, description=description, watch=_NO_RANGE)
+        write_model(program, self.path)
         self._saved = time.monotonic()
 
     def remove(self) -> None:

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from duhem.export.runtime import Runtime
 from duhem.material.contract import Array, Indices
 from duhem.material.dataset import Dataset
-from duhem.material.dataset_io import S_NAMES
 from duhem.material.program import branches_of
 from duhem.material.replay import Response, replay
 from duhem.material.slices import Potentials, Slice
 from duhem.materials import load
 from duhem.pages import embedded, write_page
 from duhem.ranking import Row
+from duhem.stress_panels import DATA, clock, stress_figure
 
 _MEASURES = {
     "error": "stress",
@@ -26,7 +26,6 @@ _MEASURES = {
 }
 _COLOURS = {"dp": "#0072b2", "gsm": "#d55e00", "mp": "#009e73"}
 _DASHES = {"dp": "--", "gsm": "-", "mp": ":"}
-_DATA: dict[str, Any] = {"color": "0.75", "linewidth": 4, "label": "data"}
 _MOST_VISITED = 800
 
 
@@ -38,7 +37,7 @@ class _Shown:
     model: Runtime
     response: Response
     state: Array
-    """(rows, state_size) at the end of each step."""
+    """The model's own at the end of each step, without the entries of its range."""
 
     @classmethod
     def of(cls, run: Row, test: Dataset) -> "_Shown":
@@ -46,7 +45,9 @@ class _Shown:
         response = replay(model, test, keep_states=True)
         assert response.old_state is not None
         state = model.update(test.F, response.old_state, test.dt, tangent=False).state
-        return cls(run["framework"], model, response, state)
+        return cls(
+            run["framework"], model, response, state[:, : len(model.program.equations.new_state)]
+        )
 
     @property
     def style(self) -> dict[str, Any]:
@@ -59,11 +60,12 @@ def write_report(path: Path, summary: dict[str, Any], best: dict[str, Row], test
     measure = summary["measure"]
     order = np.argsort([one.get(measure, 0) for one in best[summary["recommended"]]["test_paths"]])
     titles = {order[(len(order) - 1) // 2]: "A typical test path", order[-1]: "The worst test path"}
+    lines = [(one.response.S, one.style) for one in shown]
     paths = [
         {
             "title": title if len(order) > 1 else "The test path",
             "number": summary["test_paths"][index],
-            "stress": embedded(_stress(shown, test, test.paths[index])),
+            "stress": embedded(stress_figure(test, test.paths[index], lines)),
             "inside": embedded(_inside(shown, test, test.paths[index])),
         }
         for index, title in titles.items()
@@ -86,35 +88,14 @@ def _panels(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def _clock(test: Dataset, rows: Indices) -> tuple[Array, str]:
-    return (np.cumsum(test.dt[rows]), "step") if test.time is None else (test.time[rows], "time")
-
-
-def _stress(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
-    figure, panels = _panels(2, 3, 2.5)
-    clock, label = _clock(test, rows)
-    # A component that stays near zero is not blown up to look like a misfit.
-    least = 0.05 * np.nanmax(np.abs(test.S[rows]))
-    for component, axes in enumerate(panels.flat):
-        seen = np.isfinite(test.S[rows, component])
-        axes.plot(clock[seen], test.S[rows[seen], component], **_DATA)
-        for one in shown:
-            axes.plot(clock, one.response.S[rows, component], **one.style)
-        low, high = axes.get_ylim()
-        name = S_NAMES[component] + ("" if seen.any() else ", unobserved")
-        axes.set(xlabel=label, ylabel=name, ylim=(min(low, -least), max(high, least)))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    return figure
-
-
 def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
     """The dissipation, and each model's internal variables."""
     figure, ((total, *panels),) = _panels(1, 1 + len(shown), 3)
-    clock, label = _clock(test, rows)
+    time, label = clock(test, rows)
     if test.dissipation is not None:
-        total.plot(clock, np.cumsum(test.dissipation[rows]), **_DATA)
+        total.plot(time, np.cumsum(test.dissipation[rows]), **DATA)
     for one, axes in zip(shown, panels, strict=True):
-        total.plot(clock, np.cumsum(one.response.dissipation[rows]), **one.style)
+        total.plot(time, np.cumsum(one.response.dissipation[rows]), **one.style)
         count, variables, name = branches_of(one.model.description), one.state[rows, 6:], "κᵢ"
         if grains := one.model.description.get("grains"):
             variables, name = (
@@ -127,7 +108,7 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
         elif one.model.description["state"] == "tensor":
             branches = variables[:, : 6 * count].reshape(len(rows), count, 6)
             variables, name = np.linalg.norm(branches, axis=2), "|κᵢ|"
-        axes.plot(clock, variables, linewidth=1.2)
+        axes.plot(time, variables, linewidth=1.2)
         axes.set(title=f"{one.name}: internal variables", xlabel=label, ylabel=name)
     total.set(title="dissipated so far", xlabel=label, ylabel="energy per volume")
     total.legend(frameon=False)

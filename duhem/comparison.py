@@ -188,6 +188,8 @@ def _train_all(
 
             training, validation = map(data.select, (job.parts.training, job.parts.validation))
             chosen: dict[str, Any] = options | {"framework": job.framework, "seed": job.seed}
+            # A poor model is a result here, and the comparison has a report of its own.
+            chosen |= {"max_error": np.inf, "report": False}
             try:
                 train(
                     training, job.model, validate=validation, progress=report, comm=team, **chosen

@@ -37,6 +37,7 @@ def export_umat(
         "output": str(output),
         "files": files,
         "state_size": max(len(material.variables) for material in materials),
+        "stress_unit": next((m.facts.stress_unit for m in materials if m.facts.stress_unit), None),
         "materials": [
             {
                 "name": material.name,

@@ -1,6 +1,7 @@
-"""The report of a fit to coupon tests: one page that needs no other file, and its picture."""
+"""The report of a training: one page that needs no other file."""
 
 import base64
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,99 +9,141 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from duhem.material.contract import Array, Material
-from duhem.material.coupons.coupon import Coupon, describe
-from duhem.material.coupons.failure import intact_rows
-from duhem.material.coupons.scoring import Trial
-from duhem.material.outputs import (
-    save_picture,
-)
-from duhem.material.replay import comparable, replay, stated_stress
-from duhem.pages import write_page
+from duhem.assessment import Assessment
+from duhem.coupon_picture import coupon_figure
+from duhem.material import characteristics as tests
+from duhem.material.contract import Material
+from duhem.material.coupons.coupon import describe
+from duhem.material.outputs import save_picture
+from duhem.material.training.scores import Scored
+from duhem.material.verdict import MAX_ERROR, MEASURES, worst
+from duhem.pages import embedded, write_page
+from duhem.stress_panels import stress_figure
 
-_MOST_PANELS = 24
-_REACH = 5.0
-"""The model is shown out to this multiple of the tested strain, but at most 0.5 past it."""
+_MOST_LISTED = 1000
+_MODEL: dict[str, Any] = {"color": "C3", "linewidth": 1.2, "label": "model"}
+_LIMITS = {
+    "shape": "the norm of the deviatoric logarithmic strain",
+    "compression": "ln J, from below",
+    "expansion": "ln J, from above",
+    "stretching": "strain like that of uniaxial tension",
+    "flattening": "strain like that of uniaxial compression or equibiaxial tension",
+    "shearing": "strain like that of shear",
+    "unseen": "strain along axes that the data hardly took",
+    "unloading": "strain back towards rest",
+    "turning": "strain across the direction so far, summed",
+    "rate": "the norm of the strain rate",
+    "slowness": "the time that the last stride of strain took",
+    "duration": "the time since the first strain",
+    "dissipation": "the energy dissipated so far, per volume",
+}
 
 
 def write_report(
-    model: Path, material: Material, trials: list[Trial], summary: dict[str, Any]
+    model: Path, assessed: Assessment, summary: dict[str, Any], accepted: bool
 ) -> dict[str, str]:
-    """Write both beside the model, and return their names as `report` and `picture`."""
-    picture, page = (model.with_suffix(f".report.{kind}") for kind in ("png", "html"))
-    save_picture(_figure(material, trials, summary), picture, 110)
-    encoded = base64.b64encode(picture.read_bytes()).decode()
-    values = {"name": model.name, "picture": encoded, "describe": describe}
-    write_page(page, "fit_report.html", **values, **summary)
-    return {"report": str(page), "picture": str(picture)}
+    """Write it beside the model, and return its name as `report`. Coupons get a `picture` too."""
+    fit, held_out = assessed.parts
+    page, unit = model.with_suffix(".report.html"), summary.get("stress_unit", "")
+    written, values = {"report": str(page)}, {}
+    if assessed.trials:
+        picture = model.with_suffix(".report.png")
+        save_picture(coupon_figure(assessed.material, assessed.trials, summary), picture, 110)
+        written["picture"] = str(picture)
+        values["picture"] = base64.b64encode(picture.read_bytes()).decode()
+    paths = fit.by_path + (held_out.by_path if held_out else [])
+    measures = {key: name for key, name in MEASURES.items() if key in summary}
+    write_page(
+        page,
+        "fit_report.html",
+        **values,
+        **summary,
+        scores=summary,
+        name=model.name,
+        accepted=accepted,
+        poor=worst(summary) > MAX_ERROR,
+        describe=describe,
+        measures=measures,
+        limits=_LIMITS,
+        shown=list(_shown(held_out if held_out and held_out.data.driven_paths else fit, unit)),
+        spread=embedded(_spread(paths)) if len(paths) > 3 else None,
+        listed=sorted(paths, key=worst, reverse=True)[:_MOST_LISTED],
+        learned=embedded(_learned(assessed.material, summary, unit)),
+    )
+    return written
 
 
-def _figure(material: Material, trials: list[Trial], summary: dict[str, Any]) -> Figure:
-    shown = list(zip(trials, summary["coupons"], strict=True))[:_MOST_PANELS]
-    views = ["strain"] if material.rate_independent else ["strain", "time"]
-    panels = len(shown) * len(views) + 1
-    columns = min(panels, 4 if len(views) > 1 and panels > 3 else 3)
-    rows = -(-panels // columns)
-    figure = Figure(figsize=(4.8 * columns, 4 * rows), layout="constrained")
-    places = (figure.add_subplot(rows, columns, number + 1) for number in range(panels))
-    for trial, scores in shown:
-        for view in views:
-            _compare(next(places), trial, scores, view)
-    _extrapolate(next(places), material, [trial.coupon for trial in trials], summary)
-    for axes in figure.axes:
-        axes.grid(alpha=0.25)
-        axes.locator_params(axis="x", nbins=6)
-        axes.legend(frameon=False, fontsize=9)
-        # File names and units are the user's text, and no formulas.
-        for text in (axes.title, axes.yaxis.label):
-            text.set_parse_math(False)
+def _shown(part: Scored, unit: str) -> Iterator[dict[str, Any]]:
+    """The worst, a typical and the best of the paths of F. Coupon tests have their own picture."""
+    data, rows = part.data, part.by_path
+    order = [
+        i for i in range(len(rows)) if "error" in rows[i] and not data.coupon_rows[data.paths[i][0]]
+    ]
+    order.sort(key=lambda i: worst(rows[i]))
+    titles = zip((len(order) // 2, 0, -1), ("A typical", "The best", "The worst"), strict=True)
+    chosen = {order[place]: title for place, title in titles} if order else {}
+    for i in sorted(chosen, key=order.index, reverse=True):
+        figure = stress_figure(data, data.paths[i], [(part.S, _MODEL)], unit)
+        yield rows[i] | {"title": chosen[i], "picture": embedded(figure)}
+
+
+def _spread(paths: list[dict[str, Any]]) -> Figure:
+    figure = Figure(figsize=(11, 2.6))
+    axes = figure.add_axes((0.07, 0.2, 0.92, 0.76))
+    paths = sorted(paths, key=worst)
+    for kind, colour in (("fit", "0.6"), ("held-out", "C3")):
+        if own := [(i + 1, worst(one)) for i, one in enumerate(paths) if one["error_kind"] == kind]:
+            label = "trained on" if kind == "fit" else "held out"
+            axes.plot(*zip(*own, strict=True), "o", color=colour, markersize=4, label=label)
+    axes.set(
+        xlabel="paths, from the best to the worst", ylabel="the larger error, %", ylim=(0, None)
+    )
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(frameon=False)
     return figure
 
 
-def _compare(axes: Axes, trial: Trial, scores: dict[str, Any], view: str) -> None:
-    coupon = trial.coupon
-    x, label = coupon.stated_strain, f"{coupon.strain_measure} strain"
-    if view == "time" and coupon.time is not None:
-        x, label = coupon.time, "time"
-    seen = np.isfinite(coupon.stress)
-    axes.plot(x[seen], coupon.stress[seen], color="0.55", linewidth=2.2, label="measured")
-    axes.plot(x, trial.stress, color="C3", linewidth=1.0, label="model")
-    if (last := intact_rows(coupon)) < len(coupon):
-        axes.axvline(x[last - 1], color="k", linestyle=":", label="necking or fracture")
-    errors = f"{scores['error_kind']} error {scores['error']:.2f} %"
-    if "path_error" in scores:
-        errors += f", along the strain {scores['path_error']:.2f} %"
-    axes.set_title(f"{Path(coupon.name).name}\n{errors}", size=11)
-    axes.set_xlabel(label.replace("stretch strain", "stretch"))
-    axes.set_ylabel(_stress_label(coupon.stress_measure, coupon.unit))
+def _learned(material: Material, summary: dict[str, Any], unit: str) -> Figure:
+    """Its curves at a constant volume, and its yield surface or relaxation or both."""
+    covered, flow = summary["range"], summary["flow"]
+    reach, stress = covered["shape"], "stress" + f" [{unit}]" * bool(unit)
+    # Halfway between the fastest and the slowest, in decades.
+    rate = np.sqrt(covered.get("rate", 1) * reach / covered.get("duration", reach))
+    yields, relaxes = "plastic" in flow, "visco" in flow and "duration" in covered
+    count = 1 + 2 * yields + 2 * relaxes
+    figure = Figure(figsize=(11 if count > 1 else 5, 3.6 if count < 5 else 7), layout="tight")
+    shape = (1, count) if count < 5 else (2, 3)
+    panels = (figure.add_subplot(*shape, number + 1) for number in range(count))
+
+    axes = next(panels)
+    loadings = {"tension": tests.AXIAL, "compression": -tests.AXIAL, "shear": tests.SHEAR}
+    for (name, direction), dashes in zip(loadings.items(), ("-", "--", ":"), strict=True):
+        axes.plot(*tests.monotonic(material, direction, reach, rate), dashes, label=name)
+    title = "Loading" + f" at a rate of {rate:.2g}" * relaxes
+    _label(axes, title, "equivalent strain", f"von Mises {stress}")
+    planes = {"(σ22 − σ33) √3/2": tests.ACROSS, "σ12 √3": tests.SHEAR} if yields else {}
+    for name, second in planes.items():
+        axes = next(panels)
+        for locus in tests.yield_loci(material, (tests.AXIAL, second), reach, rate):
+            axes.plot(*locus.points.T, label=f"{100 * locus.offset:.2g} %")
+        axes.set_aspect("equal", adjustable="datalim")
+        _label(axes, "Yield surface, by offset", "σ11 − (σ22 + σ33)/2", name)
+    if relaxes:
+        span = reach / covered["rate"], covered["duration"]
+        times = np.geomspace(min(span) / 100, 10 * max(span), 200)
+        curves = {s: tests.relaxation(material, s * reach, times) for s in (0.05, 0.5)}
+        for k, (title, name) in enumerate(
+            (("Relaxation", "G"), ("Relaxation spectrum", "−dG/d ln t"))
+        ):
+            axes = next(panels)
+            for share, curve in curves.items():
+                axes.semilogx(times, curve[k], label=f"shear {2**0.5 * share * reach:.2g}")
+            axes.axvspan(*span, color="0.92", zorder=0)
+            _label(axes, title, "time", name + f" [{unit}]" * bool(unit))
+    return figure
 
 
-def _extrapolate(
-    axes: Axes, material: Material, coupons: list[Coupon], summary: dict[str, Any]
-) -> None:
-    """Monotonic tension and compression, at the mean rate of the first test."""
-    low = min(0.0, *(float(coupon.strain.min()) for coupon in coupons))
-    high = max(0.0, *(float(coupon.strain.max()) for coupon in coupons))
-    tested, first = max(high, -low), coupons[0]
-    rate = 1.0
-    if first.time is not None and np.ptp(first.time):
-        rate = np.abs(np.diff(first.strain, prepend=0)).sum() / np.ptp(first.time)
-    for sign in (1, -1):
-        # Away from the tested side, a rubber's stress would soon dwarf the rest.
-        reach = min(_REACH * tested, max(sign * high, sign * low) + 0.5)
-        strain: Array = sign * reach * np.linspace(0, 1, 300) ** 2
-        time, stress = np.abs(strain) / rate, np.zeros(len(strain))
-        data = Coupon("", np.arange(300), time, np.exp(strain), stress, "true", "true").dataset()
-        response = replay(material, data)
-        stress = np.where(
-            response.converged, stated_stress(data, comparable(data, response)), np.nan
-        )
-        axes.plot(strain, stress, color="C3", linewidth=1.0, label="model" if sign > 0 else None)
-    axes.axvspan(low, high, color="0.9", label="tested")
-    axes.set_title("Monotonic loading\npast the tested strain", size=11)
-    axes.set_xlabel("true strain")
-    axes.set_ylabel(_stress_label("true", summary["stress_unit"]))
-
-
-def _stress_label(measure: str, unit: str) -> str:
-    return f"{measure} stress" + (f" [{unit}]" if unit else "")
+def _label(axes: Axes, title: str, x: str, y: str) -> None:
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False, fontsize=9)

@@ -15,11 +15,14 @@ from duhem.material.files import PathLike
 from duhem.material.frameworks import Architecture
 from duhem.material.program import Program
 from duhem.material.scales import Scales
+from duhem.material.training.evidence import allowed_flow
 from duhem.material.training.fit import Run
+from duhem.material.training.limits import MARGINS, unwatched
 from duhem.material.training.optimisers import Search
 from duhem.material.training.options import Options
 from duhem.material.training.sources import Sources
 from duhem.material.training.split import Split
+from duhem.material.units import same_unit, stated_unit
 
 _FIXED = ("framework", "state", "states", "symmetry")
 
@@ -33,12 +36,6 @@ def fingerprints(data: Dataset) -> list[str]:
     """What tells each path from others in any file, and in any format."""
     F = data.F.astype("<f4") + np.float32(0)
     return [hashlib.sha256(F[rows].tobytes()).hexdigest()[:12] for rows in data.paths]
-
-
-def with_range(program: Program, description: dict[str, Any]) -> Program:
-    """With this description, and the range that it states."""
-    limits = {f"range.{name}": np.array(value) for name, value in description["range"].items()}
-    return replace(program, weights=program.weights | limits, description=description)
 
 
 def never_seen(parts: Split, earlier: "Earlier | None") -> list[str]:
@@ -62,7 +59,7 @@ class Earlier:
 
     @classmethod
     def read(cls, path: PathLike) -> "Earlier":
-        program = read_model(path)
+        program = unwatched(read_model(path))
         found = program.description
         try:
             origin, names = found["provenance"], [field.name for field in fields(Architecture)]
@@ -78,6 +75,15 @@ class Earlier:
                 "that `duhem train` finished."
             ) from None
         return cls(Path(path), program, architecture, trained, never_seen)
+
+    @property
+    def isotropic(self) -> bool:
+        """Whether its user said that the material is."""
+        return self.program.description.get("isotropy_given") is True
+
+    @property
+    def unit(self) -> str:
+        return stated_unit(self.program.description)
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options of `train`, with those that the model has settled."""
@@ -123,9 +129,10 @@ class Earlier:
         """
         self._refuse_unfit(sources, data)
         found = self.program.description
-        covered = {k: v for k, v in asdict(scales.range).items() if k in found["range"]}
+        covered = asdict(scales.range)
+        reach = {k: v * MARGINS.get(k, 1) for k, v in covered.items() if k in found["range"]}
         # A coupon test's range is only known once its lateral stretches are.
-        shrunk = [k for k, v in covered.items() if abs(v) < 0.99 * abs(found["range"][k])]
+        shrunk = [k for k, v in reach.items() if abs(v) < 0.99 * abs(found["range"][k])]
         if shrunk and not data.coupon_paths:
             announce(
                 f"This data covers less {', '.join(shrunk)} than that of {self.path}, so the range "
@@ -133,7 +140,7 @@ class Earlier:
             )
         kept = {"anisotropy": found["anisotropy"]} if "anisotropy" in found else {}
         description = self.architecture.described() | kept | {"range": covered}
-        program = with_range(self.program, description)
+        program = replace(self.program, description=description)
         first = np.concatenate([program.weights[name].ravel() for name in self.trained])
         return Run(program, self.trained, Search(first, []), 0)
 
@@ -141,12 +148,18 @@ class Earlier:
         name, found = sources.training[0][0], self.program.description
         if data.time is None and not self.program.rate_independent:
             raise InputError(f"{name}: it has no time, and {self.path} depends on rate. Add it.")
+        allowed = allowed_flow(data)
+        if self.architecture.flow == "elastic" and "elastic" not in allowed.kinds:
+            raise InputError(
+                f"{name}: {allowed.reason}, and {self.path} is elastic, which training further "
+                "cannot change. Drop --from."
+            )
         if "poisson" in found and data.driven_paths:
             raise InputError(
                 f"{self.path}: it was trained on coupon tests alone, so it has no weights for the "
                 "change of volume that datasets give. Drop --from."
             )
-        if sources.unit and (unit := found.get("stress_unit")) and unit != sources.unit:
+        if sources.unit and (unit := self.unit) and not same_unit(unit, sources.unit):
             raise InputError(
                 f"{name}: its stress is in {sources.unit}, and that of {self.path} in {unit}. "
                 f"Name a test in {unit} first."

@@ -1,34 +1,33 @@
 """Training a model from files."""
 
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from duhem.assessment import Assessment
 from duhem.checkpoint import Checkpoint
 from duhem.export.model_file import write_model
 from duhem.export.tensile import Tensile
-from duhem.further import Earlier, never_seen, with_range
-from duhem.material.contract import Array, Material
-from duhem.material.coupons.scoring import Trial
-from duhem.material.coupons.uniaxial import young_modulus
+from duhem.further import Earlier, never_seen
+from duhem.material.contract import Array
 from duhem.material.dataset import Dataset
-from duhem.material.errors import InputError
+from duhem.material.errors import InputError, WorkError
 from duhem.material.files import PathLike
-from duhem.material.outputs import (
-    guard,
-    is_own,
-)
+from duhem.material.outputs import guard, is_own
 from duhem.material.parallel import Comm, Progress, on_root, silent, together, world
-from duhem.material.replay import comparable, errors, replay
-from duhem.material.scales import Scales, measure, widened
-from duhem.material.training.coverage import undetermined
+from duhem.material.scales import Scales, measure
+from duhem.material.training.evidence import allowed_flow
 from duhem.material.training.fit import Run, Trainer
+from duhem.material.training.misfit import diagnosis
 from duhem.material.training.options import Options
 from duhem.material.training.sources import Source, SourceOptions, Sources
 from duhem.material.training.split import Split
+from duhem.material.verdict import MAX_ERROR, MEASURES, error_limit, worst
 from duhem.sizing import AutoOptions, parse_options, smallest_run
 
 
@@ -38,6 +37,8 @@ def train(
     *,
     validate: Source | Sequence[Source] = (),
     start_from: PathLike | None = None,
+    max_error: float = MAX_ERROR,
+    report: bool = True,
     progress: Progress = silent,
     announce: Callable[[str], None] = lambda text: None,
     comm: Comm = None,
@@ -48,6 +49,9 @@ def train(
     The options are those of `duhem train`, such as `framework`, `minutes` and `poisson`. The errors
     are measured on `validate` or, without it, on a fifth of the paths. The same call resumes an
     interrupted one. Before training starts, `announce` is told how each coupon test was understood.
+
+    If an error is above `max_error`, in percent, WorkError says what the misfit looks like, and no
+    model is written. The page beside `output` is written either way, unless `report` is false.
 
     `start_from` names a model to train further, which may be `output` too. Then only the paths that
     it held out are held out.
@@ -61,6 +65,7 @@ def train(
         return earlier.split(sources, thin) if earlier else sources.split(settings.seed, thin)
 
     with together(comm):
+        limit = error_limit(max_error, "train")
         earlier = None if start_from is None else Earlier.read(start_from)
         options = earlier.options(options) if earlier else options
         reading = {k: options.pop(k) for k in SourceOptions.model_fields if k in options}
@@ -70,7 +75,7 @@ def train(
         sources = Sources.read(data, validate, SourceOptions.parse(reading, "train"), announce)
         parts = split(thin=True)
         scales = _scales(sources, parts.training, settings)
-        guard([output], _reports(output) if sources.coupons else [], sources.files)
+        guard([output], _reports(output, bool(sources.coupons)) if report else [], sources.files)
         checkpoint = Checkpoint(output, parts.training, settings, scales)
         resumed = checkpoint.load()
         given = earlier.run(sources, parts.training, scales, announce) if earlier else None
@@ -88,32 +93,32 @@ def train(
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
-        material = Tensile(program)
-        trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
-        summary = program.description | _scores(material, whole := split(thin=False))
-        summary |= {
-            "undetermined": undetermined(parts.training),
+        whole = split(thin=False)
+        isotropic = settings.symmetry == "isotropic" if earlier is None else earlier.isotropic
+        assessed = Assessment.of(program, whole, sources, scales, isotropic)
+        summary = assessed.summary | {
             "weights": len(run.search.best),
             "iterations": run.search.iterations,
             "converged": run.search.converged,
         }
-        if trials:
-            summary |= _coupon_results(material, sources, trials, summary, scales)
-        counts = zip(sources.training, sources.path_counts(), strict=True)
-        origin = {
-            "duhem": version("duhem"),
-            "options": settings.model_dump() | sources.options.model_dump(exclude_defaults=True),
-            "data": [{"file": Path(name).name, "paths": count} for (name, _), count in counts],
-            "trained": run.trained,
-            "held_out": never_seen(whole, earlier),
-        }
-        write_model(with_range(program, summary | {"provenance": origin}), output)
-        checkpoint.remove()
-        if trials:
-            # Matplotlib takes a second to load, which only coupon tests should pay.
+        if unit := sources.unit or (earlier and earlier.unit):
+            summary["stress_unit"] = unit
+        summary["misfit"] = diagnosis(*assessed.parts, summary, min(limit, MAX_ERROR))
+        if accepted := worst(summary) <= limit:
+            origin = _provenance(settings, sources, run) | {"held_out": never_seen(whole, earlier)}
+            write_model(
+                replace(assessed.program, description=summary | {"provenance": origin}), output
+            )
+            checkpoint.remove()
+        else:
+            checkpoint.save(run, program.weights, now=True)
+        if report:
+            # Matplotlib takes a second to load, which one rank should pay.
             from duhem.fit_report import write_report
 
-            summary |= write_report(output, material, trials, summary)
+            summary |= write_report(output, assessed, summary, accepted)
+        if not accepted:
+            raise WorkError(_poor_fit(output, summary, limit))
         return summary | {
             "output": str(output),
             "rate_independent": program.rate_independent,
@@ -127,10 +132,36 @@ def train(
     return summary
 
 
-def _reports(model: Path) -> list[Path]:
+def _provenance(settings: Options, sources: Sources, run: Run) -> dict[str, Any]:
+    counts = zip(sources.training, sources.path_counts(), strict=True)
+    return {
+        "duhem": version("duhem"),
+        "options": settings.model_dump() | sources.options.model_dump(exclude_defaults=True),
+        "data": [{"file": Path(name).name, "paths": count} for (name, _), count in counts],
+        "trained": run.trained,
+    }
+
+
+def _poor_fit(output: Path, summary: dict[str, Any], limit: float) -> str:
+    found = " and ".join(
+        f"{name} {summary[key]:.3g} %" for key, name in MEASURES.items() if key in summary
+    )
+    return "\n".join(
+        [
+            f"{output} was not written: the fit is poor, with {summary['error_kind']} {found}, "
+            f"where --max-error allows {limit:g} %.",
+            *summary["misfit"],
+            *([f"The curves are in {summary['report']}."] if "report" in summary else []),
+            "The work is kept. To have this model all the same, repeat the command with "
+            f"--max-error {math.floor(worst(summary)) + 1}.",
+        ]
+    )
+
+
+def _reports(model: Path, with_picture: bool) -> list[Path]:
     """Those that must be duhem's own if they exist. A page that is holds its picture too."""
     page, picture = (model.with_suffix(f".report.{kind}") for kind in ("html", "png"))
-    return [page] if is_own(page) else [page, picture]
+    return [page, picture] if with_picture and not is_own(page) else [page]
 
 
 def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
@@ -146,45 +177,7 @@ def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
             "datasets in other directions, or drop --symmetry general."
         )
     try:
+        allowed_flow(data)
         return measure(data, sources.options.poisson)
     except InputError as error:
         raise InputError(f"{names}: {error}") from None
-
-
-def _coupon_results(
-    material: Material,
-    sources: Sources,
-    trials: list[Trial],
-    summary: dict[str, Any],
-    scales: Scales,
-) -> dict[str, Any]:
-    results: dict[str, Any] = {
-        "stress_unit": sources.unit,
-        "range": summary["range"],
-        "coupons": [],
-    }
-    for trial, held_out in zip(trials, sources.held_out(summary["held_out_paths"]), strict=True):
-        kind = {
-            "file": Path(trial.coupon.name).name,
-            "error_kind": "held-out" if held_out else "fit",
-        }
-        results["coupons"].append(trial.coupon.summary() | kind | trial.errors())
-        if not held_out:
-            results["range"] = widened(results["range"], trial.response.F)
-    if scales.poisson is not None:
-        results |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
-    return results
-
-
-def _scores(material: Material, parts: Split) -> dict[str, Any]:
-    def score(data: Dataset) -> dict[str, float]:
-        return errors(data, comparable(data, replay(material, data)))
-
-    fit, held_out = score(parts.training), parts.held_out
-    return {
-        **(fit if held_out is None else score(held_out)),
-        "error_kind": "fit" if held_out is None else "held-out",
-        "training_errors": fit,
-        "training_paths": len(parts.training.paths),
-        "held_out_paths": parts.held_out_paths,
-    }

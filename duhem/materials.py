@@ -17,12 +17,12 @@ RUNTIMES = ("native", "onnxruntime")
 
 def law(name: str, *, runtime: str = "native", **parameters: Any) -> Runtime:
     """A classical law, such as `law("j2", young=70e3, poisson=0.32, yield_stress=120)`."""
-    return _run(law_program(name, parameters, f"law '{name}'"), runtime)
+    return load_program(law_program(name, parameters, f"law '{name}'"), runtime)
 
 
 def load(path: PathLike, runtime: str = "native") -> Runtime:
     """A trained `.onnx` model, or a `.toml` file with `law` and its parameters."""
-    return _run(read_program(path), runtime)
+    return load_program(read_program(path), runtime)
 
 
 def read_program(path: PathLike) -> Program:
@@ -50,7 +50,7 @@ def from_table(table: Mapping[str, Any], folder: Path, source: str) -> Runtime:
         raise InputError(f"{source}: {error}") from None
 
 
-def _run(program: Program, runtime: str) -> Runtime:
+def load_program(program: Program, runtime: str) -> Runtime:
     if runtime not in RUNTIMES:
         raise InputError(f"Unknown runtime {runtime!r}. {suggestion(runtime, RUNTIMES)}")
     if runtime == "native":

@@ -72,8 +72,9 @@ def smallest_run(
 
     run = trials.runs[size]
     sizing = {"count": count, "errors": [list(pair) for pair in sorted(trials.errors.items())]}
-    program = replace(run.program, description=run.program.description | {"sizing": sizing})
-    return Run(program, run.trained, Search(run.search.best, []), trials.seconds)
+    return Run(
+        run.noting(sizing=sizing).program, run.trained, Search(run.search.best, []), trials.seconds
+    )
 
 
 class _Trials:

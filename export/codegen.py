@@ -17,6 +17,7 @@ from duhem.export.runtime import MAX_EVALUATIONS, SHORTEST_MOVE
 from duhem.material.copies import Copies, own_numbers
 from duhem.material.program import TOLERANCE, Equations, unknowns
 from duhem.material.symbolic import WEIGHTS, Expr, Thaw, flatten, ordered, substitute
+from duhem.material.watch import DISSIPATION, Watch
 
 _CHUNK = 400
 """Operations per C function. The compiler's time grows faster than a function's length."""
@@ -71,8 +72,8 @@ class _Stage:
 
     name: str
     operations: list[Expr]
-    results: dict[str, list[Expr]]
-    """The values that it leaves in each field of the frame."""
+    results: dict[str, Expr]
+    """The values that it leaves in the frame, by their place."""
     known: set[Expr]
     """What has been computed once it and the stages before it have run."""
 
@@ -86,11 +87,21 @@ class _Writer:
     thaw: Thaw = field(default_factory=Thaw)
 
     def stage(
-        self, name: str, after: Sequence[_Stage], extra: Sequence[Expr] = (), **results: list[Expr]
+        self,
+        name: str,
+        after: Sequence[_Stage],
+        extra: Sequence[Expr] = (),
+        **fields: Sequence[Expr | None],
     ) -> _Stage:
+        """An entry of a field that is None is left as it is."""
         known = set().union(*(stage.known for stage in after))
-        results = {key: list(map(self.thaw, values)) for key, values in results.items()}
-        wanted = [*extra, *(node for values in results.values() for node in values)]
+        results = {
+            f"{key}[{index}]": self.thaw(node)
+            for key, values in fields.items()
+            for index, node in enumerate(values)
+            if node is not None
+        }
+        wanted = [*extra, *results.values()]
         operations = ordered(wanted, lambda node: node in known or not _computed(node))
         self.stages.append(_Stage(name, operations, results, known.union(operations)))
         return self.stages[-1]
@@ -163,32 +174,29 @@ def _chunks(stage: _Stage, size: int) -> list[tuple[list[Expr], dict[str, Expr]]
         (stage.operations[start : start + size], {}) for start in starts
     ]
     home = {node: number // size for number, node in enumerate(stage.operations)}
-    for name, values in stage.results.items():
-        for index, node in enumerate(values):
-            parts[home.get(node, 0)][1][f"{name}[{index}]"] = node
+    for place, node in stage.results.items():
+        parts[home.get(node, 0)][1][place] = node
     return parts
 
 
-def generate(equations: Equations, trained: Sequence[Expr] | None = None) -> Code:
+def generate(equations: Equations, watch: Watch, trained: Sequence[Expr] | None = None) -> Code:
     """The step with its tangent or, given `trained` weights, with what a pullback needs."""
     plain = trained is None
     if (copies := Copies.of(equations)) is None:
-        return _code(
-            equations, None if trained is None else derivatives.history(equations, trained)
-        )
+        adjoint = None if trained is None else derivatives.history(equations, trained)
+        return _code(equations, watch, adjoint)
     own, rest = own_numbers(copies.own.shape[1]), copies.whole(tangent=plain)
     width = math.gcd(len(copies.own), _WIDTH)
     adjoint = None if plain else derivatives.history(copies.one, flatten(own))
-    one = _code(copies.one, adjoint, width=width)
+    one = _code(copies.one, Watch(), adjoint, width=width)
     adjoint = None if trained is None else derivatives.by_force(rest, one.strains, trained)
-    whole = _code(rest, adjoint, copies.drive)
+    whole = _code(rest, watch, adjoint, copies.drive, len(equations.new_state) - 6)
     tables = [substitute(one.coefficients, own, row) for row in copies.own]
     return replace(
         whole,
         coefficients=flatten(
             whole.coefficients, np.reshape(tables, (len(tables) // width, width, -1)).mT
         ),
-        states=len(equations.new_state),
         copy=one,
         copies=len(tables),
         copy_table=len(whole.coefficients),
@@ -196,8 +204,14 @@ def generate(equations: Equations, trained: Sequence[Expr] | None = None) -> Cod
 
 
 def _code(
-    e: Equations, adjoint: derivatives.Adjoint | None, drive: Sequence[Expr] = (), width: int = 1
+    e: Equations,
+    watch: Watch,
+    adjoint: derivatives.Adjoint | None,
+    drive: Sequence[Expr] = (),
+    copied: int = 0,
+    width: int = 1,
 ) -> Code:
+    """`copied` entries of the state are those of copies, which write them themselves."""
     writer, strains = _Writer(width), len(e.stress)
     z = flatten(unknowns(len(e.residual)))
     whole = jacobian(e.residual, z, writer.thaw, _UNROLLED // 2)
@@ -215,10 +229,9 @@ def _code(
         writer.stage("jacobian_row", [linear], row=matrix)
     else:
         linear = writer.stage("linearise", [residual], factors=matrix)
-    scalars = e.energy + e.dissipation + e.range_ratio
-    finish = writer.stage(
-        "finish", [residual], stress=e.stress, new_state=e.new_state, scalars=scalars
-    )
+    ratio, *watched = watch.replaced(DISSIPATION, e.dissipation[0]).outputs
+    state, scalars = [*e.new_state, *[None] * copied, *watched], [*e.energy, *e.dissipation, ratio]
+    finish = writer.stage("finish", [residual], stress=e.stress, new_state=state, scalars=scalars)
 
     slopes = None
     if adjoint is None:
@@ -239,7 +252,7 @@ def _code(
         coefficients=list(writer.coefficients),
         width=width,
         strains=strains,
-        states=len(e.new_state),
+        states=len(state),
         unknowns=len(z),
         kept=len(writer.slots),
         derivatives=0 if adjoint is None else len(adjoint.by_inputs),

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields
-from typing import Any
+from typing import Any, cast
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -15,7 +15,8 @@ from duhem.material.outputs import (
     whole,
 )
 from duhem.material.program import STRAIN, Equations, Program
-from duhem.material.symbolic import Expr
+from duhem.material.symbolic import Expr, flatten, ordered
+from duhem.material.watch import DISSIPATION, Entry, Watch
 
 VERSION = 1
 MAX_BYTES = 16 << 20
@@ -29,6 +30,8 @@ class _Header(BaseModel):
     rate_independent: bool
     symmetric_tangent: bool
     description: dict[str, Any]
+    range_state: list[Entry] = []
+    """The names of the last entries of the state, which the watch keeps."""
 
 
 def input_shapes(state_size: int, unknowns: int) -> dict[str, Shape]:
@@ -39,14 +42,17 @@ def input_shapes(state_size: int, unknowns: int) -> dict[str, Shape]:
 def write_model(program: Program, path: PathLike) -> None:
     """Write the file, whole or not at all."""
     equations = program.equations
+    ratio, *watched = program.watch.replaced(DISSIPATION, equations.dissipation[0]).outputs
     header = _Header(
-        state_size=len(equations.new_state),
+        state_size=program.state_size,
         unknowns=len(equations.residual),
         rate_independent=program.rate_independent,
         symmetric_tangent=program.symmetric_tangent,
         description=program.description,
+        range_state=cast(list[Entry], list(program.watch.entries)),
     )
     outputs = {name: values for name, values in vars(equations).items() if values}
+    outputs |= {"new_state": equations.new_state + watched, "range_ratio": [ratio]}
     model = encode(outputs, input_shapes(header.state_size, header.unknowns), program.weights)
     model.producer_name = "duhem"
     metadata = {"duhem.version": str(VERSION), "duhem.model": json.dumps(header.model_dump())}
@@ -91,7 +97,8 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         "equilibrium_energy": int("equilibrium_energy" in outputs),
         **{name: len(outputs.get(name, ())) for name in ("drive", "own", "shares")},
     }
-    parts: dict[str, list[Expr]] = {f.name: outputs.get(f.name, []) for f in fields(Equations)}
+    names = [*(field.name for field in fields(Equations)), "range_ratio"]
+    parts: dict[str, list[Expr]] = {name: outputs.get(name, []) for name in names}
     for name, values in parts.items():
         if len(values) != sizes.get(name, 1):
             raise GraphError(f"the output '{name}' has {len(values)} entries")
@@ -99,6 +106,7 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         raise GraphError("its guess reads the unknowns")
     if any(value.reads - {"strain", "weights"} for value in parts["equilibrium_energy"]):
         raise GraphError("its equilibrium energy reads more than the strain")
+    watch = _split_off_watch(parts, header.range_state)
     if parts["new_state"][:6] != list(STRAIN):
         raise GraphError("its state does not start with the strain")
     return Program(
@@ -107,4 +115,29 @@ def _program(graph: onnx.GraphProto, header: _Header) -> Program:
         header.rate_independent,
         header.symmetric_tangent,
         header.description,
+        watch,
     )
+
+
+def _split_off_watch(parts: dict[str, list[Expr]], names: list[Entry]) -> Watch:
+    """What stays in `parts` is the model alone."""
+    state, (ratio,), (dissipation,) = (
+        parts["new_state"],
+        parts.pop("range_ratio"),
+        parts["dissipation"],
+    )
+    size = len(state) - len(names)
+    if size < 6 or len(set(names)) < len(names):
+        raise GraphError("the entries of its range do not fit its state")
+    parts["new_state"], watch = (
+        state[:size],
+        Watch(ratio, dict(zip(names, state[size:], strict=True))),
+    )
+    if dissipation.args:
+        watch = watch.replaced(dissipation, DISSIPATION)
+    leaves = [node.value for node in ordered(flatten(*parts.values())) if node.op == "input"]
+    if any(name == "state" and index >= size for name, index in leaves):
+        raise GraphError("its equations read the entries of its range")
+    if any("unknown" in value.reads for value in watch.outputs):
+        raise GraphError("its range reads the unknowns")
+    return watch

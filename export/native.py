@@ -77,7 +77,7 @@ class Native(Runtime):
     def _kernel(self, name: str) -> tuple[_Kernel, Array]:
         """Built on first use, because most solves never take a substep."""
         if name not in self._kernels:
-            source = kernel_source(self.program.equations, name, self._trained)
+            source = kernel_source(self.program, name, self._trained)
             self._kernels[name] = _Kernel(source, name)
         if name not in self._tables:
             self._tables[name] = self._kernels[name].table(self.program)
@@ -94,6 +94,10 @@ class Native(Runtime):
 
     def slopes(self, F: Array, state: Array, dt: Array) -> Slopes:
         """See `Differentiable`."""
+        F, state, dt = self._checked(F, state, dt)
+        return self._slopes(F, self._own(state), dt)
+
+    def _slopes(self, F: Array, state: Array, dt: Array) -> Slopes:
         assert self.copies
         if "numbers" not in self._tables:
             self._tables["numbers"] = self._number_slopes(self.program.weights)
@@ -102,7 +106,7 @@ class Native(Runtime):
         of_stress = np.empty((n, 6, 6 + len(one.stress) + len(self._trained)))
         of_copies, converged = np.empty((n, count, size, size + own)), np.empty(n, dtype=bool)
         kernel, table = self._kernel("pullback")
-        kernel(table, n, *self._checked(F, state, dt), of_stress, of_copies, converged)
+        kernel(table, n, F, state, dt, of_stress, of_copies, converged)
         return Slopes(of_stress, of_copies, self._tables["numbers"], converged)
 
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
@@ -112,7 +116,7 @@ class Native(Runtime):
         if self.copies:
             for first in range(0, n, _CHUNK):
                 part = slice(first, first + _CHUNK)
-                slopes = self.slopes(F[part], state[part], dt[part])
+                slopes = self._slopes(F[part], state[part], dt[part])
                 result[part], converged[part] = slopes.pullback(seeds[part]), slopes.converged
             return result, converged
         # Seeds that all points share are passed once.

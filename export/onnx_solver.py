@@ -14,10 +14,28 @@ from duhem.material.contract import Array, Flags
 from duhem.material.program import TOLERANCE, Equations
 from duhem.material.symbolic import Expr
 
-SCALARS = ("energy", "dissipation", "range_ratio")
+SCALARS = ("energy", "dissipation")
 
 Arrays = dict[str, Array]
 Graph = Callable[[Arrays], Arrays]
+
+
+def session(outputs: dict[str, list[Expr]], shapes: dict[str, Shape], weights: Arrays) -> Graph:
+    """A function that works out these outputs, from inputs of these shapes."""
+    options = onnxruntime.SessionOptions()
+    # Its own thread pool would fight MPI, and its fused kernels are float32.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    named = {f"out.{name}": values for name, values in outputs.items()}
+    model = encode(named, shapes, weights).SerializeToString()
+    opened = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def run(inputs: Arrays) -> Arrays:
+        feed = {name: np.ascontiguousarray(inputs[name]) for name in shapes}
+        return dict(zip(outputs, opened.run(None, feed), strict=True))
+
+    return run
 
 
 class Solver:
@@ -39,21 +57,7 @@ class Solver:
     def graph(self, outputs: dict[str, list[Expr]], **seeded: int) -> Graph:
         """With `seeded` inputs, the outputs have a first axis of directions."""
         shapes: dict[str, Shape] = {k: ["directions", "points", n] for k, n in seeded.items() if n}
-        shapes |= self._shapes
-        options = onnxruntime.SessionOptions()
-        # Its own thread pool would fight MPI, and its fused kernels are float32.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 3
-        named = {f"out.{name}": values for name, values in outputs.items()}
-        model = encode(named, shapes, self._weights).SerializeToString()
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-        def run(inputs: Arrays) -> Arrays:
-            feed = {name: np.ascontiguousarray(inputs[name]) for name in shapes}
-            return dict(zip(outputs, session.run(None, feed), strict=True))
-
-        return run
+        return session(outputs, shapes | self._shapes, self._weights)
 
     def solve(self, inputs: Arrays) -> tuple[Arrays, Flags]:
         """The results, and where they hold. The unknowns are left in `inputs`."""

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from duhem.export import derivatives
-from duhem.export.onnx_solver import SCALARS, Arrays, Solver, finite
+from duhem.export.model_file import input_shapes
+from duhem.export.onnx_solver import SCALARS, Arrays, Solver, finite, session
 from duhem.export.runtime import Runtime, nominal_tangent
 from duhem.material.contract import Array, Flags, Indices, Step
 from duhem.material.copies import Copies, own_numbers
@@ -109,6 +110,9 @@ class Portable(Runtime):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._solver = _Parallel(program, self.copies) if self.copies else _Plain(program)
+        shapes = input_shapes(self.state_size, 0)
+        shapes["dissipation"] = shapes["dt"]
+        self._watch = session({"watch": program.watch.outputs}, shapes, program.weights)
 
     @np.errstate(all="ignore")
     def _step(self, F: Array, state: Array, dt: Array, tangent: bool) -> Step:
@@ -116,22 +120,25 @@ class Portable(Runtime):
         S, P, new_state = np.zeros((n, 3, 3)), np.zeros((n, 3, 3)), state.copy()
         dP_dF = np.zeros((n, 3, 3, 3, 3)) if tangent else None
         scalars, converged = np.zeros((3, n)), np.zeros(n, dtype=bool)
-        for points, solved in self._solved(F, state, dt):
-            results, good, stress = solved.results, solved.good, unpack(solved.results["stress"])
+        for points, solved in self._solved(F, self._own(state), dt, finite(state)):
+            results, stress = solved.results, unpack(solved.results["stress"])
+            given = {"strain": results["new_state"][:, :6], "state": state[points]}
+            watched = self._watch(results | given | {"dt": dt[points, None]})["watch"]
+            good = solved.good & finite(watched)
             if dP_dF is not None:
                 good = good & finite(dS_dE := solved.stiffness())
                 dP_dF[points[good]] = nominal_tangent(F[points], stress, dS_dE)[good]
             points = points[good]
             S[points], P[points] = stress[good], F[points] @ stress[good]
-            new_state[points], converged[points] = results["new_state"][good], True
-            for row, name in zip(scalars, SCALARS, strict=True):
-                row[points] = results[name][good, 0]
+            new_state[points] = np.hstack([results["new_state"], watched[:, 1:]])[good]
+            scalars[:, points] = np.hstack([*(results[k] for k in SCALARS), watched[:, :1]])[good].T
+            converged[points] = True
         return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
 
     @np.errstate(all="ignore")
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
         result, converged = np.zeros(seeds.shape), np.zeros(len(F), dtype=bool)
-        for points, solved in self._solved(F, state, dt):
+        for points, solved in self._solved(F, state, dt, finite(state)):
             good = solved.good
             result[points[good]], converged[points[good]] = (
                 solved.pullback(seeds[points])[good],
@@ -139,10 +146,12 @@ class Portable(Runtime):
             )
         return result, converged
 
-    def _solved(self, F: Array, state: Array, dt: Array) -> Iterator[tuple[Indices, _Solved]]:
+    def _solved(
+        self, F: Array, state: Array, dt: Array, usable: Flags
+    ) -> Iterator[tuple[Indices, _Solved]]:
         """Each chunk of sound points."""
         strain = pack(green_strain(F))
-        sound = np.flatnonzero((np.linalg.det(F) > 0) & finite(strain) & finite(state))
+        sound = np.flatnonzero((np.linalg.det(F) > 0) & finite(strain) & usable)
         for start in range(0, len(sound), _CHUNK):
             points = sound[start : start + _CHUNK]
             given = {"strain": strain[points], "state": state[points], "dt": dt[points, None]}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from duhem.material.contract import Array, Indices, Step
+from duhem.material.contract import Array, Flags, Indices, Step
 from duhem.material.copies import Copies
 from duhem.material.errors import InputError
 from duhem.material.program import Program
@@ -38,7 +38,7 @@ class Runtime(ABC):
     def __init__(self, program: Program) -> None:
         self.program = program
         self.copies = Copies.of(program.equations)
-        self.state_size = len(program.equations.new_state)
+        self.state_size = program.state_size
         self.rate_independent = program.rate_independent
         self.symmetric_tangent = program.symmetric_tangent
 
@@ -53,7 +53,24 @@ class Runtime(ABC):
 
     @abstractmethod
     def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
-        """`pullback` through one whole step, and where that step converged."""
+        """`pullback` through one whole step, and where that step converged.
+
+        The state and the seeds have none of the watch's entries.
+        """
+
+    def _own(self, state: Array) -> Array:
+        """Without the watch's entries."""
+        return np.ascontiguousarray(state[:, : len(self.program.equations.new_state)])
+
+    def _whole_pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
+        """No stress reads the watch's entries, and they are held to have no derivatives."""
+        end, watched = 6 + len(self.program.equations.new_state), len(self.program.watch.entries)
+        result, converged = self._pullback(F, self._own(state), dt, seeds[..., :end])
+        return np.insert(result, [end] * watched, 0, axis=2) if watched else result, converged
+
+    def causes(self, state: Array) -> dict[str, Flags]:
+        """For each way of leaving the range, whether each point with this state has."""
+        return self.program.watch.causes(state)
 
     def initial_state(self, n: int) -> Array:
         return np.zeros((n, self.state_size))
@@ -79,7 +96,7 @@ class Runtime(ABC):
         """See `duhem.material.program.Differentiable`. It is zero where the update fails."""
         F, state, dt = self._checked(F, state, dt)
         seeds = np.broadcast_to(seeds, (len(F), seeds.shape[-2], 6 + self.state_size))
-        result, converged = self._pullback(F, state, dt, seeds)
+        result, converged = self._whole_pullback(F, state, dt, seeds)
         for group in self._substeps(F, state, dt, converged):
             result[group.points] = self._pullback_parts(group, seeds[group.points])
         return result
@@ -126,7 +143,7 @@ class Runtime(ABC):
         end, count = 6 + self.state_size, len(group.parts)
         total: Any = 0.0
         for number in range(count, 0, -1):
-            part = self._pullback(*group.parts[number - 1], seeds)[0]
+            part = self._whole_pullback(*group.parts[number - 1], seeds)[0]
             seeds = np.concatenate([np.zeros_like(part[..., :6]), part[..., 6:end]], axis=-1)
             # This part's strain lies between the new strain and the one in the old state.
             part[..., 6:end] = 0

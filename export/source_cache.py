@@ -10,7 +10,7 @@ from typing import Any
 
 from duhem.export.codegen import generate, render
 from duhem.export.compiler import cached
-from duhem.material import copies, program, symbolic
+from duhem.material import copies, program, symbolic, watch
 from duhem.material.symbolic import Expr, ordered
 
 
@@ -21,14 +21,15 @@ class Source:
     """The table that the kernel reads: what depends on the weights alone."""
 
 
-def kernel_source(equations: program.Equations, entry: str, trained: Sequence[Expr] = ()) -> Source:
-    """The C function `update`, or `pullback` by the `trained` weights."""
-    parts = [*vars(equations).values(), list(trained) if entry == "pullback" else []]
+def kernel_source(of: program.Program, entry: str, trained: Sequence[Expr] = ()) -> Source:
+    """The C function `update`, or `pullback` by the `trained` weights, which has no watch."""
+    by, kept = (list(trained), watch.Watch()) if entry == "pullback" else (None, of.watch)
+    parts = [*vars(of.equations).values(), kept.outputs, by or []]
     graph = _tape([node for part in parts for node in part])
     key = json.dumps([_generator(), entry, list(map(len, parts)), graph])
 
     def write(path: Path) -> None:
-        code = generate(equations, trained if entry == "pullback" else None)
+        code = generate(of.equations, kept, by)
         text = render("kernel.c", code=code, entry=entry)
         path.write_text(json.dumps([text, *_tape(code.coefficients)]))
 
@@ -51,5 +52,5 @@ def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:
 def _generator() -> str:
     """Changes with any file that has a say in the source."""
     own = sorted(file for file in Path(__file__).parent.iterdir() if file.is_file())
-    files = [*own, *(Path(str(module.__file__)) for module in (copies, program, symbolic))]
+    files = [*own, *(Path(str(each.__file__)) for each in (copies, program, symbolic, watch))]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

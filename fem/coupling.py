@@ -18,6 +18,7 @@ from duhem.fem.axes import rotations
 from duhem.material.contract import Array, Flags, Indices, Material, Step
 from duhem.material.errors import InputError, WorkError
 from duhem.material.parallel import together
+from duhem.material.watch import CAUSES
 
 _BATCH = 2048
 """Points in one call of a material: few enough for their tangents to stay in the cache."""
@@ -161,6 +162,14 @@ class QuadratureMaterial:
     def left_range(self) -> Flags:
         """(points,) whether any committed step was outside the material's training range."""
         return self.range_ratio > 1
+
+    def causes(self) -> dict[str, Flags]:
+        """For each way of leaving a training range, the points that did, as their material says."""
+        left = {name: np.zeros(len(self.energy), dtype=bool) for name in CAUSES}
+        for batch, state in zip(self._batches, self.committed.states, strict=True):
+            for name, flags in getattr(batch.material, "causes", lambda _: {})(state).items():
+                left[name][batch.points] = flags
+        return left
 
     def in_own_axes(self, F: Array, points: Indices) -> Array:
         """(..., points, 3, 3) the F of some points, as their materials see it."""

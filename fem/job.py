@@ -17,6 +17,7 @@ from duhem.material.contract import Array, Indices
 from duhem.material.errors import InputError
 from duhem.material.files import read_toml, require_file
 from duhem.material.parallel import Comm, on_root, together
+from duhem.material.units import common_unit
 from duhem.meshes.errors import MeshError
 from duhem.meshes.formats import read_mesh
 from duhem.meshes.mesh import CELL_TYPES, MAX_MESH_BYTES, MeshFile
@@ -41,6 +42,10 @@ class Job:
     """A digest of all that decides the result."""
     sources: list[Path]
     """Every file that was read."""
+
+    @property
+    def stress_unit(self) -> str:
+        return common_unit({k: each.description for k, each in self.materials.items()}, self.source)
 
     def regions_of(self, cells: Indices) -> list[Region]:
         """Those of a rank that has these cells of the file."""
@@ -87,6 +92,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
             )
             for key, table in case.materials.items()
         }
+        common_unit({key: each.description for key, each in materials.items()}, source)
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]

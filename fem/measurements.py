@@ -14,6 +14,7 @@ from duhem.fem.ordering import Order, Ordering
 from duhem.fem.structure import Structure
 from duhem.material.contract import Array
 from duhem.material.tensors import deviator, norm
+from duhem.material.watch import CAUSES
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,15 @@ class Gauges:
             "out_of_range": outside / volume,
             "range_ratio": max(ratios),
         }
+
+    def causes(self) -> dict[str, float]:
+        """The share of the body's volume that has left the training range in each way."""
+        body = self._structure.body
+        volumes, left = body.volumes.ravel(), body.material.causes()
+        whole, *parts = self._domain.comm.allreduce(
+            np.array([volumes.sum(), *(volumes @ left[name] for name in CAUSES)])
+        ).tolist()
+        return {name: part / whole for name, part in zip(CAUSES, parts, strict=True) if part}
 
     def fields(self, x: Array) -> Fields:
         """The fields on rank 0, and empty ones on the others. A cell has the mean of its points."""

@@ -32,6 +32,7 @@ from duhem.material.outputs import (
 )
 from duhem.material.parallel import Comm, Progress, on_root, silent, together
 from duhem.material.tensors import log_strain, stretch
+from duhem.material.units import common_unit
 from duhem.meshes.voxels import Grid
 
 _WARM_UP = 3.0
@@ -62,7 +63,8 @@ def generate(
         data = store.read(len(paths))
         if followed is not None:
             data = _in_order_of(followed, data)
-        write_dataset(replace(data, provenance=provenance), output)
+        unit = common_unit({key: each.description for key, each in case.phases.items()}, case.name)
+        write_dataset(replace(data, provenance=provenance, stress_unit=unit), output)
         return len(data)
 
     rows = 0

@@ -22,6 +22,7 @@ from duhem.material.errors import InputError
 from duhem.material.files import PathLike, Settings, read_toml, suggestion
 from duhem.material.loading import Loading, LoadPath, load_paths
 from duhem.material.parallel import Comm
+from duhem.material.units import common_unit
 from duhem.meshes.cases import RVE_CASES
 from duhem.meshes.voxels import Grid
 
@@ -139,6 +140,7 @@ def read_rve_case(
         key: read_material(material, path.parent, f"{name}, [phases.{key}]")
         for key, material in table.phases.items()
     }
+    common_unit({key: each.description for key, each in materials.items()}, name)
     # The control of accuracy keeps twice as many states.
     copies = 2 if solver.accuracy or (table.history and solver.accuracy is None) else 1
     states = copies * np.array([material.state_size for material in materials.values()])

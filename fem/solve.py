@@ -35,6 +35,7 @@ from duhem.material.contract import Material
 from duhem.material.dataset_io import write_dataset
 from duhem.material.errors import InputError, WorkError
 from duhem.material.parallel import Comm, Progress, on_root
+from duhem.material.verdict import Facts
 
 
 def run_job(
@@ -214,6 +215,12 @@ class _Run:
             "skipped_cards": job.mesh.skipped,
             "unknowns": comm.allreduce(len(self._structure.free)),
             "materials": {key: material.description for key, material in job.materials.items()},
+            "stress_unit": job.stress_unit or None,
+            "undetermined": {
+                key: notes
+                for key, material in job.materials.items()
+                if (notes := Facts.of(material.description).undetermined)
+            },
             "final": {k: v for row in record.rows[-1:] for k, v in row.items() if k != "time"},
             "solver": self._structure.system.solver.description,
             "iterations": sum(step["iterations"] for step in steps),
@@ -222,6 +229,7 @@ class _Run:
             "refinements": sum(step["refinements"] for step in steps),
             "out_of_range": totals["out_of_range"],
             "range_ratio": totals["range_ratio"],
+            "out_of_range_causes": self._gauges.causes(),
             "out_of_range_paths": str(folder / files.PATHS) if paths else None,
             "worst_points": paths,
             "ranks": comm.size,

@@ -78,34 +78,24 @@ class Copies:
         given = flatten(e.drive, own[0], internal_state(sizes[2]), unknowns(sizes[3]))
         parts = [guess[0], residual[0], shares[0, :-2], new[0], shares[0, -2:-1], shares[0, -1:]]
         first = flatten(substitute(flatten(*parts), given, marks))
-        one = Equations(*_split(substitute(first, marks, _leaves(*sizes)), [*parts, [], []]))
+        one = Equations(*_split(substitute(first, marks, _leaves(*sizes)), [*parts, []]))
 
         parts = [e.stress, e.energy, e.dissipation]
         lasting = flatten(substitute(flatten(*parts), e.shares, np.zeros(len(e.shares))))
         stress, energy, dissipation = _split(lasting, parts)
-        rest = Equations(
-            [],
-            [],
-            stress,
-            flatten(STRAIN),
-            energy,
-            dissipation,
-            e.range_ratio,
-            e.equilibrium_energy,
-        )
+        rest = Equations([], [], stress, flatten(STRAIN), energy, dissipation, e.equilibrium_energy)
         allowed = [
             (first, {"mark", "dt"}),
             (e.drive, {"strain"}),
             (e.own, {"weights"}),
             (lasting, {"strain", "weights"}),
-            (e.range_ratio, {"strain", "state", "dt", "weights"}),
         ]
         stray = any(node.reads - names for nodes, names in allowed for node in nodes)
         # A small file must not be able to ask for a long comparison.
         swollen = len(ordered(first)) * count > 2 * len(ordered(flatten(residual, new, shares)))
         if stray or swollen or len(one.stress) != len(e.drive):
             return None
-        found = cls(rest, replace(one, range_ratio=flatten(0)), e.drive, own)
+        found = cls(rest, one, e.drive, own)
         return found if found.written_out() == e else None
 
     def whole(self, tangent: bool) -> Equations:

@@ -45,7 +45,7 @@ class Dataset:
     faces of stress. S11 is the nominal stress over F11, or the true stress over F11².
     """
     stress_unit: str = ""
-    """As a table's header states it, or empty. It is not written to files."""
+    """As a file states it, or empty. A CSV file is written without it."""
 
     def __len__(self) -> int:
         return len(self.F)

@@ -125,6 +125,7 @@ def _read_hdf5(path: Path) -> Dataset:
                 **columns,
                 rate_independent=bool(file.attrs["rate_independent"]),
                 provenance=json.loads(file.attrs["provenance"]),
+                stress_unit=str(file.attrs.get("stress_unit", "")),
             )
     except InputError:
         raise
@@ -141,6 +142,8 @@ def _write_hdf5(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
             rate_independent=data.rate_independent,
             provenance=json.dumps(data.provenance),
         )
+        if data.stress_unit:
+            file.attrs["stress_unit"] = data.stress_unit
         for name in COLUMNS:
             if (column := getattr(data, name)) is not None:
                 text = column.dtype.kind == "U"

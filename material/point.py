@@ -8,6 +8,7 @@ from duhem.material.dataset import Dataset
 from duhem.material.errors import WorkError
 from duhem.material.loading import Loading, load_paths
 from duhem.material.tensors import pack
+from duhem.material.units import stated_unit
 
 
 def sample(material: Material, loading: Loading) -> Dataset:
@@ -34,5 +35,6 @@ def sample(material: Material, loading: Loading) -> Dataset:
         energy=energy.ravel(),
         dissipation=dissipation.ravel(),
         rate_independent=material.rate_independent,
+        stress_unit=stated_unit(getattr(material, "description", {})),
         provenance={"loading": loading.model_dump(mode="json")},
     )

@@ -1,6 +1,6 @@
 """A material as equations: all that a runtime needs in order to meet the contract."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ from duhem.material.contract import Array, Material
 from duhem.material.slopes import Slopes
 from duhem.material.symbolic import Expr, Sym, flatten, inputs, pullback
 from duhem.material.tensors import pack, unpack
+from duhem.material.watch import CLOCKED, PREFIX, Watch
 
 TOLERANCE = 1e-12
 """The local solve ends when the residual's 2-norm is below this, so residuals are of order 1."""
@@ -52,7 +53,6 @@ class Equations:
     new_state: list[Expr]
     energy: list[Expr]
     dissipation: list[Expr]
-    range_ratio: list[Expr]
     equilibrium_energy: list[Expr]
     """The part of a learned model's energy that reads the strain alone. Updates do not use it."""
     drive: list[Expr] = field(default_factory=list)
@@ -70,13 +70,12 @@ class Equations:
         dissipation: Sym = 0,
         guess: Sym = (),
         residual: Sym = (),
-        range_ratio: Sym = 0,
         equilibrium: Sym = (),
     ) -> "Equations":
         """From a (3, 3) stress, and the new values of `internal_state`."""
         state = flatten(STRAIN, internal)
-        parts = (guess, residual, pack(stress), state, energy, dissipation, range_ratio)
-        return cls(*map(flatten, (*parts, equilibrium)))
+        parts = (guess, residual, pack(stress), state, energy, dissipation, equilibrium)
+        return cls(*map(flatten, parts))
 
     @classmethod
     def hyperelastic(cls, energy: Sym, **rest: Sym) -> "Equations":
@@ -94,6 +93,17 @@ class Program:
     symmetric_tangent: bool
     description: dict[str, Any] = field(default_factory=dict)
     """What the material is and where it came from, as JSON values."""
+    watch: Watch = field(default_factory=Watch)
+    """On a learned model's range."""
+
+    @property
+    def state_size(self) -> int:
+        return len(self.equations.new_state) + len(self.watch.entries)
+
+    def without_clock(self) -> "Program":
+        """For loading that has no time: its range leaves rate and time open."""
+        open_ended = {PREFIX + name: np.array(1e100) for name in CLOCKED}
+        return replace(self, weights=self.weights | open_ended)
 
 
 def symmetry_of(description: dict[str, Any]) -> str:

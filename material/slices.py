@@ -41,7 +41,8 @@ class Potentials:
 
     def __init__(self, program: Program, material: Material, F: Array, state: Array) -> None:
         self._program, self._material, self._F = program, material, F
-        self._internal, self._strain = state[:, 6:], log_strain(F)
+        self._own = slice(6, len(program.equations.new_state))
+        self._internal, self._strain = state[:, self._own], log_strain(F)
         self._largest = np.linalg.norm(self._strain, axis=(1, 2)).max()
         shapes = pack(deviator(self._strain)) * MANDEL
         # Without this, the second direction of a proportional loading could be the volume.
@@ -133,7 +134,7 @@ class Potentials:
             step = material.update(F, sudden.state, dt, tangent=False)
             rates = (step.state - sudden.state) / dt
         sound = np.where(sudden.converged & step.converged, 1, np.nan)
-        return sound[:, None] * rates[:, 6:], sound * step.dissipation
+        return sound[:, None] * rates[:, self._own], sound * step.dissipation
 
     def _onset(self, rays: Array, reach: float, names: tuple[str, str]) -> Array:
         low, high = np.zeros(len(rays)), np.full(len(rays), reach)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from duhem.material.errors import InputError
 
@@ -57,6 +57,36 @@ def stress_factor(source: object, unit: str, to: str) -> float:
             f"both in one unit, or in any of: {', '.join(sizes)}."
         )
     return sizes[unit] / sizes[to]
+
+
+def named_stress_unit(text: object) -> str:
+    """The usual spelling of a unit that a user typed. Raises ValueError if it is not known."""
+    if (unit := known_unit(str(text))) not in UNITS["stress"]:
+        raise ValueError(f"{text!r} is no unit of stress. Choose from {', '.join(UNITS['stress'])}")
+    return str(unit)
+
+
+def stated_unit(description: Mapping[str, object]) -> str:
+    """A material's unit of stress, or nothing. A file's text gets through only if it is one."""
+    unit = description.get("stress_unit")
+    return unit if isinstance(unit, str) and unit in UNITS["stress"] else ""
+
+
+def same_unit(first: str, second: str) -> bool:
+    return UNITS["stress"][first] == UNITS["stress"][second]
+
+
+def common_unit(descriptions: Mapping[str, Mapping[str, object]], source: object) -> str:
+    """The unit of stress of materials that work together, if any of them states it."""
+    stated = [(name, unit) for name, each in descriptions.items() if (unit := stated_unit(each))]
+    for name, unit in stated[1:]:
+        if not same_unit(unit, stated[0][1]):
+            raise InputError(
+                f"{source}: the stress of '{stated[0][0]}' is in {stated[0][1]}, and that of "
+                f"'{name}' in {unit}. Give all materials one unit: train on data in that unit, "
+                "or convert the law's parameters."
+            )
+    return stated[0][1] if stated else ""
 
 
 def are_units(cells: Iterable[str | None]) -> bool:

@@ -3,15 +3,17 @@
 import typer
 
 import duhem
-from duhem.commands.common import Json, Model, Result, Seed, given, report
+from duhem.commands.common import Json, MaxError, Model, Result, Seed, given, report
 from duhem.material.parallel import Progress, on_root, world
 
 
-def check(model: Model, seed: Seed = None, as_json: Json = False) -> None:
-    """Audit a model's guarantees on random paths, out to three times its range."""
+def check(
+    model: Model, seed: Seed = None, max_error: MaxError = None, as_json: Json = False
+) -> None:
+    """Check a model's error, and its guarantees on random paths out to three times its range."""
 
     def job(_: Progress) -> Result:
-        return on_root(world(), lambda: duhem.check(model, **given(seed=seed)))
+        return on_root(world(), lambda: duhem.check(model, **given(seed=seed, max_error=max_error)))
 
     if not report(job, describe, as_json)["passed"]:
         raise typer.Exit(1)
@@ -25,4 +27,5 @@ def describe(result: Result) -> str:
         verdict = verdicts[row["passed"]]
         lines.append(f"{row['name']:18} {verdict:8} {value:>8} {limit:>6}  {row['meaning']}")
     failed = [row["name"] for row in result["checks"] if row["passed"] is False]
+    lines += result["misfit"] + result["undetermined"]
     return "\n".join([*lines, f"Violated: {', '.join(failed)}." if failed else "All checks hold."])

@@ -9,10 +9,14 @@ from typer import Argument, Option
 
 from duhem.console import progress_bar
 from duhem.material.parallel import Progress
+from duhem.material.verdict import MAX_ERROR, Facts, worst
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Model = Annotated[Path, Argument(help="A trained .onnx model, or a law in a .toml file.")]
 Seed = Annotated[int | None, Option(help="Seed of the random choices. Default: 0.")]
+MaxError = Annotated[
+    float | None, Option(help="The largest error of a model that passes, in percent. Default: 15.")
+]
 Result = dict[str, Any]
 
 
@@ -76,6 +80,26 @@ def counted(count: int, noun: str) -> str:
 def describe_skipped(result: Result) -> list[str]:
     skipped = ", ".join(result["skipped_cards"])
     return [f"Skipped in the deck, so that only the case counts: {skipped}."] * bool(skipped)
+
+
+def describe_causes(causes: dict[str, float], total: float = 1) -> str:
+    """How the range was left, with the share of `total` that left it in each way."""
+    ways = {
+        "strain": "by more strain than the data had",
+        "direction": "in a direction of loading that the data never had",
+        "rate": "at a rate outside the data",
+        "time": "after a longer time than any path of the data",
+        "dissipation": "with more flow than any path of the data",
+    }
+    return "".join(f"\n  {100 * part / total:.3g} % {ways[name]}" for name, part in causes.items())
+
+
+def describe_limits(description: Result) -> list[str]:
+    """What a user of a material must be told again, in indented lines."""
+    facts = Facts.of(description)
+    unit = [f"Its stress is in {facts.stress_unit}."] * bool(facts.stress_unit)
+    poor = ["It is a poor fit."] * (worst(facts.errors) > MAX_ERROR)
+    return [f"  {line}" for line in (*unit, *poor, *facts.undetermined)]
 
 
 def describe_errors(result: Result) -> str:

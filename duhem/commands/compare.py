@@ -8,6 +8,7 @@ from typer import Argument, Option
 import duhem
 from duhem.commands.common import Json, Result, Seed, describe_errors, given, output_option, report
 from duhem.commands.train import Minutes, Sliders, State, States, Symmetry
+from duhem.material.verdict import MAX_ERROR, worst
 
 
 def compare(
@@ -38,5 +39,7 @@ def describe(result: Result) -> str:
         for name, one in result["frameworks"].items()
     ]
     lines.append(f"Use {result['recommended']}. {result['reason']}")
+    if worst(result["frameworks"][result["recommended"]]["test"]) > MAX_ERROR:
+        lines.append("Even that is a poor fit. `duhem train` says what its misfit looks like.")
     lines.append(f"Wrote {result['model']} and {result['report']}.")
     return "\n".join(lines + result["undetermined"])

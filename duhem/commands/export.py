@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import duhem
-from duhem.commands.common import Json, Result, output_option, report
+from duhem.commands.common import Json, Result, describe_limits, output_option, report
 from duhem.material.parallel import Progress, on_root, world
 
 
@@ -34,4 +34,5 @@ def describe(result: Result) -> str:
             f"  {material['name']}: {material['kind']}; {material['state_size']} state variables"
             + ("." if material["symmetric_tangent"] else ", and an unsymmetric tangent.")
         )
+        lines += [f"  {line}" for line in describe_limits(material)]
     return "\n".join(lines)

@@ -21,6 +21,7 @@ from duhem.commands.common import (
     Stress,
     Tare,
     counted,
+    describe_causes,
     describe_errors,
     given,
     output_option,
@@ -68,5 +69,6 @@ def describe(result: Result) -> str:
         lines.append(f"Against the data: {scores}.")
     if count := result["out_of_range_rows"]:
         verb = "is" if count == 1 else "are"
-        lines.append(f"{counted(count, 'row')} {verb} outside the training range.")
+        causes = describe_causes(result["out_of_range_causes"], result["rows"])
+        lines.append(f"{counted(count, 'row')} {verb} outside the training range.{causes}")
     return "\n".join(lines)

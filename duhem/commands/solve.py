@@ -10,7 +10,9 @@ from duhem.commands.common import (
     Json,
     Result,
     counted,
+    describe_causes,
     describe_errors,
+    describe_limits,
     describe_skipped,
     output_option,
     report,
@@ -45,9 +47,15 @@ def describe(result: Result) -> str:
             *describe_path(result),
             *describe_skipped(result),
             *(
-                f"The model of '{key}': {model['error_kind']} {describe_errors(model)}."
+                line
                 for key, model in models.items()
+                for line in (
+                    f"The model of '{key}': {model['error_kind']} {describe_errors(model)}.",
+                    *describe_limits(model),
+                )
             ),
+            *[f"Stress is in {result['stress_unit']}."]
+            * bool(result["stress_unit"] and not models),
             *(describe_range(result) or ["No point left the training range."] * bool(models)),
             f"Reactions are in {result['history']}{plot}.",
             f"Open {result['fields']} in ParaView.",
@@ -83,7 +91,7 @@ def describe_range(result: Result) -> list[str]:
     return [
         f"{100 * result['out_of_range']:.3g} % of the body left the training range, and reached "
         f"{result['range_ratio']:.3g} times its edge at ({at}). The field out_of_range "
-        "shows where.",
+        f"shows where.{describe_causes(result['out_of_range_causes'])}",
         f"The worst strain paths are in {result['out_of_range_paths']}. Give that to "
         "`duhem rve --follow`, and train on the result too.",
     ]

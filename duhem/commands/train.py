@@ -12,6 +12,7 @@ from duhem.commands.common import (
     Columns,
     GaugeLength,
     Json,
+    MaxError,
     Mode,
     Origin,
     Result,
@@ -27,6 +28,7 @@ from duhem.commands.common import (
     output_option,
     report,
 )
+from duhem.material.verdict import MAX_ERROR, worst
 
 State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
 States = Annotated[str | None, Option(help="Number of internal variables, or auto. Default: 6.")]
@@ -58,6 +60,10 @@ def train(
     start_from: Annotated[
         Path | None, Option("--from", help="Train this model further. Name its data again too.")
     ] = None,
+    max_error: MaxError = None,
+    stress_unit: Annotated[
+        str | None, Option(help="Such as MPa, for data that does not state its unit.")
+    ] = None,
     poisson: Annotated[
         float | None, coupon_option("Poisson's ratio. 0.5 means nearly incompressible.")
     ] = None,
@@ -81,6 +87,7 @@ def train(
     options = given(framework=framework, state=state, states=states, optimiser=optimiser)
     options |= given(symmetry=symmetry, minutes=minutes, seed=seed, validate=validate)
     options |= given(sliders=sliders, start_from=start_from)
+    options |= given(max_error=max_error, stress_unit=stress_unit)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
@@ -97,6 +104,13 @@ def describe(result: Result) -> str:
         f"It {ending} after {result['iterations']} iterations and {result['seconds']:.0f} s.",
         f"{kind} {describe_errors(result)}.",
     ]
+    if worst(result) > MAX_ERROR:
+        lines.append("That is a poor fit, which `duhem check` fails.")
+    lines += result["misfit"]
+    if reason := result.get("evidence"):
+        lines.append(
+            f"It {'is' if result['flow'] == 'elastic' else 'cannot be'} elastic: {reason}."
+        )
     if found := result.get("anisotropy"):
         kind = "anisotropic" if result["symmetry"] == "general" else "isotropic"
         lines.append(f"The model is {kind}. In the data, {found['reason']}.")
@@ -112,8 +126,7 @@ def describe(result: Result) -> str:
         f"  {test['file']}: {test['error_kind']} {describe_errors(test)}"
         for test in result.get("coupons", ())
     ]
-    if "report" in result:
-        lines.append(f"The curves are in {result['report']}.")
+    lines.append(f"The curves are in {result['report']}.")
     if result["error_kind"] == "fit" and result["trained_further"]:
         lines.append("None of these paths was held out of the earlier model. Use --validate.")
     elif result["error_kind"] == "fit":

@@ -1,27 +1,24 @@
-"""The files of an export. Of a model's own text, only a name of letters and digits reaches them."""
+"""The files of an export. Of a model's own text, only its name and plain `Facts` reach them."""
 
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from duhem.export.codegen import Code, generate, render
 from duhem.export.hosts.example import example
 from duhem.export.hosts.variables import TALLIES, state_variables
 from duhem.material.laws import LAWS
-from duhem.material.outputs import (
-    MARK,
-    guard,
-    whole,
-)
+from duhem.material.outputs import MARK, guard, whole
 from duhem.material.program import Program
 from duhem.material.scales import Range
 from duhem.material.symbolic import evaluate
+from duhem.material.units import common_unit
+from duhem.material.verdict import MEASURES, Facts
+from duhem.material.watch import PREFIX
 
 _MARK = f"{MARK} export, which may write it again."
 CUTBACK = 0.25
@@ -31,16 +28,6 @@ LOCAL_AXES = -1
 DEBIAN_PACKAGES = ("dpkg-dev", "gfortran", "libarpack2-dev", "liblapack-dev", "libspooles-dev")
 
 _LONGEST_NAME = 60
-
-
-class Facts(BaseModel):
-    """What an export repeats from a description: numbers and known words."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
-
-    error: float | None = None
-    deviatoric_error: float | None = None
-    error_kind: Literal["fit", "held-out"] | None = None
 
 
 @dataclass(frozen=True)
@@ -66,12 +53,14 @@ def write_bundle(
     programs: Mapping[str, Program], folder: Path, inputs: list[Path]
 ) -> tuple[list[Exported], list[str]]:
     """Export materials, by their `host_name`. Returns them, and the names of the files."""
+    unit = common_unit({name: each.description for name, each in programs.items()}, "export")
     materials = [_exported(name, program) for name, program in programs.items()]
     first = next(iter(programs.values()))
     values = {
         "materials": materials,
         "example": example(first, _range(first)),
-        "mark": _MARK,
+        "mark": _MARK + f" Stress is in {unit}." * bool(unit),
+        "unit": unit,
         "tallies": len(TALLIES),
         "cutback": CUTBACK,
         "local_axes": LOCAL_AXES,
@@ -95,18 +84,13 @@ def write_bundle(
 
 
 def _exported(name: str, program: Program) -> Exported:
-    try:
-        facts = Facts.model_validate(program.description)
-    except ValidationError:
-        facts = Facts()
+    facts = Facts.of(program.description)
     kind = next((f"the law {n}" for n in LAWS if n == program.description.get("law")), "learned")
     if program.description.get("state") == "scalar":
         kind += " with scalar state, which is unfit for structures"
-    errors = {"error": facts.error, "deviatoric error": facts.deviatoric_error}
-    for measure, value in errors.items():
-        if facts.error_kind and value is not None:
-            kind += f", {facts.error_kind} {measure} {value:.2f} %"
-    code = generate(program.equations)
+    for key, value in facts.errors.items():
+        kind += f", {facts.error_kind} {MEASURES[key]} {value:.2f} %"
+    code = generate(program.equations, program.watch)
     table = [_literal(float(value)) for value in evaluate(code.coefficients, program.weights)]
     variables = state_variables(program)
     return Exported(name, kind, facts, variables, program.symmetric_tangent, code, table)
@@ -114,10 +98,13 @@ def _exported(name: str, program: Program) -> Exported:
 
 def _range(program: Program) -> Range | None:
     """From the weights, which unlike the description are known to be numbers."""
-    limits = {
-        name: float(np.sum(program.weights.get(f"range.{name}", 0)))
-        for name in Range.__dataclass_fields__
-    }
+
+    def limit(name: str) -> float:
+        # A model file with no `range_state` has them under the second name.
+        names = (PREFIX + name, f"range.{name}")
+        return float(np.sum(next((program.weights[k] for k in names if k in program.weights), 0)))
+
+    limits = {name: limit(name) for name in Range.__dataclass_fields__}
     return Range(**limits) if limits["shape"] > 0 else None
 
 

@@ -22,12 +22,12 @@ class Example:
 
 
 def example(program: Program, covered: Range | None, increments: int = 10) -> Example:
-    """One that stays inside the range, in numbers that a deck holds exactly."""
+    """One that stays inside the range's strain and rate, in numbers that a deck holds exactly."""
     shear, duration = 0.02, 1.0
     if covered:
         shear = float(f"{covered.shape:.1e}")
-        if not program.rate_independent and covered.rate > 0:
-            duration = float(f"{min(5 * shear / covered.rate, covered.duration):.1e}")
+        if covered.rate > 0 and covered.duration > 0:
+            duration = float(f"{min(5 * shear / covered.rate, covered.duration / 2.2):.1e}")
     # This runtime needs no compiler, and shares no generated code with the export.
     material, stresses = Portable(program), []
     F, state = np.eye(3)[None], material.initial_state(1)

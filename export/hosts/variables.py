@@ -17,6 +17,7 @@ def state_variables(program: Program) -> list[str]:
     size = len(program.equations.new_state) - 6
     names = list(islice(_internal(program.description, size), size))
     names += [f"INTERNAL_{number + 1}" for number in range(len(names), size)]
+    names += [f"RANGE_{name.upper()}" for name in program.watch.entries]
     return [*(f"GREEN_{c}" for c in _SYMMETRIC), *names, *TALLIES]
 
 

@@ -4,7 +4,7 @@ A framework is a module with `SYMMETRIC_TANGENT`, and a function for each kind o
 registers its weights and returns the equations of one step.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import torch
 
@@ -12,7 +12,7 @@ from duhem.material.frameworks import dp, grains, gsm, mp
 from duhem.material.frameworks.anisotropy import directed_energy
 from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.equilibrium import equilibrium_energy
-from duhem.material.frameworks.kinematics import Kinematics, range_ratio
+from duhem.material.frameworks.kinematics import Kinematics
 from duhem.material.program import STRAIN, Equations, Program
 from duhem.material.registry import Registry
 from duhem.material.scales import Scales
@@ -20,8 +20,6 @@ from duhem.material.scales import Scales
 __all__ = ["FRAMEWORKS", "Architecture", "build"]
 
 FRAMEWORKS = {"dp": dp, "gsm": gsm, "mp": mp}
-
-_TIMED = ("rate", "duration")
 
 
 def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Program, list[str]]:
@@ -39,13 +37,11 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
             equations = grains.equations(registry, architecture, scales)
         else:
             equations = getattr(framework, architecture.state)(registry, architecture, scales)
-    timed = not architecture.rate_independent
-    covered = {k: v for k, v in asdict(scales.range).items() if timed or k not in _TIMED}
     program = Program(
-        replace(equations, range_ratio=[range_ratio(registry, scales.range, timed)]),
+        equations,
         registry.weights,
         architecture.rate_independent,
         elastic or bool(architecture.grains) or framework.SYMMETRIC_TANGENT,
-        architecture.described() | {"range": covered},
+        architecture.described() | {"range": asdict(scales.range)},
     )
     return program, registry.trained

@@ -1,12 +1,9 @@
-"""The strain measures that learned models read, and their distance from the training range."""
+"""The strain measures that learned models read."""
 
 import numpy as np
 
 from duhem.material.algebra import IDENTITY, invariants, isochoric, log_volume
-from duhem.material.program import DT, PREVIOUS_STRAIN, STRAIN
-from duhem.material.registry import Registry
-from duhem.material.scales import Range
-from duhem.material.symbolic import Sym, exp, maximum, sqrt
+from duhem.material.symbolic import Sym, exp, sqrt
 from duhem.material.tensors import unpack
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
@@ -63,19 +60,3 @@ def components(A: Sym) -> Sym:
 def length(vectors: Sym) -> Sym:
     """The norm over the last axis, of vectors of order 1. It is smooth at zero."""
     return sqrt((vectors * vectors).sum(axis=-1) + 1e-16)
-
-
-def range_ratio(registry: Registry, covered: Range, timed: bool) -> Sym:
-    """The largest of shape, volume and, if `timed`, rate and duration, each over its limit."""
-    limit = {name: registry.fixed(f"range.{name}", value) for name, value in vars(covered).items()}
-    now = Kinematics(STRAIN)
-    ratio = maximum(now.volume / limit["expansion"], now.volume / limit["compression"])
-    ratio = maximum(ratio, sqrt(now.shape() @ now.shape()) / limit["shape"])
-    if timed:
-        before = Kinematics(PREVIOUS_STRAIN)
-        shape, volume = now.shape() - before.shape(), now.volume - before.volume
-        # Rounding is no motion, even in no time.
-        change = sqrt(shape @ shape + volume * volume / 3) - 1e-13
-        ratio = maximum(ratio, change / (DT * limit["rate"] + 1e-30))
-        ratio = maximum(ratio, DT / limit["duration"])
-    return ratio

@@ -73,7 +73,6 @@ def step(A: Sym, modulus: Sym, limit: Sym, pace: Sym, rate: Sym, drag: Sym) -> E
         new_state=flatten(state[:5] + flowed(factor), p + slip),
         energy=flatten(modulus * (elastic @ elastic / 2 + stored)),
         dissipation=flatten(modulus * (1 + maximum(excess - relief, 0)) * slip),
-        range_ratio=flatten(0),
         equilibrium_energy=[],
     )
 

@@ -4,11 +4,12 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from duhem.material.files import Settings
 from duhem.material.program import Equations, Program
 from duhem.material.symbolic import Sym, weights
+from duhem.material.units import named_stress_unit
 
 
 class Law(Settings):
@@ -18,6 +19,10 @@ class Law(Settings):
     rate_independent: ClassVar[bool] = True
     isotropic: ClassVar[bool] = True
 
+    stress_unit: str | None = None
+
+    _known_unit = field_validator("stress_unit", mode="before")(named_stress_unit)
+
     @abstractmethod
     def equations(self) -> Equations: ...
 
@@ -26,13 +31,14 @@ class Law(Settings):
         return True
 
     def program(self) -> Program:
-        parameters = self.model_dump(mode="json")
+        parameters = self.model_dump(mode="json", exclude={"stress_unit"})
+        unit = {"stress_unit": self.stress_unit} if self.stress_unit else {}
         return Program(
             self.equations(),
             {name: np.array(value, dtype=float) for name, value in parameters.items()},
             self.rate_independent,
             self.symmetric_tangent,
-            {"law": self.name, **parameters},
+            {"law": self.name, **parameters, **unit},
         )
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from duhem.material.replay import replay
 from duhem.material.scales import Scales
 from duhem.material.training.anchors import anchors
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
+from duhem.material.training.evidence import allowed_flow
 from duhem.material.training.objective import Objective
 from duhem.material.training.optimisers import OPTIMISERS, Search, levenberg_marquardt
 from duhem.material.training.options import Options
@@ -56,6 +58,10 @@ class Run:
     seconds: float
     """How much of the budget is spent."""
 
+    def noting(self, **facts: Any) -> "Run":
+        described = replace(self.program, description=self.program.description | facts)
+        return replace(self, program=described)
+
 
 @dataclass(frozen=True)
 class _Trial:
@@ -67,6 +73,10 @@ class _Trial:
     first: Array
     search: Search
     seconds: float
+
+    def described(self, error: float, scored_on: str) -> dict[str, Any]:
+        form = {k: getattr(self.architecture, k) for k in ("symmetry", "flow", "sliders", "grains")}
+        return form | {"error": error if np.isfinite(error) else None, "scored_on": scored_on}
 
 
 Compile = Callable[[Program, list[str]], Differentiable]
@@ -108,13 +118,12 @@ class Trainer:
                 )
             general = evidence.anisotropic
         if general or run is None:
-            spent = run.seconds if run else 0
-            run = self._race(scales, "general" if general else "isotropic")
-            run.seconds += spent
-        found = {} if evidence is None else {"anisotropy": asdict(evidence)}
-        return replace(
-            run, program=replace(run.program, description=run.program.description | found)
-        )
+            first, run = run, self._race(scales, "general" if general else "isotropic")
+            if first:
+                run.seconds += first.seconds
+                lists = (each.program.description["candidates"] for each in (first, run))
+                run = run.noting(candidates=[one for tried in lists for one in tried])
+        return run if evidence is None else run.noting(anisotropy=asdict(evidence))
 
     def _race(self, scales: Scales, symmetry: Symmetry) -> Run:
         """Try the kinds of flow from the simplest up, and keep one only if it is clearly better.
@@ -123,36 +132,44 @@ class Trainer:
         general model then meets rivals with sliders and with grains.
         """
         options, data = self._options, self._data
-        kinds: list[FlowKind] = ["elastic", "plastic", "viscous", "viscoplastic"]
         timeless, margin = data.rate_independent, _MARGIN
         if not data.driven_paths:
             # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
             blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
             timeless, margin = timeless or blind, _UNPROVEN if blind else _SCATTER
-        kinds = kinds[: 1 if not options.states else 2 if timeless else 4]
+        allowed = allowed_flow(data)
+        kinds: list[FlowKind] = [
+            kind for kind in allowed.kinds if not (timeless and "visco" in kind)
+        ]
+        # Creep outranks a test that shows no other effect of time.
+        kinds = (kinds or list(allowed.kinds)) if options.states else ["elastic"]
         order = np.random.default_rng(options.seed).permutation(len(data.paths))
         order = np.array(sorted(order, key=lambda i: not data.coupon_rows[data.paths[i][0]]))
         sample, judges = order[:_TRIAL_PATHS], order[_TRIAL_PATHS:][:_MOST_JUDGES]
         best, to_beat, spent, budget = None, np.inf, 0.0, self._budget(symmetry)
-        for kind in kinds:
+        tried = []
+        # The elastic trial also sets the margin, so it runs even where it cannot win.
+        for kind in dict.fromkeys(["elastic", *kinds]):
             self._progress(min(spent / budget, 1), f"trying {kind} flow")
             states = 0 if kind == "elastic" else options.states
             architecture = Architecture(options.framework, options.state, states, kind, symmetry)
             trial = self._try(architecture, scales, sample)
             spent += trial.seconds
+            tried.append(trial.described(trial.search.error, "fit"))
             if kind == "elastic" and data.dissipation is not None and data.dissipation.max() > 0:
                 margin = min(margin, _DISSIPATIVE_MARGIN * trial.search.error)
-            if trial.search.error < to_beat:
+            if kind in kinds and trial.search.error < to_beat:
                 best, to_beat = trial, 0.8 * trial.search.error - margin
             if to_beat <= 0:
                 break
         if best is None:
             raise WorkError("No model could follow these paths. Are their steps very large?")
 
-        allowed = options.sliders and symmetry == "general"
-        if allowed and len(judges) >= _LEAST_JUDGES and budget >= _RIVAL_SECONDS:
+        rivalled = options.sliders and symmetry == "general" and "plastic" in allowed.kinds
+        if rivalled and len(judges) >= _LEAST_JUDGES and budget >= _RIVAL_SECONDS:
             # Rivals have twice the weights, so their fit to the sample would flatter them.
-            to_beat = self._error(best, judges) - _RIVAL_GAIN
+            to_beat = (error := self._error(best, judges)) - _RIVAL_GAIN
+            tried.append(best.described(error, "other paths"))
             for name, rival in _rivals(best.architecture, timeless).items():
                 if to_beat <= 0:
                     break
@@ -161,14 +178,15 @@ class Trainer:
                 spent += trial.seconds
                 if (error := self._error(trial, judges)) < to_beat:
                     best, to_beat = trial, error
+                tried.append(trial.described(error, "other paths"))
         # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
         # that has the time, since those of a few paths would mislead it.
         afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)
         search = Search(best.first if afresh else best.search.best, [])
         run = Run(best.program, best.trained, search, spent)
         if best.architecture.grains and options.optimiser == "lm" and budget >= _AMPLE:
-            return self._thinned(run, best.architecture, scales, order[:_THINNING_PATHS])
-        return run
+            run = self._thinned(run, best.architecture, scales, order[:_THINNING_PATHS])
+        return run.noting(candidates=tried, evidence=allowed.reason if options.states else "")
 
     def _thinned(self, run: Run, architecture: Architecture, scales: Scales, paths: Indices) -> Run:
         """It may take half of the budget that is left."""
@@ -213,7 +231,8 @@ class Trainer:
         if not np.isfinite(search.error):
             raise WorkError("The model cannot follow some path. Are its steps very large?")
         optimiser = OPTIMISERS[self._options.optimiser]
-        for _ in optimiser(objective, search, _EFFORT[symmetry]):
+        spent = search.iterations and run.seconds >= budget
+        for _ in () if spent else optimiser(objective, search, _EFFORT[symmetry]):
             run.seconds = self._since(began)
             status = f"iteration {search.iterations}, error {search.error:.2f} %"
             self._progress(min(run.seconds / budget, 1), status)

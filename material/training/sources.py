@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from duhem.material.coupons.coupon import Coupon, describe
 from duhem.material.coupons.failure import failure_note, intact_rows, sound_rows
@@ -18,6 +18,7 @@ from duhem.material.errors import InputError
 from duhem.material.files import PathLike
 from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
+from duhem.material.units import named_stress_unit, stress_factor
 
 Source = PathLike | Dataset | Coupon
 
@@ -25,6 +26,13 @@ Source = PathLike | Dataset | Coupon
 class SourceOptions(CouponOptions):
     poisson: float | None = Field(None, gt=-1, le=0.5)
     cut: bool | None = None
+    stress_unit: str | None = None
+    """That of the files that state none."""
+
+    @field_validator("stress_unit")
+    @classmethod
+    def _known_unit(cls, unit: str | None) -> str | None:
+        return None if unit is None else named_stress_unit(unit)
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,8 @@ class Sources:
             raise InputError("train: there is no data. Name at least one dataset or coupon test.")
         for name, item in files + others:
             _refuse_without_stress(name, item)
-        both = pooled(files + others, options.columns)
+        stated = _with_unit(files + others, options.stress_unit)
+        both = pooled(stated, options.columns)
         self = cls(both[: len(files)], both[len(files) :], options)
         for coupon in self.coupons:
             announce(describe(coupon.summary()))
@@ -59,7 +68,7 @@ class Sources:
                 )
         elif options.poisson is not None:
             announce("The datasets give Poisson's ratio, so --poisson is not used.")
-        if len({unit_of(item) for _, item in files + others} - {""}) > 1:
+        if len({unit_of(item) for _, item in stated} - {""}) > 1:
             announce(f"Stresses are converted to {self.unit}, the model's unit.")
         return self
 
@@ -113,6 +122,24 @@ def _read(sources: Source | Sequence[Source], options: SourceOptions) -> Files:
         else:
             files.append((f"dataset {number}" if item is source else str(source), item))
     return files
+
+
+def _with_unit(files: Files, unit: str | None) -> Files:
+    if unit is None:
+        return files
+    name, first = files[0]
+    if all(unit_of(item) for _, item in files) and stress_factor(name, unit_of(first), unit) != 1:
+        raise InputError(
+            f"{name}: it states its stress in {unit_of(first)}, and --stress-unit {unit} is for "
+            "data that states none. Drop the option, or mend the header."
+        )
+
+    def stated(item: Dataset | Coupon) -> Dataset | Coupon:
+        if isinstance(item, Coupon):
+            return replace(item, unit=item.unit or unit)
+        return replace(item, stress_unit=item.stress_unit or unit)
+
+    return [(name, stated(item)) for name, item in files]
 
 
 def _cut(coupon: Coupon, cut: bool | None) -> Coupon:

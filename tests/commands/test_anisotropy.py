@@ -68,7 +68,7 @@ def test_turning_the_axes_and_the_loading_turns_the_stress(folder):
         place = ", ".join(f"{axis} = {value}" for axis, value in zip("xyz", point, strict=True))
         case += f"[[displacement]]\non = {{ {place} }}\n"
         case += "".join(f"{axis} = {value}\n" for axis, value in zip("xyz", move, strict=True))
-    (folder / "cube.toml").write_text(case + "[time]\nsteps = 1\n")
+    (folder / "cube.toml").write_text(case + "[time]\nsteps = 1\naccuracy = 0\n")
     duhem.solve(folder / "cube.toml", folder / "cube")
     fields = meshio.read(max((folder / "cube/fields").rglob("*.vtu")))
 

@@ -56,7 +56,7 @@ def test_the_arm_build_is_vectorised_and_right_under_emulation(tmp_path, expecte
     compiler, emulator = "aarch64-linux-gnu-gcc", "qemu-aarch64"
     if not (shutil.which(compiler) and shutil.which(emulator)):
         lacking(f"{compiler} or {emulator} is absent")
-    source = kernel_source(PROGRAM.equations, "update")
+    source = kernel_source(PROGRAM, "update")
     table = evaluate(source.coefficients, PROGRAM.weights)
     sizes = f"enum {{ N = {N}, WEIGHTS = {len(table)} }};"
     (tmp_path / "kernel.c").write_text(source.text + sizes + MAIN)

@@ -10,6 +10,7 @@ from fem_support import STEEL, block, hold, rectangle, run_case
 import duhem
 
 PULL = '[[displacement]]\nname = "grip"\non = "top"\ny = 0.001\n'
+EARLIER = "time,grip.force_y\n1,2\n"
 SUPPORTS = hold(('"left"', "x"), ('"bottom"', "y"))
 CASE = f"""mesh = "m.msh"
 kind = "plane-strain"
@@ -23,14 +24,14 @@ steps = 2
 def folder(tmp_path):
     block(tmp_path / "m.msh", rectangle(0, 1, 2), (2, 2))
     (tmp_path / "out").mkdir()
-    (tmp_path / "out/history.csv").write_text("earlier")
+    (tmp_path / "out/history.csv").write_text(EARLIER)
     return tmp_path
 
 
 def refused(folder, text, message):
     with pytest.raises(duhem.InputError, match=message):
         run_case(folder, text)
-    assert [file.read_text() for file in (folder / "out").iterdir()] == ["earlier"]
+    assert [file.read_text() for file in (folder / "out").iterdir()] == [EARLIER]
 
 
 def write_mesh(folder, points, cell_type, cells, groups=None):

@@ -109,7 +109,7 @@ def test_a_notched_bar_is_pulled_and_unloaded_as_in_duhem_solve(folder, name):
     (folder / "bar.toml").write_text(
         f'mesh = "bar.msh"\norder = 2\n[materials.all]\nmodel = "{name}.onnx"\n'
         "axes = [[2, 2, 1], [-2, 1, 2]]\n"
-        f"[time]\nend = {2 * STEPS}\nsteps = {2 * STEPS}\n{held}"
+        f"[time]\nend = {2 * STEPS}\nsteps = {2 * STEPS}\naccuracy = 0\n{held}"
         f'[[displacement]]\non = "grip"\ny = [[{STEPS}, {PULL}], [{2 * STEPS}, 0]]\n'
     )
     duhem.solve(folder / "bar.toml", folder / name)

@@ -1,0 +1,79 @@
+"""What trained weights are worth: their errors, and the range in which they can be trusted."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from duhem.export.native import Native
+from duhem.export.tensile import Tensile
+from duhem.material.coupons.scoring import Trial
+from duhem.material.coupons.uniaxial import young_modulus
+from duhem.material.program import Program
+from duhem.material.scales import Scales
+from duhem.material.training.coverage import undetermined
+from duhem.material.training.evidence import allowed_flow
+from duhem.material.training.limits import survey
+from duhem.material.training.scores import Scored
+from duhem.material.training.sources import Sources
+from duhem.material.training.split import Split
+
+
+@dataclass(frozen=True)
+class Assessment:
+    material: Tensile
+    """With its range."""
+    parts: tuple[Scored, Scored | None]
+    """The training paths, and the held-out ones."""
+    trials: list[Trial]
+    """One for each coupon test."""
+    summary: dict[str, Any]
+
+    @property
+    def program(self) -> Program:
+        return self.material.program
+
+    @classmethod
+    def of(
+        cls, program: Program, split: Split, sources: Sources, scales: Scales, isotropic: bool
+    ) -> "Assessment":
+        """`isotropic` is whether the user said that the material is."""
+        data = split.training
+        fit = Scored.of(Tensile(program), data, sources.training, "fit")
+        limits = survey(
+            data,
+            fit.response,
+            scales,
+            Native,
+            # A coupon's axis is no direction in the material.
+            isotropic=isotropic or not data.driven_paths,
+            elastic=allowed_flow(data).kinds == ("elastic",),
+        )
+        material, held_out = Tensile(limits.on(program)), None
+        # The range is made to hold these paths.
+        fit = replace(fit, response=replace(fit.response, in_range=fit.response.converged))
+        if split.held_out is not None:
+            files = sources.validation or sources.training
+            held_out = Scored.of(material, split.held_out, files, "held-out")
+        summary = material.description | {
+            **(held_out or fit).errors(),
+            "error_kind": (held_out or fit).kind,
+            "training_errors": fit.errors(),
+            "training_paths": len(data.paths),
+            "held_out_paths": split.held_out_paths,
+            "files": fit.by_file() + (held_out.by_file() if held_out else []),
+            "isotropy_given": isotropic,
+            "undetermined": undetermined(data),
+        }
+        trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
+        if trials:
+            kinds = sources.held_out(split.held_out_paths)
+            summary["stress_unit"] = sources.unit
+            summary["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
+        if scales.poisson is not None:
+            summary |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
+        return cls(material, (fit, held_out), trials, summary)
+
+
+def _described(trial: Trial, held_out: bool) -> dict[str, Any]:
+    kind = {"file": Path(trial.coupon.name).name, "error_kind": "held-out" if held_out else "fit"}
+    return trial.coupon.summary() | kind | trial.errors()

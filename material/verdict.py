@@ -1,0 +1,59 @@
+"""When a model is poor, and what it must tell everyone who uses it."""
+
+import re
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from duhem.material.errors import InputError
+from duhem.material.units import stated_unit
+
+MAX_ERROR = 15.0
+"""In percent. A model with a larger `error` or `deviatoric_error` is a poor one."""
+MEASURES = {"error": "error", "deviatoric_error": "deviatoric error"}
+
+_LONGEST_NOTE, _MOST_NOTES = 500, 20
+
+
+def error_limit(max_error: object, command: str) -> float:
+    if isinstance(max_error, bool) or not isinstance(max_error, Real) or not float(max_error) > 0:
+        raise InputError(f"{command}: --max-error is {max_error!r}. Give a percentage above 0.")
+    return float(max_error)
+
+
+def worst(scores: Mapping[str, Any]) -> float:
+    return float(max((scores[key] for key in MEASURES if key in scores), default=0))
+
+
+class Facts(BaseModel):
+    """What is repeated from a description. That may come from anyone, so its text is made plain."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    error: float | None = None
+    deviatoric_error: float | None = None
+    error_kind: Literal["fit", "held-out"] | None = None
+    stress_unit: str | None = None
+    misfit: list[str] = []
+    undetermined: list[str] = []
+
+    @classmethod
+    def of(cls, description: Mapping[str, Any]) -> Self:
+        unit = {"stress_unit": stated_unit(description) or None}
+        try:
+            return cls.model_validate({**description, **unit})
+        except ValidationError:
+            return cls.model_validate(unit)
+
+    @field_validator("misfit", "undetermined")
+    @classmethod
+    def _plain(cls, notes: list[str]) -> list[str]:
+        """No line break, escape code, markup or link."""
+        return [re.sub(r"[^\w .,:;%'-]", " ", note[:_LONGEST_NOTE]) for note in notes[:_MOST_NOTES]]
+
+    @property
+    def errors(self) -> dict[str, float]:
+        found = {key: getattr(self, key) for key in MEASURES if self.error_kind}
+        return {key: value for key, value in found.items() if value is not None}
