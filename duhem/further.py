@@ -148,16 +148,16 @@ class Earlier:
         name, found = sources.training[0][0], self.program.description
         if data.time is None and not self.program.rate_independent:
             raise InputError(f"{name}: it has no time, and {self.path} depends on rate. Add it.")
+        if "poisson" in found and data.driven_paths:
+            raise InputError(
+                f"{self.path}: it was trained on coupon tests alone, so it has no weights for the "
+                "change of volume that datasets give. Drop --from."
+            )
         allowed = allowed_flow(data)
         if self.architecture.flow == "elastic" and "elastic" not in allowed.kinds:
             raise InputError(
                 f"{name}: {allowed.reason}, and {self.path} is elastic, which training further "
                 "cannot change. Drop --from."
-            )
-        if "poisson" in found and data.driven_paths:
-            raise InputError(
-                f"{self.path}: it was trained on coupon tests alone, so it has no weights for the "
-                "change of volume that datasets give. Drop --from."
             )
         if sources.unit and (unit := self.unit) and not same_unit(unit, sources.unit):
             raise InputError(

@@ -64,6 +64,8 @@ class Stored:
     """The digest of the inputs."""
     raised: bool
     """Whether the order of the cells was raised for their taper."""
+    enhanced: bool = True
+    """Whether linear cells may have enhanced strains. Those of version 1 had none."""
 
 
 def stored(place: Path) -> Stored | None:
@@ -76,7 +78,8 @@ def stored(place: Path) -> Stored | None:
                 f"{path}: this checkpoint has version {file.attrs['version']}, and this duhem "
                 f"reads up to {VERSION}. Upgrade duhem, or choose another output."
             )
-        return Stored(str(file.attrs["inputs"]), bool(file.attrs.get("raised", False)))
+        flags = (bool(file.attrs.get(name, False)) for name in ("raised", "enhanced"))
+        return Stored(str(file.attrs["inputs"]), *flags)
 
 
 def discard(place: Path) -> None:
@@ -206,7 +209,7 @@ class Checkpoint:
     def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
         """All that is not spread over the mesh, and the names of all. The logs are cut to it.
 
-        Version 1 has no modes, which start from zero, and nothing for the control of accuracy.
+        Version 1 has no modes, and nothing for the control of accuracy.
         """
         with _readable(self._path), h5py.File(self._path, "r", locking=False) as file:
             record, first = Record(**json.loads(file["record"][()])), file.attrs["version"] == 1

@@ -64,9 +64,9 @@ def _has_range(material: Material) -> bool:
 
 
 def _body(
-    mesh: Mesh, order: int, regions: list[Region], compiler: Compiler, section: Section
+    mesh: Mesh, order: int, of: Stored, regions: list[Region], compiler: Compiler, section: Section
 ) -> Body:
-    if order == 1 and mesh.basix_cell() not in SIMPLICES:
+    if order == 1 and of.enhanced and mesh.basix_cell() not in SIMPLICES:
         return Enhanced(mesh, regions, compiler, section)
     return MeanDilatation(mesh, order, regions, compiler, section)
 
@@ -101,7 +101,7 @@ class _Run:
         found = on_root(comm, lambda: stored(self._results.place_for(job.inputs)))
         of = found if found and found.inputs == job.inputs else Stored(job.inputs, job.tapered)
         self._order = 2 if of.raised else job.order
-        self._body = body = _body(domain.mesh, self._order, regions, compiler, section)
+        self._body = body = _body(domain.mesh, self._order, of, regions, compiler, section)
         conditions = Conditions(case, domain, body.space, section, job.source)
         self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         probes = Probes(case.probe, domain, body, job.source)

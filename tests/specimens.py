@@ -9,6 +9,7 @@ import pandas as pd
 import duhem
 from duhem.material.frameworks import FRAMEWORKS, Architecture, build
 from duhem.material.scales import Range, Scales
+from duhem.material.training.limits import Limits
 
 METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
 HARDENING = METAL | {"hardening": 500.0, "saturation": 50.0, "saturation_rate": 20.0}
@@ -65,6 +66,19 @@ def label(architecture):
 def untrained(architecture):
     """A program, and the names of its trained weights."""
     return build(architecture, SCALES, seed=0)
+
+
+def with_limits(program):
+    """With a range that bounds every measure, and that the test paths often leave."""
+    directions = ("stretching", "flattening", "shearing", "unseen", "unloading", "turning")
+    bounds = vars(SCALES.range) | dict.fromkeys(directions, 0.024)
+    numbers = {
+        "rate_span": 1e-4,
+        "stride": 0.01,
+        "volume_factor": 5,
+        "unseen_axes": np.diag(np.arange(6) == 4),
+    }
+    return Limits(bounds | {"slowness": 20, "dissipation": 30}, numbers).on(program)
 
 
 def random_program(architecture, seed, spread=0.5):

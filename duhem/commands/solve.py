@@ -37,7 +37,8 @@ def describe(result: Result) -> str:
             *[f"Resumed after step {resumed}."] * bool(resumed),
             *[
                 f"Steps 1 to {unchecked} came from a checkpoint of an earlier duhem, which checked "
-                "neither their stability nor their accuracy. Solve into a new folder to check them."
+                "neither their stability nor their accuracy. The run kept its cells, which lock "
+                "in bending if they are linear. Solve into a new folder to mend both."
             ]
             * bool(unchecked),
             f"Solved {len(result['steps'])} steps of {result['unknowns']:,} unknowns in "

@@ -17,6 +17,7 @@ from duhem.material.symbolic import (
     inputs,
     lift,
     maximum,
+    minimum,
     select,
     sqrt,
     weights,
@@ -44,8 +45,12 @@ class History:
 
     def keep(self, name: str, new: Callable[[Sym], Sym]) -> Sym:
         """Add an entry to the state, whose new value is that function of its old one."""
-        self.entries[name] = lift(new(inputs("state", self._first + len(self.entries) + 1)[-1]))
+        self.entries[name] = lift(new(self._old()))
         return self.entries[name]
+
+    def _old(self) -> Sym:
+        """The old value of the entry that is kept next."""
+        return inputs("state", self._first + len(self.entries) + 1)[-1]
 
     def peak(self, name: str, now: Sym) -> Sym:
         return self.keep(name, lambda old: maximum(old, now))
@@ -77,8 +82,13 @@ class History:
                 point = np.append(self._shape, _number("volume_factor") * self._volume)
                 return _norm(_number("unseen_axes", 6, 6) @ point) - _ASIDE * _norm(point)
             case "unloading":
-                outwards = start @ move / (_norm(start) + _TINY)
-                return self.keep("retreat", lambda old: maximum(old - outwards, 0))
+                # How far the size has fallen from its peak, where the step is nearest to rest.
+                along, square = start @ move, move @ move
+                share = minimum(maximum(-along, 0) / (square + _TINY), 1)
+                least = sqrt(maximum(start @ start + share * (2 * along + share * square), 0))
+                fallen = self._old() + _norm(start)
+                self.keep("retreat", lambda _: maximum(fallen - size, 0))
+                return fallen - least
             case "turning":
                 area = sqrt(maximum((start @ start) * (move @ move) - (start @ move) ** 2, 0))
                 across = area / (maximum(_norm(start), size) + _TINY) - _ASIDE * self._travel

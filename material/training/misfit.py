@@ -48,8 +48,7 @@ def diagnosis(
     if not model["converged"]:
         notes.append("The time ran out before the fit converged. Give more --minutes.")
     return notes or [
-        "The misfit follows no one cause. Look at the worst path in the report, and try another "
-        "--framework or more --states."
+        f"The misfit follows no one cause. Look at the worst path in the report. {_more(model)}"
     ]
 
 
@@ -179,9 +178,10 @@ class _Shapes:
         }
         if data.time is not None and not data.rate_independent:
             rate = step / np.maximum(data.dt[:, None], 1e-300)
-            held = step <= 1e-9 * size.max()
+            # The faces of a held specimen still move a little.
+            held = step <= 0.05 * step.mean()
             pace = np.where(
-                held, 0, np.log(rate + 1e-300) - np.median(np.log(rate[~held] + 1e-300))
+                held, 0, np.log(rate + 1e-300) - np.log(np.median(rate[~held]) + 1e-300)
             )
             found["rate"] = [s * pace, heading * pace, s * held, heading * held]
         return found
@@ -201,14 +201,19 @@ class _Shapes:
         return float((left[0] - left[1]) / max(left[0], np.sum(self._misfit**2), 1e-300))
 
 
+def _more(model: Mapping[str, Any]) -> str:
+    """How to get a model with more memory."""
+    if model["state"] == "scalar":
+        return "Scalar state follows the volume alone, so try --state tensor."
+    if model["states"] == 0 and model.get("evidence"):
+        return f"The model is elastic, because {model['evidence']}."
+    if model["states"] == 0:
+        return "The model is elastic. If that is by --states 0, drop it."
+    return "Try more --states, or another --framework."
+
+
 def _advice(model: Mapping[str, Any], data: Dataset) -> dict[str, str]:
     """For each cause, with a place for the share of the misfit that it explains."""
-    if model["state"] == "scalar":
-        memory = "Scalar state follows the volume alone. Use --state tensor."
-    elif not model["states"]:
-        memory = "An elastic model has none. Drop --states 0."
-    else:
-        memory = "Try more --states, or another --framework."
     direction = "Try more --states and --minutes, and add paths in other directions."
     if model["symmetry"] == "isotropic":
         direction = "The model is isotropic. Try --symmetry general."
@@ -218,7 +223,8 @@ def _advice(model: Mapping[str, Any], data: Dataset) -> dict[str, str]:
         "" if model["framework"] == "dp" else "Try --framework dp, whose flow reads the strain. "
     )
     return {
-        "hysteresis": "Hysteresis: {} of the misfit lies between loading and unloading. " + memory,
+        "hysteresis": "Hysteresis: {} of the misfit lies between loading and unloading. "
+        + _more(model),
         "pressure": "Pressure: {} of the misfit goes with the mean stress, as in a polymer, a soil "
         "or a porous metal. "
         + other

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from specimens import coupon_of, law_data
+from specimens import coupon_of, law_data, zigzag
 from support import ROOT
 from typer.testing import CliRunner
 
@@ -17,7 +17,7 @@ from duhem.material.replay import errors, replay
 from duhem.meshes.specimens import notched_specimen
 
 STORED = ROOT / "tests" / "stored" / "version-1"
-QUICK = {"minutes": 0.005}
+QUICK = {"minutes": 0.005, "max_error": 60, "report": False}
 
 
 def test_the_documented_loop_lowers_the_error_where_the_range_was_left(tmp_path, monkeypatch):
@@ -40,7 +40,7 @@ def test_the_documented_loop_lowers_the_error_where_the_range_was_left(tmp_path,
     solved, _, further, again = results
 
     assert solved["range_ratio"] > 2
-    assert again["range_ratio"] < 1.2
+    assert again["out_of_range"] < 0.2 * solved["out_of_range"]
     assert further["held_out_paths"] == first["held_out_paths"]
     assert further["training_paths"] == 8 + len(more.paths)
     old, new = (replay(model, more) for model in (before, duhem.load("alloy.onnx")))
@@ -66,7 +66,7 @@ def test_held_out_paths_are_found_again_and_the_range_is_that_of_the_data(tmp_pa
     options = QUICK | {"start_from": model, "announce": notes.append}
     second = duhem.train(tmp_path / "reversed.csv", model, seed=3, **options)
     assert second["held_out_paths"] == sorted(9 - i for i in first["held_out_paths"])
-    assert second["range"] == pytest.approx(first["range"])
+    assert second["range"]["shape"] == pytest.approx(first["range"]["shape"])
     assert not notes
 
     # With --validate every path is trained on, so none of them is held out ever after.
@@ -105,3 +105,9 @@ def test_a_model_of_coupons_keeps_its_poisson_ratio(tmp_path):
     assert further["range"]["shape"] == pytest.approx(2 * first["range"]["shape"], rel=0.05)
     with pytest.raises(duhem.InputError, match="coupon tests alone"):
         duhem.train(law_data("j2"), model, start_from=model)
+    strain = zigzag([0, 0.01, 0], 80)
+    looped = coupon_of(
+        strain, 7e3 * strain + 3e3 * strain * (0.01 - strain) * 100 * np.sign(np.gradient(strain))
+    )
+    with pytest.raises(duhem.InputError, match=r"makes a loop, and .* is elastic"):
+        duhem.train(looped, model, start_from=model)

@@ -1,11 +1,12 @@
 import json
 import sys
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from specimens import random_program
+from specimens import random_program, with_limits
 from support import ROOT, run
 
 import duhem
@@ -13,8 +14,11 @@ from duhem.export import model_file
 from duhem.export.codegen import generate, render
 from duhem.export.model_file import read_model, write_model
 from duhem.material.frameworks import Architecture
+from duhem.material.program import unknowns
+from duhem.material.symbolic import inputs
+from duhem.material.watch import Watch
 
-PROGRAM = random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3)
+PROGRAM = with_limits(random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3))
 
 
 @pytest.fixture
@@ -25,7 +29,7 @@ def path(tmp_path):
 
 def test_a_program_comes_back_the_same(path):
     again = read_model(path)
-    assert again.equations == PROGRAM.equations
+    assert (again.equations, again.watch) == (PROGRAM.equations, PROGRAM.watch)
     assert again.description == PROGRAM.description
     for name, array in PROGRAM.weights.items():
         assert np.array_equal(again.weights[name], array)
@@ -35,7 +39,7 @@ def test_a_program_comes_back_the_same(path):
 def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path, grains):
     if grains:
         few = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
-        write_model(random_program(few, seed=2), path)
+        write_model(with_limits(random_program(few, seed=2)), path)
     onnx.checker.check_model(path, full_check=True)
     kinds = {tensor.data_type for tensor in onnx.load(path).graph.initializer}
     assert kinds == {TensorProto.DOUBLE, TensorProto.INT64}
@@ -60,9 +64,9 @@ def first(model, operator):
     return next(node for node in model.graph.node if node.op_type == operator)
 
 
-def resize(model):
+def change(model, **entries):
     header = json.loads(model.metadata_props[1].value)
-    set_metadata(model, "duhem.model", json.dumps(header | {"unknowns": 5}))
+    set_metadata(model, "duhem.model", json.dumps(header | entries))
 
 
 def weight(model):
@@ -75,7 +79,9 @@ def weight(model):
         (lambda m: m.ClearField("metadata_props"), "not a duhem model"),
         (lambda m: set_metadata(m, "duhem.version", "2"), "version '2'.*Upgrade"),
         (lambda m: set_metadata(m, "duhem.model", "{"), "metadata is incomplete"),
-        (resize, "do not fit"),
+        (lambda m: change(m, unknowns=5), "do not fit"),
+        (lambda m: change(m, range_state=["x */"]), "metadata is incomplete"),
+        (lambda m: change(m, range_state=["time"] * 2), "entries of its range do not fit"),
         (lambda m: setattr(first(m, "Exp"), "op_type", "Loop"), "'Loop' is not allowed"),
         (lambda m: setattr(first(m, "Exp"), "domain", "com.other"), "domain"),
         (lambda m: m.graph.node.remove(first(m, "Log")), "do not fit"),
@@ -92,6 +98,18 @@ def test_a_foreign_or_damaged_file_is_refused(path, damage, message):
     path.write_bytes(model.SerializeToString())
     with pytest.raises(duhem.InputError, match=f"model.onnx: .*{message}"):
         duhem.load(path)
+
+
+def test_the_range_and_the_model_must_keep_to_their_own(path):
+    e = PROGRAM.equations
+    peeking = replace(e, energy=[inputs("state", PROGRAM.state_size)[-1]])
+    for changes, message in (
+        ({"equations": peeking}, "read the entries of its range"),
+        ({"watch": Watch(ratio=unknowns(1)[0])}, "range reads the unknowns"),
+    ):
+        write_model(replace(PROGRAM, **changes), path)
+        with pytest.raises(duhem.InputError, match=message):
+            read_model(path)
 
 
 def test_a_file_that_is_cut_short_or_too_large_is_refused(path, monkeypatch):
@@ -114,8 +132,10 @@ def test_no_name_reaches_the_c_source(path):
     model.metadata_props.append(onnx.StringStringEntryProto(key=hostile, value=hostile))
     model.graph.node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))
     F = [np.diag([1.01, 1, 0.99])]
-    before = duhem.load(path).update(F, np.zeros((1, 48)), 1)
+    before = duhem.load(path).update(F, state := np.zeros((1, PROGRAM.state_size)), 1)
     path.write_bytes(model.SerializeToString())
-    equations = read_model(path).equations
-    assert "injected" not in render("kernel.c", code=generate(equations), entry="update")
-    assert np.allclose(duhem.load(path).update(F, np.zeros((1, 48)), 1).S, before.S, rtol=1e-12)
+    program = read_model(path)
+    assert "injected" not in render(
+        "kernel.c", code=generate(program.equations, program.watch), entry="update"
+    )
+    assert np.allclose(duhem.load(path).update(F, state, 1).S, before.S, rtol=1e-12)

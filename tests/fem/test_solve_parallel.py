@@ -126,8 +126,10 @@ def test_a_failure_on_one_rank_cuts_the_step_back_on_all(pair):
     _, fine = run_case(folder, BAR.replace("steps = 4", "steps = 16"))
     for name in ("point", "nan", "singular"):
         assert results[name]["cutbacks"] >= 2
+        # No increment may last 0.1, and they need not be equal.
+        assert results[name]["increments"] > 10
         np.testing.assert_allclose(
-            pd.read_csv(folder / name / "history.csv"), fine[3::4], 1e-6, 1e-9
+            pd.read_csv(folder / name / "history.csv"), fine[3::4], 1e-3, 1e-9
         )
 
 

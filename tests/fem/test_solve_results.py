@@ -152,9 +152,9 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     assert "Steps 1 to 2 came from a checkpoint of an earlier duhem" in describe(summary)
     found, expected = (pd.read_csv(folder / name) for name in ("out/history.csv", "whole.csv"))
     np.testing.assert_array_equal(found[:2], expected[:2])
-    # Its state is that of another element, in one increment for each step.
-    duhem.solve(folder / "case.toml", folder / "anew")
-    np.testing.assert_allclose(found[2:], pd.read_csv(folder / "anew/history.csv")[2:], 0.01, 1e-7)
+    # The rest has more increments than it would have had, and no jump in strain.
+    np.testing.assert_allclose(found[2:], expected[2:], 0.02, 1e-7)
+    assert summary["range_ratio"] < 1.3
 
 
 def test_a_stored_checkpoint_of_version_2_resumes(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from host_support import STRICT, Driver, save
 from scipy.linalg import expm, polar
 from scipy.spatial.transform import Rotation
-from specimens import CRYSTAL, HARDENING, LAWS, random_program
+from specimens import CRYSTAL, HARDENING, LAWS, random_program, with_limits
 from support import duhem_cli, succeed
 
 import duhem
@@ -38,7 +38,9 @@ EACH = pytest.mark.parametrize("name", [*TABLES, *MODELS])
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    materials = TABLES | {name: random_program(one, seed=1) for name, one in MODELS.items()}
+    materials = TABLES | {
+        name: with_limits(random_program(one, seed=1)) for name, one in MODELS.items()
+    }
     return {name: save(folder, name, material) for name, material in materials.items()}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from host_support import save
-from specimens import CRYSTAL, HARDENING, law_data, random_program
+from specimens import CRYSTAL, HARDENING, law_data, random_program, with_limits
 from support import lacking, run, succeed
 
 import duhem
@@ -30,7 +30,8 @@ def folder(tmp_path_factory):
     general = Architecture("gsm", "tensor", 6, "plastic", "general")
     models = {"textured": general, "grains": replace(general, states=2).with_grains()}
     files += [
-        save(folder, name, random_program(one, 1, spread=0.2)) for name, one in models.items()
+        save(folder, name, with_limits(random_program(one, 1, spread=0.2)))
+        for name, one in models.items()
     ]
     duhem.export_umat([folder / "metal.onnx", *files], folder)
     # Unoptimised, CalculiX compiles in a third of the time.

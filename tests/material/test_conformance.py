@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, label, random_program
+from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, label, random_program, with_limits
 
 import duhem
 from duhem.export.native import Native
@@ -17,7 +17,10 @@ PROGRAMS = {
     "j2-kinematic": partial(law_program, "j2", HARDENING | {"kinematic": 3000}, "j2"),
     "perzyna-root": partial(law_program, "perzyna", LAWS["perzyna"] | {"exponent": 0.5}, "perzyna"),
     "crystal": partial(law_program, "crystal", CRYSTAL, "crystal"),
-    **{label(one): partial(random_program, one, seed=1) for one in ARCHITECTURES},
+    **{
+        label(one): lambda one=one: with_limits(random_program(one, seed=1))
+        for one in ARCHITECTURES
+    },
 }
 N, DT = 37, 0.05
 

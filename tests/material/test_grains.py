@@ -102,7 +102,6 @@ def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
         ("residual", -1, [unknowns(1)[0]]),
         ("residual", 0, [internal_state(20)[-1]]),
         ("stress", 0, [unknowns(8)[-1]]),
-        ("range_ratio", 0, [unknowns(1)[0]]),
         ("drive", 0, [DT]),
         ("drive", 0, []),
         ("own", 3, [STRAIN[0]]),

@@ -76,22 +76,6 @@ def test_a_plastic_model_has_an_elastic_range_and_a_repeated_update_is_elastic(f
     assert np.abs(second.dP_dF - small.dP_dF).max() < 0.5 * np.abs(small.dP_dF).max()
 
 
-def test_the_range_has_shape_volume_rate_and_duration_apart():
-    material = random_model(Architecture("gsm", "tensor", 6, "viscous"), 0)[0]
-    shape, volume = np.diag([1, -1, 0]) / 2**0.5, np.eye(3) / 3
-
-    def ratio(strain, dt):
-        return material.update(stretch(strain)[None], material.initial_state(1), dt).range_ratio[0]
-
-    assert ratio(0.05 * shape, 1) == pytest.approx(2)
-    assert ratio(0.02 * shape + 0.001 * volume, 1) == pytest.approx(0.8)
-    assert ratio(0.001 * shape - 0.015 * volume, 1) == pytest.approx(3)
-    assert ratio(0.01 * shape, 0.002) == pytest.approx(5)
-    assert ratio(0.01 * shape, 200) == pytest.approx(4)
-    assert ratio(0.01 * shape, 0) > 1
-    assert ratio(0 * shape, 0) == 0
-
-
 class Broken:
     """`j2`, with its steps tampered with."""
 

@@ -111,8 +111,10 @@ def test_a_seed_fixes_the_result_and_held_out_paths_do_not_steer_it(tmp_path):
     assert (tmp_path / "a.onnx").read_bytes() == (tmp_path / "b.onnx").read_bytes()
 
     held_out = np.isin(data.path, first["held_out_paths"])[:, None]
-    spoilt = duhem.train(replace(data, S=np.where(held_out, 2, 1) * data.S), tmp_path / "c.onnx")
+    doubled = replace(data, S=np.where(held_out, 2, 1) * data.S)
+    spoilt = duhem.train(doubled, tmp_path / "c.onnx", max_error=60)
     assert spoilt["training_errors"] == first["training_errors"]
+    assert spoilt["range"] == first["range"]
     assert spoilt["error"] == pytest.approx(50, abs=1)
 
 
