@@ -23,7 +23,7 @@ CUBE = [(x, y, z) for z in (0.0, 1.0) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1
 CASE = """mesh = "cube.msh"
 kind = "3d"
 materials.all.model = "{model}"
-time = {{ end = {end}, steps = {steps} }}
+time = {{ end = {end}, steps = {steps}, accuracy = 0 }}
 displacement = [
     {{ on = {{ x = 0.0 }}, x = 0.0 }},
     {{ on = {{ y = 0.0 }}, y = 0.0 }},

@@ -113,5 +113,5 @@ if __name__ == "__main__":
             for n in (parts, parts // 2)
         )
         (plain, _), (controlled, increments) = (solved(case, steps, each) for each in (0, 0.01))
-        errors = (f"{error(each, 2 * fine - half):.2g} %" for each in (plain, controlled))
+        errors = (f"{error(each, 2 * fine - half):.2f} %" for each in (plain, controlled))
         print("|", " | ".join([name, str(steps), *errors, str(increments)]), "|", flush=True)

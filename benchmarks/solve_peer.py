@@ -28,7 +28,7 @@ def case(across):
         file.write_mesh(bar)
     table = [[*row] for row in enumerate(PULLS, 1)]
     return f"""mesh = "bar.xdmf"
-time = {{ end = {len(PULLS)}, steps = {len(PULLS)} }}
+time = {{ end = {len(PULLS)}, steps = {len(PULLS)}, accuracy = 0 }}
 displacement = [
     {{ on = {{ x = 0 }}, x = 0, y = 0, z = 0 }},
     {{ on = {{ x = 4 }}, name = "grip", x = {table}, y = 0, z = 0 }},

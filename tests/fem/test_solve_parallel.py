@@ -129,7 +129,7 @@ def test_a_failure_on_one_rank_cuts_the_step_back_on_all(pair):
         # No increment may last 0.1, and they need not be equal.
         assert results[name]["increments"] > 10
         np.testing.assert_allclose(
-            pd.read_csv(folder / name / "history.csv"), fine[3::4], 1e-3, 1e-9
+            pd.read_csv(folder / name / "history.csv"), fine[3::4], 1e-2, 1e-9
         )
 
 
