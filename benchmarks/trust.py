@@ -32,7 +32,7 @@ CASES = {
     "j2, kinematic": ("j2", J2 | {"kinematic": 3000, "hardening": 1500}, 0.01, "mixed"),
     "j2, uniaxial": ("j2", J2, 0.015, "uniaxial"),
     "perzyna": ("perzyna", LAWS["perzyna"], 0.015, "mixed"),
-    "perzyna, hidden rate": ("perzyna", J2 | {"viscosity": 0.002, "exponent": 1}, 0.015, "mixed"),
+    "perzyna, hidden rate": ("perzyna", J2 | {"viscosity": 0.05, "exponent": 1}, 0.015, "mixed"),
     "prony": ("prony", PRONY, 0.2, "mixed"),
     "prony, hidden time": ("prony", PRONY | {"branches": [[1, 1], [4, 2e4]]}, 0.2, "mixed"),
     "crystal, uniaxial": (

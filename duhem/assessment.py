@@ -17,6 +17,11 @@ from duhem.material.training.scores import Scored
 from duhem.material.training.sources import Sources
 from duhem.material.training.split import Split
 
+_GIVE = (
+    "A strain is the crosshead's travel, which has the give of the machine in it: the elastic "
+    "modulus may be far too low."
+)
+
 
 @dataclass(frozen=True)
 class Assessment:
@@ -68,6 +73,7 @@ class Assessment:
         if trials:
             kinds = sources.held_out(split.held_out_paths)
             summary["stress_unit"] = sources.unit
+            summary["undetermined"] += [_GIVE] * any(one.coupon.from_crosshead for one in trials)
             summary["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
         if scales.poisson is not None:
             summary |= {"poisson": sources.options.poisson, "young": young_modulus(material)}

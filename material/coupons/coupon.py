@@ -36,6 +36,8 @@ class Coupon:
     """How long the loading before the first row took, if the test starts at a preload."""
     doubt: str = ""
     """Why nothing may be learned from it as it was read. Its strain can still be replayed."""
+    from_crosshead: bool = False
+    """Whether its strain is the machine's travel over a length."""
 
     def __len__(self) -> int:
         return len(self.stretch)

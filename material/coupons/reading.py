@@ -120,6 +120,7 @@ def _as_written(
         sign=y_sign,
         columns={role: _reading(role, one, options) for role, one in columns.items()},
         notes=tuple(notes),
+        from_crosshead=strain.header.source == "machine",
     )
     return coupon.with_deformation(x_sign * x).take(np.arange(rows))
 
