@@ -67,13 +67,13 @@ class Assessment:
             "held_out_paths": split.held_out_paths,
             "files": fit.by_file() + (held_out.by_file() if held_out else []),
             "isotropy_given": isotropic,
-            "undetermined": undetermined(data),
+            "undetermined": undetermined(data)
+            + [_GIVE] * any(one.from_crosshead for one in sources.coupons),
         }
         trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
         if trials:
             kinds = sources.held_out(split.held_out_paths)
             summary["stress_unit"] = sources.unit
-            summary["undetermined"] += [_GIVE] * any(one.coupon.from_crosshead for one in trials)
             summary["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
         if scales.poisson is not None:
             summary |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
