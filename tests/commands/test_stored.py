@@ -1,12 +1,14 @@
 """Files that a release wrote still open, whole. Those in tests/stored/ are never rewritten."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from support import ROOT
 
 import duhem
+from duhem.material.replay import replay
 
 STORED = ROOT / "tests" / "stored" / "version-1"
 
@@ -21,7 +23,7 @@ def test_both_dataset_formats_hold_the_same_paths():
 
 
 @pytest.mark.parametrize("runtime", ["native", "onnxruntime"])
-@pytest.mark.parametrize("folder", [".", "sliders", "grains"])
+@pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched"])
 def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
     model, predicted = STORED / folder / "model.onnx", STORED / folder / "predicted.csv"
     duhem.predict(model, STORED / "dataset.h5", tmp_path / "a.csv", runtime=runtime)
@@ -32,6 +34,15 @@ def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
 
 def test_stored_grains_are_still_solved_in_a_loop():
     assert len(duhem.load(STORED / "grains" / "model.onnx").copies.own) == 2
+
+
+def test_a_stored_range_still_flags_what_it_did():
+    data = duhem.read_dataset(STORED / "dataset.h5")
+    for folder in (".", "watched"):
+        model = duhem.load(STORED / folder / "model.onnx")
+        assert replay(model, data).in_range.all()
+        assert not replay(model, replace(data, time=data.time / 100)).in_range.all()
+    assert not replay(model, replace(data, time=data.time * 10)).in_range.all()
 
 
 def test_a_checkpoint_resumes(tmp_path):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from specimens import CRYSTAL, HARDENING, LAWS, coupon_of, law_data, neo_hooke, zigzag
+from specimens import CRYSTAL, HARDENING, LAWS, coupon_of, law_data, neo_hooke, read_columns, zigzag
 
 import duhem
 from duhem.material.dataset import concatenate
@@ -152,6 +152,15 @@ def test_a_filler_of_zeros_beside_a_loop_is_refused(tmp_path):
     data = law_data("j2")
     with pytest.raises(duhem.InputError, match=r"dataset 1: its dissipation is zero.*makes a loop"):
         duhem.train(replace(data, dissipation=0 * data.dissipation), tmp_path / "a.onnx")
+
+
+@pytest.mark.parametrize(("header", "said"), [("Crosshead", True), ("Extensometer", False)])
+def test_a_modulus_from_the_crosshead_is_undetermined(tmp_path, header, said):
+    strain = np.linspace(0, 0.5, 40)
+    table = {f"{header} [mm]": 50 * strain, "Force [N]": 10 * neo_hooke(strain)}
+    test = read_columns(tmp_path / "test.csv", table, area=10, gauge_length=50)
+    result = duhem.train(test, tmp_path / "a.onnx", poisson=0.5, states=0, report=False)
+    assert any("crosshead" in note for note in result["undetermined"]) == said
 
 
 def test_creep_gives_a_model_that_depends_on_rate(tmp_path):
