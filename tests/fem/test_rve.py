@@ -22,7 +22,7 @@ from cell_support import (
     write_case,
 )
 from scipy.spatial.transform import Rotation
-from specimens import untrained
+from specimens import untrained, with_limits
 from support import run
 
 import duhem
@@ -64,7 +64,8 @@ def test_hill_mandel_the_mean_stress_does_the_work_that_the_phases_store_and_dis
 
 @pytest.mark.parametrize("solver", ["", ASSEMBLED])
 def test_a_learned_model_is_a_phase_like_any_other(tmp_path, solver):
-    write_model(untrained(Architecture("gsm", "tensor", 2, "plastic"))[0], tmp_path / "model.onnx")
+    program = with_limits(untrained(Architecture("gsm", "tensor", 2, "plastic"))[0])
+    write_model(program, tmp_path / "model.onnx")
     (tmp_path / "loading.csv").write_text("path,F12\n0,0.005\n0,0.01\n1,0.2\n")
     case = write_case(tmp_path, np.zeros((2, 2, 2), dtype=int), [{"model": "model.onnx"}], solver)
     summary = duhem.rve(case, tmp_path / "data.h5", follow=tmp_path / "loading.csv")

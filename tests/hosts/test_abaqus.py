@@ -132,7 +132,7 @@ def test_leaving_the_range_is_marked_for_good(umat):
     F[:, 0, 0, 1] = 0.01, 0.02, 0.07, 0.01
     found = umat("GSM", F, DT).statev[:, 0]
     assert found[:, -1].tolist() == [0, 0, 1, 1]
-    assert found[-1, -2] == pytest.approx(0.07 / 2**0.5 / 0.025, rel=1e-3)
+    assert found[-1, -2] == pytest.approx(0.07 / 2**0.5 / 0.024, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["GSM", "J2", "NEO_HOOKE"])
@@ -190,7 +190,7 @@ def test_hostile_names_and_metadata_export_to_the_same_code(tmp_path):
 
 def test_one_material_compiles_alone_and_serves_any_name_and_plain_c(files, tmp_path):
     result = duhem_cli("export", files["gsm"], "-o", tmp_path, "--json")
-    assert json.loads(result.stdout)["state_size"] == 51
+    assert json.loads(result.stdout)["state_size"] == duhem.load(files["gsm"]).state_size + 3
     succeed("cc", "-O2", "-shared", "-fPIC", "umat.c", "-lm", "-Wl,-z,defs", cwd=tmp_path)
     succeed("cc", *STRICT, "-fsyntax-only", "calculix.c", cwd=tmp_path)
     library = ctypes.CDLL(tmp_path / "a.out")

@@ -86,7 +86,9 @@ def test_there_is_no_stress_at_rest(material, dt):
     assert step.converged.all()
     assert np.abs(step.S).max() < 1e-14 * stiffness
     assert np.abs(step.energy).max() < 1e-14 * stiffness
-    assert np.abs(step.state).max() < 1e-14
+    own = material.state_size - len(material.program.watch.entries)
+    assert np.abs(step.state[:, :own]).max() < 1e-14
+    assert step.range_ratio.max() < 1e-7
 
 
 @pytest.mark.parametrize("dt", [0, 1e-6, DT, 10])
