@@ -32,6 +32,7 @@ dependencies:
   - typer=0.27
   - rich=15
   - jinja2=3
+  - lazy-loader=0.6
   - platformdirs=4
   - threadpoolctl=3
   - psutil=7
@@ -39,6 +40,7 @@ dependencies:
   # Checks
   - fortran-compiler=2
   - pytest=9
+  - pytest-xdist=3
   - hypothesis=6
   - ruff=0.16
   - mypy=1.20

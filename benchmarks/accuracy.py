@@ -17,10 +17,10 @@ from cases import AMPLITUDES, LAWS, law_data
 from scipy.spatial.transform import Rotation
 
 import duhem
+from duhem.material.checks.random_paths import random_paths, refined
+from duhem.material.data.scales import Range
+from duhem.material.driving.replay import errors, replay
 from duhem.material.frameworks import FRAMEWORKS
-from duhem.material.probes import random_paths, refined
-from duhem.material.replay import errors, replay
-from duhem.material.scales import Range
 
 _BUDGET = {"tensor": {}, "scalar": {"minutes": 0.6}}
 

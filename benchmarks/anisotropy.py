@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import duhem
-from duhem.material.replay import replay
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import MANDEL, pack, unpack
 from duhem.meshes.cases import FOLDER
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import duhem
-from duhem.material.hidden.count import count_variables
+from duhem.material.hidden.counting.count import count_variables
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 import closed_forms as forms

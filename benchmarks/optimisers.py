@@ -13,13 +13,13 @@ import time
 from cases import law_data
 from threadpoolctl import threadpool_limits
 
-from duhem.export.native import Native
+from duhem.base.parallel import Alone
+from duhem.export.runtimes.native import Native
+from duhem.material.data.scales import measure
+from duhem.material.driving.replay import errors, replay
 from duhem.material.frameworks import Architecture, build
-from duhem.material.parallel import Alone
-from duhem.material.replay import errors, replay
-from duhem.material.scales import measure
-from duhem.material.training.objective import Objective
-from duhem.material.training.optimisers import OPTIMISERS, Search
+from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.fitting.optimisers import OPTIMISERS, Search
 
 
 def main(minutes: float = 30) -> None:

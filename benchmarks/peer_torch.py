@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from duhem.export.runtime import nominal_tangent
-from duhem.material.program import TOLERANCE, Program
-from duhem.material.symbolic import OPERATIONS, WEIGHTS, evaluate, ordered
+from duhem.export.runtimes.base import nominal_tangent
+from duhem.material.equations.expr import OPERATIONS, WEIGHTS, evaluate, ordered
+from duhem.material.equations.program import TOLERANCE, Program
 from duhem.material.tensors import green_strain, pack, unpack
 
 TORCH = OPERATIONS | {

@@ -17,10 +17,10 @@ import pandas as pd
 from cases import LAWS, law_data
 
 import duhem
-from duhem.material.replay import errors, replay
+from duhem.material.driving.replay import errors, replay
 from duhem.material.tensors import deviator, log_strain, norm, unpack
+from duhem.material.training.ranking import update_seconds
 from duhem.meshes.specimens import notched_specimen
-from duhem.ranking import update_seconds
 
 SIZE, PATHS, STEPS = 8, 40, 80
 DIVISIONS, LOAD_STEPS = 8, 50

@@ -23,8 +23,9 @@ from rve_support import FOLDER, difference
 from threadpoolctl import threadpool_limits
 
 import duhem
-from duhem.export.codegen import generate, render
-from duhem.export.compiler import load_library
+from duhem.export.compiler.cc import load_library
+from duhem.export.compiler.stages import generate
+from duhem.export.compiler.templates import render
 from duhem.material.tensors import deviator, norm, stretch
 
 POINTS, DT = 16_384, 0.01

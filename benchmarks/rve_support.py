@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 
 import duhem
 from duhem.material.tensors import pack, unpack
-from duhem.meshes.voxels import gaussian_field
+from duhem.meshes.generators.random_field import gaussian_field
 
 FOLDER = user_cache_path("duhem-benchmarks", ensure_exists=True)
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}

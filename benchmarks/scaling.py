@@ -10,12 +10,12 @@ from itertools import islice
 from cases import law_data
 from threadpoolctl import threadpool_limits
 
-from duhem.export.native import Native
+from duhem.base.parallel import Alone
+from duhem.export.runtimes.native import Native
+from duhem.material.data.scales import measure
 from duhem.material.frameworks import Architecture, build
-from duhem.material.parallel import Alone
-from duhem.material.scales import measure
-from duhem.material.training.objective import Objective
-from duhem.material.training.optimisers import Search, levenberg_marquardt
+from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.fitting.optimisers import Search, levenberg_marquardt
 
 ITERATIONS = 4
 

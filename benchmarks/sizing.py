@@ -11,7 +11,7 @@ import numpy as np
 from cases import LAWS
 
 import duhem
-from duhem.material.replay import errors, replay
+from duhem.material.driving.replay import errors, replay
 
 
 def update_time(material: duhem.Material, data: duhem.Dataset) -> float:

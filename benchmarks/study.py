@@ -16,9 +16,9 @@ import numpy as np
 from cases import LAWS, law_data
 
 import duhem
-from duhem.console import progress_bar
+from duhem.base.parallel import on_root, silent, world
+from duhem.commands.console import progress_bar
 from duhem.material.frameworks import FRAMEWORKS
-from duhem.material.parallel import on_root, silent, world
 
 RVES = ("alloy", "composite", "polycrystal")
 

@@ -17,11 +17,11 @@ from cases import LAWS
 from threadpoolctl import threadpool_limits
 
 import duhem
-from duhem.export.native import Native
-from duhem.material.dataset import concatenate
-from duhem.material.replay import replay
+from duhem.export.runtimes.native import Native
+from duhem.material.data.dataset import concatenate
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import cauchy, deviator, norm, stretch, unpack
-from duhem.material.training.limits import unwatched
+from duhem.material.training.range.limits import unwatched
 
 J2, PRONY = LAWS["j2"], LAWS["prony"]
 CRYSTAL = {"c11": 168e3, "c12": 121e3, "c44": 75e3, "resistance": 60, "hardening": 400}

@@ -1,3 +1,3 @@
-from duhem.cli import main
+from duhem.commands.main import main
 
 main()

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from duhem.export.model_file import read_model
-from duhem.export.native import Native
-from duhem.export.runtime import Runtime
-from duhem.material.errors import InputError
-from duhem.material.files import PathLike, read_toml, suggestion
+from duhem.base.errors import InputError
+from duhem.base.files import PathLike
+from duhem.base.settings import read_toml, suggestion
+from duhem.export.file.model import read_model
+from duhem.export.runtimes.base import Runtime
+from duhem.export.runtimes.native import Native
+from duhem.material.equations.program import Program
 from duhem.material.laws import law_program
-from duhem.material.program import Program
 
 RUNTIMES = ("native", "onnxruntime")
 
@@ -55,6 +56,6 @@ def load_program(program: Program, runtime: str) -> Runtime:
         raise InputError(f"Unknown runtime {runtime!r}. {suggestion(runtime, RUNTIMES)}")
     if runtime == "native":
         return Native(program)
-    from duhem.export.portable import Portable
+    from duhem.export.runtimes.onnx import Portable
 
     return Portable(program)

@@ -11,9 +11,9 @@ from dolfinx import fem
 from dolfinx.fem.petsc import NonlinearProblem, assign
 from petsc4py import PETSc
 
-from duhem.fem.coupling import QuadratureMaterial, Region
-from duhem.material.contract import Array
-from duhem.material.errors import InputError, WorkError
+from duhem.base.arrays import Array
+from duhem.base.errors import InputError, WorkError
+from duhem.fem.elements.points import QuadratureMaterial, Region
 
 __all__ = ["MaterialProblem", "QuadratureMaterial", "Region", "evaluator", "jacobian"]
 

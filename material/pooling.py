@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from duhem.material.coupons.coupon import Coupon
-from duhem.material.dataset import Dataset
-from duhem.material.errors import InputError
-from duhem.material.hidden.count import count_variables
-from duhem.material.units import UNITS, stress_factor
+from duhem.base.errors import InputError
+from duhem.base.units import UNITS, stress_factor
+from duhem.material.data.coupons.coupon import Coupon
+from duhem.material.data.dataset import Dataset
+from duhem.material.hidden.counting.count import count_variables
 
 Files = list[tuple[str, Dataset | Coupon]]
 """With the names by which messages refer to them."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duhem.material.contract import Array
+from duhem.base.arrays import Array
 
 PAIRS = ((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))
 """The order of a symmetric tensor's six components: 11, 22, 33, 12, 13, 23."""

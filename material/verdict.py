@@ -7,8 +7,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from duhem.material.errors import InputError
-from duhem.material.units import stated_unit
+from duhem.base.errors import InputError
+from duhem.base.units import stated_unit
 
 MAX_ERROR = 15.0
 """In percent. A model with a larger `error` or `deviatoric_error` is a poor one."""

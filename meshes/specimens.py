@@ -7,8 +7,8 @@ from pathlib import Path
 
 import gmsh
 
+from duhem.base.errors import InputError
 from duhem.meshes.cases import FOLDER
-from duhem.meshes.errors import MeshError
 
 
 def notched_specimen(
@@ -30,12 +30,12 @@ def notched_specimen(
     path = Path(path)
     w, h, t, r = width / 2, length / 2, thickness / 2, radius
     if not (0 < r < w < h < math.inf and 0 < t < math.inf and 2 <= divisions <= 200):
-        raise MeshError(
+        raise InputError(
             f"{path}: a notched specimen needs 0 < 2 radius < width < length, a positive "
             "thickness, and 2 to 200 divisions."
         )
     if path.suffix != ".msh":
-        raise MeshError(f"{path}: the name of a gmsh mesh must end in .msh.")
+        raise InputError(f"{path}: the name of a gmsh mesh must end in .msh.")
     path.parent.mkdir(parents=True, exist_ok=True)
     gmsh.initialize(readConfigFiles=False, interruptible=False)
     try:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 import duhem
+from duhem.material.data.scales import Range, Scales
 from duhem.material.frameworks import FRAMEWORKS, Architecture, build
-from duhem.material.scales import Range, Scales
-from duhem.material.training.limits import Limits
+from duhem.material.training.range.limits import Limits
 
 METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
 HARDENING = METAL | {"hardening": 500.0, "saturation": 50.0, "saturation_rate": 20.0}

@@ -3,8 +3,8 @@
 import typer
 
 import duhem
+from duhem.base.parallel import Progress, on_root, world
 from duhem.commands.common import Json, MaxError, Model, Result, Seed, given, report
-from duhem.material.parallel import Progress, on_root, world
 
 
 def check(

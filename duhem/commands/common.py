@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from duhem.console import progress_bar
-from duhem.material.parallel import Progress
+from duhem.base.parallel import Progress
+from duhem.commands.console import progress_bar
 from duhem.material.verdict import MAX_ERROR, Facts, worst
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]

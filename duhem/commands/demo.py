@@ -4,13 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import duhem
-from duhem.commands.common import (
-    Json,
-    Result,
-    describe_errors,
-    output_option,
-    report,
-)
+from duhem.commands.common import Json, Result, describe_errors, output_option, report
 from duhem.commands.solve import describe_range
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 import duhem
+from duhem.base.parallel import Progress, on_root, world
 from duhem.commands.common import (
     Area,
     Columns,
@@ -23,8 +24,7 @@ from duhem.commands.common import (
     output_option,
     report,
 )
-from duhem.material.coupons import coupon
-from duhem.material.parallel import Progress, on_root, world
+from duhem.material.data.coupons import coupon
 
 
 def discover(

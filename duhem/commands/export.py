@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import duhem
+from duhem.base.parallel import Progress, on_root, world
 from duhem.commands.common import Json, Result, describe_limits, output_option, report
-from duhem.material.parallel import Progress, on_root, world
 
 
 def export(

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import duhem
+from duhem.base.parallel import Progress, on_root, world
 from duhem.commands.common import (
     Area,
     Columns,
@@ -27,7 +28,6 @@ from duhem.commands.common import (
     output_option,
     report,
 )
-from duhem.material.parallel import Progress, on_root, world
 
 
 def predict(
@@ -62,7 +62,7 @@ def describe(result: Result) -> str:
     paths, rows = counted(result["paths"], "path"), counted(result["rows"], "row")
     lines = [f"Wrote {result['output']}: {paths}, {rows}."]
     if "coupon" in result:
-        from duhem.material.coupons import coupon
+        from duhem.material.data.coupons import coupon
 
         lines.insert(0, coupon.describe(result["coupon"]))
     if scores := describe_errors(result):

@@ -66,7 +66,7 @@ def describe(result: Result) -> str:
 
 def describe_path(result: Result) -> list[str]:
     """Where the run was not simply the whole of the load, on the one path that it leads to."""
-    from duhem.fem.solve import load_text
+    from duhem.fem.structure.run import load_text
 
     lines, end, last = [], result["end"], result["tables_end"]
     if last is not None and end < last:

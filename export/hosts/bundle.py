@@ -8,24 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from duhem.export.codegen import Code, generate, render
+from duhem.base.outputs import MARK, guard, whole
+from duhem.base.units import common_unit
+from duhem.export.compiler.stages import Code, generate
+from duhem.export.compiler.templates import render
+from duhem.export.hosts import abaqus, calculix
 from duhem.export.hosts.example import example
 from duhem.export.hosts.variables import TALLIES, state_variables
+from duhem.material.data.scales import Range
+from duhem.material.equations.expr import evaluate
+from duhem.material.equations.monitor import PREFIX
+from duhem.material.equations.program import Program
 from duhem.material.laws import LAWS
-from duhem.material.outputs import MARK, guard, whole
-from duhem.material.program import Program
-from duhem.material.scales import Range
-from duhem.material.symbolic import evaluate
-from duhem.material.units import common_unit
 from duhem.material.verdict import MEASURES, Facts
-from duhem.material.watch import PREFIX
+
+HOSTS = (abaqus.HOST, calculix.HOST)
 
 _MARK = f"{MARK} export, which may write it again."
 CUTBACK = 0.25
 """The share of a failed increment that a host is asked to try."""
-LOCAL_AXES = -1
-"""The material constant by which an Abaqus deck says that its section is oriented."""
-DEBIAN_PACKAGES = ("dpkg-dev", "gfortran", "libarpack2-dev", "liblapack-dev", "libspooles-dev")
 
 _LONGEST_NAME = 60
 
@@ -63,14 +64,12 @@ def write_bundle(
         "unit": unit,
         "tallies": len(TALLIES),
         "cutback": CUTBACK,
-        "local_axes": LOCAL_AXES,
-        "debian_packages": DEBIAN_PACKAGES,
+        "hosts": HOSTS,
     }
-    plain = ("umat.c", "duhem.h", "calculix.c", "build_calculix.sh", "README.md")
-    texts = {name: render(f"hosts/{name}", **values) for name in plain}
-    for host in ("abaqus", "calculix"):
-        for part in ("material", "example"):
-            texts[f"{host}_{part}.inp"] = render(f"hosts/{part}.inp", host=host, **values)
+    texts = {name: render(name, __package__, **values) for name in ("duhem.h", "README.md")}
+    for host in HOSTS:
+        for name in host.files:
+            texts[name] = render(f"{host.folder}/{name}", __package__, **values, **host.values)
 
     guard(beside=[folder / name for name in texts], inputs=inputs)
     # No file is replaced until all are written.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duhem.export.portable import Portable
-from duhem.material.program import Program
-from duhem.material.scales import Range
+from duhem.export.runtimes.onnx import Portable
+from duhem.material.data.scales import Range
+from duhem.material.equations.program import Program
 from duhem.material.tensors import cauchy
 
 

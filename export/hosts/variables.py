@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import count, islice
 from typing import Any
 
-from duhem.material.program import Program
+from duhem.material.equations.program import Program
 
 TALLIES = ("DISSIPATION", "RANGE_RATIO", "LEFT_RANGE")
 """What umat.c keeps after the material's own state."""

@@ -8,14 +8,15 @@ from dataclasses import asdict
 
 import torch
 
-from duhem.material.frameworks import dp, grains, gsm, mp
-from duhem.material.frameworks.anisotropy import directed_energy
+from duhem.material.data.scales import Scales
+from duhem.material.equations.program import STRAIN, Equations, Program
+from duhem.material.equations.strain_measures import Kinematics
+from duhem.material.frameworks import dp, gsm, mp
 from duhem.material.frameworks.architecture import Architecture
-from duhem.material.frameworks.equilibrium import equilibrium_energy
-from duhem.material.frameworks.kinematics import Kinematics
-from duhem.material.program import STRAIN, Equations, Program
-from duhem.material.registry import Registry
-from duhem.material.scales import Scales
+from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.anisotropy import directed_energy
+from duhem.material.frameworks.parts.equilibrium import equilibrium_energy
+from duhem.material.frameworks.tensor import grains
 
 __all__ = ["FRAMEWORKS", "Architecture", "build"]
 

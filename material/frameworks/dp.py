@@ -6,18 +6,18 @@ unsymmetric.
 
 import numpy as np
 
-from duhem.material.algebra import contract
+from duhem.material.data.scales import Scales
+from duhem.material.equations.algebra import contract
+from duhem.material.equations.expr import Sym, exp, tanh
+from duhem.material.equations.program import Equations
+from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks.architecture import Architecture
-from duhem.material.frameworks.branches import Branches
-from duhem.material.frameworks.equilibrium import volume_scale
-from duhem.material.frameworks.kinematics import Kinematics
-from duhem.material.frameworks.radial import radial_return
-from duhem.material.frameworks.scalars import Scalars, normality, strain_rate
-from duhem.material.isnn import ISNN, isnn_of_size
-from duhem.material.program import Equations
-from duhem.material.registry import Registry
-from duhem.material.scales import Scales
-from duhem.material.symbolic import Sym, exp, tanh
+from duhem.material.frameworks.networks.isnn import ISNN, isnn_of_size
+from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.equilibrium import volume_scale
+from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_rate
+from duhem.material.frameworks.tensor.branches import Branches
+from duhem.material.frameworks.tensor.radial import radial_return
 
 SYMMETRIC_TANGENT = False
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from duhem.material.algebra import contract, deviator
+from duhem.material.data.scales import Scales
+from duhem.material.equations.algebra import contract, deviator
+from duhem.material.equations.expr import flatten
+from duhem.material.equations.program import DT, Equations
 from duhem.material.frameworks.architecture import Architecture
-from duhem.material.frameworks.branches import Branches
-from duhem.material.frameworks.radial import radial_return
-from duhem.material.frameworks.scalars import Scalars, normality, strain_rate
-from duhem.material.isnn import isnn_of_size
-from duhem.material.program import DT, Equations
-from duhem.material.registry import Registry
-from duhem.material.scales import Scales
-from duhem.material.symbolic import flatten
+from duhem.material.frameworks.networks.isnn import isnn_of_size
+from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_rate
+from duhem.material.frameworks.tensor.branches import Branches
+from duhem.material.frameworks.tensor.radial import radial_return
 from duhem.material.tensors import pack
 
 SYMMETRIC_TANGENT = True

@@ -7,15 +7,15 @@ and dynamic recovery belong to M here, and store no energy.
 
 import numpy as np
 
+from duhem.material.data.scales import Scales
+from duhem.material.equations.expr import Sym, maximum, tanh
+from duhem.material.equations.program import Equations, unknowns
+from duhem.material.equations.strain_measures import length
 from duhem.material.frameworks.architecture import Architecture
-from duhem.material.frameworks.branches import Branches
-from duhem.material.frameworks.kinematics import length
-from duhem.material.frameworks.projections import projected_flow
-from duhem.material.frameworks.scalars import Scalars
-from duhem.material.program import Equations, unknowns
-from duhem.material.registry import Registry
-from duhem.material.scales import Scales
-from duhem.material.symbolic import Sym, maximum, tanh
+from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.scalar.energy import Scalars
+from duhem.material.frameworks.scalar.projections import projected_flow
+from duhem.material.frameworks.tensor.branches import Branches
 
 SYMMETRIC_TANGENT = False
 

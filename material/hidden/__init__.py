@@ -3,8 +3,8 @@
 docs/discover.md describes both.
 """
 
-from duhem.material.hidden.embedding import Embedding
-from duhem.material.hidden.generic import Generic, fit_generic
-from duhem.material.hidden.neighbours import Experiments, Forecast
+from duhem.material.hidden.trajectories.embedding import Embedding
+from duhem.material.hidden.trajectories.generic import Generic, fit_generic
+from duhem.material.hidden.trajectories.neighbours import Experiments, Forecast
 
 __all__ = ["Embedding", "Experiments", "Forecast", "Generic", "fit_generic"]

@@ -6,9 +6,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from duhem.material.contract import Array
-from duhem.material.hidden.count import Finding
-from duhem.material.hidden.embedding import Embedding
+from duhem.base.arrays import Array
+from duhem.material.hidden.counting.count import Finding
+from duhem.material.hidden.trajectories.embedding import Embedding
 
 _WINDOWS, _WINDOW = 600, 8
 

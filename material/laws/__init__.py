@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from duhem.material.errors import InputError
-from duhem.material.files import suggestion
+from duhem.base.errors import InputError
+from duhem.base.settings import suggestion
+from duhem.material.equations.program import Program
 from duhem.material.laws.base import Law
 from duhem.material.laws.crystal import Crystal
 from duhem.material.laws.elastic import NeoHooke, SaintVenant
 from duhem.material.laws.plastic import J2, Perzyna
 from duhem.material.laws.viscoelastic import Prony
-from duhem.material.program import Program
 
 _KINDS: tuple[type[Law], ...] = (NeoHooke, SaintVenant, J2, Perzyna, Prony, Crystal)
 LAWS = {kind.name: kind for kind in _KINDS}

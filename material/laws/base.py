@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
-from duhem.material.files import Settings
-from duhem.material.program import Equations, Program
-from duhem.material.symbolic import Sym, weights
-from duhem.material.units import named_stress_unit
+from duhem.base.settings import Settings
+from duhem.base.units import named_stress_unit
+from duhem.material.equations.expr import Sym, weights
+from duhem.material.equations.program import Equations, Program
 
 
 class Law(Settings):

@@ -11,18 +11,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from duhem.material.algebra import IDENTITY, congruent, contract, deviator, invariants
-from duhem.material.laws.base import Law
-from duhem.material.program import (
-    DT,
-    PREVIOUS_STRAIN,
-    STRAIN,
-    Equations,
-    Program,
-    internal_state,
-    unknowns,
-)
-from duhem.material.symbolic import (
+from duhem.material.equations.algebra import IDENTITY, congruent, contract, deviator, invariants
+from duhem.material.equations.expr import (
     Sym,
     absolute,
     exp,
@@ -34,6 +24,16 @@ from duhem.material.symbolic import (
     sqrt,
     weights,
 )
+from duhem.material.equations.program import (
+    DT,
+    PREVIOUS_STRAIN,
+    STRAIN,
+    Equations,
+    Program,
+    internal_state,
+    unknowns,
+)
+from duhem.material.laws.base import Law
 from duhem.material.tensors import pack, unpack
 
 _PLANES = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])

@@ -1,9 +1,9 @@
 """Hyperelastic laws."""
 
-from duhem.material.algebra import contract, deviator, invariants, isochoric, log_volume
+from duhem.material.equations.algebra import contract, deviator, invariants, isochoric, log_volume
+from duhem.material.equations.expr import Sym
+from duhem.material.equations.program import STRAIN, Equations
 from duhem.material.laws.base import IsotropicLaw
-from duhem.material.program import STRAIN, Equations
-from duhem.material.symbolic import Sym
 from duhem.material.tensors import unpack
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from duhem.material.algebra import (
+from duhem.material.equations.algebra import (
     IDENTITY,
     congruent,
     contract,
@@ -19,9 +19,26 @@ from duhem.material.algebra import (
     log_diagonal,
     principal_axes,
 )
+from duhem.material.equations.expr import (
+    Sym,
+    exp,
+    frozen,
+    maximum,
+    minimum,
+    power,
+    select,
+    sqrt,
+    weights,
+)
+from duhem.material.equations.program import (
+    DT,
+    STRAIN,
+    YIELD_MARGIN,
+    Equations,
+    internal_state,
+    unknowns,
+)
 from duhem.material.laws.base import IsotropicLaw
-from duhem.material.program import DT, STRAIN, YIELD_MARGIN, Equations, internal_state, unknowns
-from duhem.material.symbolic import Sym, exp, frozen, maximum, minimum, power, select, sqrt, weights
 from duhem.material.tensors import pack, unpack
 
 

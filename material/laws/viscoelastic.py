@@ -8,10 +8,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from duhem.material.algebra import IDENTITY, cofactor, contract, deviator, invariants, isochoric
-from duhem.material.laws.base import Law
-from duhem.material.laws.elastic import neo_hooke_energy
-from duhem.material.program import (
+from duhem.material.equations.algebra import (
+    IDENTITY,
+    cofactor,
+    contract,
+    deviator,
+    invariants,
+    isochoric,
+)
+from duhem.material.equations.expr import Sym, exp, log, maximum, weights
+from duhem.material.equations.program import (
     DT,
     PREVIOUS_STRAIN,
     STRAIN,
@@ -19,8 +25,9 @@ from duhem.material.program import (
     internal_state,
     stress_from,
 )
-from duhem.material.relaxation import explicit_share
-from duhem.material.symbolic import Sym, exp, log, maximum, weights
+from duhem.material.equations.time_rule import explicit_share
+from duhem.material.laws.base import Law
+from duhem.material.laws.elastic import neo_hooke_energy
 from duhem.material.tensors import pack, unpack
 
 Positive = Annotated[float, Field(gt=0)]

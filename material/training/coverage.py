@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from duhem.material.coupons.signals import turning_points
-from duhem.material.dataset import Dataset
-from duhem.material.dataset_io import S_NAMES
+from duhem.material.data.coupons.signals import turning_points
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.dataset_io import S_NAMES
 from duhem.material.tensors import deviator, log_strain, norm, trace
 
 _NO_UNLOADING = "No path unloads: how much of the strain is permanent is undetermined."

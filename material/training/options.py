@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from duhem.material.files import Settings
+from duhem.base.settings import Settings
 from duhem.material.frameworks import FRAMEWORKS
 
 

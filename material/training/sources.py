@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import Field, field_validator
 
-from duhem.material.coupons.coupon import Coupon, describe
-from duhem.material.coupons.failure import failure_note, intact_rows, sound_rows
-from duhem.material.coupons.options import CouponOptions
-from duhem.material.coupons.reading import read_data
-from duhem.material.coupons.thinning import thinned
-from duhem.material.dataset import Dataset
-from duhem.material.dataset_table import STRESS_HINT
-from duhem.material.errors import InputError
-from duhem.material.files import PathLike
+from duhem.base.errors import InputError
+from duhem.base.files import PathLike
+from duhem.base.units import named_stress_unit, stress_factor
+from duhem.material.data.coupons.coupon import Coupon, describe
+from duhem.material.data.coupons.failure import failure_note, intact_rows, sound_rows
+from duhem.material.data.coupons.options import CouponOptions
+from duhem.material.data.coupons.resampling import thinned
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.dataset_table import STRESS_HINT
+from duhem.material.data.read import read_data
 from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
-from duhem.material.units import named_stress_unit, stress_factor
 
 Source = PathLike | Dataset | Coupon
 

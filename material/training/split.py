@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duhem.material.dataset import Dataset, concatenate
-from duhem.material.errors import InputError
+from duhem.base.errors import InputError
+from duhem.material.data.dataset import Dataset, concatenate
 
 LEAST_TO_SPLIT = 10
 HELD_OUT_SHARE = 0.2

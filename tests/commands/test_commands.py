@@ -15,7 +15,7 @@ from specimens import law_data
 from support import duhem_cli, mpiexec, run
 
 import duhem
-from duhem.export.model_file import read_model, write_model
+from duhem.export.file.model import read_model, write_model
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_bad_input_gives_one_message_and_status_2(folder, ranks, arguments, mess
 
 def test_an_unforeseen_error_on_one_rank_stops_them_all():
     script = """
-import duhem, duhem.cli
+import duhem, duhem.commands.main
 from mpi4py import MPI
 
 def solve(*arguments, **options):
@@ -140,7 +140,7 @@ def solve(*arguments, **options):
     MPI.COMM_WORLD.barrier()
 
 duhem.solve = solve
-duhem.cli.main()
+duhem.commands.main.main()
 """
     result = mpiexec(2, sys.executable, "-c", script, "solve", "x", "-o", "y", timeout=120)
     assert result.returncode == 1
@@ -149,7 +149,7 @@ duhem.cli.main()
 
 def without(*modules):
     hide = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
-    return sys.executable, "-c", f"{hide}; from duhem.cli import main; main()"
+    return sys.executable, "-c", f"{hide}; from duhem.commands.main import main; main()"
 
 
 def test_without_dolfinx_training_works_and_the_solvers_say_what_to_install(folder, tmp_path):

@@ -11,7 +11,7 @@ from specimens import law_data
 from support import duhem_cli
 
 import duhem
-from duhem.ranking import Parts, best_run, recommend
+from duhem.material.training.ranking import Parts, best_run, recommend
 
 NAME = "<b>metal.csv"
 

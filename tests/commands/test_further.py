@@ -12,8 +12,8 @@ from support import ROOT
 from typer.testing import CliRunner
 
 import duhem
-from duhem.cli import app
-from duhem.material.replay import errors, replay
+from duhem.commands.main import app
+from duhem.material.driving.replay import errors, replay
 from duhem.meshes.specimens import notched_specimen
 
 STORED = ROOT / "tests" / "stored" / "version-1"

@@ -12,8 +12,8 @@ import pytest
 from support import ROOT, duhem_cli, run
 
 import duhem
-from duhem.material import locks
-from duhem.material.outputs import whole
+from duhem.base import locks
+from duhem.base.outputs import whole
 
 STORED = ROOT / "tests/stored/version-1"
 STEEL = 'law = "j2"\nyoung = 70e3\npoisson = 0.3\nyield_stress = 100\nhardening = 500\n'

@@ -11,8 +11,8 @@ from support import duhem_cli
 
 import duhem
 from duhem.commands import export, solve
-from duhem.export.model_file import read_model, write_model
-from duhem.material import characteristics
+from duhem.export.file.model import read_model, write_model
+from duhem.material.checks import characteristics
 
 POOR = ("train", "metal.csv", "-o", "model.onnx", "--states", "0")
 CASE = """mesh = "cube.vtu"

@@ -8,7 +8,7 @@ import pytest
 from support import ROOT
 
 import duhem
-from duhem.material.replay import replay
+from duhem.material.driving.replay import replay
 
 STORED = ROOT / "tests" / "stored" / "version-1"
 

@@ -9,12 +9,12 @@ import pytest
 from specimens import random_program
 from support import lacking, succeed
 
-from duhem.export.compiler import FLAGS
-from duhem.export.native import Native
-from duhem.export.portable import Portable
-from duhem.export.source_cache import kernel_source
+from duhem.export.compiler.cache import kernel_source
+from duhem.export.compiler.cc import FLAGS
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.onnx import Portable
+from duhem.material.equations.expr import evaluate
 from duhem.material.frameworks import Architecture
-from duhem.material.symbolic import evaluate
 
 PROGRAM = random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=1)
 N = 13

@@ -10,13 +10,14 @@ from specimens import random_program, with_limits
 from support import ROOT, run
 
 import duhem
-from duhem.export import model_file
-from duhem.export.codegen import generate, render
-from duhem.export.model_file import read_model, write_model
+from duhem.export.compiler.stages import generate
+from duhem.export.compiler.templates import render
+from duhem.export.file import model as model_file
+from duhem.export.file.model import read_model, write_model
+from duhem.material.equations.expr import inputs
+from duhem.material.equations.monitor import Watch
+from duhem.material.equations.program import unknowns
 from duhem.material.frameworks import Architecture
-from duhem.material.program import unknowns
-from duhem.material.symbolic import inputs
-from duhem.material.watch import Watch
 
 PROGRAM = with_limits(random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3))
 

@@ -8,10 +8,11 @@ from specimens import HARDENING
 from support import mpiexec
 
 import duhem
-from duhem.export.native import Native
-from duhem.export.portable import Portable
-from duhem.material.algebra import contract
-from duhem.material.program import (
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.onnx import Portable
+from duhem.material.equations.algebra import contract
+from duhem.material.equations.expr import exp, log, sqrt, weights
+from duhem.material.equations.program import (
     DT,
     PREVIOUS_STRAIN,
     STRAIN,
@@ -20,7 +21,6 @@ from duhem.material.program import (
     internal_state,
     unknowns,
 )
-from duhem.material.symbolic import exp, log, sqrt, weights
 from duhem.material.tensors import green_strain, pack, unpack
 
 RUNTIMES = pytest.mark.parametrize("runtime", [Native, Portable])

@@ -8,12 +8,12 @@ from mpi4py import MPI
 from scipy.spatial.transform import Rotation
 
 import duhem
-from duhem.export.compiler import load_library
-from duhem.fem.coupling import Region
-from duhem.fem.element import MeanDilatation
-from duhem.fem.enhanced import Enhanced
-from duhem.fem.kinematics import Section
-from duhem.fem.surface import patches
+from duhem.export.compiler.cc import load_library
+from duhem.fem.core.basis import Section
+from duhem.fem.elements.enhanced import Enhanced
+from duhem.fem.elements.mean_dilatation import MeanDilatation
+from duhem.fem.elements.points import Region
+from duhem.fem.structure.surface import patches
 
 J2 = {"young": 200.0, "poisson": 0.3, "yield_stress": 4.0, "hardening": 10.0}
 ELEMENTS = [

@@ -26,9 +26,10 @@ from specimens import untrained, with_limits
 from support import run
 
 import duhem
-from duhem.export.model_file import write_model
-from duhem.fem import rve, teams
-from duhem.material.dataset import Dataset
+from duhem.export.file.model import write_model
+from duhem.fem.rve import run as rve
+from duhem.fem.rve import teams
+from duhem.material.data.dataset import Dataset
 from duhem.material.frameworks import Architecture
 from duhem.material.tensors import unpack
 

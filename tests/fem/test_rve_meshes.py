@@ -19,7 +19,7 @@ from fem_support import block, gmsh_session, layers, rectangle
 from scipy.spatial.transform import Rotation
 
 import duhem
-from duhem.fem.microstructure import Microstructure
+from duhem.fem.rve.microstructure import Microstructure
 from duhem.meshes.cases import RVE_CASES
 
 PHASES = {"soft": SOFT, "stiff": STIFF}

@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 from support import ROOT
 
 import duhem
-from duhem.fem.job import read_job
 from duhem.fem.plugin import QuadratureMaterial
+from duhem.fem.structure.job import read_job
 from duhem.materials import from_table
 
 TURN = Rotation.from_rotvec([0.3, -0.8, 0.5]).as_matrix()

@@ -16,8 +16,8 @@ from support import ROOT, mpiexec
 
 import duhem
 from duhem.commands.solve import describe
-from duhem.fem import solve as solving
-from duhem.material.replay import replay
+from duhem.fem.structure import run as solving
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import green_strain, unpack
 
 STORED = ROOT / "tests/stored/version-1"

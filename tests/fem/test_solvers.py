@@ -6,9 +6,9 @@ from fem_support import STEEL, block, hold, rectangle, run_case
 from mpi4py import MPI
 
 import duhem
-from duhem.fem import solvers
-from duhem.fem.newton import Effort, Increment, Rejected
-from duhem.fem.problem import Balance
+from duhem.fem.stepping.newton import Effort, Increment, Rejected
+from duhem.fem.stepping.problem import Balance
+from duhem.fem.structure.linear import solvers
 
 BENT = f"""mesh = "m.msh"
 [materials.all]

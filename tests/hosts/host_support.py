@@ -8,7 +8,7 @@ import numpy as np
 from support import run, succeed
 
 import duhem
-from duhem.export.model_file import write_model
+from duhem.export.file.model import write_model
 from duhem.material.tensors import pack
 
 STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")

@@ -12,7 +12,7 @@ from specimens import CRYSTAL, HARDENING, law_data, random_program, with_limits
 from support import lacking, run, succeed
 
 import duhem
-from duhem.export.compiler import cache_folder
+from duhem.export.compiler.cc import cache_folder
 from duhem.material.frameworks import Architecture
 from duhem.meshes.specimens import notched_specimen
 

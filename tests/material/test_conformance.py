@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, label, random_program, with_limits
 
 import duhem
-from duhem.export.native import Native
-from duhem.export.portable import Portable
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.onnx import Portable
 from duhem.material.laws import law_program
 
 PROGRAMS = {

@@ -9,11 +9,11 @@ from specimens import coupon_of, zigzag
 from support import shared_data
 
 import duhem
-from duhem.material import cells
-from duhem.material.coupons.creep import coupons_creep
-from duhem.material.coupons.failure import intact_rows, sound_rows
-from duhem.material.coupons.signals import turning_points
-from duhem.material.coupons.thinning import thinned
+from duhem.base import tables
+from duhem.material.data.coupons.creep import coupons_creep
+from duhem.material.data.coupons.failure import intact_rows, sound_rows
+from duhem.material.data.coupons.resampling import thinned
+from duhem.material.data.coupons.signals import turning_points
 
 ROWS = "0,0,0\n0.5,0.01,1250.5\n2,0.025,1300\n"
 CLEAN = "time,eng_strain,eng_stress\n" + ROWS
@@ -205,11 +205,11 @@ def test_an_unclear_file_is_refused_with_the_cause_and_the_mend(tmp_path, text, 
 
 
 def test_a_file_past_the_limits_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "UnicodeDammit", None)
+    monkeypatch.setattr(tables, "UnicodeDammit", None)
     with pytest.raises(duhem.InputError, match="limit of 2,000,000 rows"):
         read(tmp_path, "1\n" * 2_100_000)
     with (tmp_path / "huge.xlsx").open("wb") as file:
-        file.truncate(cells.MAX_WORKBOOK_BYTES + 1)
+        file.truncate(tables.MAX_WORKBOOK_BYTES + 1)
     with pytest.raises(duhem.InputError, match="past the limit of"):
         duhem.read_data(tmp_path / "huge.xlsx")
 

@@ -20,16 +20,16 @@ from specimens import (
 from support import duhem_cli, shared_data
 
 import duhem
-from duhem.export.native import Native
-from duhem.export.tensile import Tensile
-from duhem.material.coupons.scoring import Trial
-from duhem.material.dataset import concatenate
+from duhem.base.parallel import Alone
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.uniaxial import Tensile
+from duhem.material.data.dataset import concatenate
+from duhem.material.data.scales import measure
+from duhem.material.driving.coupon_response import Trial
+from duhem.material.driving.replay import errors, replay
 from duhem.material.frameworks import Architecture, build
-from duhem.material.parallel import Alone
-from duhem.material.replay import errors, replay
-from duhem.material.scales import measure
 from duhem.material.tensors import cauchy, log_strain, unpack
-from duhem.material.training.objective import Objective
+from duhem.material.training.fitting.objective import Objective
 
 CYCLES = [0, 0.005, -0.005, 0.012, -0.012, 0.02, 0]
 

@@ -8,9 +8,9 @@ import pytest
 from specimens import LAWS, law_data
 
 import duhem
-from duhem.material import cells
-from duhem.material.dataset import COLUMNS
-from duhem.material.dataset_table import F_NAMES, S_NAMES
+from duhem.base import tables
+from duhem.material.data.dataset import COLUMNS
+from duhem.material.data.dataset_table import F_NAMES, S_NAMES
 from duhem.material.pooling import pooled
 from duhem.material.tensors import cauchy, deviator, log_strain, unpack
 from duhem.material.training.sources import SourceOptions, Sources
@@ -102,7 +102,7 @@ def test_spaces_in_labels_do_not_separate_cells(tmp_path):
 
 
 def test_too_many_rows_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "MAX_ROWS", 2)
+    monkeypatch.setattr(tables, "MAX_ROWS", 2)
     with pytest.raises(duhem.InputError, match="limit of 2 rows"):
         read(tmp_path, CLEAN)
 

@@ -10,20 +10,20 @@ from specimens import BASIS, CRYSTAL, assert_derivatives, law_data, random_progr
 from support import succeed
 
 import duhem
+from duhem.base.parallel import Alone
+from duhem.export.file.model import read_model, write_model
 from duhem.export.hosts.variables import state_variables
-from duhem.export.model_file import read_model, write_model
-from duhem.export.native import Native
-from duhem.export.portable import Portable
-from duhem.material.copies import Copies
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.onnx import Portable
+from duhem.material.data.scales import measure
+from duhem.material.driving.replay import replay
+from duhem.material.equations.copies import Copies
+from duhem.material.equations.expr import evaluate, flatten
+from duhem.material.equations.program import DT, STRAIN, internal_state, unknowns
 from duhem.material.frameworks import Architecture, build
-from duhem.material.parallel import Alone
-from duhem.material.program import DT, STRAIN, internal_state, unknowns
-from duhem.material.replay import replay
-from duhem.material.scales import measure
-from duhem.material.symbolic import evaluate, flatten
 from duhem.material.tensors import MANDEL, pack, stretch, unpack
-from duhem.material.training import thinning
-from duhem.material.training.objective import Objective
+from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.selection import pruning
 
 FEW = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
 PAIR = replace(FEW, states=1).with_grains()
@@ -174,5 +174,5 @@ def test_thinning_drops_a_twin_before_a_grain_of_its_own():
         axes[twins[0]] = axes[twins[1]]
         weights = program.weights | {"grains.axes": axes}
         objective = Objective(Native(program, trained), weights, trained, data, Alone())
-        (dropped,) = {0, 1, 2, 3} - {*thinning._most_needed(objective, objective.initial, 3)}
+        (dropped,) = {0, 1, 2, 3} - {*pruning._most_needed(objective, objective.initial, 3)}
         assert dropped in twins

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from specimens import ARCHITECTURES, CRYSTAL, HARDENING, SCALES, label, law_data, random_program
 
 import duhem
-from duhem.export.native import Native
-from duhem.material.audit import audit
+from duhem.export.runtimes.native import Native
+from duhem.material.checks.audit import audit
+from duhem.material.checks.random_paths import random_paths, refined
+from duhem.material.driving.replay import replay
+from duhem.material.equations.program import Equations, Program
 from duhem.material.frameworks import FRAMEWORKS, Architecture
-from duhem.material.probes import random_paths, refined
-from duhem.material.program import Equations, Program
-from duhem.material.replay import replay
 from duhem.material.tensors import MANDEL, green_strain, pack, stretch
 
 TENSOR = [one for one in ARCHITECTURES if one.state == "tensor" and one.states]

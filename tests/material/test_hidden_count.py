@@ -17,7 +17,7 @@ from closed_forms import (
 from specimens import law_data
 
 import duhem
-from duhem.material.hidden import search
+from duhem.material.hidden.counting import search
 
 BRANCHES = [(1.0, 0.1), (0.7, 1.0), (0.5, 10.0), (0.8, 100.0)]
 

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 from specimens import HARDENING, LAWS, METAL, law_data
 
 import duhem
-from duhem.export.native import Native
-from duhem.material.algebra import principal_axes
-from duhem.material.program import STRAIN, Equations, Program, internal_state
+from duhem.export.runtimes.native import Native
+from duhem.material.equations.algebra import principal_axes
+from duhem.material.equations.program import STRAIN, Equations, Program, internal_state
 from duhem.material.tensors import green_strain, pack, unpack
 
 E, NU, YIELD = METAL.values()

@@ -7,11 +7,11 @@ import pytest
 from specimens import CRYSTAL, HARDENING, LAWS, coupon_of, law_data, neo_hooke, read_columns, zigzag
 
 import duhem
-from duhem.material.dataset import concatenate
+from duhem.material.data.dataset import concatenate
 from duhem.material.tensors import cauchy, deviator, log_strain, norm, pack, trace, unpack
-from duhem.material.training.evidence import allowed_flow, largest_loop
-from duhem.material.training.misfit import diagnosis
-from duhem.material.training.scores import Scored
+from duhem.material.training.scoring.diagnosis import diagnosis
+from duhem.material.training.scoring.scores import Scored
+from duhem.material.training.selection.evidence import allowed_flow, largest_loop
 
 MODEL = {
     "framework": "gsm",

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from specimens import untrained
 
+from duhem.material.equations.expr import evaluate, flatten, inputs
+from duhem.material.equations.program import STRAIN
+from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks import Architecture
-from duhem.material.frameworks.kinematics import Kinematics
-from duhem.material.isnn import ISNN
-from duhem.material.program import STRAIN
-from duhem.material.registry import Registry
-from duhem.material.symbolic import evaluate, flatten, inputs
+from duhem.material.frameworks.networks.isnn import ISNN
+from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.tensors import green_strain, pack
 
 

@@ -9,14 +9,14 @@ from scipy.spatial.transform import Rotation
 from specimens import AMPLITUDES, LAWS, law_data
 
 import duhem
-from duhem.export.model_file import read_model, write_model
-from duhem.export.native import Native
-from duhem.export.portable import Portable
-from duhem.material.probes import refined
-from duhem.material.replay import replay
-from duhem.material.scales import measure
+from duhem.export.file.model import read_model, write_model
+from duhem.export.runtimes.native import Native
+from duhem.export.runtimes.onnx import Portable
+from duhem.material.checks.random_paths import refined
+from duhem.material.data.scales import measure
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import stretch
-from duhem.material.training.limits import survey
+from duhem.material.training.range.limits import survey
 
 TENSION, SHEAR = np.diag([2, -1, -1]) / 6**0.5, np.diag([0, 1, -1]) / 2**0.5
 TURN = Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix()

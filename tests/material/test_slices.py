@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from specimens import label, law_data, random_program
 
-from duhem.export.native import Native
+from duhem.export.runtimes.native import Native
+from duhem.material.checks.slices import Potentials
+from duhem.material.driving.replay import replay
 from duhem.material.frameworks import Architecture
-from duhem.material.replay import replay
-from duhem.material.slices import Potentials
 
 
 def visited(program, scale=1.0):

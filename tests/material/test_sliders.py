@@ -16,17 +16,17 @@ from specimens import (
 )
 
 import duhem
+from duhem.base.parallel import Alone, silent
 from duhem.export.hosts.variables import state_variables
-from duhem.export.native import Native
+from duhem.export.runtimes.native import Native
+from duhem.material.data.scales import measure
+from duhem.material.driving.replay import errors, replay
 from duhem.material.frameworks import Architecture, build
-from duhem.material.frameworks.sliders import first_directions
-from duhem.material.parallel import Alone, silent
-from duhem.material.replay import errors, replay
-from duhem.material.scales import measure
+from duhem.material.frameworks.tensor.sliders import first_directions
 from duhem.material.tensors import MANDEL, stretch, unpack
-from duhem.material.training.fit import Trainer
-from duhem.material.training.objective import Objective
+from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.options import Options
+from duhem.material.training.trainer import Trainer
 
 PLASTIC = Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders()
 VISCOPLASTIC = replace(PLASTIC, flow="viscoplastic").with_sliders()

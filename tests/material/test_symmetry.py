@@ -7,10 +7,10 @@ import pytest
 from specimens import CRYSTAL, HARDENING, LAWS, law_data
 
 import duhem
-from duhem.material.replay import replay
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import MANDEL, pack, stretch, unpack
-from duhem.material.training.anchors import anchors
-from duhem.material.training.symmetry import from_misfit, from_symmetric_paths
+from duhem.material.training.fitting.anchors import anchors
+from duhem.material.training.selection.symmetry import from_misfit, from_symmetric_paths
 
 ROUND = CRYSTAL | {
     "c44": (CRYSTAL["c11"] - CRYSTAL["c12"]) / 2,

@@ -5,16 +5,16 @@ import pytest
 from specimens import LAWS, assert_derivatives, law_data
 
 import duhem
-from duhem.export.native import Native
-from duhem.material.dataset import concatenate
+from duhem.base.parallel import Alone
+from duhem.export.runtimes.native import Native
+from duhem.material.checks.random_paths import refined
+from duhem.material.data.dataset import concatenate
+from duhem.material.data.scales import measure
+from duhem.material.driving.replay import errors, replay
 from duhem.material.frameworks import FRAMEWORKS, Architecture, build
-from duhem.material.parallel import Alone
-from duhem.material.probes import refined
-from duhem.material.replay import errors, replay
-from duhem.material.scales import measure
 from duhem.material.training.coverage import undetermined
-from duhem.material.training.objective import Objective
-from duhem.material.training.optimisers import Search, adam
+from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.fitting.optimisers import Search, adam
 
 FLOWS = {"neo-hooke": "elastic", "j2": "plastic", "perzyna": "viscoplastic", "prony": "viscous"}
 

@@ -5,8 +5,8 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from duhem.meshes.beads import bead_mesh
-from duhem.meshes.errors import MeshError
+from duhem.base.errors import InputError
+from duhem.meshes.generators.beads import bead_mesh
 
 
 def volumes(mesh, cells):
@@ -35,5 +35,5 @@ def test_the_mesh_is_seeded():
 
 
 def test_too_many_beads_are_refused():
-    with pytest.raises(MeshError, match="do not fit"):
+    with pytest.raises(InputError, match="do not fit"):
         bead_mesh(1000, 12, 0.6, 0, "case")

@@ -9,11 +9,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from duhem import InputError
-from duhem.fem.conformity import check_conforming
-from duhem.fem.mesh_checks import check_geometry
-from duhem.fem.periodic_mesh import PeriodicMesh
-from duhem.meshes.building import build_mesh
-from duhem.meshes.formats import read_mesh
+from duhem.fem.mesh.checks import check_geometry
+from duhem.fem.mesh.conformity import check_conforming
+from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
+from duhem.meshes.readers.building import build_mesh
+from duhem.meshes.readers.formats import read_mesh
 
 CORNERS = np.array([(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))])
 SIMPLICES = {

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from duhem.meshes.errors import MeshError
-from duhem.meshes.fibres import parallel_fibres
+from duhem.base.errors import InputError
+from duhem.meshes.generators.fibres import parallel_fibres
 
 
 @pytest.mark.parametrize(("fibres", "fraction"), [(1, 0.5), (8, 0.6), (30, 0.6), (5, 0.1)])
@@ -30,5 +30,5 @@ def test_the_seed_sets_the_centres_at_any_size():
     [(50, 4, 0.85, "do not fit a fraction of 0.85"), (8, 20, 0.3, "at least 22 voxels")],
 )
 def test_a_cell_that_cannot_be_made_is_refused(edge, fibres, fraction, message):
-    with pytest.raises(MeshError, match=f"case: .*{message}"):
+    with pytest.raises(InputError, match=f"case: .*{message}"):
         parallel_fibres(edge, fibres, fraction, 0, "case")

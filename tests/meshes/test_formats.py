@@ -8,8 +8,8 @@ from dolfinx import io, mesh
 from mpi4py import MPI
 from support import shared_data
 
-from duhem.meshes.errors import MeshError
-from duhem.meshes.formats import read_mesh
+from duhem.base.errors import InputError
+from duhem.meshes.readers.formats import read_mesh
 
 NODES = """\
 1, 0., 0., 0.
@@ -213,7 +213,7 @@ def test_faces_are_numbered_as_in_abaqus(tmp_path, kind, nodes, centres):
     ids=lambda text: text[:16].replace("\0", ""),
 )  # fmt: skip
 def test_a_mistake_in_a_deck(tmp_path, old, new, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_text(tmp_path, DECK.replace(old, new))
 
 
@@ -239,7 +239,7 @@ def test_a_bar_that_is_embedded_in_the_cells_is_refused(tmp_path):
     bar = "*Node\n1, 0, 0, 0\n2, 0, 0, 1\n*Element, type=T3D2, elset=R\n1, 1, 2\n"
     text = DECK.replace("*Part, name=Punch\n", f"*Part, name=Punch\n{bar}*Solid Section, elset=R\n")
     assert len(read_text(tmp_path, text).cells) == 2
-    with pytest.raises(MeshError, match=r"trusses, which the \*EMBEDDEDELEMENT .* may bond"):
+    with pytest.raises(InputError, match=r"trusses, which the \*EMBEDDEDELEMENT .* may bond"):
         read_text(tmp_path, text + "*Embedded Element, host elset=Set-1\nPunch-1.R\n")
 
 
@@ -263,7 +263,7 @@ def test_a_plane_deck_has_one_thickness(tmp_path, element, left, right, expected
     for name, thickness in ("L", left), ("R", right):
         text += f"*Solid Section, elset={name}\n{thickness}\n" * (thickness is not None)
     if isinstance(expected, str):
-        with pytest.raises(MeshError, match=expected):
+        with pytest.raises(InputError, match=expected):
             read_text(tmp_path, text)
     else:
         assert read_text(tmp_path, text).thickness == expected
@@ -275,7 +275,7 @@ def test_constraints_are_skipped_unless_they_may_hold_the_mesh_together(tmp_path
     assert file.skipped == ["*MATERIAL", "*ELASTIC", "*STEP", "*EQUATION", "*TIE"]
     apart = f"*Node\n{NODES}*Element, type=C3D4\n1, 1, 2, 4, 5\n2, 6, 7, 8, 22\n"
     assert read_text(tmp_path, apart).skipped == []
-    with pytest.raises(MeshError, match=r"line 17: \*EQUATION .* 2 pieces that it may join"):
+    with pytest.raises(InputError, match=r"line 17: \*EQUATION .* 2 pieces that it may join"):
         read_text(tmp_path, apart + cards)
 
 
@@ -386,7 +386,7 @@ def test_xdmf_with_the_tags_that_dolfinx_writes(tmp_path):
     assert (groups["cells=7", 3][..., 0].max(), groups["top=7", 2][..., 2].min()) == (0.5, 1)
     assert file.sources == [tmp_path / "m.xdmf", tmp_path / "m.h5"]
     (tmp_path / "m.h5").unlink()
-    with pytest.raises(MeshError, match=r"its data file m\.h5 is missing"):
+    with pytest.raises(InputError, match=r"its data file m\.h5 is missing"):
         read_mesh(tmp_path / "m.xdmf")
 
 
@@ -397,7 +397,7 @@ def test_a_truncated_file_is_refused(tmp_path, name, options):
     content = path.read_bytes().strip()
     for length in range(0, len(content), 17):
         path.write_bytes(content[:length])
-        with pytest.raises(MeshError, match=name):
+        with pytest.raises(InputError, match=name):
             read_mesh(path)
 
 
@@ -435,5 +435,5 @@ def test_grids_in_space_are_joined_and_tags_that_change_in_time_are_no_groups(tm
     ids=lambda text: text[:12],
 )
 def test_no_grid_is_passed_over(tmp_path, collection, second, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_grids(tmp_path, collection, grid(), second)

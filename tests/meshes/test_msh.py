@@ -7,8 +7,8 @@ import pytest
 from support import shared_data
 
 import duhem
-from duhem.meshes.errors import MeshError
-from duhem.meshes.msh import read_msh
+from duhem.base.errors import InputError
+from duhem.meshes.readers.gmsh.msh import read_msh
 from duhem.meshes.specimens import notched_specimen, write_notched_case
 
 
@@ -59,7 +59,7 @@ def test_a_truncated_mesh_is_refused(tmp_path, version, binary):
     content = path.read_bytes()
     for length in range(0, content.index(b"$EndElements") - 1, 13):
         path.write_bytes(content[:length])
-        with pytest.raises(MeshError, match=r"m\.msh"):
+        with pytest.raises(InputError, match=r"m\.msh"):
             read_msh(path)
 
 
@@ -121,20 +121,20 @@ def test_no_element_is_passed_over_but_a_line_of_the_drawing(tmp_path, old, new,
     (path := tmp_path / "m.msh").write_text(SQUARE)
     assert len(read_msh(path).cells) == 2
     path.write_text(SQUARE.replace(old, new))
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_msh(path)
 
 
 def test_a_block_that_the_header_does_not_count_is_refused(tmp_path):
     write_square(path := tmp_path / "m.msh", MshFileVersion=4.1)
     path.write_text(path.read_text().replace("$Elements\n4 ", "$Elements\n3 "))
-    with pytest.raises(MeshError, match="more elements than it counts"):
+    with pytest.raises(InputError, match="more elements than it counts"):
         read_msh(path)
 
 
 def test_mixed_cells_are_named(tmp_path):
     write_square(tmp_path / "m.msh", RecombineAll=1, RecombinationAlgorithm=0)
-    with pytest.raises(MeshError, match="its cells are quad and triangle, and mixed"):
+    with pytest.raises(InputError, match="its cells are quad and triangle, and mixed"):
         read_msh(tmp_path / "m.msh")
 
 
@@ -156,7 +156,7 @@ def test_the_specimens_groups_cover_their_planes(tmp_path, capfd):
             areas[group.name] = np.linalg.norm(np.cross(c - a, d - b), axis=1).sum() / 2
     expected = {"grip": 10, "symmetry_x": 30, "symmetry_y": 6, "symmetry_z": 75 - np.pi}
     assert areas == pytest.approx(expected, rel=1e-3)
-    with pytest.raises(MeshError, match="radius"):
+    with pytest.raises(InputError, match="radius"):
         notched_specimen(path, radius=7)
 
 

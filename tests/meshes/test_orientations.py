@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from duhem import InputError
-from duhem.fem.axes import own_axes
-from duhem.fem.mesh_grains import grain_rows
-from duhem.fem.orientations import read_orientations
-from duhem.meshes.errors import MeshError
-from duhem.meshes.formats import read_mesh
+from duhem.fem.mesh.axes import own_axes
+from duhem.fem.mesh.grain_rows import grain_rows
+from duhem.fem.mesh.orientations import read_orientations
 from duhem.meshes.mesh import Group, MeshFile
+from duhem.meshes.readers.formats import read_mesh
 
 NEPER = """$MeshFormat\n2.2 0 8\n$EndMeshFormat
 $MeshVersion\n{version}\n$EndMeshVersion
@@ -102,7 +101,7 @@ def test_a_convention_with_no_version_is_refused_where_it_matters(tmp_path):
     ],
 )
 def test_a_mistake_in_neper_s_orientations(tmp_path, rows, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         neper(tmp_path, rows)
 
 

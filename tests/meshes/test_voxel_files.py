@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from support import shared_data
 
-from duhem.fem.orientations import read_orientations
-from duhem.meshes.errors import MeshError
-from duhem.meshes.voxel_files import read_voxels
+from duhem.base.errors import InputError
+from duhem.fem.mesh.orientations import read_orientations
+from duhem.meshes.readers.voxel_files import read_voxels
 
 GRID = np.arange(2 * 3 * 5).reshape(2, 3, 5)
 
@@ -52,7 +52,7 @@ def test_an_hdf5_file_is_z_y_x_unless_it_says_otherwise(tmp_path):
         file["b"].attrs["permute_order"] = np.bytes_("xyz")
     for name in ("/a/ms", "b"):
         assert np.array_equal(read_voxels(tmp_path / "grid.h5", name).phases, GRID)
-    with pytest.raises(MeshError, match=r"several arrays.*dataset.*'/a/ms', '/b'"):
+    with pytest.raises(InputError, match=r"several arrays.*dataset.*'/a/ms', '/b'"):
         read_voxels(tmp_path / "grid.h5")
 
 
@@ -77,7 +77,7 @@ def test_the_files_of_fans_and_damask():
 )
 def test_bad_arrays_are_refused(tmp_path, array, message):
     np.save(tmp_path / "grid.npy", array)
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_voxels(tmp_path / "grid.npy")
 
 
@@ -86,7 +86,7 @@ def test_bad_arrays_are_refused(tmp_path, array, message):
     [("0 2 0 3 0 4", "not a whole"), ("0 2 0 3 0 6", "not a whole"), ("0 999 " * 3, "the limit")],
 )
 def test_a_vti_file_of_the_wrong_extent_is_refused(tmp_path, extent, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_voxels(vti(tmp_path / "grid.vti", "binary", packed=True, extent=extent))
 
 
@@ -99,7 +99,7 @@ def test_a_truncated_file_is_refused(tmp_path, suffix, length):
         file["ms"] = GRID
     path = tmp_path / f"grid{suffix}"
     path.write_bytes(path.read_bytes()[:length])
-    with pytest.raises(MeshError, match="not a whole"):
+    with pytest.raises(InputError, match="not a whole"):
         read_voxels(path)
 
 
@@ -158,7 +158,7 @@ def test_dimension_scales_give_the_axes_and_their_steps(tmp_path):
     ],
 )
 def test_sides_in_doubt_are_refused_unless_they_are_not_needed(tmp_path, entries, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read_voxels(hdf5(tmp_path / "grid.h5", entries))
     assert read_voxels(tmp_path / "grid.h5", spacing=False).spacing.tolist() == [1, 1, 1]
 
@@ -166,5 +166,5 @@ def test_sides_in_doubt_are_refused_unless_they_are_not_needed(tmp_path, entries
 def test_a_vti_file_that_is_a_part_of_an_image_is_refused(tmp_path):
     path = vti(tmp_path / "grid.vti", "ascii")
     path.write_text(path.read_text().replace("<ImageData", '<ImageData WholeExtent="0 3 0 3 0 5"'))
-    with pytest.raises(MeshError, match="not its WholeExtent"):
+    with pytest.raises(InputError, match="not its WholeExtent"):
         read_voxels(path)

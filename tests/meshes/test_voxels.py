@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal, norm
 
-from duhem.meshes.voxels import anisotropy, gaussian_field, open_planes, voronoi_grains
+from duhem.meshes.generators.random_field import anisotropy, gaussian_field, open_planes
+from duhem.meshes.generators.voronoi import voronoi_grains
 
 
 @pytest.mark.parametrize("edge", [3, 6, 25])

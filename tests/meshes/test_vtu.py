@@ -4,8 +4,8 @@ import meshio
 import numpy as np
 import pytest
 
-from duhem.meshes.errors import MeshError
-from duhem.meshes.formats import read_mesh
+from duhem.base.errors import InputError
+from duhem.meshes.readers.formats import read_mesh
 
 QUAD = [0, 1, 2, 3]
 
@@ -51,7 +51,7 @@ def test_a_ghost_cell_counts_once_with_its_owner_s_values(tmp_path):
     file = read(tmp_path, left, piece(points, cells, part=[0, 2], vtkGhostType=[1, 0]))
     assert (len(file.points), len(file.cells)) == (6, 2)
     assert [group.name for group in file.groups] == ["part=1", "part=2"]
-    with pytest.raises(MeshError, match=r"cell at \[1.5, 0.5, 0.0\] is a ghost"):
+    with pytest.raises(InputError, match=r"cell at \[1.5, 0.5, 0.0\] is a ghost"):
         read(tmp_path, left)
 
 
@@ -59,7 +59,7 @@ def test_a_crack_stays_open_and_needs_numbers_where_it_meets_another_piece(tmp_p
     cracked, cells = square(0) + square(1), [QUAD, [4, 5, 6, 2]]
     file = read(tmp_path, piece(cracked, cells), piece(square(2), [QUAD]))
     assert len(file.points) == 9
-    with pytest.raises(MeshError, match=r"two nodes at \[1.0, 0.0, 0.0\]"):
+    with pytest.raises(InputError, match=r"two nodes at \[1.0, 0.0, 0.0\]"):
         read(tmp_path, piece(cracked, cells), piece(square(0, -1), [QUAD]))
     below = piece(square(0, -1), [QUAD], ids=[8, 9, 1, 0])
     assert len(read(tmp_path, piece(cracked, cells, ids=range(8)), below).points) == 9
@@ -85,12 +85,12 @@ def test_a_pixel_is_a_quadrilateral_and_a_chain_of_lines_is_a_tag(tmp_path):
     ],
 )
 def test_no_cell_is_passed_over(tmp_path, number, nodes, message):
-    with pytest.raises(MeshError, match=message):
+    with pytest.raises(InputError, match=message):
         read(tmp_path, piece(square(0), [QUAD, nodes], [9, number]), piece(square(1), [QUAD]))
 
 
 def test_a_hidden_cell_is_refused(tmp_path):
-    with pytest.raises(MeshError, match="cell 0 is marked as hidden"):
+    with pytest.raises(InputError, match="cell 0 is marked as hidden"):
         read(tmp_path, piece(square(0), [QUAD], vtkGhostType=[32]))
 
 

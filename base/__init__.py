@@ -1,0 +1,1 @@
+"""What any part may use: errors, files, tables, units and MPI. It knows no mechanics."""

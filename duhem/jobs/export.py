@@ -1,0 +1,53 @@
+"""Exporting materials to other solvers."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from duhem.base.errors import InputError
+from duhem.base.files import PathLike
+from duhem.export.hosts.bundle import host_name, write_bundle
+from duhem.materials import read_program
+
+
+def export_umat(
+    models: PathLike | Sequence[PathLike], output: PathLike, *, names: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Write a UMAT, its cards, examples and instructions to the folder `output`.
+
+    `models` are `.onnx` models or `.toml` laws. Several go into one UMAT, and a deck chooses by
+    `names`, which default to those of the files. docs/umat.md describes the files and the result.
+    """
+    paths = [Path(one) for one in ([models] if isinstance(models, str | os.PathLike) else models)]
+    if not paths:
+        raise InputError("export: there is no model. Name at least one.")
+    if names and len(names) != len(paths):
+        raise InputError(f"export: give one --name for each of the {len(paths)} models, or none.")
+    named: dict[str, Path] = {}
+    for path, name in zip(paths, map(host_name, names or [p.stem for p in paths]), strict=True):
+        if name in named:
+            raise InputError(
+                f"{named[name]} and {path} would both be named {name}. Give each its own --name."
+            )
+        named[name] = path
+    programs = {name: read_program(path) for name, path in named.items()}
+    materials, files = write_bundle(programs, Path(output), paths)
+    return {
+        "output": str(output),
+        "files": files,
+        "state_size": max(len(material.variables) for material in materials),
+        "stress_unit": next((m.facts.stress_unit for m in materials if m.facts.stress_unit), None),
+        "materials": [
+            {
+                "name": material.name,
+                "model": str(named[material.name]),
+                "kind": material.kind,
+                "state_size": len(material.variables),
+                "state_variables": material.variables,
+                "symmetric_tangent": material.symmetric,
+                **material.facts.model_dump(exclude_none=True),
+            }
+            for material in materials
+        ],
+    }

@@ -1,0 +1,56 @@
+"""`duhem rve`: a dataset from a periodic cell."""
+
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from duhem.base.errors import InputError
+from duhem.base.files import PathLike
+from duhem.base.parallel import Progress, silent, together, world
+from duhem.export.compiler.cc import load_library
+from duhem.jobs.requirements import require_dolfinx
+from duhem.materials import from_table
+
+
+def rve(
+    case: PathLike,
+    output: PathLike,
+    *,
+    size: int | None = None,
+    paths: int | None = None,
+    steps: int | None = None,
+    loading: str | None = None,
+    seed: int | None = None,
+    follow: PathLike | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Load a periodic cell along many paths, and write its response as a dataset.
+
+    `case` is "alloy", "composite", "polycrystal" or a TOML file, and `output` a `.h5` or `.csv`
+    file. `size` is the number of voxels along each side of a generated microstructure; for a mesh,
+    25 means 25,800 cells. `paths`, `steps`, `loading` (the family) and `seed` override the case's
+    `[loading]`. `follow` names a dataset whose histories are used instead, with one output row per
+    row. The same call resumes an interrupted one.
+
+    Collective under MPI: ranks take paths from a pool, or split a large cell, and all return the
+    same summary, which docs/rve.md describes. Raises InputError for bad input, and WorkError if a
+    path fails.
+    """
+    require_dolfinx()
+    from duhem.fem.core.memory import Room
+    from duhem.fem.rve.case import read_rve_case
+    from duhem.fem.rve.run import generate
+
+    options = {"paths": paths, "steps": steps, "family": loading, "seed": seed}
+    options = {key: value for key, value in options.items() if value is not None}
+    if follow is not None and options:
+        raise InputError(f"{follow}: follow sets the loading. Drop paths, steps, loading and seed.")
+    comm = world()
+    room = Room.of(comm)
+    followed = None if follow is None else Path(follow)
+    # The cores belong to the ranks, and one thread gives the same sums on any number of them.
+    with threadpool_limits(1):
+        with together(comm):
+            chosen = read_rve_case(case, from_table, size, options, room)
+        return generate(comm, chosen, Path(output), followed, load_library, progress)

@@ -1,0 +1,183 @@
+"""Training a model from files."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from duhem.base.arrays import Array
+from duhem.base.errors import InputError, WorkError
+from duhem.base.files import PathLike
+from duhem.base.outputs import guard, is_own
+from duhem.base.parallel import Comm, Progress, on_root, silent, together, world
+from duhem.export.file.model import read_model, write_model
+from duhem.export.runtimes.uniaxial import Tensile
+from duhem.jobs.checkpoint import Checkpoint
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.scales import Scales, measure
+from duhem.material.training.assessment import Assessment
+from duhem.material.training.further import Earlier, never_seen
+from duhem.material.training.options import Options
+from duhem.material.training.scoring.diagnosis import diagnosis
+from duhem.material.training.selection.evidence import allowed_flow
+from duhem.material.training.sizing import AutoOptions, parse_options, smallest_run
+from duhem.material.training.sources import Source, SourceOptions, Sources
+from duhem.material.training.split import Split
+from duhem.material.training.trainer import Run, Trainer
+from duhem.material.verdict import MAX_ERROR, MEASURES, error_limit, worst
+
+
+def train(
+    data: Source | Sequence[Source],
+    output: PathLike,
+    *,
+    validate: Source | Sequence[Source] = (),
+    start_from: PathLike | None = None,
+    max_error: float = MAX_ERROR,
+    report: bool = True,
+    progress: Progress = silent,
+    announce: Callable[[str], None] = lambda text: None,
+    comm: Comm = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train a model on datasets and coupon tests, and write it to the `.onnx` file `output`.
+
+    The options are those of `duhem train`, such as `framework`, `minutes` and `poisson`. The errors
+    are measured on `validate` or, without it, on a fifth of the paths. The same call resumes an
+    interrupted one. Before training starts, `announce` is told how each coupon test was understood.
+
+    If an error is above `max_error`, in percent, WorkError says what the misfit looks like, and no
+    model is written. The page beside `output` is written either way, unless `report` is false.
+
+    `start_from` names a model to train further, which may be `output` too. Then only the paths that
+    it held out are held out.
+
+    Collective on `comm`, by default all ranks: they share out the paths, and all return the same
+    summary, which docs/training.md describes.
+    """
+    comm, output = world() if comm is None else comm, Path(output)
+
+    def split(thin: bool) -> Split:
+        return earlier.split(sources, thin) if earlier else sources.split(settings.seed, thin)
+
+    with together(comm):
+        limit = error_limit(max_error, "train")
+        earlier = None if start_from is None else Earlier.of(read_model(start_from), start_from)
+        options = earlier.options(options) if earlier else options
+        reading = {k: options.pop(k) for k in SourceOptions.model_fields if k in options}
+        settings = earlier.marked(parse_options(options)) if earlier else parse_options(options)
+        if output.suffix.lower() != ".onnx":
+            raise InputError(f"{output}: a model's name must end in .onnx.")
+        sources = Sources.read(data, validate, SourceOptions.parse(reading, "train"), announce)
+        parts = split(thin=True)
+        scales = _scales(sources, parts.training, settings)
+        guard([output], _reports(output, bool(sources.coupons)) if report else [], sources.files)
+        checkpoint = Checkpoint(output, parts.training, settings, scales)
+        resumed = checkpoint.load()
+        given = earlier.run(sources, parts.training, scales, announce) if earlier else None
+
+    def save(run: Run, weights: dict[str, Array]) -> None:
+        on_root(comm, lambda: checkpoint.save(run, weights))
+
+    # The matrices are small, so the cores do better on separate paths.
+    with threadpool_limits(1):
+        trainer = Trainer(parts.training, settings, Tensile, comm, progress)
+        if resumed is None and isinstance(settings, AutoOptions):
+            run = smallest_run(parts.training, settings, scales, Tensile, comm, progress)
+        else:
+            run = resumed or given or trainer.start(scales)
+        program = trainer.finish(run, save)
+
+    def publish() -> dict[str, Any]:
+        whole = split(thin=False)
+        isotropic = settings.symmetry == "isotropic" if earlier is None else earlier.isotropic
+        assessed = Assessment.of(program, whole, sources, scales, isotropic, Tensile)
+        summary = assessed.summary | {
+            "weights": len(run.search.best),
+            "iterations": run.search.iterations,
+            "converged": run.search.converged,
+        }
+        if unit := sources.unit or (earlier and earlier.unit):
+            summary["stress_unit"] = unit
+        summary["misfit"] = diagnosis(*assessed.parts, summary, min(limit, MAX_ERROR))
+        if accepted := worst(summary) <= limit:
+            origin = _provenance(settings, sources, run) | {"held_out": never_seen(whole, earlier)}
+            write_model(
+                replace(assessed.program, description=summary | {"provenance": origin}), output
+            )
+            checkpoint.remove()
+        else:
+            checkpoint.save(run, program.weights, now=True)
+        if report:
+            # Matplotlib takes a second to load, which one rank should pay.
+            from duhem.reports.fit import write_report
+
+            summary |= write_report(output, assessed, summary, accepted)
+        if not accepted:
+            raise WorkError(_poor_fit(output, summary, limit))
+        return summary | {
+            "output": str(output),
+            "rate_independent": program.rate_independent,
+            "resumed": resumed is not None,
+            "trained_further": earlier is not None,
+            "seconds": run.seconds,
+        }
+
+    summary = on_root(comm, publish)
+    progress(1, f"error {summary.get('error', 0):.2f} %")
+    return summary
+
+
+def _provenance(settings: Options, sources: Sources, run: Run) -> dict[str, Any]:
+    counts = zip(sources.training, sources.path_counts(), strict=True)
+    return {
+        "duhem": version("duhem"),
+        "options": settings.model_dump() | sources.options.model_dump(exclude_defaults=True),
+        "data": [{"file": Path(name).name, "paths": count} for (name, _), count in counts],
+        "trained": run.trained,
+    }
+
+
+def _poor_fit(output: Path, summary: dict[str, Any], limit: float) -> str:
+    found = " and ".join(
+        f"{name} {summary[key]:.3g} %" for key, name in MEASURES.items() if key in summary
+    )
+    return "\n".join(
+        [
+            f"{output} was not written: the fit is poor, with {summary['error_kind']} {found}, "
+            f"where --max-error allows {limit:g} %.",
+            *summary["misfit"],
+            *([f"The curves are in {summary['report']}."] if "report" in summary else []),
+            "The work is kept. To have this model all the same, repeat the command with "
+            f"--max-error {math.floor(worst(summary)) + 1}.",
+        ]
+    )
+
+
+def _reports(model: Path, with_picture: bool) -> list[Path]:
+    """Those that must be duhem's own if they exist. A page that is holds its picture too."""
+    page, picture = (model.with_suffix(f".report.{kind}") for kind in ("html", "png"))
+    return [page, picture] if with_picture and not is_own(page) else [page]
+
+
+def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
+    names = ", ".join(name for name, _ in sources.training)
+    if settings.state == "scalar" and not data.driven_paths:
+        raise InputError(
+            f"{names}: scalar state follows the volume, which a coupon test does not measure. "
+            "Use --state tensor."
+        )
+    if settings.symmetry == "general" and not data.driven_paths:
+        raise InputError(
+            f"{names}: coupon tests in one direction cannot determine an anisotropic model. Add "
+            "datasets in other directions, or drop --symmetry general."
+        )
+    try:
+        allowed_flow(data)
+        return measure(data, sources.options.poisson)
+    except InputError as error:
+        raise InputError(f"{names}: {error}") from None

@@ -1,0 +1,1 @@
+"""From a `Program` to C, and from C to a loaded library."""

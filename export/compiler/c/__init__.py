@@ -1,0 +1,1 @@
+"""The templates of the kernel. solver.c is the local Newton solve."""

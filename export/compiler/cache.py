@@ -1,0 +1,61 @@
+"""A kernel's source, kept on disk, because deriving it takes longer than loading its library."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from duhem.export.compiler.cc import cached
+from duhem.export.compiler.stages import generate
+from duhem.export.compiler.templates import render
+from duhem.material import equations
+from duhem.material.equations.expr import Expr, ordered
+from duhem.material.equations.monitor import Watch
+from duhem.material.equations.program import Program
+
+_SOURCES = (".py", ".c", ".h")
+
+
+@dataclass(frozen=True)
+class Source:
+    text: str
+    coefficients: list[Expr]
+    """The table that the kernel reads: what depends on the weights alone."""
+
+
+def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Source:
+    """The C function `update`, or `pullback` by the `trained` weights, which has no watch."""
+    by, kept = (list(trained), Watch()) if entry == "pullback" else (None, of.watch)
+    parts = [*vars(of.equations).values(), kept.outputs, by or []]
+    graph = _tape([node for part in parts for node in part])
+    key = json.dumps([_generator(), entry, list(map(len, parts)), graph])
+
+    def write(path: Path) -> None:
+        code = generate(of.equations, kept, by)
+        text = render("kernel.c", code=code, entry=entry)
+        path.write_text(json.dumps([text, *_tape(code.coefficients)]))
+
+    text, steps, outputs = json.loads(cached(key, ".json", write).read_bytes())
+    nodes: list[Expr] = []
+    for op, args, value in steps:
+        value = tuple(value) if isinstance(value, list) else value
+        nodes.append(Expr(op, tuple(nodes[arg] for arg in args), value))
+    return Source(text, [nodes[output] for output in outputs])
+
+
+def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:
+    """A graph as JSON values: its nodes in order, and which of them are the outputs."""
+    number = {node: position for position, node in enumerate(ordered(outputs))}
+    steps = [(node.op, [number[arg] for arg in node.args], node.value) for node in number]
+    return steps, [number[node] for node in outputs]
+
+
+@cache
+def _generator() -> str:
+    """Changes with any file that has a say in the source."""
+    folders = (Path(__file__).parent, Path(equations.__file__).parent)
+    files = [file for top in folders for file in sorted(top.rglob("*")) if file.suffix in _SOURCES]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,0 +1,1 @@
+"""The model file: a `Program` to ONNX and back."""

@@ -1,0 +1,1 @@
+"""What executes a `Program` in Python, and so meets the contract."""

@@ -1,0 +1,1 @@
+"""Numerical tools that the rest of fem shares: C kernels, shape functions and PETSc."""

@@ -1,0 +1,118 @@
+"""Displacement gradients at fixed points of a space's cells, always as 3 × 3 tensors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from dolfinx import fem
+
+from duhem.base.arrays import Array, Indices
+
+_PERMUTATION = np.cross(np.eye(3)[:, None], np.eye(3))
+_COFACTOR_SLOPE = np.einsum("ikm,JLN->mNiJkL", _PERMUTATION, _PERMUTATION).reshape(9, 81)
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_CHUNK = 1024
+"""Points that are worked on at once: few enough to stay in the processor's cache."""
+
+
+def cofactor(F: Array) -> Array:
+    """(..., 3, 3) cof F = det F · F⁻ᵀ."""
+    cof = np.empty(F.shape)
+    entries, out = F.reshape(-1, 3, 3), cof.reshape(-1, 3, 3)
+    for start in range(0, len(entries), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        a, b = (entries[part].transpose(1, 2, 0)[rows] for rows in (_NEXT, _LAST))
+        out[part] = (a[:, _NEXT] * b[:, _LAST] - a[:, _LAST] * b[:, _NEXT]).transpose(2, 0, 1)
+    return cof
+
+
+def cofactor_slope(F: Array) -> Array:
+    """(..., 9, 9) ∂(cof F)_iJ/∂F_kL, which is linear in F."""
+    return np.asarray(F.reshape(-1, 9) @ _COFACTOR_SLOPE).reshape(*F.shape[:-2], 9, 9)
+
+
+@dataclass(frozen=True)
+class Section:
+    """The body that a 2-D mesh stands for. By default it is in plane strain, so F33 is 1."""
+
+    axisymmetric: bool = False
+    """Whether x is the radius, and F33 the hoop stretch."""
+    prism: bool = False
+    """Whether the nodes move along all three axes, with nothing that varies along z. One more node
+    then holds the third column of F − I."""
+    thickness: float = 1.0
+
+
+class Basis:
+    """The shape functions of a vector Lagrange space at the same reference points of many cells.
+
+    A cell's values are ordered node by node, as (cells, nodes × dim).
+    """
+
+    def __init__(
+        self, space: fem.FunctionSpace, cells: Indices, points: Array, section: Section
+    ) -> None:
+        self.dim = dim = int(space.mesh.topology.dim)
+        table = space.element.basix_element.tabulate(1, points)[..., 0]
+        nodes = space.dofmap.list[cells].astype(np.intp)
+        self.dofs: Indices = (nodes[..., None] * dim + np.arange(dim)).reshape(
+            len(cells), nodes.shape[1] * dim
+        )
+        """(cells, nodes × dim) where each cell's values lie in a function's array."""
+        self.nodes: Array = space.tabulate_dof_coordinates()[nodes, :dim]
+        """(cells, nodes, dim) reference positions of the nodes."""
+        self.values: Array = table[0]
+        """(points, nodes)"""
+        self.positions = self.values @ self.nodes
+        """(cells, points, dim)"""
+        slopes = table[1:].transpose(1, 0, 2)
+        jacobian = slopes @ self.nodes[:, None]
+        self.inverse_jacobian = np.linalg.inv(jacobian)
+        """(cells, points, dim, dim) ∂ξ_j/∂X_i at [i, j], with ξ in the reference cell."""
+        self.measure: Array = np.abs(np.linalg.det(jacobian)) * section.thickness
+        """(cells, points) volume per volume of the reference cell; for a full turn if any."""
+        self.slopes: Array = self.inverse_jacobian @ slopes
+        """(cells, points, dim, nodes) those of the shape functions."""
+        if section.prism:
+            self.dim, self.slopes = 3, np.pad(self.slopes, [(0, 0), (0, 0), (0, 1), (0, 1)])
+            self.slopes[..., 2, -1] = 1
+        self.size = self.dim * int(self.slopes.shape[3])
+        """The number of a cell's values."""
+        self.hoop: Array | None = None
+        """(cells, points, nodes) the shape functions over the radius."""
+        if section.axisymmetric:
+            radius = self.positions[..., :1]
+            self.measure *= 2 * np.pi * radius[..., 0]
+            self.hoop = np.divide(
+                self.values, radius, out=np.zeros_like(radius * self.values), where=radius > 0
+            )
+
+    def deformation(self, u: Array, part: Indices | slice = slice(None)) -> Array:
+        """(cells, points, 3, 3) F for the displacements u of the cells, or of a part of them."""
+        slopes = self.slopes[part]
+        cells, points, dim, nodes = slopes.shape
+        u = u.reshape(cells, nodes, dim)
+        gradient = slopes.reshape(cells, points * dim, nodes) @ u
+        F = np.zeros((cells, points, 3, 3))
+        F[..., :dim, :dim] = gradient.reshape(cells, points, dim, dim).mT
+        if self.hoop is not None:
+            F[..., 2, 2] = (self.hoop[part] @ u[..., :1])[..., 0]
+        return F + np.eye(3)
+
+    def forces(self, P: Array) -> Array:
+        """(cells, nodes × dim) the sum over points of P : ∂F/∂u, for P (cells, points, 3, 3)."""
+        cells, points, dim, nodes = self.slopes.shape
+        stress = P[..., :dim, :dim].mT.reshape(cells, points * dim, dim)
+        forces = self.slopes.reshape(cells, points * dim, nodes).mT @ stress
+        if self.hoop is not None:
+            forces[..., :1] += self.hoop.mT @ P[..., 2, 2:]
+        return forces.reshape(cells, nodes * dim)
+
+    def operator(self) -> Array:
+        """(cells, points, 9, nodes × dim) ∂F/∂u."""
+        slopes, dim = self.slopes, self.dim
+        B = np.zeros((*slopes.shape[:2], 9, self.size))
+        for i in range(dim):
+            B[:, :, 3 * i : 3 * i + dim, i::dim] = slopes
+        if self.hoop is not None:
+            B[:, :, 8, ::dim] = self.hoop
+        return B

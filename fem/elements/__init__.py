@@ -1,0 +1,1 @@
+"""Materials at quadrature points, and the elements that turn them into nodal forces."""

@@ -1,0 +1,105 @@
+"""What every solid element has: this rank's cells, their quadrature points and their materials."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import basix
+import numpy as np
+from dolfinx import fem
+from dolfinx.mesh import Mesh
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.core.basis import Basis, Section
+from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.elements.points import QuadratureMaterial, Region
+
+SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
+BLOCK = 8
+"""Cells are condensed so many at a time."""
+
+
+class Body(ABC):
+    """The mesh has no ghost cells.
+
+    A cell's values are the displacements of its nodes, and then the amplitudes of its `modes`.
+    """
+
+    modes = 0
+    """How many unknowns each cell has to itself."""
+    patches: Indices | None = None
+    """(cells,) the patch of each cell, where cells share their change of volume."""
+    tried: Any = None
+    """What the last `forces` left for the other methods. It is replaced, and never changed."""
+
+    def __init__(self, mesh: Mesh, order: int, regions: Sequence[Region], section: Section) -> None:
+        dim, cell = mesh.topology.dim, mesh.basix_cell()
+        degree = max(1, 2 * order - 2) if cell in SIMPLICES else 2 * order
+        points, weights = basix.make_quadrature(cell, degree)
+        cells = np.arange(mesh.topology.index_map(dim).size_local)
+
+        self.space = fem.functionspace(mesh, ("Lagrange", order, (dim,)))
+        self.material = QuadratureMaterial(mesh, degree, regions)
+        self.basis = Basis(self.space, cells, points, section)
+        self.volumes: Array = self.basis.measure * weights
+        """(cells, points) the reference volume that each point stands for."""
+        self.contrast = np.ones(len(cells))
+        """(cells,) the ratio of the undeformed material's extreme moduli: 3K/2G if isotropic."""
+        for region in regions:
+            softest, stiffest = initial_moduli([region.material])
+            self.contrast[region.cells] = stiffest / max(softest, 1e-12 * stiffest)
+
+    @abstractmethod
+    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+        """Try a step to the cells' values u, (cells, values), and give their forces.
+
+        Collective. None if a cell turned inside out or a point failed, on any rank.
+        """
+
+    @abstractmethod
+    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+        """(cells, values, values) the derivative of the last `forces`. `cells` starts a block.
+
+        A `surplus`, (all cells, points), is added to the `pressure` in the geometric stiffness.
+        """
+
+    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+        """The `stiffness` of the nodes, while the modes stay in balance."""
+        return self.stiffness(cells, surplus)
+
+    def pass_on(self, on_modes: Array) -> Array:
+        """(cells, nodes × dim) what forces on the modes put on the nodes, once `condensed`."""
+        return np.zeros((len(on_modes), self.basis.size))
+
+    def recover(self, moved: Array, on_modes: Array) -> Array:
+        """(cells, modes) their change that removes those forces, as the nodes have `moved`."""
+        return on_modes
+
+    @abstractmethod
+    def strains(self, u: Array, cells: Indices) -> Array:
+        """(cells, points, 3, 3) the F that the materials of some cells see, for their values."""
+
+    @abstractmethod
+    def pressure(self, du: Array | None = None) -> Array:
+        """(cells, points) the mean stress that the cells feel, positive in tension.
+
+        It is that of the last `forces`, or its linear estimate after a further displacement.
+        """
+
+    @abstractmethod
+    def pressure_forces(self, pressure: Array) -> Array:
+        """(cells, values) the forces of a mean stress, at the last `forces`."""
+
+    @abstractmethod
+    def cauchy(self) -> Array:
+        """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
+
+
+def projection(positions: Array, volumes: Array, linear: bool) -> Array:
+    """(cells, points, points) the L2 projection on constant, or linear, functions of position."""
+    modes = np.ones((*volumes.shape, 1))
+    if linear:
+        modes = np.concatenate([modes, positions - positions.mean(axis=1, keepdims=True)], axis=2)
+    root = np.sqrt(volumes)[..., None]
+    orthonormal = np.linalg.qr(modes * root).Q
+    return np.asarray((orthonormal / root) @ (orthonormal * root).mT)

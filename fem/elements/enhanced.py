@@ -1,0 +1,194 @@
+"""The enhanced element: linear quadrilaterals and hexahedra that bend.
+
+Each cell has Wilson's incompatible modes, 1 − ξ² along each of its axes, as unknowns of its own.
+They take up the shear that the nodes alone would give a bent cell, and let it contract across.
+The nodes and the modes give a point's departure D from the cell's mean deformation gradient, and
+enhanced_point.py says what the material sees of those.
+
+The logarithm of a point's volume ratio is that of the whole cell, plus the linear part of tr d.
+The modes can cancel that part, so one volume constraint remains for each cell, as in the
+mean-dilatation element. The forces are the virtual work, so the stiffness is symmetric if the
+material's tangent is.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from itertools import combinations
+
+import basix
+import numpy as np
+from dolfinx.mesh import Mesh
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.parallel import together
+from duhem.fem.core.basis import Section, cofactor, cofactor_slope
+from duhem.fem.core.kernels import Compiler, aligned, call
+from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.elements.body import BLOCK, Body, projection
+from duhem.fem.elements.enhanced_point import kernel_source
+from duhem.fem.elements.points import Region
+
+_HOURGLASS_STIFFNESS = 1e-3
+"""Against d, in units of 2G. It stands in for the hardening that perfect plasticity lacks."""
+_FOR_EVER = 1e30
+_NUDGE = 1e-4
+"""The share of a displacement over which a change of volume is linear enough."""
+
+
+class Enhanced(Body):
+    def __init__(
+        self, mesh: Mesh, regions: Sequence[Region], compiler: Compiler, section: Section
+    ) -> None:
+        super().__init__(mesh, 1, regions, section)
+        (cells, points), basis = self.volumes.shape, self.basis
+        self.modes = mesh.topology.dim * basis.dim
+        nodes, symmetric = basis.size // basis.dim, self.material.symmetric
+        source = f"#define SYMMETRIC {int(symmetric)}\n"
+        source += kernel_source(basis.dim, nodes, mesh.topology.dim, points)
+        with together(mesh.comm):
+            self._library = compiler(source)
+        self._library.room_bytes.restype = ctypes.c_size_t
+        self._room = aligned(self._library.room_bytes() // 8, np.float64)
+        blocks, each = (
+            -(-cells // BLOCK),
+            BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2)),
+        )
+        self._condensed = aligned(blocks * each, np.float64).reshape(blocks, each)
+
+        hourglass = np.zeros((cells, 1))
+        for region in regions:
+            # A material that relaxes must not hang on a stiffness that does not.
+            softest = min(initial_moduli([region.material], dt)[0] for dt in (0.0, _FOR_EVER))
+            hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
+        natural = np.broadcast_to(self.material.points, (cells, *self.material.points.shape))
+        parts = [*self._slopes(), projection(natural, self.volumes, True), self.volumes, hourglass]
+        self._table = _blocked([part.reshape(cells, np.prod(part.shape[1:])) for part in parts])
+        del basis.slopes, basis.inverse_jacobian
+
+    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+        F = self._strains(u, self._table)
+        if not self.material.update(F.reshape(-1, 3, 3), dt, tangent):
+            return None
+        self.tried = u, F, self.material.P.reshape(F.shape).copy()
+        return self._forces(self.tried[2])
+
+    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+        size = self.basis.size + self.modes
+        K = np.empty((len(self.volumes[cells]), size, size))
+        self._stiffness(cells, surplus, K, None)
+        return K
+
+    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+        K = np.empty((len(self.volumes[cells]), self.basis.size, self.basis.size))
+        self._stiffness(cells, surplus, K, self._condensed[cells.start // BLOCK :])
+        return K
+
+    def pass_on(self, on_modes: Array) -> Array:
+        forces = np.empty((len(on_modes), self.basis.size))
+        call(self._library.pass_on, len(forces), self._condensed, on_modes, forces)
+        return forces
+
+    def recover(self, moved: Array, on_modes: Array) -> Array:
+        step = np.empty_like(on_modes)
+        call(self._library.recover, len(step), self._condensed, np.hstack([moved, on_modes]), step)
+        return step
+
+    def strains(self, u: Array, cells: Indices) -> Array:
+        return self._strains(u, _blocked([self._table[cells // BLOCK, :, cells % BLOCK]]))
+
+    def pressure(self, du: Array | None = None) -> Array:
+        u, F, P = self.tried
+        volume, work = _determinant(F), np.einsum("cqij,cqij->cq", P, F) / 3
+        pressure = work / volume
+        if du is not None:
+            A, flat = self.material.dP_dF.reshape(*volume.shape, 9, 9), F.reshape(*volume.shape, 9)
+            FAF = np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat))
+            after, before = (self._strains(u + way * _NUDGE * du, self._table) for way in (1, -1))
+            swelling = (_determinant(after) - _determinant(before)) / (2 * _NUDGE)
+            pressure += (FAF / 3 - 2 * work) / (3 * volume**2) * swelling
+        return np.asarray(pressure)
+
+    def pressure_forces(self, pressure: Array) -> Array:
+        _, F, P = self.tried
+        return self._forces(P + pressure[..., None, None] * cofactor(F)) - self._forces(P)
+
+    def cauchy(self) -> Array:
+        _, F, P = self.tried
+        return np.asarray(P @ F.mT / _determinant(F)[..., None, None])
+
+    def _strains(self, u: Array, table: Array) -> Array:
+        """NaN where a cell has turned inside out."""
+        F = np.empty((len(u), self.volumes.shape[1], 3, 3))
+        call(self._library.deform, self._room, len(u), table, u, F)
+        return F
+
+    def _forces(self, P: Array) -> Array:
+        u = self.tried[0]
+        forces: Array = np.empty_like(u)
+        call(self._library.forces, self._room, len(u), self._table, u, P, forces)
+        return forces
+
+    def _stiffness(self, cells: slice, surplus: Array | None, *results: Array | None) -> None:
+        u, F, P = (each[cells] for each in self.tried)
+        A = self.material.dP_dF.reshape(*self.volumes.shape, 9, 9)[cells]
+        if surplus is not None:
+            more = surplus[cells, :, None, None]
+            P, A = P + more * cofactor(F), A + more * cofactor_slope(F)
+        given = self._table[(cells.start or 0) // BLOCK :], u, P, A
+        call(self._library.stiffness, self._room, len(u), *given, *results)
+
+    def _slopes(self) -> tuple[Array, Array, Array]:
+        """Those that give G, D and the nodes' own F, as (cells, [points,] 3, nodes [and modes])."""
+        basis, volumes, cell = self.basis, self.volumes, self.space.mesh.basix_cell()
+        dim, corners = basis.nodes.shape[2], 2 * basix.geometry(cell) - 1
+        at = 2 * self.material.points - 1
+
+        def mean(values: Array) -> Array:
+            return np.asarray(
+                np.einsum("cq,cq...->c...", volumes / volumes.sum(1)[:, None], values)
+            )
+
+        slopes = np.pad(basis.slopes, [(0, 0), (0, 0), (0, 3 - basis.dim), (0, 0)])
+        if basis.hoop is not None:
+            slopes[:, :, 2] = basis.hoop
+        uniform = mean(slopes)
+        axes = corners.T @ basis.nodes / len(corners)
+        lengths, across = np.linalg.norm(axes, axis=2), np.linalg.inv(axes)
+
+        varying = np.zeros((*slopes.shape[:3], slopes.shape[3] + dim))
+        varying[:, :, :dim, -dim:] = across[:, None] * -2 * at[:, None]
+        gradients, amplitudes = [], []
+        for along in (list(each) for n in (2, 3) for each in combinations(range(dim), n)):
+            # The amplitude of this hourglass mode, which is zero in any linear field.
+            pattern = corners[:, along].prod(axis=1)
+            linear = np.einsum(
+                "cJ,cJa->ca", pattern @ basis.nodes, uniform[:, :dim, : len(corners)]
+            )
+            amplitudes.append((pattern - linear) / len(corners))
+            natural = at[:, along].prod(axis=1)[:, None] / at * np.isin(range(dim), along)
+            # ξηζ would shear a thin plate that bends, so its slopes are those of the longest side.
+            scale = lengths / lengths.max(axis=1)[:, None] if len(along) == 3 else np.ones(dim)
+            gradients.append(natural @ (across * scale[..., None, :]).mT)
+        hourglasses = np.stack(amplitudes, axis=1)[:, None]
+        varying[:, :, :dim, : len(corners)] = np.stack(gradients, axis=3) @ hourglasses
+        if basis.hoop is not None:
+            varying[:, :, 2, : len(corners)] = basis.hoop
+        # With a mean of zero, a uniform stress does no work on D, which is the patch test.
+        varying -= mean(varying)[:, None]
+        return np.pad(uniform, [(0, 0), (0, 0), (0, dim)]), varying, slopes
+
+
+def _blocked(parts: list[Array]) -> Array:
+    """(blocks, numbers, BLOCK) the rows of the cells, side by side. The last cell fills a block."""
+    cells, width = len(parts[0]), sum(part.shape[1] for part in parts)
+    blocks, start = -(-cells // BLOCK), 0
+    table = aligned(blocks * width * BLOCK, np.float64).reshape(blocks, width, BLOCK)
+    rows = np.arange(blocks * BLOCK).clip(max=cells - 1).reshape(blocks, BLOCK)
+    for part in parts:
+        table[:, start : start + part.shape[1]] = part[rows].mT
+        start += part.shape[1]
+    return np.asarray(table)
+
+
+def _determinant(F: Array) -> Array:
+    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cofactor(F)[..., 0, :]))

@@ -1,0 +1,90 @@
+"""What a point of the enhanced element sees, and the C that is derived from that.
+
+G is the cell's mean deformation gradient, D the point's departure from it, and v the logarithm of
+the point's volume ratio. The material sees
+
+    F̄ ∝ exp(d) G,    d = sym(D G⁻¹),    det F̄ = exp(v),
+
+with the exponential cut after its square. With G + D in its place, as in the classical element,
+the stress would give the hourglass modes a negative stiffness, and cells would zigzag in
+compressed rubber and in a neck. Here their energy is as convex as the material's is in the
+logarithmic strain.
+"""
+
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+import numpy as np
+
+from duhem.material.equations.algebra import IDENTITY, cofactor, contract, invariants
+from duhem.material.equations.autodiff import pullback
+from duhem.material.equations.expr import Expr, Sym, exp, flatten, inputs, log, ordered
+
+_FORMS = {
+    "add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "neg": "-{}",
+    "exp": "each_exp({})", "log": "each_log({})",
+}  # fmt: skip
+
+
+@cache
+def kernel_source(dim: int, nodes: int, modes: int, points: int) -> str:
+    """enhanced_kernel.c for cells of this kind. Each node and mode has `dim` values."""
+    entries = list(np.ndindex(3, 3)) if dim == 3 else [*np.ndindex(2, 2), (2, 2)]
+    z = inputs("z", 2 * len(entries) + 1)
+    G, D, v = 0 * IDENTITY, 0 * IDENTITY, z[-1]
+    places = tuple(np.transpose(entries))
+    G[places], D[places] = z[:-1].reshape(2, -1)
+
+    gradient = D @ (cofactor(G).T * (1 / invariants(G)[2]))
+    d = (gradient + gradient.T) * 0.5
+    F = (IDENTITY + d + d @ d * 0.5) @ G
+    F = (F * exp((v - log(invariants(F)[2])) * (1 / 3))).ravel()
+
+    # The forces are the gradient of this work. Its factors are held fixed, and come from the cell.
+    P, A = inputs("P", 9), inputs("A", 81).reshape(9, 9)
+    swelling, hourglass = inputs("factors", 2)
+    forces = pullback([P @ F + swelling * d.trace() + hourglass * contract(d, d) * 0.5], [1], z)
+
+    def column(direction: Sym) -> Sym:
+        """The change of the forces. Their derivative at a fixed P is symmetric."""
+        seeds = inputs("seeds", 9)
+        change = pullback(pullback(F, seeds, z), direction, seeds)
+        return pullback([*forces, *F], [*direction, *(A @ change)], z)
+
+    # Columns that differ only in their place within G, or within D, share their code.
+    unit = inputs("unit", len(entries))
+    none = 0 * unit
+    directions = ([*unit, *none, 0], [*none, *unit, 0], [*none, *none, 1])
+    template = jinja2.Template((files(__package__) / "enhanced_kernel.c").read_text("utf-8"))
+    return template.render(
+        dim=dim,
+        nodes=nodes,
+        modes=modes,
+        points=points,
+        entries=entries,
+        trace=_statements([d.trace(), *pullback([d.trace()], [1], z[:-1])]),
+        deformation=_statements(F),
+        forces=_statements(forces),
+        columns=[_statements(column(direction)) for direction in directions],
+    )
+
+
+def _statements(outputs: Sym) -> dict[str, list[str]]:
+    """C that fills `out`: the lines that do not read `unit`, and those that do."""
+    names: dict[Expr, str] = {}
+    code: dict[str, list[str]] = {"once": [], "each": []}
+    results = flatten(outputs)
+    for node in ordered(results):
+        if node.op == "constant":
+            names[node] = f"ALL({node.value!r})"
+        elif node.op == "input":
+            names[node] = "{}[{}]".format(*node.value)
+        else:
+            names[node] = f"t{len(names)}"
+            value = _FORMS[node.op].format(*(names[arg] for arg in node.args))
+            code["each" if "unit" in node.reads else "once"].append(
+                f"const real {names[node]} = {value};"
+            )
+    code["each"] += [f"out[{place}] = {names[node]};" for place, node in enumerate(results)]
+    return code

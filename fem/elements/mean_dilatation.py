@@ -1,0 +1,137 @@
+"""The mean-dilatation solid element: nodal forces and their exact derivative.
+
+The material sees F̄ = (θ/J)^(1/3) F, where J = det F. In each cell, θ is J projected on constants,
+or on linear functions in a quadratic quadrilateral or hexahedron, plus a part of the rest of J.
+That leaves too few stiff volume constraints to lock. Linear simplices may be grouped in patches
+that share one θ. The forces are the virtual work ∫ P(F̄) : δF̄, so the stiffness is symmetric if
+the material's tangent is.
+
+The projection couples the points of a cell, which UFL cannot express. So the forces are
+batched matrix products here, and their derivative is in stiffness_kernel.c.
+"""
+
+import ctypes
+from collections.abc import Sequence
+
+import numpy as np
+from dolfinx.mesh import Mesh
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.core.basis import Section, cofactor
+from duhem.fem.core.kernels import Compiler, kernel
+from duhem.fem.elements.body import SIMPLICES, Body, projection
+from duhem.fem.elements.points import Region
+
+_SIMPLEX_STIFFNESS = 5.0
+"""Against the variation of J, in units of 2G/3. All of the bulk modulus would lock a nearly
+incompressible solid, and none would be far too soft in bending. Up to a Poisson's ratio of 0.36,
+this leaves the usual quadratic simplex."""
+_HOURGLASS_STIFFNESS = 0.005
+"""The same for quadrilaterals and hexahedra. With a third of it, cells in a steel bar's neck still
+zigzag, as the stress there exceeds the hardening modulus. More stiffens coarse meshes."""
+
+
+class MeanDilatation(Body):
+    def __init__(
+        self,
+        mesh: Mesh,
+        order: int,
+        regions: Sequence[Region],
+        compiler: Compiler,
+        section: Section,
+        *,
+        plain: bool = False,
+        stabilised: bool = True,
+        patches: Indices | None = None,
+    ) -> None:
+        """A `plain` element has θ = J.
+
+        Unless `stabilised`, quadrilaterals and hexahedra keep none of the rest of J, as voxels do.
+        `patches`, (cells,), numbers the patch of each linear simplex. A patch lies on one rank.
+        """
+        super().__init__(mesh, order, regions, section)
+        self._kernel = kernel(mesh.comm, compiler, __package__, "stiffness")
+        self._kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 4, ctypes.c_void_p]
+        self.patches = patches
+        cells, count = self.volumes.shape
+        self._projection = np.broadcast_to(np.eye(count), (cells, count, count))
+        simplex = mesh.basix_cell() in SIMPLICES
+        if not plain and (order == 2 or not simplex):
+            # The stiffness against the rest of J is kept² times the bulk modulus.
+            stiffness = _SIMPLEX_STIFFNESS if simplex else _HOURGLASS_STIFFNESS * stabilised
+            kept = np.sqrt(np.minimum(1, stiffness / self.contrast))[:, None, None]
+            smooth = projection(self.basis.positions, self.volumes, order == 2 and not simplex)
+            self._projection = smooth + kept * (self._projection - smooth)
+
+    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+        F = self.basis.deformation(u)
+        cof = cofactor(F)
+        J = np.einsum("cqj,cqj->cq", F[..., 0, :], cof[..., 0, :])
+        theta = self._project(J)
+        valid = (J > 0) & (theta > 0)
+        ratio = np.cbrt(np.divide(theta, J, out=np.full_like(J, np.nan), where=valid))
+        if not self.material.update((ratio[..., None, None] * F).reshape(-1, 3, 3), dt, tangent):
+            return None
+
+        P = self.material.P.reshape(F.shape) * ratio[..., None, None]
+        mean_stress = np.einsum("cqij,cqij->cq", P, F) / 3
+        # The Cauchy mean stress that the cell feels, less the one of each point.
+        excess = self._project(mean_stress / theta) - mean_stress / J
+        self.tried = (F, cof, J, theta, ratio, P, mean_stress, excess)
+        stress = P + excess[..., None, None] * cof
+        return self.basis.forces(stress * self.volumes[..., None, None])
+
+    def strains(self, u: Array, cells: Indices) -> Array:
+        """Not for patches."""
+        F = self.basis.deformation(u, cells)
+        J = np.linalg.det(F)
+        theta = np.einsum("cpq,cq->cp", self._projection[cells], J)
+        return np.asarray(np.cbrt(theta / J)[..., None, None] * F)
+
+    def pressure(self, du: Array | None = None) -> Array:
+        F, cof, J, theta, ratio, _, mean_stress, excess = self.tried
+        pressure = excess + mean_stress / J
+        if du is not None:
+            A, flat = self.material.dP_dF.reshape(*J.shape, 9, 9), F.reshape(*J.shape, 9)
+            FAF = np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat))
+            bulk = (ratio**2 * FAF / 3 - 2 * mean_stress) / (3 * theta**2)
+            dJ = np.einsum("cqij,cqij->cq", cof, self.basis.deformation(du) - np.eye(3))
+            pressure += self._project(bulk * self._project(dJ))
+        return np.asarray(pressure)
+
+    def pressure_forces(self, pressure: Array) -> Array:
+        return self.basis.forces(self.tried[1] * (pressure * self.volumes)[..., None, None])
+
+    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+        """With patches there is one more row and column, for the θ of the cell's patch."""
+        basis, patched = self.basis, self.patches is not None
+        A = self.material.dP_dF.reshape(*self.volumes.shape, 81)
+        fields = [basis.slopes, basis.hoop, None if patched else self._projection, self.volumes]
+        *tried, excess = (field[cells] for field in self.tried)
+        parts = [None if field is None else field[cells] for field in fields]
+        parts += [*tried, excess if surplus is None else excess + surplus[cells], A[cells]]
+        parts = [None if part is None else np.ascontiguousarray(part) for part in parts]
+        addresses = np.array([0 if part is None else part.ctypes.data for part in parts], np.uintp)
+        shape = basis.slopes[cells].shape
+        K = np.empty((shape[0], basis.size + patched, basis.size + patched))
+        self._kernel(addresses.ctypes.data, *shape, K.ctypes.data)
+        return K
+
+    def patch_slopes(self) -> Array:
+        """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
+        return self.basis.forces(self.tried[1] * self._shares()[..., None, None])
+
+    def cauchy(self) -> Array:
+        F, _, _, theta, _, P, _, _ = self.tried
+        return np.asarray(P @ F.mT / theta[..., None, None])
+
+    def _project(self, values: Array) -> Array:
+        if self.patches is None:
+            return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
+        means = np.bincount(self.patches, (self._shares() * values)[:, 0])
+        return np.asarray(means[self.patches, None], dtype=float)
+
+    def _shares(self) -> Array:
+        """(cells, 1) each cell's share of the volume of its patch."""
+        assert self.patches is not None
+        return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]

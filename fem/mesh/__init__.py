@@ -1,0 +1,1 @@
+"""From a mesh file to a mesh that can be solved: checks, groups and material axes."""

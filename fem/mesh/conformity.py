@@ -1,0 +1,273 @@
+"""Whether cells that touch are joined, and none overlaps another.
+
+A facet that only one cell has must face empty space, or be one side of a crack.
+"""
+
+import basix
+import numpy as np
+from scipy.spatial import KDTree
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.errors import InputError
+from duhem.fem.mesh.cell_search import PointTree, outward_normals, pull_back
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
+from duhem.meshes.mesh import CLOSE, FACETS, MeshFile, components, labels, shape_of
+
+_TOUCH = 1e-3
+"""A gap that is over this share of the thickness of its cells is a gap, in however large a mesh."""
+_MATCH = 1e-2
+"""Nodes on the two sides of a crack match if they are this close, over the same thickness."""
+_SLIVER = 29
+"""Facets that meet at fewer degrees are taken for two meshes of one curved surface."""
+_PORE, _RARE = 15, 0.02
+"""Missing tetrahedra leave pores down to this many degrees, at up to this share of the facets."""
+_FEW_FACETS = 5000
+"""A boundary of up to this many facets is tried at many points of each."""
+_BATCH = 1 << 15
+_JOIN = "Mesh the parts together: in gmsh, with BooleanFragments or Coherence."
+
+
+def check_conforming(file: MeshFile) -> None:
+    """Refuse hanging nodes, faces that touch but do not match, and cells that overlap.
+
+    The cells must not be inverted.
+    """
+    skin, pieces = _Skin(file), file.pieces()
+    if (apart := pieces != pieces[skin.places]).any():
+        raise skin.unmerged(file.points[apart.argmax()])
+    (free,) = np.nonzero(~skin.cracks())
+    if len(free):
+        _check_contact(skin, free)
+        _check_slivers(skin, free)
+
+
+class _Skin:
+    """The facets that only one cell has."""
+
+    def __init__(self, file: MeshFile) -> None:
+        self.file, self.points = file, file.points[:, : file.dim]
+        self.element, self.nodes = coordinate_element(file), basix_cells(file)
+        self.close = CLOSE * np.ptp(self.points, axis=0).max()
+        rings = np.array(FACETS[shape_of(file.cell_type)])
+        # basix has the same facets, but in an order of its own.
+        own = [set(file.cells[0, ring]) for ring in rings]
+        listed = [set(self.nodes[0, f]) for f in basix.topology(self.element.cell_type)[-2]]
+        closures = self.element.entity_closure_dofs[file.dim - 1]
+        self.closures = np.array([closures[listed.index(facet)] for facet in own])
+        """(facets of a cell, nodes) in the order of `FACETS`, as positions in `nodes`."""
+        self.corners = basix.geometry(self.element.cell_type)[self.closures[:, : rings.shape[1]]]
+
+        self.neighbours = self._neighbours(rings)
+        """(cells, facets) the cell across each, or −1."""
+        self.cells, self.sides = np.nonzero(self.neighbours < 0)
+        self.vertices = file.cells[self.cells[:, None], rings[self.sides]]
+        """(facets, vertices) around each."""
+        self.facet_nodes = self.nodes[self.cells[:, None], self.closures[self.sides]]
+        self.normals = np.empty((len(self.cells), file.dim))
+        self.thickness = np.empty(len(self.cells))
+        """(facets,) the least height of each one's cell."""
+        for start in range(0, len(self.cells), _BATCH):
+            batch = slice(start, start + _BATCH)
+            vertices = self.points[file.vertices[self.cells[batch]]]
+            normals = outward_normals(vertices)
+            self.normals[batch] = normals[np.arange(len(normals)), self.sides[batch]]
+            self.thickness[batch] = _thickness(vertices, normals)
+        self.places, self.matches = self._coincident()
+        """(nodes,) the first of those that touch each, and of those that it matches."""
+
+    def error(self, cause: str, point: Array, mend: str = _JOIN) -> InputError:
+        place = point_text(point[: self.file.dim], self.close)
+        return InputError(f"{self.file.path}: {cause.format(place)}. {mend}")
+
+    def unmerged(self, point: Array) -> InputError:
+        return self.error(
+            "two pieces touch at {} but share no node, so each is free to move through the other",
+            point,
+            "Merge their nodes: in gmsh, with BooleanFragments or Coherence.",
+        )
+
+    def cracks(self) -> Flags:
+        """(facets,) those that face a twin of the same body, node for node."""
+        a, b = _equal_pairs(labels(self.matches[self.vertices]))
+        cracks = np.zeros(len(self.cells), dtype=bool)
+        facing = np.einsum("ni,ni->n", self.normals[a], self.normals[b]) < 0
+        if not facing.any():
+            return cracks
+        a, b = a[facing], b[facing]
+        bodies = self._bodies()
+        joined = bodies[self.cells[a]] == bodies[self.cells[b]]
+        a_places, b_places = (np.sort(self.places[self.vertices[each]]) for each in (a, b))
+        if (loose := a[~joined & (a_places == b_places).all(axis=1)]).size:
+            ring = self.vertices[loose[0]]
+            doubled = np.bincount(self.places)[self.places[ring]] > 1
+            raise self.unmerged(self.points[ring[doubled.argmax()]])
+        cracks[a[joined]] = cracks[b[joined]] = True
+        return cracks
+
+    def _bodies(self) -> Indices:
+        """(cells,) equal numbers for those that whole facets connect."""
+        cells, sides = np.nonzero(self.neighbours >= 0)
+        links = np.column_stack([cells, self.neighbours[cells, sides]])
+        return components(links, len(self.neighbours))
+
+    def _neighbours(self, rings: Indices) -> Indices:
+        facets = self.file.cells[:, rings].reshape(-1, rings.shape[1])
+        numbers = labels(facets)
+        a, b = _equal_pairs(numbers)
+        bad = np.bincount(numbers)[numbers[a]] > 2
+        if self.file.dim == 3:
+            # Cells on opposite sides of a facet run around it in opposite directions.
+            first = facets[a].argmin(axis=1), facets[b].argmin(axis=1)
+            bad |= facets[a, (first[0] + 1) % rings.shape[1]] != facets[b, first[1] - 1]
+        if bad.any():
+            centre = self.points[facets[a[bad][0]]].mean(axis=0)
+            raise self.error("cells overlap at the face that they share near {}", centre)
+        across = np.full(len(facets), -1)
+        across[a], across[b] = b // len(rings), a // len(rings)
+        if self.element.degree > 1:
+            nodes = self.nodes[:, self.closures].reshape(len(facets), -1)
+            # In the corner of a crack, a facet may have its vertices on the front and an edge open.
+            nodes = np.sort(np.where(np.isin(nodes, nodes[across < 0]), -1, nodes))
+            if (bad := (nodes[a] != nodes[b]).any(axis=1)).any():
+                raise self.error(
+                    "two cells share the corners of the face near {}, but not its other nodes",
+                    self.points[facets[a[bad][0]]].mean(axis=0),
+                    "Merge those nodes.",
+                )
+        return across.reshape(-1, len(rings))
+
+    def _coincident(self) -> tuple[Indices, Indices]:
+        thickness = np.full(len(self.points), np.inf)
+        np.minimum.at(thickness, self.facet_nodes, self.thickness[:, None])
+        (nodes,) = np.nonzero(thickness < np.inf)
+        points, reach = self.points[nodes], _MATCH * thickness[nodes]
+        tree = KDTree(points)
+        crowded = tree.query(points, [2], distance_upper_bound=reach.max())[0][:, 0] <= reach
+        distance, other = tree.query(points[crowded], min(8, len(nodes)))
+        links = np.stack(np.broadcast_arrays(nodes[crowded, None], nodes[other]), axis=2)
+        least = thickness[links].min(axis=2)
+
+        def firsts(within: Array) -> Indices:
+            numbers = components(links[distance <= within], len(self.points))
+            return np.unique(numbers, return_index=True)[1][numbers]
+
+        return firsts(np.minimum(self.close, _TOUCH * least)), firsts(_MATCH * least)
+
+
+def _equal_pairs(numbers: Indices) -> tuple[Indices, Indices]:
+    """Positions that hold equal numbers."""
+    order = np.argsort(numbers, kind="stable")
+    equal = np.diff(numbers[order]) == 0
+    return order[:-1][equal], order[1:][equal]
+
+
+def _thickness(vertices: Array, normals: Array) -> Array:
+    return np.asarray(np.ptp(normals @ vertices.mT, axis=2).min(axis=1))
+
+
+def _samples(skin: _Skin, free: Indices) -> Array:
+    """(facets, samples, dim) points within these facets, clear of their edges."""
+    shape = basix.cell.sub_entity_type(skin.element.cell_type, skin.file.dim - 1, 0)
+    parts = 7 if len(free) <= _FEW_FACETS else 3 if shape == basix.CellType.triangle else 2
+    lattice = basix.create_lattice(shape, parts, basix.LatticeType.equispaced, False)
+    samples = np.empty((len(free), len(lattice), skin.file.dim))
+    for side, corners in enumerate(skin.corners):
+        reference = corners[0] + lattice @ (corners[1 : skin.file.dim] - corners[0])
+        weights = skin.element.tabulate(0, reference)[0, :, :, 0][:, skin.closures[side]]
+        own = skin.sides[free] == side
+        samples[own] = weights @ skin.points[skin.facet_nodes[free[own]]]
+    return samples
+
+
+def _check_contact(skin: _Skin, free: Indices) -> None:
+    """Refuse a node or another point of a free facet that is on or in a cell that lacks it."""
+    samples = _samples(skin, free)
+    nodes, first = np.unique(skin.facet_nodes[free], return_index=True)
+    points = np.concatenate([skin.points[nodes], samples.reshape(-1, skin.file.dim)])
+    facets = np.concatenate([free[first // skin.closures.shape[1]], free.repeat(samples.shape[1])])
+    linear = basix.create_element(basix.ElementFamily.P, skin.element.cell_type, 1)
+    tree, count = PointTree(points), linear.dim
+    straight = linear.tabulate(0, skin.element.points)[0, :, :, 0]
+    for start in range(0, len(skin.nodes), _BATCH):
+        cell_nodes = skin.nodes[start : start + _BATCH]
+        positions = skin.points[cell_nodes]
+        vertices = skin.points[skin.file.vertices[start : start + _BATCH]]
+        reach = np.minimum(skin.close, _TOUCH * _thickness(vertices, outward_normals(vertices)))
+        # A quadratic cell strays from its straight one by less than twice what its nodes do.
+        bulge = np.linalg.norm(positions - straight @ positions[:, :count], axis=2).max(axis=1)
+        hits = []
+        for cells, found in tree.near(vertices, 2 * bulge + reach):
+            owners, is_node = skin.cells[facets[found]], found < len(nodes)
+            own = (owners == cells + start) | (owners == skin.neighbours[cells + start].T).any(0)
+            matches = skin.matches[nodes[found[is_node]]]
+            own[is_node] |= (matches == skin.matches[cell_nodes[cells[is_node]]].T).any(axis=0)
+            if not own.all():
+                cells, found = cells[~own], found[~own]
+                _, distance = pull_back(skin.element, positions[cells], points[found])
+                touch = np.minimum(reach[cells], _TOUCH * skin.thickness[facets[found]])
+                hits += found[distance <= touch].tolist()
+        if hits and min(hits) < len(nodes):
+            raise skin.error(
+                "the node at {} is a hanging node: it lies on or in a cell that does not have it, "
+                "so cells touch or overlap there without being joined",
+                points[min(hits)],
+            )
+        if hits:
+            raise skin.error(
+                "the face at {} lies on or in another cell but matches none of its faces, as "
+                "beside a hanging node, so cells touch or overlap there without being joined",
+                points[min(hits)],
+            )
+
+
+def _check_slivers(skin: _Skin, free: Indices) -> None:
+    """Refuse a facet that meets, at each of its vertices, another that lies almost flat on it.
+
+    On a curved or warped interface, hanging nodes and crossed diagonals leave such a sliver of
+    space, and do not touch the facet that they belong on.
+    """
+    width, normals = skin.vertices.shape[1], skin.normals[free]
+    places = skin.places[skin.vertices[free]].ravel()
+    # Most nodes have no two facets that face each other, since all look much the same way.
+    sums = np.zeros_like(skin.points)
+    np.add.at(sums, places, normals.repeat(width, axis=0))
+    along = np.einsum("ni,ni->n", sums[places], normals.repeat(width, axis=0))
+    folded = np.isin(places, places[along <= 0.3 * np.linalg.norm(sums[places], axis=1) + 1e-9])
+    corners = np.flatnonzero(folded)[np.argsort(places[folded], kind="stable")]
+    counts = np.bincount(places[corners])
+    ends = np.cumsum(counts)[places[corners]]
+    starts = ends - counts[places[corners]]
+    wide, narrow = np.cos(np.radians([_SLIVER, _PORE]))
+    # The cosine of the least angle between each corner and one that lies over it.
+    met = np.zeros(len(places))
+
+    def edges(corner: Indices) -> Array:
+        """(corners, dim − 1, dim) those that leave each."""
+        ring = (corner[:, None] + [0, 1, -1][: skin.file.dim]) % width
+        tips = skin.points[skin.vertices[free[corner // width, None], ring]]
+        return np.asarray(tips[:, 1:] - tips[:, :1])
+
+    def covers(own: Array, other: Array) -> Flags:
+        """Whether the middle of the other corner lies over this one."""
+        shares = np.linalg.solve(own @ own.mT, own @ other.sum(axis=1)[..., None])
+        return np.asarray((shares > 1e-3).all(axis=(1, 2)))
+
+    # Each corner is paired with each other at its place, in turn.
+    waiting, turn = np.arange(len(corners)), 0
+    while len(waiting):
+        a, b = corners[waiting], corners[starts[waiting] + turn]
+        cosine = -np.einsum("ni,ni->n", normals[a // width], normals[b // width])
+        a, b, cosine, turn = a[cosine > wide], b[cosine > wide], cosine[cosine > wide], turn + 1
+        waiting = waiting[starts[waiting] + turn < ends[waiting]]
+        own, other = edges(a), edges(b)
+        rise = np.einsum("ni,nki->n", normals[a // width], other)
+        outside = rise >= -_TOUCH * skin.thickness[free[a // width]]
+        over = outside & (covers(own, other) | covers(other, own))
+        met[a] = np.maximum(met[a], cosine * over)
+    closed = met.reshape(-1, width).min(axis=1)
+    if closed.max() > (narrow if width == 3 and (closed > wide).mean() < _RARE else wide):
+        raise skin.error(
+            "the face near {} shares its corners with faces that lie almost on it but do not "
+            "match it, as at a hanging node on a curved surface, so the cells are not joined there",
+            skin.points[skin.vertices[free[closed.argmax()]]].mean(axis=0),
+        )

@@ -1,0 +1,1 @@
+"""`duhem rve`: a periodic cell along many paths."""

@@ -1,0 +1,214 @@
+"""The case file of an RVE."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from duhem.base.errors import InputError
+from duhem.base.files import PathLike
+from duhem.base.parallel import Comm
+from duhem.base.settings import Settings, read_toml, suggestion
+from duhem.base.units import common_unit
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.core.memory import Need, Room
+from duhem.fem.elements.points import DescribedMaterial, MaterialReader
+from duhem.fem.rve.cell import Cell, Element
+from duhem.fem.rve.meshed.cell import MeshCell, mesh_need
+from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
+from duhem.fem.rve.microstructure import Microstructure
+from duhem.fem.rve.voxels.cell import VoxelCell, voxel_need
+from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
+from duhem.material.data.load_stages import History
+from duhem.material.data.loading import Loading, LoadPath, load_paths
+from duhem.meshes.cases import RVE_CASES
+from duhem.meshes.voxels import Grid
+
+_CELLS_FOR_A_RANK = 2000
+"""With fewer, an idle rank that joined a cell would mostly add communication."""
+
+
+class SolverSettings(Settings):
+    """The `[solver]` table."""
+
+    element: Element | None = None
+    """By default the enhanced one for a mesh that can have it, and else mean dilatation."""
+    assemble: bool = False
+    """Whether voxels are solved as a mesh would be."""
+    tolerance: float = Field(1e-6, ge=1e-12, le=0.01)
+    accuracy: Accuracy | None = None
+    ranks_per_path: int | None = Field(None, ge=1)
+
+
+class _CaseFile(Settings):
+    microstructure: Microstructure
+    phases: dict[str, dict[str, Any]] = Field(min_length=1)
+    loading: Loading = Loading.model_validate({})
+    history: list[History] = Field(default_factory=list)
+    solver: SolverSettings = SolverSettings.model_validate({})
+
+
+@dataclass(frozen=True)
+class RveCase:
+    name: str
+    microstructure: Microstructure
+    geometry: Grid | PeriodicMesh
+    """Its phases are positions in `phases`."""
+    phases: dict[str, DescribedMaterial]
+    """The phases that the cell holds."""
+    loading: Loading
+    histories: list[History]
+    solver: SolverSettings
+    models: list[Path]
+    """The files that phases come from."""
+    sources: list[Path]
+    """Every file that was read."""
+    team_sizes: tuple[int, int]
+    """The fewest ranks that can hold the cell, and the most."""
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        """Each phase's share of the cell's volume."""
+        geometry, phases = self.geometry, self.geometry.phases.ravel()
+        if isinstance(geometry, Grid):
+            shares = np.bincount(phases) / len(phases)
+        else:
+            shares = np.bincount(phases, geometry.volumes())
+        return dict(zip(self.phases, shares.tolist(), strict=True))
+
+    def paths(self) -> list[LoadPath]:
+        return [
+            history.path(self.loading.steps, f"{self.name}, history[{number}]")
+            for number, history in enumerate(self.histories, 1)
+        ] or load_paths(self.loading, self.phases.values())
+
+    def accuracy(self, path: LoadPath) -> float:
+        """By default, a step of a path that is sampled to train on is one increment.
+
+        A model takes one update for each row too, so the error of a step is not learned.
+        """
+        if self.solver.accuracy is not None:
+            return self.solver.accuracy
+        viscous = not all(phase.rate_independent for phase in self.phases.values())
+        return ACCURACY if self.histories or (viscous and path.has_long_hold) else 0.0
+
+    def teams(self, ranks: int, paths: int) -> int:
+        """How many cells to run side by side. Whole paths scale best, so as many as can be."""
+        fewest, most = self.team_sizes
+        spare = min(ranks // max(paths, 1), self.geometry.phases.size // _CELLS_FOR_A_RANK)
+        return max(1, ranks // max(fewest, min(most, self.solver.ranks_per_path or spare)))
+
+    def cell(self, comm: Comm, compiler: Compiler) -> Cell:
+        """Collective."""
+        geometry, materials = self.geometry, list(self.phases.values())
+        element = self.solver.element
+        assert element is not None
+        if isinstance(geometry, Grid):
+            if not self.solver.assemble:
+                return VoxelCell(comm, geometry, materials, element, compiler)
+            geometry = PeriodicMesh.of_grid(geometry)
+        return MeshCell(comm, geometry, materials, element, compiler)
+
+
+def read_rve_case(
+    case: PathLike,
+    read_material: MaterialReader,
+    size: int | None,
+    loading: dict[str, Any],
+    room: Room,
+) -> RveCase:
+    """Read a built-in case or a TOML file. `size` and `loading` override what it says."""
+    name = str(case)
+    path = RVE_CASES.get(name, Path(case))
+    if not path.is_file() and re.fullmatch(r"[\w-]+", name):
+        raise InputError(
+            f"{name}: no such file, and no built-in case of that name. "
+            f"Name a TOML file or a built-in case. {suggestion(name, RVE_CASES)}"
+        )
+    table = _CaseFile.parse(read_toml(path), name)
+    micro = table.microstructure if size is None else table.microstructure.resized(size, name)
+    solver, chosen = table.solver, _loading(table, loading, name)
+    is_mesh = micro.kind in ("beads", "a mesh file")
+    if solver.element == "reduced" and (is_mesh or solver.assemble):
+        raise InputError(
+            f'{name}: element = "reduced" makes an assembled matrix singular. Choose another.'
+        )
+
+    materials = {
+        key: read_material(material, path.parent, f"{name}, [phases.{key}]")
+        for key, material in table.phases.items()
+    }
+    common_unit({key: each.description for key, each in materials.items()}, name)
+    # The control of accuracy keeps twice as many states.
+    copies = 2 if solver.accuracy or (table.history and solver.accuracy is None) else 1
+    states = copies * np.array([material.state_size for material in materials.values()])
+    # Making a cell that is far too large would itself take long.
+    if micro.generator == "beads":
+        need = mesh_need(micro.cells, 4, micro.cells // 6, 3, states.min())
+        room.ranks_for(need, room.ranks, name)
+    elif micro.generator is not None:
+        room.ranks_for(_grid_need(micro.voxels**3, states.min(), solver), room.ranks, name)
+
+    geometry = micro.build(path.parent, list(materials), name, table.phases)
+    solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
+    cells, state = geometry.phases.size, states[geometry.phases].mean()
+    # A patch has up to a few dozen cells, and every rank needs one.
+    most = max(1, cells // 64)
+    if isinstance(geometry, Grid):
+        need = _grid_need(cells, state, solver)
+        most = cells if solver.assemble else len(geometry.phases)
+    else:
+        file = geometry.file
+        modes = file.dim * (solver.element == "enhanced")
+        need = mesh_need(cells, file.cells.shape[1] + modes, len(file.points), file.dim, state)
+    present, phases = np.unique(geometry.phases, return_inverse=True)
+    keys = [list(materials)[position] for position in present]
+    models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]
+    return RveCase(
+        name,
+        micro,
+        replace(geometry, phases=phases),
+        {key: materials[key] for key in keys},
+        chosen,
+        table.history,
+        solver,
+        models,
+        [path, *models, *geometry.sources],
+        (room.ranks_for(need, most, name), most),
+    )
+
+
+def _element(geometry: Grid | PeriodicMesh, solver: SolverSettings, name: str) -> Element:
+    meshed = isinstance(geometry, PeriodicMesh) and geometry.file.cell_type in (
+        "quad",
+        "hexahedron",
+    )
+    if solver.element == "enhanced" and not (
+        meshed or (isinstance(geometry, Grid) and solver.assemble)
+    ):
+        raise InputError(
+            f'{name}: element = "enhanced" is for meshes of linear quadrilaterals or hexahedra, '
+            "and for voxels with assemble = true. Choose another."
+        )
+    return solver.element or ("enhanced" if meshed else "mean-dilatation")
+
+
+def _loading(table: _CaseFile, options: dict[str, Any], name: str) -> Loading:
+    if not table.history:
+        return Loading.parse(table.loading.model_dump() | options, "the loading options")
+    given = table.loading.model_dump(exclude_unset=True) | options
+    if stray := given.keys() - {"steps"}:
+        raise InputError(
+            f"{name}: [[history]] sets the paths, so the loading's '{min(stray)}' has no effect. "
+            "Remove one of them."
+        )
+    return Loading.parse(given | {"paths": len(table.history)}, "the loading options")
+
+
+def _grid_need(voxels: int, state_size: float, solver: SolverSettings) -> Need:
+    if solver.assemble:
+        return mesh_need(voxels, 8, voxels, 3, state_size)
+    return voxel_need(voxels, state_size)

@@ -1,0 +1,77 @@
+"""What the load stepping needs of a periodic cell, whether of voxels or on a mesh.
+
+The displacement is (F̄ − I) X + w, with a periodic fluctuation w. The force that is conjugate to
+F̄ is the mean first Piola-Kirchhoff stress, so an entry of F̄ whose stress is prescribed is one
+more unknown.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.parallel import Comm
+from duhem.material.contract import Material
+
+Element = Literal["mean-dilatation", "full", "reduced", "enhanced"]
+
+
+class Solver(Protocol):
+    """Works with a cell's last stiffness, plus a `diagonal` at this rank's unknowns, or plus 0."""
+
+    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        """The change of x under a load on the unknowns, to a relative accuracy, or None."""
+
+    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+        """Whether every motion takes work. `noise` is a random load."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Integrals over the whole cell, at the end of an increment."""
+
+    energy: float
+    dissipation: float
+    """That of the increment."""
+    left_range: bool
+    """Whether a learned phase was outside its training range."""
+
+
+class Cell(Protocol):
+    """A discrete periodic cell, whose longest side is 1. Every method is collective.
+
+    Its values x are the entries of w that this rank holds, and then the nine of F̄ − I.
+    """
+
+    comm: Comm
+    size: int
+    volume: float
+    materials: list[Material]
+    nodes: int
+    """How many the whole cell has."""
+    porous: bool
+    """Whether it has holes."""
+
+    def unknowns(self, free: Flags) -> Indices:
+        """The entries of x that this rank solves for, if these nine entries of F̄ are free."""
+
+    def loading(self, free: Flags) -> AbstractContextManager[Solver]:
+        """Start from undeformed material, with a solver for the last stiffness."""
+
+    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+        """Try a step: the forces conjugate to x, and the sum of squares of this rank's cells'.
+
+        None if it fails on any rank. Without `tangent`, the stiffness stays as it was.
+        """
+
+    def multiply(self, x: Array) -> Array:
+        """The last stiffness times a change of x."""
+
+    def commit(self) -> Totals:
+        """Keep the last try."""
+
+    def save(self) -> Any:
+        """The committed state."""
+
+    def restore(self, saved: Any) -> None:
+        """Return to what `save` gave."""

@@ -1,0 +1,69 @@
+"""The homogenised response of a periodic cell along a loading path."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from duhem.base.errors import WorkError
+from duhem.fem.rve.cell import Cell
+from duhem.fem.rve.mixed_control import MixedControl
+from duhem.fem.stepping.newton import Effort
+from duhem.fem.stepping.state import Stop
+from duhem.fem.stepping.stepper import Stalled, Stepper, unloaded
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.loading import LoadPath
+from duhem.material.tensors import pack
+
+
+@dataclass(frozen=True)
+class Response:
+    data: Dataset
+    """One row for each step."""
+    effort: Effort
+    left_range: bool
+    """Whether a learned phase left its training range."""
+    buckled: bool
+    """Whether the cell left a path that had become unstable."""
+
+
+def follow(
+    cell: Cell, path: LoadPath, tolerance: float, accuracy: float, on_step: Callable[[float], None]
+) -> Response:
+    """Before each step, `on_step` is told the share of the path that is done."""
+    F, P = np.empty((2, len(path.F), 3, 3))
+    energy, dissipated = np.empty((2, len(path.F)))
+    effort, buckled, n = Effort(), False, 0
+    with cell.loading(path.free.ravel()) as solver:
+        problem = MixedControl(cell, path.free.ravel(), solver, tolerance)
+        drives = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3)).reshape(-1, 9)
+        stops = list(map(Stop, drives, np.diff(path.time, prepend=0.0)))
+        on_step(0.0)
+        try:
+            stepper = Stepper(problem, stops, tolerance, accuracy)
+            for reached in stepper.follow(unloaded(problem, cell.size, stops)):
+                effort.add(reached.effort)
+                buckled |= reached.mode is not None
+                if reached.footing.done:
+                    continue
+                F[n], P[n] = np.where(path.free, problem.mean_F, path.F[n]), problem.mean_P
+                energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
+                if (n := n + 1) < len(F):
+                    on_step(n / len(F))
+        except Stalled as error:
+            i, j = np.unravel_index(np.abs(problem.mean_P).argmax(), (3, 3))
+            raise WorkError(
+                f"at step {n + 1}, {error}. Its last stable state has P{i + 1}{j + 1} = "
+                f"{problem.mean_P[i, j]:.4g} at F{i + 1}{j + 1} = {problem.mean_F[i, j]:.5g}"
+            ) from None
+    S = np.linalg.solve(F, P)
+    data = Dataset(
+        path=np.zeros(len(F), dtype=np.int64),
+        time=path.time,
+        F=F,
+        S=pack(S + S.mT) / 2,
+        energy=energy,
+        dissipation=np.diff(dissipated, prepend=0.0),
+        rate_independent=problem.rate_independent,
+    )
+    return Response(data, effort, problem.totals.left_range, buckled)

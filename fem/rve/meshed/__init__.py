@@ -1,0 +1,1 @@
+"""A periodic cell on a mesh."""

@@ -1,0 +1,258 @@
+"""A periodic cell on a dolfinx mesh, with an assembled stiffness.
+
+Ranks share out the cells and the factorisation. Each holds all of x, which is small beside those.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+import dolfinx
+import numpy as np
+from mpi4py import MPI
+from petsc4py import PETSc
+from scipy import sparse
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.parallel import Comm, together
+from duhem.fem.core.basis import Section
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.core.krylov import Krylov
+from duhem.fem.core.memory import Need
+from duhem.fem.core.sparse import direct_solver, negative_pivots, sparse_matrix
+from duhem.fem.elements.body import Body
+from duhem.fem.elements.enhanced import Enhanced
+from duhem.fem.elements.mean_dilatation import MeanDilatation
+from duhem.fem.elements.points import Committed, Region
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element
+from duhem.fem.rve.cell import Element, Solver, Totals
+from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
+from duhem.material.contract import Material
+
+_ITERATIONS = 30
+"""How many iterations a solve may take before the stiffness is factorised again."""
+
+
+def mesh_need(cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float) -> Need:
+    """The points' fields, copies of the cell matrices as they are assembled, and the factors."""
+    points = nodes_per_cell if nodes_per_cell != dim + 1 else 1
+    per_cell = points * (3 * state_size + 400) + 8 * (3 * nodes_per_cell + 4) ** 2
+    factors = 180 * (3 * nodes) ** (4 / 3) if dim == 3 else 600 * 3 * nodes
+    return Need(8 * (cells * per_cell + factors), 200 * cells * nodes_per_cell)
+
+
+class MeshCell:
+    """A `Cell` of any mesh. A 2-D mesh is the section of a cell that does not vary along z."""
+
+    def __init__(
+        self,
+        comm: Comm,
+        mesh: PeriodicMesh,
+        materials: Sequence[Material],
+        element: Element,
+        compiler: Compiler,
+    ) -> None:
+        """`mesh.phases` are positions in `materials`."""
+        self.comm, self.materials = comm, list(materials)
+        self.nodes, self.porous = int(mesh.images.max() + 1), bool(mesh.volumes().sum() < 1 - 1e-6)
+        self.volume = float(np.prod(mesh.sides / mesh.sides.max()))
+        file, plain = mesh.file, element == "full"
+        patches = None if plain else mesh.patches()
+        groups = np.arange(len(file.cells)) if patches is None else patches
+        (mine,) = np.nonzero(groups * comm.size // (groups.max() + 1) == comm.rank)
+
+        points = (file.points - file.points.min(axis=0))[:, : file.dim] / mesh.sides.max()
+        cells, shape = basix_cells(file), coordinate_element(file)
+        used, local = np.unique(cells[mine], return_inverse=True)
+        part = dolfinx.mesh.create_mesh(MPI.COMM_SELF, local, shape, points[used])
+        mine = mine[part.topology.original_cell_index]
+        regions = []
+        for number, material in enumerate(materials):
+            (members,) = np.nonzero(mesh.phases[mine] == number)
+            axes = None if mesh.rotations is None else mesh.rotations[mine[members]].mT[:, :2]
+            regions.append(Region(material, members, axes))
+        section = Section(prism=file.dim == 2)
+        self._body: Body
+        if element == "enhanced":
+            self._body = Enhanced(part, regions, compiler, section)
+        else:
+            own = None if patches is None else patches[mine]
+            self._body = MeanDilatation(
+                part,
+                shape.degree,
+                regions,
+                compiler,
+                section,
+                plain=plain,
+                stabilised=False,
+                patches=own,
+            )
+        # A cell's modes count as nodes of its own, which come after those of the mesh.
+        count = self._body.modes // 3
+        modes = self.nodes + count * mine[:, None] + np.arange(count)
+        self.size = 3 * (self.nodes + count * len(cells)) + 9
+        self._spread = _spreading(
+            mesh.images[cells[mine]], modes, self._body.basis.nodes, self.size
+        )
+        self._linearised: tuple[sparse.csr_array, sparse.bsr_array] | None = None
+
+    def unknowns(self, free: Flags) -> Indices:
+        return np.array_split(self._all_unknowns(free), self.comm.size)[int(self.comm.rank)]
+
+    @contextmanager
+    def loading(self, free: Flags) -> Iterator[Solver]:
+        self._body.material.reset()
+        with closing(_MeshSolver(self, self._all_unknowns(free), self.unknowns(free))) as solver:
+            yield solver
+
+    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+        if tangent:
+            self._linearised = None
+        with together(self.comm):
+            forces = self._body.forces((self._spread @ x).reshape(len(self._body.volumes), -1), dt)
+        if any(self.comm.allgather(forces is None)):
+            return None
+        assert forces is not None
+        return self.add_up(self._spread.T @ forces.ravel()), float(np.vdot(forces, forces))
+
+    def multiply(self, x: Array) -> Array:
+        spread, blocks = self._stiffness()
+        return self.add_up(spread.T @ (blocks @ (spread @ x)))
+
+    def commit(self) -> Totals:
+        material, volumes = self._body.material, self._body.volumes.ravel()
+        before = material.dissipated
+        material.commit()
+        added = material.dissipated - before
+        mine = [volumes @ material.energy, volumes @ added, material.left_range.sum()]
+        energy, dissipation, outside = self.add_up(np.array(mine))
+        return Totals(energy, dissipation, bool(outside))
+
+    def save(self) -> Committed:
+        return self._body.material.committed
+
+    def restore(self, saved: Committed) -> None:
+        self._body.material.committed = saved
+
+    def _all_unknowns(self, free: Flags) -> Indices:
+        # The first node is held, which removes the translations.
+        return np.concatenate([np.arange(3, self.size - 9), self.size - 9 + np.flatnonzero(free)])
+
+    def _stiffness(self) -> tuple[sparse.csr_array, sparse.bsr_array]:
+        """T and K, such that this rank's part of the stiffness is Tᵀ K T. K has a block a cell."""
+        if self._linearised is None:
+            K, spread, patches = self._body.stiffness(), self._spread, self._body.patches
+            cells, size = K.shape[:2]
+            if patches is not None and isinstance(self._body, MeanDilatation):
+                slopes = self._body.patch_slopes().ravel()
+                places = patches.repeat(size - 1), np.arange(len(slopes))
+                theta = sparse.csr_array((slopes, places)) @ spread
+                rows = np.column_stack([places[1].reshape(cells, -1), len(slopes) + patches])
+                spread = sparse.vstack([spread, theta], format="csr")[rows.ravel()]
+            blocks = sparse.bsr_array((K, np.arange(cells), np.arange(cells + 1)))
+            self._linearised = spread, blocks
+        return self._linearised
+
+    def is_finite(self) -> bool:
+        """Whether the last stiffness is."""
+        return all(self.comm.allgather(bool(np.isfinite(self._stiffness()[1].data).all())))
+
+    def assembled(self, unknowns: Indices) -> sparse.coo_array:
+        """This rank's share of the symmetric part of the last stiffness."""
+        spread, blocks = self._stiffness()
+        if not self._body.material.symmetric:
+            blocks = (blocks + blocks.T) / 2
+        spread = spread[:, unknowns]
+        return (spread.T @ (blocks.tocsr() @ spread)).tocoo()
+
+    def add_up(self, values: Array) -> Array:
+        self.comm.Allreduce(MPI.IN_PLACE, values)
+        return values
+
+
+class _MeshSolver:
+    """A `Solver` by GMRES, with the factors of the symmetric part of an earlier stiffness."""
+
+    def __init__(self, cell: MeshCell, everyone: Indices, mine: Indices) -> None:
+        self._cell, self._everyone, self._mine = cell, everyone, mine
+        self._krylov = Krylov(cell.comm, len(mine), "fgmres", self._multiply, self._precondition)
+        self._factors = ExitStack()
+        self._patience, self._wasted = len(everyone) ** (2 / 3) / 10, np.inf
+        """About as many iterations as cost one factorisation, and those that old factors cost."""
+        self._diagonal: Array | float = 0.0
+        self._negative = 0
+
+    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        self._diagonal = diagonal
+        for _ in range(2 if self._cell.is_finite() else 0):
+            if self._wasted > self._patience:
+                self._factorise()
+            v, solved = self._krylov.solve(load, accuracy, _ITERATIONS)
+            self._wasted += max(0, self._krylov.iterations - 2) if solved else np.inf
+            if solved:
+                return self._expanded(v)
+        return None
+
+    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+        self._diagonal = diagonal
+        if self._wasted <= self._patience and not self._negative:
+            verdict = self._krylov.is_positive(noise, _ITERATIONS)
+            if verdict is not None:
+                return verdict
+        self._factorise()
+        return not self._negative
+
+    def close(self) -> None:
+        self._krylov.close()
+        self._factors.close()
+
+    def _factorise(self) -> None:
+        self._factors.close()
+        part = self._cell.assembled(self._everyone)
+        own = np.searchsorted(self._everyone, self._mine)
+        rows, columns = (np.concatenate([each, own]).astype(PETSc.IntType) for each in part.coords)
+        matrix = sparse_matrix(self._cell.comm, len(own), rows, columns)
+        values = np.concatenate([part.data, np.broadcast_to(self._diagonal, own.shape)])
+        matrix.setValuesCOO(values, PETSc.InsertMode.INSERT_VALUES)
+        self._solver = direct_solver(matrix)
+        self._solution, self._load = matrix.createVecs()
+        pc = self._solver.getPC()
+        for each in (matrix, self._solver, pc, self._solution, self._load):
+            self._factors.callback(each.destroy)
+        self._solver.setUp()
+        self._negative, self._wasted = negative_pivots(pc), 0
+
+    def _expanded(self, v: Array) -> Array:
+        x = np.zeros(self._cell.size)
+        x[self._mine] = v
+        return self._cell.add_up(x)
+
+    def _multiply(self, v: Array) -> Array:
+        return np.asarray(self._cell.multiply(self._expanded(v))[self._mine] + self._diagonal * v)
+
+    def _precondition(self, load: Array) -> Array:
+        self._load.array[:] = load
+        self._solver.solve(self._load, self._solution)
+        return np.array(self._solution.array_r)
+
+
+def _spreading(images: Indices, modes: Indices, positions: Array, size: int) -> sparse.csr_array:
+    """The map from x to the cells' values, less a translation of each cell.
+
+    `images` is (cells, nodes), `modes` (cells, modes), and `positions` (cells, nodes, dim).
+    """
+    cells, nodes, dim = positions.shape
+    offsets = np.zeros((cells, nodes + 3 - dim + modes.shape[1], 3))
+    offsets[:, :nodes, :dim] = positions - positions[:, :1]
+    offsets[:, nodes : nodes + 3 - dim, 2] = 1
+    rows = np.delete(
+        np.arange(offsets.size // 3).reshape(cells, -1), range(nodes, nodes + 3 - dim), 1
+    )
+    shape = offsets.size // 3, size // 3 - 3
+    picks = sparse.coo_array(
+        (np.ones(rows.size), (rows.ravel(), np.hstack([images, modes]).ravel())), shape=shape
+    )
+    arms = sparse.coo_array(offsets.reshape(-1, 3))
+    affine = [sparse.kron(arms, np.eye(3)[:, [i]], "coo") for i in range(3)]
+    spread = sparse.csr_array(sparse.hstack([sparse.kron(picks, np.eye(3), "coo"), *affine]))
+    spread.eliminate_zeros()
+    return spread

@@ -1,0 +1,187 @@
+"""A mesh of a periodic box: its nodes paired across the faces, and its cells in patches."""
+
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+import basix
+import dolfinx
+import dolfinx_mpc
+import numpy as np
+from mpi4py import MPI
+from scipy.spatial import KDTree
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.errors import InputError
+from duhem.fem.mesh.conformity import check_conforming
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
+from duhem.meshes.mesh import CLOSE, MeshFile, components, labels
+from duhem.meshes.voxels import Grid
+
+_PATCH = {"triangle": 2, "tetra": 8}
+"""How many linear simplices share a volume constraint: enough to leave about one for each node."""
+_VTK_CORNERS = [(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
+_MEND = "Mesh opposite faces alike, with gmsh's setPeriodic."
+
+
+@dataclass(frozen=True)
+class PeriodicMesh:
+    file: MeshFile
+    phases: Indices
+    """(cells,)"""
+    images: Indices
+    """(nodes,) a numbering from zero in which the images of a node share its number."""
+    rotations: Array | None = None
+    """(cells, 3, 3) the axes of each cell's material, as columns."""
+
+    @classmethod
+    def of(cls, file: MeshFile, phases: Indices) -> "PeriodicMesh":
+        """Raises an InputError unless the mesh is one periodic piece. It may have holes.
+
+        Nodes are paired by position, with a tolerance, which also finds those with no partner.
+        """
+        pairs = np.hstack([_pairs(file, axis) for axis in range(file.dim)])
+        images = components(pairs.T, len(file.points))
+        cells = images[file.cells]
+        piece = components(cells, len(np.unique(images)))
+        if piece.any():
+            loose = file.cells[piece[cells[:, 0]] == np.bincount(piece).argmin()][0]
+            raise InputError(
+                f"{file.path}: the cells around {point_text(file.points[loose].mean(axis=0))} "
+                "share no node with the rest. Join the parts with gmsh's BooleanFragments."
+            )
+        check_conforming(file)
+        return cls(file, phases, images)
+
+    @classmethod
+    def of_grid(cls, grid: Grid) -> "PeriodicMesh":
+        """One hexahedron for each voxel."""
+        shape = np.array(grid.phases.shape)
+        nodes, voxels = (np.indices(n.tolist()).reshape(3, -1) for n in (shape + 1, shape))
+        corners = voxels[..., None] + np.transpose(_VTK_CORNERS)[:, None]
+        cells = np.asarray(np.ravel_multi_index(tuple(corners), shape + 1))
+        return cls(
+            MeshFile(Path("voxels"), nodes.T * grid.spacing, "hexahedron", 3, cells, []),
+            grid.phases.ravel(),
+            _grid_images(shape),
+            None if grid.grains is None else grid.rotations[grid.grains.ravel()],
+        )
+
+    @property
+    def sources(self) -> list[Path]:
+        """Every file that was read for it."""
+        return self.file.sources
+
+    @property
+    def sides(self) -> Array:
+        """(dim,) those of the box."""
+        return np.asarray(np.ptp(self.file.points[:, : self.file.dim], axis=0))
+
+    def volumes(self) -> Array:
+        """(cells,) each cell's share of the box."""
+        element = coordinate_element(self.file)
+        points, weights = basix.make_quadrature(element.cell_type, 3 * element.degree)
+        slopes = element.tabulate(1, points)[1:, :, :, 0]
+        nodes = self.file.points[basix_cells(self.file), : self.file.dim] / self.sides
+        measures = [np.abs(np.linalg.det(slopes[:, q] @ nodes)) for q in range(len(points))]
+        return np.asarray(weights @ np.array(measures))
+
+    def patches(self) -> Indices | None:
+        """(cells,) numbers that group linear simplices of one phase. None for other cells."""
+        if (size := _PATCH.get(self.file.cell_type)) is None:
+            return None
+        neighbours = self._neighbours()
+        patch = [-1] * len(neighbours)
+        # A front that sweeps through the box leaves the fewest cells stranded between patches.
+        for seed in np.argsort(self.file.points[self.file.cells, 0].sum(axis=1), kind="stable"):
+            members, front = list[int](), deque([int(seed)])
+            while front and len(members) < size:
+                if patch[cell := front.popleft()] < 0:
+                    patch[cell] = seed
+                    members.append(cell)
+                    front.extend(neighbours[cell])
+            if len(members) <= size // 2:
+                around = (patch[other] for cell in members for other in neighbours[cell])
+                joined = next((number for number in around if number != seed), seed)
+                for cell in members:
+                    patch[cell] = joined
+        return np.unique(patch, return_inverse=True)[1]
+
+    def _neighbours(self) -> list[list[int]]:
+        """For each cell, those of its phase that share a facet with it."""
+        facets = _facets(self.file)
+        label = labels(facets.reshape(-1, facets.shape[2]))
+        order = np.argsort(label, kind="stable")
+        cell, shared = order // facets.shape[1], np.diff(label[order]) == 0
+        pairs = np.column_stack([cell[:-1], cell[1:]])[shared]
+        neighbours: list[list[int]] = [[] for _ in facets]
+        for a, b in pairs[self.phases[pairs[:, 0]] == self.phases[pairs[:, 1]]].tolist():
+            neighbours[a].append(b)
+            neighbours[b].append(a)
+        return neighbours
+
+
+def _grid_images(shape: Indices) -> Indices:
+    """The `images` of a grid's nodes in C order, by one constraint for faces, edges and corners."""
+    box = dolfinx.mesh.create_box(
+        MPI.COMM_SELF, [np.zeros(3), shape], shape, dolfinx.mesh.CellType.hexahedron
+    )
+    space = dolfinx.fem.functionspace(box, ("Lagrange", 1))
+
+    def far(x: Array) -> Flags:
+        return np.asarray(x > shape[:, None] - 0.5)
+
+    constraint = dolfinx_mpc.MultiPointConstraint(space)
+    constraint.create_periodic_constraint_geometrical(
+        space, lambda x: far(x).any(axis=0), lambda x: np.where(far(x), 0.0, x), [], tol=1e-8
+    )
+    constraint.finalize()
+    places = np.rint(space.tabulate_dof_coordinates()).astype(int)
+    masters = np.arange(len(places))
+    for slave in constraint.slaves:
+        (masters[slave],) = constraint.masters.links(slave)
+    images = np.empty(shape + 1, dtype=np.intp)
+    images[tuple(places.T)] = np.ravel_multi_index(tuple(places[masters].T), tuple(shape))
+    return images.ravel()
+
+
+def _pairs(file: MeshFile, axis: int) -> Indices:
+    """(2, n) the nodes of the far face along an axis, and their images on the near one."""
+    points, name = file.points[:, : file.dim], "xyz"[axis]
+    ends = points[:, axis].min(), points[:, axis].max()
+    close = CLOSE * np.ptp(points, axis=0).max()
+    faces = [np.flatnonzero(np.abs(points[:, axis] - end) <= close) for end in ends]
+    across, facets = np.delete(points, axis, axis=1), _facets(file)
+    tiles = [facets[np.isin(facets, face).all(axis=2)] for face in faces]
+    for end, tile in zip(ends, tiles, strict=True):
+        if not len(tile):
+            raise InputError(
+                f"{file.path}: the mesh is not periodic: it has no flat face at {name} = "
+                f"{end:.6g}. Mesh a box whose edges run along the axes."
+            )
+    for side in (0, 1):
+        here, there = faces[side], faces[1 - side]
+        distance, nearest = KDTree(across[there]).query(across[here])
+        if (lone := distance > close).any():
+            raise InputError(
+                f"{file.path}: the mesh is not periodic: the node at "
+                f"{point_text(points[here[lone][0]], close)} has no partner on the face {name} = "
+                f"{ends[1 - side]:.6g} ({lone.sum()} have none). {_MEND}"
+            )
+    image = np.arange(len(points))
+    image[here] = there[nearest]
+    both = np.concatenate([tiles[0], image[tiles[1]]])
+    label = labels(both)
+    if (lone := np.bincount(label)[label] != 2).any():
+        raise InputError(
+            f"{file.path}: the mesh is not periodic: the faces across {name} have the same nodes "
+            f"but not the same facets near {point_text(points[both[lone][0]].mean(axis=0), close)}"
+            f". {_MEND}"
+        )
+    return np.array([here, image[here]])
+
+
+def _facets(file: MeshFile) -> Indices:
+    """(cells, facets, vertices)"""
+    topology = basix.topology(coordinate_element(file).cell_type)
+    return np.asarray(basix_cells(file)[:, topology[file.dim - 1]])

@@ -1,0 +1,253 @@
+"""Making a dataset from an RVE: teams of ranks take paths from a pool, and keep them on disk."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import dolfinx
+import numpy as np
+from numpy.typing import NDArray
+from petsc4py import PETSc
+
+from duhem.base.errors import InputError, WorkError
+from duhem.base.outputs import unfinished
+from duhem.base.parallel import Comm, Progress, on_root, silent, together
+from duhem.base.units import common_unit
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.rve.case import RveCase
+from duhem.fem.rve.homogenisation import follow
+from duhem.fem.rve.store import Store
+from duhem.fem.rve.teams import team_of
+from duhem.fem.stepping.newton import Effort
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
+from duhem.material.data.loading import LoadPath
+from duhem.material.tensors import log_strain, stretch
+from duhem.meshes.voxels import Grid
+
+_WARM_UP = 3.0
+"""The seconds before which an estimate of the time left would mean little."""
+_NAP = 0.02
+"""The seconds for which a rank with no work sleeps, so that it leaves its core to the others."""
+
+
+def generate(
+    comm: Comm,
+    case: RveCase,
+    output: Path,
+    followed_file: Path | None,
+    compiler: Compiler,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Write the response of `case` to its own loading, or to the histories in a dataset."""
+    start = time.perf_counter()
+    with together(comm):
+        followed = None if followed_file is None else read_dataset(followed_file)
+        paths = case.paths() if followed is None else _histories(followed, case, f"{followed_file}")
+        provenance = _provenance(case, followed)
+        inputs = case.sources + ([] if followed_file is None else [followed_file])
+        require_output(output, inputs)
+    store = Store(unfinished(output), provenance)
+
+    def write() -> int:
+        data = store.read(len(paths))
+        if followed is not None:
+            data = _in_order_of(followed, data)
+        unit = common_unit({key: each.description for key, each in case.phases.items()}, case.name)
+        write_dataset(replace(data, provenance=provenance, stress_unit=unit), output)
+        return len(data)
+
+    rows = 0
+    try:
+        waiting = on_root(comm, lambda: store.open(len(paths), inputs))
+        teams = case.teams(comm.size, len(waiting))
+        gauge = _Gauge(store, len(paths), len(waiting), teams, silent if comm.rank else progress)
+        with team_of(comm, teams, case.team_sizes[1]) as team, _together_at_last(comm, gauge):
+            tally = _Tally() if team is None else _run(team, case, compiler, paths, waiting, gauge)
+        tallies = comm.allgather(tally)
+        if failures := sorted(failure for each in tallies for failure in each.failures):
+            kept = f" The others are in {store.folder}, each a dataset of its own."
+            raise WorkError(
+                f"{case.name}: {len(failures)} of {len(paths)} paths failed, so {output} was not "
+                f"written. Path {failures[0][0]} failed {failures[0][1]}. Try a smaller load or "
+                f"phases that harden more.{kept if len(failures) < len(paths) else ''}"
+            )
+        rows = on_root(comm, write)
+    finally:
+        store.close(discard=rows > 0)
+
+    progress(1.0, f"{len(paths)} of {len(paths)} paths")
+    shape = case.geometry.phases.shape
+    return {
+        "output": str(output),
+        "case": case.name,
+        "voxels": list(shape) if isinstance(case.geometry, Grid) else None,
+        "cells": case.geometry.phases.size,
+        "skipped_cards": [] if isinstance(case.geometry, Grid) else case.geometry.file.skipped,
+        "fractions": provenance["fractions"],
+        "paths": len(paths),
+        "rows": rows,
+        "resumed_paths": len(paths) - len(waiting),
+        "iterations": sum(each.effort.solves for each in tallies),
+        "cutbacks": sum(each.effort.cutbacks for each in tallies),
+        "refinements": sum(each.effort.refinements for each in tallies),
+        "buckled_paths": sum(each.buckled for each in tallies),
+        "out_of_range_paths": sum(each.out_of_range for each in tallies),
+        "ranks": comm.size,
+        "teams": teams,
+        "seconds": comm.bcast(time.perf_counter() - start),
+    }
+
+
+@dataclass
+class _Tally:
+    failures: list[tuple[int, str]] = field(default_factory=list)
+    effort: Effort = field(default_factory=Effort)
+    out_of_range: int = 0
+    buckled: int = 0
+
+
+@dataclass
+class _Gauge:
+    """The share of this run's work that is done, as far as one rank can tell."""
+
+    store: Store
+    paths: int
+    waiting: int
+    teams: int
+    progress: Progress
+    _start: float = field(default_factory=time.monotonic)
+    _shown: float = 0.0
+    _counted: tuple[float, int] = (-np.inf, 0)
+
+    def show(self, share_of_path: float) -> None:
+        """Other teams are taken to be as far through their paths as this one."""
+        if self.progress is silent:
+            return
+        # Listing a folder is slow on a cluster's file system.
+        if share_of_path == 1 or time.monotonic() > self._counted[0] + 1:
+            self._counted = time.monotonic(), len(self.store.finished())
+        done = self._counted[1]
+        left = self.paths - done
+        fraction = 1 - (left - min(left, self.teams) * (share_of_path % 1)) / max(self.waiting, 1)
+        self._shown = max(self._shown, min(fraction, 0.999))
+        status = f"{done} of {self.paths} paths"
+        if self._shown and (spent := time.monotonic() - self._start) > _WARM_UP:
+            status += f", {timedelta(seconds=round(spent / self._shown - spent))} left"
+        self.progress(self._shown, status)
+
+
+def _run(
+    team: Comm,
+    case: RveCase,
+    compiler: Compiler,
+    paths: list[LoadPath],
+    waiting: list[int],
+    gauge: _Gauge,
+) -> _Tally:
+    """Run paths until the pool is empty. Only the team's first rank counts them."""
+    tally, store, cell = _Tally(), gauge.store, None
+    pool = store.take(waiting)
+    while (number := on_root(team, lambda: next(pool, None))) is not None:
+        cell = cell or case.cell(team, compiler)
+        path = paths[number]
+        try:
+            response = follow(cell, path, case.solver.tolerance, case.accuracy(path), gauge.show)
+        except WorkError as error:
+            tally.failures.append((number, str(error)))
+            continue
+        on_root(team, partial(store.keep, number, response.data))
+        gauge.show(1.0)
+        tally.effort.add(replace(response.effort, residuals=[]))
+        tally.out_of_range += response.left_range
+        tally.buckled += response.buckled
+    return tally if team.rank == 0 else _Tally()
+
+
+@contextmanager
+def _together_at_last(comm: Comm, gauge: _Gauge) -> Iterator[None]:
+    """Like `together`, but a rank that is early sleeps, and shows the paths that others finish."""
+
+    def wait() -> None:
+        barrier = comm.Ibarrier()
+        while not barrier.Test():
+            gauge.show(0.0)
+            time.sleep(_NAP)
+
+    with together(comm):
+        try:
+            yield
+        except (InputError, WorkError, OSError):
+            wait()
+            raise
+        wait()
+
+
+def _histories(data: Dataset, case: RveCase, source: str) -> list[LoadPath]:
+    if data.time is None and not all(phase.rate_independent for phase in case.phases.values()):
+        raise InputError(f"{source}: a phase of {case.name} depends on rate. Add a time column.")
+    # S ignores rotation, and a large one would spoil the predictor and any cutback.
+    U = stretch(log_strain(data.F))
+    held = np.zeros((3, 3), dtype=bool)
+    return [LoadPath(np.cumsum(data.dt[rows]), U[rows], held) for rows in data.paths]
+
+
+def _in_order_of(followed: Dataset, data: Dataset) -> Dataset:
+    """The response `data`, which is path by path, on the rows of the `followed` loading."""
+    assert data.energy is not None
+    assert data.dissipation is not None
+    rows = np.argsort(np.concatenate(followed.paths))
+    return replace(
+        followed,
+        S=data.S[rows],
+        energy=data.energy[rows],
+        dissipation=data.dissipation[rows],
+        rate_independent=data.rate_independent,
+    )
+
+
+def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
+    """The record of a run. Its `inputs` is a digest of all that decides the result."""
+    loading = case.loading.model_dump(mode="json")
+    if followed is not None:
+        loading = {"follow": _digest(followed.F, followed.dt, followed.previous)}
+    elif case.histories:
+        histories = [history.model_dump(exclude_none=True) for history in case.histories]
+        loading = {"steps": case.loading.steps, "history": histories}
+    cell = case.geometry
+    if isinstance(cell, Grid):
+        grains = () if cell.grains is None else (cell.grains, cell.rotations)
+        content = _digest(cell.phases, cell.spacing, *grains)
+    else:
+        turns = () if cell.rotations is None else (cell.rotations,)
+        content = _digest(cell.phases, cell.file.points, cell.file.cells, *turns)
+    inputs = {
+        "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
+        | {"shape": list(cell.phases.shape), "sha256": content},
+        "fractions": case.fractions,
+        "phases": {key: phase.description for key, phase in case.phases.items()},
+        "solver": case.solver.model_dump(exclude={"ranks_per_path"}),
+        "models": [hashlib.sha256(file.read_bytes()).hexdigest() for file in case.models],
+        "loading": loading,
+        "versions": {
+            "duhem": version("duhem"),
+            "dolfinx": dolfinx.__version__,
+            "petsc": ".".join(map(str, PETSc.Sys.getVersion())),
+        },
+    }
+    # The last digits of a mesh's fractions may differ between processors.
+    decisive = {key: value for key, value in inputs.items() if key != "fractions"}
+    digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+    return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest}
+
+
+def _digest(*arrays: NDArray[Any]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()

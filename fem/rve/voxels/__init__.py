@@ -1,0 +1,1 @@
+"""A periodic cell of voxels, solved without a matrix."""

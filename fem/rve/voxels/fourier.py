@@ -1,0 +1,71 @@
+"""A preconditioner for periodic voxel grids: the exact inverse of the average voxel, by FFT."""
+
+import itertools
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import fft
+
+from duhem.base.arrays import Array
+from duhem.fem.core.basis import cofactor
+from duhem.fem.rve.voxels.slabs import Slabs
+
+CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
+"""(8, 3) the offset of each node of a voxel."""
+
+_PAIRS = (CORNERS[None] - CORNERS[:, None] + 1) @ [9, 3, 1]
+"""(8, 8) the place of each pair of nodes in a 3 × 3 × 3 stencil."""
+
+
+class FourierPreconditioner:
+    """A symmetric, positive semi-definite inverse, which ignores motions that strain nothing."""
+
+    def __init__(self, slabs: Slabs, slopes: Array, precision: DTypeLike) -> None:
+        """`slopes`, (8, 3, points), are those of a voxel's shape functions."""
+        self._slabs, self._precision = slabs, precision
+        nx, ny, nz = slabs.shape
+        waves = fft.fftfreq(nx), fft.fftfreq(ny)[slabs.rows], fft.rfftfreq(nz)
+        self._phases = [np.exp(2j * np.pi * np.outer(k, [-1, 0, 1])) for k in waves]
+        # These are the translations and, with one point in a voxel, its hourglass modes.
+        laplacian = np.einsum("aJq,bJq->ab", slopes, slopes)
+        self._strains = self._symbol(laplacian[..., None])[..., 0] > 1e-13 * laplacian.trace()
+
+    def update(self, matrix: Array) -> None:
+        """Adapt to the average voxel's stiffness, (24, 24)."""
+        blocks = ((matrix + matrix.T) / 2).reshape(8, 3, 8, 3).transpose(0, 2, 1, 3)
+        symbol = self._symbol(blocks.reshape(8, 8, 9)).reshape(*self._strains.shape, 3, 3)
+        symbol[~self._strains] = np.eye(3)
+        adjugate = cofactor(symbol)
+        determinant = (symbol[..., 0, :] * adjugate[..., 0, :]).sum(axis=-1)
+        stable = (symbol[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (determinant > 0)
+        inverse = adjugate / np.where(stable, determinant, 1)[..., None, None]
+        inverse[~stable] = positive_inverse(symbol[~stable])
+        inverse[~self._strains] = 0
+        # Each entry twice, for the real and the imaginary part.
+        self._inverse = inverse.transpose(0, 3, 4, 1, 2).astype(self._precision).repeat(2, axis=-1)
+
+    def apply(self, forces: Array) -> Array:
+        """The displacements, (planes, 3, ny, nz), of this rank's nodes under their forces."""
+        spectrum = self._slabs.transform(forces.astype(self._precision))
+        parts = np.einsum("xikyz,xkyz->xiyz", self._inverse, spectrum.view(self._precision))
+        return self._slabs.restore(parts.view(spectrum.dtype)).astype(float)
+
+    def _symbol(self, pairs: Array) -> Array:
+        """(nx, rows, nz // 2 + 1, m) the transform of m values for each pair of nodes, (8, 8, m).
+
+        Its imaginary part vanishes for a homogeneous cell, and so does its value for no wave.
+        """
+        stencil = np.zeros((27, pairs.shape[2]))
+        np.add.at(stencil, _PAIRS, pairs)
+        stencil[13] -= stencil.sum(axis=0)
+        symbol = stencil.reshape(3, 3, 3, -1)
+        for phases in reversed(self._phases):
+            symbol = np.tensordot(phases, symbol, (1, 2))
+        return np.ascontiguousarray(symbol.real)
+
+
+def positive_inverse(A: Array) -> Array:
+    """The inverse of symmetric matrices, kept positive where a material has lost stability."""
+    values, vectors = np.linalg.eigh(A)
+    floor = 1e-8 * np.abs(values).max(axis=-1, keepdims=True, initial=1e-20)
+    return np.asarray((vectors / np.maximum(np.abs(values), floor)[..., None, :]) @ vectors.mT)

@@ -1,0 +1,1 @@
+"""`duhem solve`: a supported and loaded body."""

@@ -1,0 +1,148 @@
+"""The case file of a structural solve."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainValidator, model_validator
+
+from duhem.base.arrays import Array
+from duhem.base.settings import Settings, suggestion
+from duhem.fem.mesh.checks import Kind
+from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
+from duhem.fem.structure.linear.options import Solver
+
+AXES = ("x", "y", "z")
+MAX_STEPS = 10_000
+
+Place = str | int | dict[str, float]
+"""A group's name or number, or coordinates: one for a plane, more for a line or a point."""
+Curve = float | list[tuple[float, float]]
+"""The final value of a ramp from zero, or a table of times and values."""
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def _place(value: Any) -> Place:
+    if isinstance(value, str | int) and not isinstance(value, bool):
+        return value
+    if not (isinstance(value, dict) and value and all(map(_is_number, value.values()))):
+        raise ValueError("give a group's name or number, or a plane such as { y = 0.0 }")
+    for axis in value:
+        if axis not in AXES:
+            raise ValueError(f"unknown axis '{axis}'. {suggestion(axis, AXES)}")
+    return {axis: float(coordinate) for axis, coordinate in value.items()}
+
+
+def _curve(value: Any) -> Curve:
+    if _is_number(value):
+        return float(value)
+    rows = value if isinstance(value, list) else []
+    if not rows or not all(
+        isinstance(row, list) and len(row) == 2 and all(map(_is_number, row)) for row in rows
+    ):
+        raise ValueError("give a finite number, or a table of them such as [[0, 0], [1, 0.5]]")
+    if rows[0][0] < 0 or any(a[0] >= b[0] for a, b in pairwise(rows)):
+        raise ValueError("the times must increase, from zero or later")
+    return [(float(time), float(level)) for time, level in rows]
+
+
+_Curve = Annotated[Curve, PlainValidator(_curve)]
+_Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+def tabulate(curve: Curve, end: float) -> Array:
+    """(2, knots) the times and values of a curve, from time zero. It is level past the last."""
+    rows = [(end, curve)] if isinstance(curve, float) else curve
+    return np.array(rows if rows[0][0] == 0 else [(0.0, 0.0), *rows]).T
+
+
+class Condition(Settings):
+    on: Annotated[Place, PlainValidator(_place)]
+    name: _Name | None = None
+
+
+class VectorCondition(Condition):
+    """A `[[displacement]]` or a `[[traction]]`."""
+
+    x: _Curve | None = None
+    y: _Curve | None = None
+    z: _Curve | None = None
+
+    @property
+    def curves(self) -> dict[int, Curve]:
+        """The components that are given, by axis."""
+        return {i: curve for i, curve in enumerate((self.x, self.y, self.z)) if curve is not None}
+
+
+class Pressure(Condition):
+    value: _Curve
+
+
+class Probe(Settings):
+    name: _Name
+    at: list[float] = Field(min_length=2, max_length=3)
+
+
+class Time(Settings):
+    end: float | None = Field(default=None, gt=0)
+    steps: int = Field(default=20, ge=1, le=MAX_STEPS)
+    accuracy: Accuracy = ACCURACY
+
+
+class Case(Settings):
+    mesh: str
+    kind: Kind = "3d"
+    order: Literal[1, 2] | None = None
+    thickness: float | None = Field(default=None, gt=0)
+    materials: dict[str, dict[str, Any]]
+    time: Time = Time()
+    solver: Solver = Solver()
+    displacement: list[VectorCondition] = Field(default_factory=list)
+    traction: list[VectorCondition] = Field(default_factory=list)
+    pressure: list[Pressure] = Field(default_factory=list)
+    probe: list[Probe] = Field(default_factory=list)
+
+    @property
+    def dim(self) -> int:
+        return 3 if self.kind == "3d" else 2
+
+    @property
+    def tables_end(self) -> float | None:
+        """The last time in any table, if one goes past time zero."""
+        curves = [each.value for each in self.pressure] + [
+            curve for each in (*self.displacement, *self.traction) for curve in each.curves.values()
+        ]
+        return max((curve[-1][0] for curve in curves if isinstance(curve, list)), default=0) or None
+
+    @property
+    def end(self) -> float:
+        return self.time.end or self.tables_end or 1.0
+
+    def conditions(self) -> Iterator[tuple[str, Condition]]:
+        """Each displacement, traction and pressure, with its place in the file."""
+        for key in ("displacement", "traction", "pressure"):
+            for number, condition in enumerate(getattr(self, key), 1):
+                yield f"{key}[{number}]", condition
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.thickness is not None and self.kind != "plane-strain":
+            raise ValueError(f'thickness has no meaning for kind = "{self.kind}". Remove it')
+        for where, condition in self.conditions():
+            if isinstance(condition, VectorCondition):
+                if not condition.curves:
+                    raise ValueError(f"{where} has no component. Give x, y or z")
+                if self.dim == 2 and condition.z is not None:
+                    raise ValueError(f"{where} has z, which {self.kind} lacks. Remove it")
+        for number, probe in enumerate(self.probe, 1):
+            if len(probe.at) < self.dim:
+                raise ValueError(f"probe[{number}].at needs three coordinates. Add z")
+        conditions = [condition.name for _, condition in self.conditions() if condition.name]
+        for kind, names in (("conditions", conditions), ("probes", [p.name for p in self.probe])):
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f"two {kind} are named '{twice[0]}'. Rename one")
+        return self

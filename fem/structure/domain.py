@@ -1,0 +1,133 @@
+"""A mesh file spread over the ranks, and the nodes, facets and points that a case names."""
+
+import basix
+import dolfinx
+import numpy as np
+from dolfinx import fem, la
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.errors import InputError
+from duhem.base.parallel import Comm
+from duhem.fem.mesh.cell_search import pull_back
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
+from duhem.fem.mesh.groups import find_group
+from duhem.fem.structure.case import AXES, Place
+from duhem.meshes.mesh import CLOSE, Group, MeshFile, among
+
+_PROBE_REACH = 0.05
+"""How far outside a cell a probe may lie, relative to the cell: facets cut curved corners."""
+
+
+class Domain:
+    """Every rank holds the whole `file`. Every method is collective, its errors included."""
+
+    def __init__(self, comm: Comm, file: MeshFile) -> None:
+        self.comm, self.file, self.dim = comm, file, file.dim
+        self.length = float(np.ptp(file.points, axis=0).max())
+        cells, given = basix_cells(file), slice(None if comm.rank == 0 else 0)
+        # Not the default ParMETIS, which fails on one rank alone if no two cells touch.
+        partitioner = dolfinx.mesh.create_cell_partitioner(
+            dolfinx.graph.partitioner_scotch(), dolfinx.mesh.GhostMode.none, 2
+        )
+        self.mesh = dolfinx.mesh.create_mesh(
+            comm,
+            cells[given],
+            coordinate_element(file),
+            file.points[given, : file.dim],
+            partitioner if comm.size > 1 else None,
+        )
+        self.cell_numbers: Indices = np.array(self.mesh.topology.original_cell_index, dtype=np.intp)
+        """(cells,) the position in the file of each of this rank's cells."""
+        self.cell_nodes = cells[self.cell_numbers]
+        """(cells, nodes) their nodes in the file."""
+
+    def nodes(self, space: fem.FunctionSpace, place: Place, source: str) -> Flags:
+        """(nodes,) which of this rank's nodes of `space`, ghosts included, are at `place`."""
+        if isinstance(place, dict):
+            marks = self._on_plane(space.tabulate_dof_coordinates(), place)
+        else:
+            group = find_group(self.file, place, [*reversed(range(self.dim)), self.dim], source)
+            element = space.element.basix_element
+            if group.node_set:
+                # A node that a higher order adds is in the set if those that place it are.
+                placing = coordinate_element(self.file).tabulate(0, element.points)[0, :, :, 0]
+                outside = ~np.isin(self.cell_nodes, group.vertices)
+                inside = space.dofmap.list[~(outside @ (np.abs(placing) > 1e-9).T)]
+            else:
+                cells, entities = np.nonzero(self._members(group))
+                closure = np.array(element.entity_closure_dofs[group.dim])
+                inside = space.dofmap.list[cells[:, None], closure[entities]]
+            marks = np.zeros(len(space.tabulate_dof_coordinates()), dtype=bool)
+            marks[inside] = True
+        # A rank may hold a node of the group but none of the group's entities around it.
+        shared = la.vector(space.dofmap.index_map)
+        shared.array[:] = marks
+        shared.scatter_reverse(la.InsertMode.add)
+        shared.scatter_forward()
+        self._require(marks, place, "node", source)
+        return np.asarray(shared.array > 0)
+
+    def facets(self, place: Place, source: str) -> Flags:
+        """(cells, facets) which facets of this rank's cells are on the boundary at `place`."""
+        topology, dim = self.mesh.topology, self.dim
+        topology.create_connectivity(dim - 1, dim)
+        vertices = self._entities(dim - 1)
+        numbers = topology.connectivity(dim, dim - 1).array.reshape(vertices.shape[:2])
+        outer = np.isin(numbers, dolfinx.mesh.exterior_facet_indices(topology))
+        if isinstance(place, dict):
+            chosen = outer & self._on_plane(self.file.points, place)[vertices].all(axis=2)
+        elif (group := find_group(self.file, place, [dim - 1], source, node_sets=True)).node_set:
+            closure = coordinate_element(self.file).entity_closure_dofs[dim - 1]
+            chosen = outer & np.isin(self.cell_nodes, group.vertices)[:, closure].all(axis=2)
+        else:
+            chosen = self._members(group)
+            if any(self.comm.allgather(bool((chosen & ~outer).any()))):
+                raise InputError(
+                    f"{source}: group '{place}' runs inside the body. Load only its boundary."
+                )
+        self._require(chosen, place, "boundary facet", source)
+        return np.asarray(chosen)
+
+    def locate(self, point: Array, source: str) -> tuple[int, Array] | None:
+        """The cell and the reference coordinates of `point`, on one rank, and None on the rest."""
+        element = coordinate_element(self.file)
+        nodes = self.file.points[self.cell_nodes, : self.dim]
+        size = np.ptp(nodes, axis=1).max(axis=1)
+        (near,) = np.nonzero(np.abs(nodes.mean(axis=1) - point).max(axis=1) <= 1.5 * size)
+        miss, best = np.inf, None
+        if len(near):
+            reference, misses = pull_back(element, nodes[near], point)
+            closest = np.argmin(misses / size[near])
+            miss = misses[closest] / size[near[closest]]
+            best = int(near[closest]), reference[closest]
+        everyone = self.comm.allgather(miss)
+        if min(everyone) > _PROBE_REACH:
+            raise InputError(f"{source}: {point_text(point)} is outside the mesh. {self._bounds()}")
+        return best if np.argmin(everyone) == self.comm.rank else None
+
+    def _entities(self, dim: int) -> Indices:
+        """(cells, entities, vertices) the file's nodes of each cell's entities of a dimension."""
+        return np.asarray(self.cell_nodes[:, basix.topology(self.mesh.basix_cell())[dim]])
+
+    def _members(self, group: Group) -> Flags:
+        return among(self._entities(group.dim), group)
+
+    def _on_plane(self, points: Array, plane: dict[str, float]) -> Flags:
+        distance = points[:, [AXES.index(axis) for axis in plane]] - list(plane.values())
+        return np.asarray((np.abs(distance) <= CLOSE * self.length).all(axis=1))
+
+    def _require(self, chosen: Flags, place: Place, what: str, source: str) -> None:
+        if any(self.comm.allgather(bool(chosen.any()))):
+            return
+        if isinstance(place, dict):
+            plane = ", ".join(f"{axis} = {value:g}" for axis, value in place.items())
+            raise InputError(f"{source}: {{ {plane} }} selects no {what}. {self._bounds()}")
+        raise InputError(
+            f"{source}: group '{place}' holds no {what} of the body. It must share its nodes "
+            "with the cells."
+        )
+
+    def _bounds(self) -> str:
+        points = self.file.points[:, : self.dim]
+        low, high = point_text(points.min(axis=0)), point_text(points.max(axis=0))
+        return f"The mesh spans {low} to {high}: check the position and its unit."

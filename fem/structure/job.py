@@ -1,0 +1,136 @@
+"""A structural case with its mesh and materials, read and checked."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.errors import InputError
+from duhem.base.files import require_file
+from duhem.base.parallel import Comm, on_root, together
+from duhem.base.settings import read_toml
+from duhem.base.units import common_unit
+from duhem.fem.elements.points import DescribedMaterial, MaterialReader, Region
+from duhem.fem.mesh.axes import axes_files, read_axes
+from duhem.fem.mesh.checks import check_elements, check_geometry
+from duhem.fem.mesh.conformity import check_conforming
+from duhem.fem.mesh.groups import assign_materials
+from duhem.fem.mesh.taper import tapers_too_much
+from duhem.fem.structure.case import Case
+from duhem.meshes.mesh import CELL_TYPES, MAX_MESH_BYTES, MeshFile
+from duhem.meshes.readers.formats import read_mesh
+
+
+@dataclass(frozen=True)
+class Job:
+    """It is the same on every rank."""
+
+    source: str
+    case: Case
+    mesh: MeshFile
+    order: int
+    tapered: bool
+    """Whether the order is to be raised to 2, since the cells taper too much to bend."""
+    materials: dict[str, DescribedMaterial]
+    regions: Indices
+    """(cells,) the position in `materials` of each cell's material."""
+    axes: Array | None
+    """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
+    inputs: str
+    """A digest of all that decides the result."""
+    sources: list[Path]
+    """Every file that was read."""
+
+    @property
+    def stress_unit(self) -> str:
+        return common_unit({k: each.description for k, each in self.materials.items()}, self.source)
+
+    def regions_of(self, cells: Indices) -> list[Region]:
+        """Those of a rank that has these cells of the file."""
+        regions = []
+        for number, material in enumerate(self.materials.values()):
+            members = np.flatnonzero(self.regions[cells] == number)
+            axes = None if self.axes is None else self.axes[cells[members]]
+            turned = axes is not None and (axes != np.eye(2, 3)).any()
+            regions.append(Region(material, members, axes if turned else None))
+        return regions
+
+
+def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
+    """Collective, and so are its errors."""
+    source = str(path)
+    with together(comm):
+        case = Case.parse(read_toml(path), source)
+
+    def checked_mesh() -> tuple[MeshFile, Indices]:
+        mesh = read_mesh(require_file(path.parent / case.mesh, MAX_MESH_BYTES))
+        check_geometry(mesh, case.kind)
+        check_elements(mesh, case.kind)
+        check_conforming(mesh)
+        return mesh, assign_materials(mesh, list(case.materials), source)
+
+    mesh, regions = on_root(comm, checked_mesh)
+    if case.kind == "plane-strain":
+        case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
+    shape, own = CELL_TYPES[mesh.cell_type]
+    # Linear simplices have too few unknowns for any volume constraint, so they always lock.
+    order = case.order or (2 if shape in ("triangle", "tetrahedron") else own)
+    tapered = case.order is None and order == 1 and on_root(comm, lambda: tapers_too_much(mesh))
+    if order < own:
+        raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
+    with together(comm):
+        materials = {
+            key: read_material(
+                {k: v for k, v in table.items() if k != "axes"},
+                path.parent,
+                f"{source}, [materials.{key}]",
+            )
+            for key, table in case.materials.items()
+        }
+        common_unit({key: each.description for key, each in materials.items()}, source)
+    axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
+    inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
+    tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
+    models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
+    sources = [path, *mesh.sources, *tables, *models]
+    return Job(source, case, mesh, order, tapered, materials, regions, axes, inputs, sources)
+
+
+def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
+    axes = None
+    for number, (key, table) in enumerate(case.materials.items()):
+        cells, source = np.flatnonzero(regions == number), f"{path}, [materials.{key}]"
+        if (own := read_axes(table, mesh, cells, path.parent, source)) is not None:
+            axes = np.tile(np.eye(2, 3), (len(regions), 1, 1)) if axes is None else axes
+            axes[cells] = own
+    return axes
+
+
+def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str:
+    """Checkpoints store this, so a change here needs a new version of theirs.
+
+    Files count by their content. `[solver]` does not count, so that a run may go on with another.
+    """
+    # An end or a thickness counts by its value, whether the case gives it or not.
+    time = case.time.model_copy(update={"end": None if case.end == 1 else case.end})
+    thickness = None if case.thickness == 1 else case.thickness
+    plain = case.model_copy(update={"time": time, "thickness": thickness})
+    settings = plain.model_dump(exclude={"mesh", "solver", "materials"}, exclude_defaults=True)
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for key, table in case.materials.items():
+        model = table.get("model")
+        text = json.dumps([key, None if model else table], sort_keys=True).encode()
+        digest.update(text + ((folder / model).read_bytes() if model else b""))
+    # The last digits of nodes that were computed may differ between processors.
+    extent = np.ptp(mesh.points, axis=0).max()
+    unit = 2.0 ** np.floor(np.log2(extent) - 28)
+    digest.update(np.rint(mesh.points / unit).astype("<i8", order="C"))
+    digest.update(mesh.cells.astype("<i8", order="C"))
+    if axes is not None:
+        digest.update(np.rint(axes * 2**28).astype("<i8", order="C"))
+    for group in mesh.groups:
+        digest.update(f"{group.name} {group.number}".encode() + group.vertices.tobytes())
+    return digest.hexdigest()

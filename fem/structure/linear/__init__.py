@@ -1,0 +1,1 @@
+"""The linear equations of a structure, and their solvers."""

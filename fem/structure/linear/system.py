@@ -1,0 +1,63 @@
+"""The linear equations of a structure."""
+
+import numpy as np
+from dolfinx import fem
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.structure.linear.matrices import Matrices
+from duhem.fem.structure.linear.options import Solver
+from duhem.fem.structure.linear.solvers import LinearSolver, Plan
+
+
+class LinearSystem:
+    """Vectors are this rank's own entries. Every method is collective, `close` included."""
+
+    def __init__(
+        self,
+        space: fem.FunctionSpace,
+        fixed: Indices,
+        symmetric: bool,
+        settings: Solver,
+        source: str,
+        compiler: Compiler,
+    ) -> None:
+        """`fixed` lists the prescribed ones among this rank's own entries."""
+        self._fixed, dim = fixed, space.dofmap.index_map_bs
+        plan = Plan.of(space.mesh.comm, dim * space.dofmap.index_map.size_global, dim, settings)
+        blocked = plan.method == "multigrid" and symmetric and not settings.petsc
+        self.matrices = Matrices(space, fixed, symmetric, blocked, compiler)
+        self._solution, self._load = self.matrices.whole.createVecs()
+        self.solver = self._judge = LinearSolver(self.matrices, plan, settings.petsc, source)
+        if settings.petsc:
+            # Nothing is known of what a case's own preconditioner does with an unstable body.
+            self._judge = LinearSolver(self.matrices, plan, {}, source)
+
+    def multiply(self, x: Array) -> Array:
+        """The whole matrix, before it is held, times a vector."""
+        self._solution.array[:] = x
+        self.matrices.whole.mult(self._solution, self._load)
+        return np.array(self._load.array_r)
+
+    def is_positive(self, noise: Array) -> bool:
+        """Whether every motion of the held matrix takes work. `noise` is a random load."""
+        self._load.array[:] = noise
+        return self._judge.is_positive(self._load, self._solution)
+
+    def solve(self, load: Array, accuracy: float) -> Array | None:
+        """The held matrix's solution, which is zero where prescribed, or None if the solver failed.
+
+        Its residual is at most `accuracy` times the load.
+        """
+        self._load.array[:] = load
+        self._load.array[self._fixed] = 0
+        if not self.solver.solve(self._load, self._solution, accuracy):
+            return None
+        self._solution.array[self._fixed] = 0
+        return np.array(self._solution.array_r)
+
+    def close(self) -> None:
+        for each in (self.solver, self._judge, self.matrices):
+            each.close()
+        self._solution.destroy()
+        self._load.destroy()

@@ -1,0 +1,1 @@
+"""What a solve writes: its history, fields, plot and checkpoint."""

@@ -1,0 +1,241 @@
+"""The checkpoint of a solve, from which any number of ranks can go on. See docs/solve.md."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.errors import InputError
+from duhem.base.outputs import append, new_hdf5, remove_if_empty, require_writable
+from duhem.base.parallel import on_root, together
+from duhem.fem.stepping.state import Footing
+from duhem.fem.structure.ordering import Order, Ordering
+from duhem.fem.structure.problem import Structure
+
+FORMAT = "duhem-solve-checkpoint"
+VERSION = 2
+FOLDER = "checkpoint"
+
+_STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
+_OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
+_OF_NODES = ("x", "last_x", "drawn_x")
+_MISSES = ("first_miss", "second_miss")
+_HEAD = (
+    "drive", "last_drive", "share", "peak_force", "peak_energy", "peak_motions", "peak_reactions",
+    "accurate_share", "last_dt", "last_dissipated", "drawn_reactions", "loose",
+)  # fmt: skip
+_PATIENCE = 20
+"""A checkpoint waits for this many times as long as the last one took."""
+
+
+@dataclass
+class Record:
+    """What a solve has done so far. It is the same on every rank."""
+
+    steps: list[dict[str, Any]] = field(default_factory=list)
+    """The summary's entry for each requested step."""
+    rows: list[dict[str, float]] = field(default_factory=list)
+    """The history's."""
+    curves: list[list[tuple[float, float]]] = field(default_factory=list)
+    """A point of each force–displacement curve, for each increment."""
+    times: list[float] = field(default_factory=list)
+    """The end of each increment."""
+    bifurcations: list[dict[str, Any]] = field(default_factory=list)
+    """The summary's entry for each time that the body left a path that had become unstable."""
+    unchecked_steps: int = 0
+    """How many steps came from a checkpoint of version 1."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    inputs: str
+    """The digest of the inputs."""
+    raised: bool
+    """Whether the order of the cells was raised for their taper."""
+    enhanced: bool = True
+    """Whether linear cells may have enhanced strains. Those of version 1 had none."""
+
+
+def stored(place: Path) -> Stored | None:
+    """What the checkpoint in a folder of results is of, if it has one."""
+    if not (path := place / FOLDER / _STATE).exists():
+        return None
+    with _readable(path), h5py.File(path, "r", locking=False) as file:
+        if file.attrs["format"] != FORMAT or file.attrs["version"] > VERSION:
+            raise InputError(
+                f"{path}: this checkpoint has version {file.attrs['version']}, and this duhem "
+                f"reads up to {VERSION}. Upgrade duhem, or choose another output."
+            )
+        flags = (bool(file.attrs.get(name, False)) for name in ("raised", "enhanced"))
+        return Stored(str(file.attrs["inputs"]), *flags)
+
+
+def discard(place: Path) -> None:
+    """Remove the checkpoint of a folder of results."""
+    for name in (_STATE, *_LOGS):
+        (place / FOLDER / name).unlink(missing_ok=True)
+    remove_if_empty(place / FOLDER)
+
+
+class Checkpoint:
+    """Only rank 0 touches the files. Every method is collective, its errors included."""
+
+    def __init__(
+        self, place: Path, of: Stored, ordering: Ordering, structure: Structure, logs: bool
+    ) -> None:
+        """Only if it `logs` can the displacements of all increments be read back."""
+        self._comm, self._of, self._ordering = structure.comm, of, ordering
+        self._structure, self._material = structure, structure.body.material
+        self._place, self._path = place, place / FOLDER / _STATE
+        self._parts = [
+            (ordering.nodes, structure.body.basis.dim),
+            (ordering.cells, structure.body.modes),
+        ]
+        """The order and the width of the nodes' part of x, and of the modes'."""
+        self._logs = [place / FOLDER / name for name in _LOGS] if logs else []
+        self._due = 0.0
+
+    def resume(self, start: Footing) -> tuple[Record, Footing, Footing | None]:
+        """The record, and what `save` was given. Without a checkpoint, a new record and `start`."""
+        structure = self._structure
+        if on_root(self._comm, lambda: stored(self._place)) != self._of:
+            on_root(
+                self._comm, lambda: [require_writable(log).write_bytes(b"") for log in self._logs]
+            )
+            return Record(), start, None
+        record, head, names = on_root(self._comm, self._read_head)
+
+        def at_points(name: str) -> Array:
+            values = self._read(name, self._ordering.cells)
+            return values.reshape(-1, *values.shape[2:])
+
+        def values(name: str) -> Array:
+            nodes, modes = (
+                self._read(name, self._ordering.nodes),
+                np.zeros(structure.size - structure.nodal),
+            )
+            if f"{name}_modes" in names:
+                modes = self._read(f"{name}_modes", self._ordering.cells)
+            return np.concatenate([nodes.ravel(), modes.ravel()])
+
+        fields, before = {name: at_points(name) for name in _OF_POINTS}, None
+        if _EARLIER in names:
+            self._material.restore(**fields | {"state": at_points(_EARLIER)})
+            before = replace(start, saved=structure.save())
+        self._material.restore(**fields)
+        energy, dissipated = structure.energies()
+        known: dict[str, Any] = {"peak_energy": energy, "dissipated": dissipated} | head
+        known |= {name: values(name) for name in _OF_NODES if name in names}
+        footing = replace(
+            start, **known, misses=[values(name) for name in _MISSES if name in names]
+        )
+        structure.resume(footing.x, footing.drive, footing.peak_force)
+        return record, replace(footing, saved=structure.save()), before
+
+    def log(self, x: Array) -> None:
+        """Add the displacement of an increment."""
+        for log, everywhere in zip(
+            self._logs, self._gathered(x) if self._logs else [], strict=True
+        ):
+            with together(self._comm):
+                if self._comm.rank == 0:
+                    append(log, everywhere.astype("<f8").tobytes())
+
+    def logged(self, cells: Indices, increments: int) -> Array:
+        """(increments, cells, values) the values of some of this rank's cells."""
+        places, found = (self._structure.body.space.dofmap.list[cells], cells[:, None]), []
+        for log, (order, width), place in zip(self._logs, self._parts, places, strict=True):
+            if not width:
+                continue
+            wanted, pieces = self._comm.gather(order.rows[place]), None
+            with together(self._comm):
+                if wanted is not None:
+                    values = np.memmap(log, "<f8", "r", shape=(increments, order.size, width))
+                    pieces = [np.array(values[:, rows]) for rows in wanted]
+            size = place.shape[1] * width
+            found.append(self._comm.scatter(pieces).reshape(increments, len(cells), size))
+        return np.concatenate(found, axis=2)
+
+    def save(self, record: Record, footing: Footing, before: Footing | None) -> None:
+        """Replace the checkpoint, unless that would take much of the time of the run."""
+        start = time.monotonic()
+        if not self._comm.bcast(start >= self._due):
+            return
+
+        def by_cell(name: str) -> Array:
+            values = getattr(self._material, name)
+            shape = -1, len(self._material.points), *values.shape[1:]
+            return self._ordering.cells.gather(values.reshape(shape))
+
+        arrays = {name: getattr(footing, name) for name in _HEAD}
+        if before is not None:
+            self._structure.restore(before.saved)
+            arrays[_EARLIER] = by_cell("state")
+            self._structure.restore(footing.saved)
+        arrays |= {name: by_cell(name) for name in _OF_POINTS}
+        for name in _OF_NODES:
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(footing, name))
+        for name, miss in zip(_MISSES, footing.misses, strict=False):
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(miss)
+
+        def write() -> None:
+            with new_hdf5(self._path) as file:
+                file.attrs.update(format=FORMAT, version=VERSION, **vars(self._of))
+                file["record"] = json.dumps(vars(record))
+                while arrays:
+                    file.update([arrays.popitem()])
+
+        on_root(self._comm, write)
+        self._due = time.monotonic() + _PATIENCE * (time.monotonic() - start)
+
+    def _gathered(self, x: Array) -> list[Array]:
+        parts = zip(np.split(x, [self._structure.nodal]), self._parts, strict=True)
+        return [
+            order.gather(part.reshape(len(order.rows), width)) for part, (order, width) in parts
+        ]
+
+    def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
+        """All that is not spread over the mesh, and the names of all. The logs are cut to it.
+
+        Version 1 has no modes, and nothing for the control of accuracy.
+        """
+        with _readable(self._path), h5py.File(self._path, "r", locking=False) as file:
+            record, first = Record(**json.loads(file["record"][()])), file.attrs["version"] == 1
+            if first:
+                record.unchecked_steps = len(record.steps)
+                record.steps = [step | {"refinements": 0} for step in record.steps]
+            head = {name: file[name][()] for name in (_HEAD[:4] if first else _HEAD)}
+            for log, (order, width) in zip(self._logs, self._parts, strict=False):
+                length = 8 * len(record.times) * order.size * width
+                if not (first and log.name == _LOGS[1]) and log.stat().st_size < length:
+                    raise ValueError(f"{log.name} is too short")
+                with log.open("ab") as values:
+                    values.truncate(length)
+            return record, head, list(file)
+
+    def _read(self, name: str, order: Order) -> Array:
+        values = None
+        with together(self._comm), _readable(self._path):
+            if self._comm.rank == 0:
+                with h5py.File(self._path, "r", locking=False) as file:
+                    values = file[name][()]
+        return order.scatter(values)
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{path}: this checkpoint is damaged ({error!s:.100}). Delete it to start again."
+        ) from None

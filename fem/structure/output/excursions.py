@@ -1,0 +1,90 @@
+"""The strain paths that went furthest outside a learned model's training range."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.elements.body import Body
+from duhem.fem.structure.output.checkpoint import Checkpoint
+from duhem.material.data.dataset import Dataset
+from duhem.material.tensors import green_strain
+
+PATHS = 16
+"""The most paths that are kept for each material."""
+_CANDIDATES = 256
+_ALIKE = 0.05
+"""A path this close to a worse one, relative to its size, would teach a model nothing more."""
+
+
+@dataclass(frozen=True)
+class Excursion:
+    material: int
+    cell: int
+    """Its position in the mesh file."""
+    range_ratio: float
+    position: Array
+    F: Array
+    """(increments, 3, 3) what the material saw, in its own axes."""
+
+
+def worst_paths(
+    body: Body, materials: Indices, numbers: Indices, checkpoint: Checkpoint, increments: int
+) -> list[Excursion]:
+    """The worst first. Collective, and only rank 0 gets any.
+
+    `materials` and `numbers` give each of this rank's cells its material and its place in the file.
+    """
+    comm, ratios = body.material.comm, body.material.range_ratio.reshape(body.volumes.shape)
+    worst = ratios.max(axis=1)
+    outside = np.flatnonzero(worst > 1)
+    outside = outside[np.argsort(-worst[outside])]
+    cells = outside[_firsts(materials[outside])]
+    points = ratios[cells].argmax(axis=1)
+    # The paths are rebuilt from the displacements, since nobody knows the worst beforehand.
+    history = checkpoint.logged(cells, increments)
+    F = np.array([body.strains(u, cells)[np.arange(len(cells)), points] for u in history])
+    F = body.material.in_own_axes(F, cells * len(body.material.points) + points)
+    mine = [
+        Excursion(int(materials[c]), int(numbers[c]), worst[c], body.basis.positions[c, q], F[:, i])
+        for i, (c, q) in enumerate(zip(cells, points, strict=True))
+    ]
+    found = [each for part in comm.gather(mine) or [] for each in part]
+    found.sort(key=lambda each: (-each.range_ratio, each.cell))
+
+    kept: list[Excursion] = []
+    for index in _firsts(np.array([each.material for each in found], dtype=np.intp)):
+        path = found[index]
+        others = [each for each in kept if each.material == path.material]
+        if len(others) < PATHS and not any(_alike(path, other) for other in others):
+            kept.append(path)
+    return kept
+
+
+def as_dataset(paths: list[Excursion], times: list[float]) -> Dataset:
+    """The stress is unobserved: out there, the model's own is not to be learned from."""
+    F = np.concatenate([path.F for path in paths])
+    labels = np.repeat(np.arange(len(paths)), len(times))
+    return Dataset(labels, np.tile(times, len(paths)), F, np.full((len(F), 6), np.nan))
+
+
+def described(path: Excursion, materials: list[str]) -> dict[str, Any]:
+    return {
+        "material": materials[path.material],
+        "at": path.position.tolist(),
+        "range_ratio": float(path.range_ratio),
+    }
+
+
+def _firsts(materials: Indices) -> Indices:
+    """The positions of the first few entries of each material, in order."""
+    keep = np.zeros(len(materials), dtype=bool)
+    for material in np.unique(materials):
+        keep[np.flatnonzero(materials == material)[:_CANDIDATES]] = True
+    return np.flatnonzero(keep)
+
+
+def _alike(a: Excursion, b: Excursion) -> bool:
+    first, second = green_strain(a.F), green_strain(b.F)
+    return bool(np.linalg.norm(first - second) <= _ALIKE * np.linalg.norm(first))

@@ -1,0 +1,170 @@
+"""What a solve reports of a converged step: forces, probes and fields."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.fem.mesh.geometry import coordinate_element
+from duhem.fem.structure.case import AXES
+from duhem.fem.structure.conditions import Load, Support
+from duhem.fem.structure.domain import Domain
+from duhem.fem.structure.job import Job
+from duhem.fem.structure.ordering import Order, Ordering
+from duhem.fem.structure.output.force_plot import Panel
+from duhem.fem.structure.problem import Structure
+from duhem.material.equations.monitor import CAUSES
+from duhem.material.tensors import deviator, norm
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Values on the nodes and cells of the mesh file, in its order."""
+
+    points: dict[str, Array]
+    cells: dict[str, Array]
+
+
+class Gauges:
+    """Reads a structure's committed state. Every method is collective."""
+
+    def __init__(self, job: Job, domain: Domain, structure: Structure, ordering: Ordering) -> None:
+        self._domain, self._structure = domain, structure
+        self._constant = {"material": job.regions.astype(float) + 1}
+        if job.axes is not None:
+            self._constant |= {"axis_x": job.axes[:, 0], "axis_y": job.axes[:, 1]}
+        self._cells = ordering.cells
+        used, self._first_use = np.unique(domain.cell_nodes, return_index=True)
+        self._file_nodes = Order(domain.mesh.comm, used)
+        element = structure.body.space.element.basix_element
+        self._at_nodes = element.tabulate(0, coordinate_element(domain.file).points)[0, :, :, 0]
+
+        conditions, moves = structure.conditions, structure.conditions.schedule.moves
+        self._moving = [n for n, each in enumerate(conditions.supports) if moves(each.curve)]
+        self._grips = [conditions.supports[n] for n in self._moving]
+        self._loads = [
+            (each, *self._weights(each)) for each in conditions.loads if moves(each.curve)
+        ]
+        self.panels = [
+            Panel(grip.name, f"displacement along {AXES[grip.axis]}", "force")
+            for grip in self._grips
+        ] + [
+            Panel(load.name or load.where, "mean displacement into the surface", "pressure")
+            if load.axis is None
+            else Panel(
+                load.name or load.where, f"mean displacement along {AXES[load.axis]}", "force"
+            )
+            for load, _, _ in self._loads
+        ]
+        """One for each condition that is not zero throughout."""
+
+    def curves(self, x: Array) -> list[tuple[float, float]]:
+        """The displacement and the force, or the pressure, of each of the `panels`."""
+        structure, levels = self._structure, self._structure.levels
+        forces = structure.reactions()[self._moving].tolist()
+        shares = np.array([weights @ x for _, weights, _ in self._loads])
+        motions = self._domain.comm.allreduce(shares).tolist()
+        return [
+            (float(levels[grip.curve]), force)
+            for grip, force in zip(self._grips, forces, strict=True)
+        ] + [
+            (motion / area, float(levels[load.curve]) * (1 if load.axis is None else area))
+            for (load, _, area), motion in zip(self._loads, motions, strict=True)
+        ]
+
+    def loads(self, x: Array) -> dict[str, float]:
+        """The force or the pressure of each of the `panels`, by a name like a column's."""
+        moving: list[Support | Load] = [*self._grips, *(load for load, _, _ in self._loads)]
+        names = [
+            f"{each.name or each.where}."
+            + ("pressure" if each.axis is None else f"force_{AXES[each.axis]}")
+            for each in moving
+        ]
+        return {name: force for name, (_, force) in zip(names, self.curves(x), strict=True)}
+
+    def furthest(self, motion: Array) -> list[float]:
+        """The undeformed position of the node that moves most."""
+        structure, dim = self._structure, self._domain.dim
+        sizes = np.linalg.norm(motion[: structure.nodal].reshape(-1, dim), axis=1)
+        places = structure.body.space.tabulate_dof_coordinates()[:, :dim]
+        mine = [(sizes[node], places[node].tolist()) for node in np.argsort(sizes)[-1:]]
+        return list(max(each for part in self._domain.comm.allgather(mine) for each in part)[1])
+
+    def history(self, x: Array) -> dict[str, float]:
+        """The columns of history.csv after `time`. Forces are those applied to the body."""
+        structure, dim = self._structure, self._domain.dim
+        conditions, first = structure.conditions, self._domain.comm.rank == 0
+        prescribed = structure.levels
+        shares: dict[str, float] = {}
+        for support, force in zip(conditions.supports, structure.reactions(), strict=True):
+            axis = AXES[support.axis]
+            shares[f"{support.name}.force_{axis}"] = force if first else 0.0
+            shares[f"{support.name}.u_{axis}"] = prescribed[support.curve] if first else 0.0
+        for load in conditions.loads:
+            if load.name is not None:
+                total = np.zeros(dim)
+                for patch in load.surface:
+                    total += structure.applied(load, patch).reshape(-1, dim).sum(axis=0)
+                for i in range(dim) if load.axis is None else [load.axis]:
+                    shares[f"{load.name}.force_{AXES[i]}"] = total[i]
+        totals = self._domain.comm.allreduce(np.array(list(shares.values())))
+        probes = zip(structure.probes.names, structure.probes.read(x).tolist(), strict=True)
+        return dict(zip(shares, totals.tolist(), strict=True)) | {
+            f"{name}.u_{AXES[i]}": u[i] for name, u in probes for i in range(dim)
+        }
+
+    def totals(self) -> dict[str, float]:
+        """The body's energies, how much of its volume has left the training range, and how far."""
+        body = self._structure.body
+        material, volumes = body.material, body.volumes.ravel()
+        left = material.left_range.astype(float)
+        fields = [np.ones_like(volumes), material.energy, material.dissipated, left]
+        volume, energy, dissipated, outside = self._domain.comm.allreduce(
+            np.array([volumes @ field for field in fields])
+        ).tolist()
+        ratios = self._domain.comm.allgather(float(material.range_ratio.max(initial=0.0)))
+        return {
+            "energy": energy,
+            "dissipation": dissipated,
+            "out_of_range": outside / volume,
+            "range_ratio": max(ratios),
+        }
+
+    def causes(self) -> dict[str, float]:
+        """The share of the body's volume that has left the training range in each way."""
+        body = self._structure.body
+        volumes, left = body.volumes.ravel(), body.material.causes()
+        whole, *parts = self._domain.comm.allreduce(
+            np.array([volumes.sum(), *(volumes @ left[name] for name in CAUSES)])
+        ).tolist()
+        return {name: part / whole for name, part in zip(CAUSES, parts, strict=True) if part}
+
+    def fields(self, x: Array) -> Fields:
+        """The fields on rank 0, and empty ones on the others. A cell has the mean of its points."""
+        domain, body = self._domain, self._structure.body
+        weights = body.volumes / body.volumes.sum(axis=1, keepdims=True)
+        material, stress = body.material, body.cauchy()
+        ratios = material.range_ratio.reshape(weights.shape).max(axis=1)
+        cells = {
+            "cauchy_stress": np.einsum("cq,cqij->cij", weights, stress).reshape(-1, 9),
+            "von_mises": (weights * np.sqrt(1.5) * norm(deviator(stress))).sum(axis=1),
+            "dissipation": (weights * material.dissipated.reshape(weights.shape)).sum(axis=1),
+            "state": material.mean_state(weights),
+            "out_of_range": (ratios > 1) * 1.0,
+            "range_ratio": ratios,
+        }
+        cells = {key: self._cells.gather(values) for key, values in cells.items()}
+        u = self._at_nodes @ x[body.basis.dofs].reshape(body.basis.nodes.shape)
+        u = np.pad(u.reshape(-1, domain.dim)[self._first_use], [(0, 0), (0, 3 - domain.dim)])
+        points = {"displacement": self._file_nodes.gather(u)}
+        return Fields(points, cells | self._constant)
+
+    def _weights(self, load: Load) -> tuple[Array, float]:
+        """This rank's forces of a unit load on the undeformed surface, and the whole area."""
+        dofs, weights, area = self._structure.body.basis.dofs, np.zeros(self._structure.size), 0.0
+        for patch in load.surface:
+            unit = patch.normal_load() if load.axis is None else patch.traction(load.axis)
+            np.add.at(weights, dofs[patch.cells], unit)
+            area += patch.traction(0).sum()
+        # A load on the axis of symmetry has no area.
+        return weights, float(self._domain.comm.allreduce(area)) or 1.0

@@ -1,0 +1,254 @@
+"""A structural solve: its steps, its checkpoints and its summary."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from dolfinx.mesh import Mesh
+
+from duhem.base.errors import InputError, WorkError
+from duhem.base.parallel import Comm, Progress, on_root
+from duhem.fem.core.basis import Section
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.elements.body import SIMPLICES, Body
+from duhem.fem.elements.enhanced import Enhanced
+from duhem.fem.elements.mean_dilatation import MeanDilatation
+from duhem.fem.elements.points import Region
+from duhem.fem.stepping.newton import Effort
+from duhem.fem.stepping.state import Stop
+from duhem.fem.stepping.stepper import Reached, Stalled, Stepper, unloaded
+from duhem.fem.structure.conditions import Conditions
+from duhem.fem.structure.domain import Domain
+from duhem.fem.structure.job import Job
+from duhem.fem.structure.ordering import Ordering
+from duhem.fem.structure.output import results as files
+from duhem.fem.structure.output.checkpoint import Checkpoint, Stored, stored
+from duhem.fem.structure.output.excursions import as_dataset, described, worst_paths
+from duhem.fem.structure.output.force_plot import plot_forces
+from duhem.fem.structure.output.measurements import Gauges
+from duhem.fem.structure.probes import Probes
+from duhem.fem.structure.problem import Structure
+from duhem.material.contract import Material
+from duhem.material.data.dataset_io import write_dataset
+from duhem.material.verdict import Facts
+
+
+def run_job(
+    comm: Comm, job: Job, folder: Path, compiler: Compiler, progress: Progress
+) -> dict[str, Any]:
+    """Solve, and write the results to `folder`. Collective, and so are its errors."""
+    with ExitStack() as resources:
+        run = _Run(comm, job, folder, compiler, resources)
+        failure = run.follow(progress)
+        summary = run.finish(failure)
+    if failure is not None:
+        raise WorkError(failure)
+    return summary
+
+
+def load_text(event: dict[str, Any]) -> str:
+    """The time and the loads of the summary's `limit`, or of one of its `bifurcations`."""
+    loads = ", ".join(f"{name} = {value:.4g}" for name, value in event["loads"].items())
+    return f"time {event['time']:.6g}" + f", at {loads}" * bool(loads)
+
+
+def _has_range(material: Material) -> bool:
+    """Whether it is a learned model, whose worst paths may have to be written."""
+    F = np.diag([1.01, 1, 1])[None]
+    return bool(material.update(F, material.initial_state(1), 1.0, False).range_ratio.any())
+
+
+def _body(
+    mesh: Mesh, order: int, of: Stored, regions: list[Region], compiler: Compiler, section: Section
+) -> Body:
+    if order == 1 and of.enhanced and mesh.basix_cell() not in SIMPLICES:
+        return Enhanced(mesh, regions, compiler, section)
+    return MeanDilatation(mesh, order, regions, compiler, section)
+
+
+@contextmanager
+def _freed(structure: Structure) -> Iterator[Structure]:
+    """Not after an error of one rank alone, where a collective call would wait for ever."""
+    try:
+        yield structure
+    except (InputError, WorkError):
+        structure.close()
+        raise
+    structure.close()
+
+
+class _Run:
+    """Every method is collective."""
+
+    def __init__(
+        self, comm: Comm, job: Job, folder: Path, compiler: Compiler, resources: ExitStack
+    ) -> None:
+        """All mistakes of the case come out before the folder is touched."""
+        self._start, self._comm, self._job, self._folder = time.perf_counter(), comm, job, folder
+        case, domain = job.case, Domain(comm, job.mesh)
+        self._numbers = domain.cell_numbers
+        regions = job.regions_of(self._numbers)
+        section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
+        self._results = resources.enter_context(
+            closing(files.Results(folder, job.mesh, job.sources))
+        )
+        # A run goes on with the cells that it began with.
+        found = on_root(comm, lambda: stored(self._results.place_for(job.inputs)))
+        of = found if found and found.inputs == job.inputs else Stored(job.inputs, job.tapered)
+        self._order = 2 if of.raised else job.order
+        self._body = body = _body(domain.mesh, self._order, of, regions, compiler, section)
+        conditions = Conditions(case, domain, body.space, section, job.source)
+        self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
+        probes = Probes(case.probe, domain, body, job.source)
+        structure = Structure(
+            body,
+            conditions,
+            domain.length,
+            ordering.nodes,
+            probes,
+            case.solver,
+            job.source,
+            compiler,
+        )
+        self._structure = resources.enter_context(_freed(structure))
+        self._gauges = Gauges(job, domain, structure, ordering)
+
+        self.place = on_root(comm, lambda: self._results.open(job.inputs))
+        learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
+        self._checkpoint = Checkpoint(self.place, of, ordering, structure, learned)
+        times, self._ends = self._schedule.stops(case.time.steps)
+        self._starts = [0.0, *times]
+        self._stops = [Stop(self._schedule.drive(b), b - a) for a, b in pairwise(self._starts)]
+        start = unloaded(structure, structure.size, self._stops)
+        self.record, self._here, self._before = self._checkpoint.resume(start)
+        self._resumed = len(self.record.steps)
+        self._limit: dict[str, Any] | None = None
+        on_root(comm, lambda: self._results.start(self.record.rows))
+
+    def follow(self, progress: Progress) -> str | None:
+        """Solve and write the steps that remain. Gives the cause, if one fails."""
+        case, record, steps = self._job.case, self.record, self._job.case.time.steps
+        starts, stops, ends = self._starts, self._stops, self._ends
+        here = replace(self._here, stop=ends[self._resumed - 1] if self._resumed else 0)
+        stepper = Stepper(self._structure, stops, case.solver.tolerance, case.time.accuracy)
+        effort = Effort()
+        try:
+            for reached in stepper.follow(here, self._before):
+                here, now = reached.footing, starts[reached.footing.stop]
+                now += here.done * stops[here.stop].duration if here.done else 0.0
+                effort.add(reached.effort)
+                self._note(now, reached)
+                if not here.done and here.stop == ends[len(record.steps)]:
+                    self._write(now, reached, effort)
+                    effort = Effort()
+                    progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
+        except Stalled as error:
+            number, loads = len(record.steps) + 1, self._gauges.loads(here.x)
+            self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
+            return (
+                f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
+                f"failed: {error}. No stable static path was found beyond "
+                f"{load_text(self._limit)}. Past a limit load, prescribe displacements. The steps "
+                f"before it are in {self.place}."
+            )
+        return None
+
+    def _note(self, now: float, reached: Reached) -> None:
+        record, x = self.record, reached.footing.x
+        record.times.append(now)
+        record.curves.append(self._gauges.curves(x))
+        self._checkpoint.log(x)
+        if reached.mode is not None:
+            place = self._gauges.furthest(reached.mode)
+            record.bifurcations.append({"time": now, "loads": self._gauges.loads(x), "at": place})
+
+    def _write(self, now: float, reached: Reached, effort: Effort) -> None:
+        """In an order that lets a kill fall anywhere."""
+        x, record = reached.footing.x, self.record
+        record.rows.append({"time": now, **self._gauges.history(x)})
+        record.steps.append(
+            {
+                "time": now,
+                "iterations": effort.solves,
+                "cutbacks": effort.cutbacks,
+                "refinements": effort.refinements,
+                "residuals": effort.residuals,
+                **self._gauges.totals(),
+            }
+        )
+        fields = self._gauges.fields(x)
+        on_root(self._comm, lambda: self._results.add_fields(fields))
+        if len(record.steps) < self._job.case.time.steps:
+            self._checkpoint.save(record, reached.footing, reached.before)
+        on_root(self._comm, lambda: self._results.add_row(record.rows[-1]))
+
+    def finish(self, failure: str | None) -> dict[str, Any]:
+        comm, job, record, steps = self._comm, self._job, self.record, self.record.steps
+        folder, totals = self.place if failure else self._folder, self._gauges.totals()
+        paths = self._save_excursions() if totals["out_of_range"] else []
+        if drawn := bool(record.curves and self._gauges.panels):
+            curves = np.array(record.curves)
+            on_root(comm, lambda: plot_forces(self._gauges.panels, curves, self.place / files.PLOT))
+        seconds = max(comm.allgather(time.perf_counter() - self._start))
+        summary = {
+            "case": job.source,
+            "output": str(folder),
+            "history": str(folder / files.HISTORY),
+            "fields": str(folder / files.FIELDS),
+            "plot": str(folder / files.PLOT) if drawn else None,
+            "converged": failure is None,
+            "failure": failure,
+            "limit": self._limit,
+            "bifurcations": record.bifurcations,
+            "end": job.case.end,
+            "tables_end": job.case.tables_end,
+            "accuracy": job.case.time.accuracy,
+            "kind": job.case.kind,
+            "order": self._order,
+            "tapered": self._order > job.order,
+            "cells": len(job.mesh.cells),
+            "skipped_cards": job.mesh.skipped,
+            "unknowns": comm.allreduce(len(self._structure.free)),
+            "materials": {key: material.description for key, material in job.materials.items()},
+            "stress_unit": job.stress_unit or None,
+            "undetermined": {
+                key: notes
+                for key, material in job.materials.items()
+                if (notes := Facts.of(material.description).undetermined)
+            },
+            "final": {k: v for row in record.rows[-1:] for k, v in row.items() if k != "time"},
+            "solver": self._structure.system.solver.description,
+            "iterations": sum(step["iterations"] for step in steps),
+            "cutbacks": sum(step["cutbacks"] for step in steps),
+            "increments": len(record.times),
+            "refinements": sum(step["refinements"] for step in steps),
+            "out_of_range": totals["out_of_range"],
+            "range_ratio": totals["range_ratio"],
+            "out_of_range_causes": self._gauges.causes(),
+            "out_of_range_paths": str(folder / files.PATHS) if paths else None,
+            "worst_points": paths,
+            "ranks": comm.size,
+            "resumed_steps": self._resumed,
+            "unchecked_steps": record.unchecked_steps,
+            "seconds": seconds,
+            "material_share": max(comm.allgather(self._body.material.seconds)) / seconds,
+            "steps": steps,
+        }
+        on_root(comm, lambda: self._results.finish(summary))
+        return summary
+
+    def _save_excursions(self) -> list[dict[str, Any]]:
+        job, times = self._job, self.record.times
+        materials = job.regions[self._numbers]
+        paths = worst_paths(self._body, materials, self._numbers, self._checkpoint, len(times))
+
+        def write() -> list[dict[str, Any]]:
+            write_dataset(as_dataset(paths, times), self.place / files.PATHS)
+            return [described(path, list(job.materials)) for path in paths]
+
+        return on_root(self._comm, write)

@@ -1,0 +1,63 @@
+"""Loads on the boundary: dead tractions, and pressures that follow the surface."""
+
+import basix
+import numpy as np
+from dolfinx import fem
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.fem.core.basis import Basis, Section, cofactor, cofactor_slope
+
+
+class Patch:
+    """The same facet of each of some cells. Its forces are ordered as those of the cells."""
+
+    def __init__(
+        self, space: fem.FunctionSpace, cells: Indices, facet: int, section: Section
+    ) -> None:
+        cell, dim = space.mesh.basix_cell(), space.mesh.topology.dim
+        corners = basix.geometry(cell)[basix.topology(cell)[dim - 1][facet]]
+        edges = corners[1:dim] - corners[0]
+        degree = 2 * space.element.basix_element.degree + 1
+        points, weights = basix.make_quadrature(basix.cell.subentity_types(cell)[-2][facet], degree)
+        self.cells = cells
+        self._basis = basis = Basis(space, cells, corners[0] + points @ edges, section)
+
+        normal = basix.cell.facet_outward_normals(cell)[facet]
+        weights = weights * np.sqrt(np.linalg.det(edges @ edges.T))
+        # Nanson's formula takes the reference cell's vector area to the undeformed body's.
+        self._areas = np.zeros((*basis.measure.shape, 3))
+        self._areas[..., :dim] = basis.inverse_jacobian @ normal
+        self._areas *= (basis.measure * weights)[..., None]
+
+    def normal_load(self) -> Array:
+        """(cells, nodes × dim) the forces of a unit pressure on the undeformed surface."""
+        return -self._nodal(self._areas)
+
+    def traction(self, axis: int) -> Array:
+        """(cells, nodes × dim) the forces of a unit traction per undeformed area along `axis`."""
+        return self._nodal(np.linalg.norm(self._areas, axis=-1)[..., None] * np.eye(3)[axis])
+
+    def pressure(self, u: Array) -> Array:
+        """(cells, nodes × dim) the forces of a unit pressure, at the cells' displacements u."""
+        return -self._nodal((cofactor(self._basis.deformation(u)) @ self._areas[..., None])[..., 0])
+
+    def pressure_slope(self, u: Array) -> Array:
+        """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
+        basis = self._basis
+        slope = cofactor_slope(basis.deformation(u)).reshape(*basis.measure.shape, 3, 3, 9)
+        area_slope = np.einsum("cqiJm,cqJ->cqim", slope[:, :, : basis.dim], self._areas)
+        K = np.einsum("qa,cqin->cain", basis.values, area_slope @ basis.operator())
+        return np.asarray(-K.reshape(len(u), u.shape[1], u.shape[1]))
+
+    def _nodal(self, forces: Array) -> Array:
+        basis = self._basis
+        return (basis.values.T @ forces[..., : basis.dim]).reshape(basis.dofs.shape)
+
+
+def patches(space: fem.FunctionSpace, facets: Flags, section: Section) -> list[Patch]:
+    """The surface that `facets`, (cells, facets), marks on this rank."""
+    return [
+        Patch(space, np.flatnonzero(marks), facet, section)
+        for facet, marks in enumerate(facets.T)
+        if marks.any()
+    ]

@@ -1,0 +1,1 @@
+"""What a material does, measured from outside: its guarantees, and its character."""

@@ -1,0 +1,187 @@
+"""Plane slices of a learned model's two potentials, from its stored equations alone.
+
+A model file holds the energy and the discrete flow rule, and not φ. With no time and no slip the
+first is ψ(C, κ) itself, which gives the forces k = −∂ψ/∂κ. The second gives κ̇, and dφ = κ̇·dk.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from duhem.base.arrays import Array
+from duhem.material.contract import Material
+from duhem.material.equations.autodiff import pullback
+from duhem.material.equations.expr import Sym, evaluate, flatten
+from duhem.material.equations.program import Program, branches_of, internal_state, unknowns
+from duhem.material.tensors import MANDEL, deviator, green_strain, log_strain, pack, stretch, unpack
+
+_POINTS, _RAYS = 25, 49
+_MARGIN = 1.15
+_SMALL = 1e-4
+_BISECTIONS = 30
+_NEWTON_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Values on a grid of a plane."""
+
+    x: Array
+    y: Array
+    values: Array
+    visited: Array
+    """(points, 2) the states that some paths went through, projected on the plane."""
+    labels: tuple[str, str]
+    edge: Array | None = None
+    """(rays, 2) where flow starts, or NaN along a ray on which it does not."""
+
+
+class Potentials:
+    """The slices of one model. `F` and `state` are what it went through, at the ends of steps."""
+
+    def __init__(self, program: Program, material: Material, F: Array, state: Array) -> None:
+        self._program, self._material, self._F = program, material, F
+        self._own = slice(6, len(program.equations.new_state))
+        self._internal, self._strain = state[:, self._own], log_strain(F)
+        self._largest = np.linalg.norm(self._strain, axis=(1, 2)).max()
+        shapes = pack(deviator(self._strain)) * MANDEL
+        # Without this, the second direction of a proportional loading could be the volume.
+        volume = pack(np.eye(3)) / 3**0.5
+        spread = shapes.T @ shapes - (1 + np.sum(shapes**2)) * np.outer(volume, volume)
+        second, first = unpack(np.linalg.eigh(spread)[1].T[-2:] / MANDEL)
+        self._directions = {"e₁": first, "e₂": second, "ln J": np.eye(3) / 3}
+
+        energy, count = program.equations.energy, len(program.equations.residual)
+        # The modes of an anisotropic model lie between the branches' unknowns and the sliders' one.
+        # Grains have none.
+        last = 0 if program.equations.drive else count - bool(program.description.get("sliders"))
+        self._modes = slice(branches_of(program.description), last)
+        modes = unknowns(count)[self._modes]
+        self._imbalance = pullback(energy, 1, modes)
+        self._curvature = [pullback(entry, 1, modes) for entry in self._imbalance]
+        self._forces = pullback(energy, -1, internal_state(self._internal.shape[1]))
+
+    def energy(self, F: Array, internal: Array) -> Array:
+        """(n,) ψ with the internal variables held at these (n, state_size − 6) values."""
+        return self._held(self._program.equations.energy, F, internal)[:, 0]
+
+    def forces(self, F: Array, internal: Array) -> Array:
+        """(n, state_size − 6) k = −∂ψ/∂κ."""
+        return self._held(self._forces, F, internal)
+
+    def energy_by_strain(self) -> Slice:
+        """ψ over the leading direction of shape and the volume, at κ = 0."""
+        visited = np.column_stack([self._along("e₁"), self._along("ln J")])
+        x, y = _grid(visited)
+        F = self._stretches(x.ravel(), y.ravel(), ("e₁", "ln J"))
+        values = self.energy(F, np.zeros((len(F), self._internal.shape[1])))
+        return Slice(x, y, values.reshape(x.shape), visited, ("e₁", "ln J"))
+
+    def energy_by_state(self) -> Slice:
+        """ψ over the strain that drives the state, and the direction in which the state follows."""
+        names = self._driving()
+        strain = self._along(names[0])
+        # Slips and heat only grow, and the strain puts no force on them.
+        direction = strain @ self._internal * self._coupling(names).any(axis=1)
+        direction /= np.linalg.norm(direction) or 1
+        visited = np.column_stack([strain, self._internal @ direction])
+        x, y = _grid(visited)
+        F = self._stretches(x.ravel(), np.zeros(x.size), names)
+        values = self.energy(F, np.outer(y.ravel(), direction))
+        return Slice(x, y, values.reshape(x.shape), visited, (names[0], "κ"))
+
+    def flow(self) -> Slice:
+        """φ over the forces that a plane of strain puts on fresh material.
+
+        Without time φ is zero on the yield set and infinite outside. The values are then those of
+        its dual: the energy that one step from rest dissipates.
+        """
+        names, size = self._driving(), self._internal.shape[1]
+        forces = self.forces(self._F, self._internal)
+        visited = np.linalg.lstsq(self._coupling(names), forces.T, rcond=1e-2)[0].T
+        furthest = np.linalg.norm(visited, axis=1).max()
+        reach = _MARGIN * np.clip(furthest, _SMALL * self._largest, self._largest)
+
+        angles = np.linspace(0, 2 * np.pi, _RAYS)
+        rays = np.column_stack([np.cos(angles), np.sin(angles)])
+        x, y = np.multiply.outer(rays.T, reach * np.linspace(0, 1, _POINTS))
+        F = self._stretches(x.ravel(), y.ravel(), names)
+        rates, values = self._probe(F)
+        if not self._material.rate_independent:
+            k = self.forces(F, np.zeros((len(F), size)))
+            along = (part.reshape(*x.shape, size) for part in (rates, k))
+            values = cumulative_trapezoid(*along, axis=1, initial=0).sum(axis=2)
+        edge = None
+        if self._program.description["flow"] != "viscous":
+            edge = rays * self._onset(rays, reach, names)[:, None]
+        labels = (f"elastic {names[0]}", f"elastic {names[1]}")
+        return Slice(x, y, values.reshape(x.shape), visited, labels, edge)
+
+    def _coupling(self, names: tuple[str, str]) -> Array:
+        """(state_size − 6, 2) the derivatives of the forces along two strains, at rest."""
+        h = _SMALL * self._largest
+        F = self._stretches(np.array([h, 0, -h, 0]), np.array([0, h, 0, -h]), names)
+        ahead, behind = np.split(self.forces(F, np.zeros((4, self._internal.shape[1]))), 2)
+        return np.asarray((ahead - behind).T / (2 * h))
+
+    def _probe(self, F: Array) -> tuple[Array, Array]:
+        """κ̇ and the dissipation of fresh material that is suddenly at F. NaN is a failed solve."""
+        material, covered = self._material, self._program.description["range"]
+        step = sudden = material.update(F, material.initial_state(len(F)), 0, tangent=False)
+        rates = np.zeros_like(step.state)
+        if not material.rate_independent:
+            dt = 1e-6 * covered["shape"] / covered["rate"]
+            step = material.update(F, sudden.state, dt, tangent=False)
+            rates = (step.state - sudden.state) / dt
+        sound = np.where(sudden.converged & step.converged, 1, np.nan)
+        return sound[:, None] * rates[:, self._own], sound * step.dissipation
+
+    def _onset(self, rays: Array, reach: float, names: tuple[str, str]) -> Array:
+        low, high = np.zeros(len(rays)), np.full(len(rays), reach)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            x, y = rays.T * middle
+            elastic = self._probe(self._stretches(x, y, names))[1] <= 0
+            low, high = np.where(elastic, middle, low), np.where(elastic, high, middle)
+        return np.where(high < reach, high, np.nan)
+
+    def _driving(self) -> tuple[str, str]:
+        """Scalar variables follow the volume, and tensors the shape."""
+        return ("ln J", "e₁") if self._program.description["state"] == "scalar" else ("e₁", "e₂")
+
+    def _along(self, name: str) -> Array:
+        direction = self._directions[name]
+        return np.asarray(np.tensordot(self._strain, direction) / np.sum(direction**2))
+
+    def _stretches(self, x: Array, y: Array, names: tuple[str, str]) -> Array:
+        first, second = (self._directions[name] for name in names)
+        return stretch(np.multiply.outer(x, first) + np.multiply.outer(y, second))
+
+    def _held(self, outputs: Sym, F: Array, internal: Array) -> Array:
+        """(n, outputs) in a step of no time and no slip, with any modes in equilibrium."""
+        strain = pack(green_strain(F))
+        unknown = np.zeros((len(F), len(self._program.equations.residual)))
+
+        def at(expressions: Sym) -> Array:
+            given = {"strain": strain, "state": np.hstack([strain, internal]), "unknown": unknown}
+            arrays: dict[str, Any] = self._program.weights | {"dt": 0.0}
+            # An entry of an input is then a whole column, so all points are evaluated at once.
+            arrays |= {k: np.fromiter(v.T, object, v.shape[1]) for k, v in given.items()}
+            values = evaluate(flatten(expressions), arrays)
+            return np.column_stack([np.broadcast_to(value, len(F)) for value in values])
+
+        if modes := len(self._imbalance):
+            for _ in range(_NEWTON_STEPS):
+                rows = at([self._imbalance, *self._curvature]).reshape(-1, modes + 1, modes)
+                unknown[:, self._modes] -= np.linalg.solve(rows[:, 1:], rows[:, :1].mT)[..., 0]
+        return at(outputs)
+
+
+def _grid(visited: Array) -> tuple[Array, Array]:
+    """It holds the origin and the (points, 2) visited."""
+    low, high = np.minimum(visited.min(axis=0), 0), np.maximum(visited.max(axis=0), 0)
+    room = (_MARGIN - 1) * np.maximum(high - low, 1e-2 * np.max(high - low) + 1e-12)
+    x, y = np.meshgrid(*np.linspace(low - room, high + room, _POINTS).T)
+    return x, y

@@ -1,0 +1,1 @@
+"""Stress histories and loading paths, in memory and in files."""

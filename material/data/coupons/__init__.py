@@ -1,0 +1,1 @@
+"""Coupon tests: reading the file of a test machine."""

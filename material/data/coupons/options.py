@@ -1,0 +1,73 @@
+"""What a user says about a coupon file, where the file itself does not."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from duhem.base.settings import Settings, suggestion
+from duhem.base.units import UNITS, known_unit
+
+ROLES = {"time": "time", "strain": "strain", "stress": "stress"}
+ROLES |= {"stretch": "strain", "extension": "strain", "force": "stress"}
+"""The keys of `columns`, and the part that each plays."""
+MODES = ("uniaxial", "compression")
+_LATER_MODES = ("equibiaxial", "planar", "biaxial", "shear", "tension-torsion", "dma")
+
+
+class CouponOptions(Settings):
+    """docs/coupons.md describes them."""
+
+    strain: Literal["true", "engineering", "stretch"] | None = None
+    stress: Literal["true", "nominal"] | None = None
+    columns: dict[str, str] | None = None
+    area: float | None = Field(None, gt=0)
+    gauge_length: float | None = Field(None, gt=0)
+    sheet: str | None = None
+    tare: bool | None = None
+    origin: Literal["slope", "first", "zero"] | None = None
+    strain_unit: str | None = None
+    mode: str | None = None
+
+    @field_validator("mode")
+    @classmethod
+    def _mode(cls, mode: str | None) -> str | None:
+        if mode in _LATER_MODES:
+            raise ValueError("not yet supported. Only uniaxial and compression tests can be read")
+        if mode not in (None, *MODES):
+            raise ValueError(f"unknown mode. {suggestion(str(mode), MODES)}")
+        return mode
+
+    @field_validator("strain_unit", mode="before")
+    @classmethod
+    def _strain_unit(cls, unit: Any) -> str | None:
+        if unit is None:
+            return None
+        if (known := known_unit(str(unit))) not in UNITS["strain"]:
+            raise ValueError("it is no unit of strain. Use percent, ratio, mm/m or microstrain")
+        return known
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _pairs(cls, columns: Any) -> Any:
+        if not isinstance(columns, str):
+            return columns
+        # A name may hold commas.
+        pairs = [pair.partition("=") for pair in re.split(r",(?=\s*\w+\s*=)", columns)]
+        found = {key.strip().lower(): name.strip().strip("\"'") for key, _, name in pairs}
+        if len(found) < len(pairs) or not all(found.values()):
+            raise ValueError("write it as time=NAME,strain=NAME,stress=NAME, with each key once")
+        return found
+
+    @field_validator("columns")
+    @classmethod
+    def _roles(cls, columns: dict[str, str] | None) -> dict[str, str] | None:
+        if columns is None:
+            return None
+        for key in columns:
+            if key not in ROLES:
+                raise ValueError(f"unknown key {key!r}. {suggestion(key, ROLES)}")
+        roles = [ROLES[key] for key in columns]
+        if "strain" not in roles or len(set(roles)) < len(roles):
+            raise ValueError("name one column for the strain, and at most one for the stress")
+        return columns

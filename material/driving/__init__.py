@@ -1,0 +1,1 @@
+"""Taking one material point along a path of loading."""

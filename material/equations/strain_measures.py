@@ -1,0 +1,62 @@
+"""The strain measures that learned models read."""
+
+import numpy as np
+
+from duhem.material.equations.algebra import IDENTITY, invariants, isochoric, log_volume
+from duhem.material.equations.expr import Sym, exp, sqrt
+from duhem.material.tensors import unpack
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
+
+class Kinematics:
+    """Measures of one Green strain. Deviators are vectors of five orthonormal components."""
+
+    def __init__(self, strain: Sym) -> None:
+        self.E = unpack(strain)
+        self.volume = log_volume(self.E)
+        X = isochoric(self.E) - IDENTITY
+        self._invariants = invariants(X)
+        self._powers = components(X), components(X @ X)
+        # ln(I + X) = ∫ X (I + tX)⁻¹ dt over [0, 1]. Gauss quadrature makes that a Padé
+        # approximant, which needs no eigenvectors: good to 2e-5 at a stretch of 3, 2e-3 at 5.
+        self._log = _WEIGHTS / 2 @ np.array([self._resolvent(t) for t in (_NODES + 1) / 2])
+
+    def _resolvent(self, t: float) -> Sym:
+        """The coefficients of X and X² in X (I + tX)⁻¹, by Cayley-Hamilton."""
+        x1, x2, x3 = self._invariants
+        linear = 1 + t * x1
+        inverse = 1 / (linear + t * t * (x2 + t * x3))
+        return np.array([linear * inverse, -t * inverse])
+
+    def shape(self, green: Sym = 0, almansi: Sym = 0) -> Sym:
+        """dev ln U, or its mixture with these shares of (C̄ − I)/2 and (I − C̄⁻¹)/2."""
+        ends = np.array([green + almansi * (1 + self._invariants[0]), -almansi])
+        first, second = ((1 - green - almansi) * self._log + ends) * 0.5
+        return first * self._powers[0] + second * self._powers[1]
+
+    def polyconvex(self) -> tuple[Sym, Sym, Sym]:
+        """Polyconvex, non-negative functions of F that vanish with their slope at rest.
+
+        Near rest, with e = dev ln U and v = ln J, the first group is |e|²/2, the second
+        |e|²/2 plus a multiple of v², and the third v²/2.
+        """
+        e1, e2, _ = invariants(2 * self.E)
+        x1, x2, _ = self._invariants
+        v, J, second = self.volume, exp(self.volume), 1 + (2 * x1 + x2) / 3
+        return (
+            np.array([x1 / 4, (second * sqrt(second) - 1) / 2]),
+            np.array([e1 - 2 * v, 2 * e1 + e2 - 4 * v]) / 4,
+            np.array([(J - 1) ** 2 / 2, J - 1 - v, (J - 1) ** 2 / J / 2]),
+        )
+
+
+def components(A: Sym) -> Sym:
+    """The five orthonormal components of a symmetric tensor's deviator."""
+    normal = [(A[0, 0] - A[1, 1]) * 0.5**0.5, (A[0, 0] + A[1, 1] - 2 * A[2, 2]) * 6**-0.5]
+    return np.array([*normal, *(2**0.5 * A[[0, 0, 1], [1, 2, 2]])])
+
+
+def length(vectors: Sym) -> Sym:
+    """The norm over the last axis, of vectors of order 1. It is smooth at zero."""
+    return sqrt((vectors * vectors).sum(axis=-1) + 1e-16)

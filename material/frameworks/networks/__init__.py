@@ -1,0 +1,1 @@
+"""Neural networks in torch, and their weights as symbols."""

@@ -1,0 +1,94 @@
+"""The weights of a learned model, and the tracing of torch potentials into its equations."""
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import fx
+
+from duhem.base.arrays import Array
+from duhem.material.equations import expr
+from duhem.material.equations.autodiff import pullback
+from duhem.material.equations.expr import Sym
+from duhem.material.frameworks.networks.isnn import ISNN
+
+_FUNCTIONS: dict[Any, Callable[..., Sym]] = {
+    operator.add: operator.add,
+    operator.getitem: operator.getitem,
+    operator.matmul: operator.matmul,
+    torch.exp: expr.exp,
+    torch.tanh: expr.tanh,
+    torch.nn.functional.softplus: expr.softplus,
+}
+
+
+class Potential:
+    """A traced network, less its value at zero input."""
+
+    def __init__(self, inputs: Sym, value: Sym) -> None:
+        self._inputs = inputs
+        self._value = value - expr.substitute(value, inputs, 0 * inputs)[0]
+        self._gradient = pullback(value, 1, inputs)
+
+    def __call__(self, *groups: Sym) -> Sym:
+        return expr.substitute(self._value, self._inputs, expr.flatten(*groups))[0]
+
+    def gradient(self, *groups: Sym) -> Sym:
+        return expr.substitute(self._gradient, self._inputs, expr.flatten(*groups))
+
+    def rise(self, *groups: Sym) -> Sym:
+        """The gradient, less the one at zero input."""
+        return self.gradient(*groups) - self.gradient(0 * self._inputs)
+
+    def above_tangent(self, first: Sym, *others: Sym) -> Sym:
+        """The value, less its part that is linear in the `first` inputs at zero."""
+        return self(first, *others) - self.gradient(0 * self._inputs)[: len(first)] @ first
+
+
+class Registry:
+    """Hands out symbolic weights, and keeps their first values.
+
+    Every number that comes from data goes through here, so that models of one architecture
+    share their equations and their compiled kernel.
+    """
+
+    def __init__(self) -> None:
+        self.weights: dict[str, Array] = {}
+        self.trained: list[str] = []
+        self._prefix = ""
+
+    def part(self, name: str) -> "Registry":
+        """The same registry, with `name` before the name of each weight."""
+        part = copy.copy(self)
+        part._prefix = f"{self._prefix}{name}."
+        return part
+
+    def fixed(self, name: str, value: ArrayLike) -> Sym:
+        name = self._prefix + name
+        self.weights[name] = np.array(value, dtype=float)
+        return expr.weights(name, self.weights[name].shape)
+
+    def free(self, name: str, value: ArrayLike) -> Sym:
+        self.trained.append(self._prefix + name)
+        return self.fixed(name, value)
+
+    def positive(self, name: str, value: ArrayLike) -> Sym:
+        return expr.exp(self.free(f"log_{name}", np.log(value)))
+
+    def potential(self, name: str, network: ISNN) -> Potential:
+        inputs = expr.inputs("argument", network.inputs)
+        values: dict[fx.Node, Sym] = {}
+        for node in fx.symbolic_trace(network).graph.nodes:
+            args: Any = fx.map_arg(node.args, values.__getitem__)
+            if node.op == "placeholder":
+                values[node] = inputs
+            elif node.op == "get_attr":
+                tensor = network.get_parameter(node.target)
+                values[node] = self.free(f"{name}.{node.target}", tensor.detach().numpy())
+            elif node.op == "call_function":
+                values[node] = _FUNCTIONS[node.target](*args)
+        return Potential(inputs, expr.flatten(args[0])[0])

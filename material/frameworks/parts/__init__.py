@@ -1,0 +1,1 @@
+"""The energies and flow rules that several forms of model share."""

@@ -1,0 +1,25 @@
+"""Isotropic hardening: a convex, monotone energy H of the accumulated slips."""
+
+from duhem.material.data.scales import Scales
+from duhem.material.equations.expr import Sym
+from duhem.material.frameworks.networks.isnn import ISNN
+from duhem.material.frameworks.networks.registry import Registry
+
+
+class Hardening:
+    """Slips are in units of the data's largest strain. Each counts by its modulus."""
+
+    def __init__(self, registry: Registry, scales: Scales, moduli: Sym, width: int) -> None:
+        self._force_unit = registry.fixed("force_scale", scales.elastic_share)
+        self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
+        self._weights = moduli / self.slip_unit
+        network = ISNN(convex_monotone=len(moduli), width=width, layers=1, gain=0.3)
+        self._network = registry.potential("hardening", network)
+
+    def rise(self, slip: Sym) -> Sym:
+        """∂H/∂p_i over the modulus: how far each threshold has risen."""
+        return self._force_unit * self._network.rise(self._weights * slip)
+
+    def energy(self, slip: Sym) -> Sym:
+        excess = self._network.above_tangent(self._weights * slip)
+        return self._force_unit * self.slip_unit * excess

@@ -1,0 +1,1 @@
+"""The paper's form, whose internal variables are scalars."""

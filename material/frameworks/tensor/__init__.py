@@ -1,0 +1,1 @@
+"""The forms whose internal variables are tensors: branches, sliders and grains."""

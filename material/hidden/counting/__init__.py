@@ -1,0 +1,1 @@
+"""Counting the internal variables that stress histories need, for `duhem discover`."""

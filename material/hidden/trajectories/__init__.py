@@ -1,0 +1,1 @@
+"""Hidden variables in repeated experiments, by kernel PCA and GENERIC models."""

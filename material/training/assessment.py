@@ -1,0 +1,90 @@
+"""What trained weights are worth: their errors, and the range in which they can be trusted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from duhem.material.data.scales import Scales
+from duhem.material.driving.coupon_response import Trial
+from duhem.material.driving.uniaxial import young_modulus
+from duhem.material.equations.program import Differentiable, Program
+from duhem.material.training.coverage import undetermined
+from duhem.material.training.range.limits import survey
+from duhem.material.training.scoring.scores import Scored
+from duhem.material.training.selection.evidence import allowed_flow
+from duhem.material.training.sources import Sources
+from duhem.material.training.split import Split
+
+_GIVE = (
+    "A strain is the crosshead's travel, which has the give of the machine in it: the elastic "
+    "modulus may be far too low."
+)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    material: Differentiable
+    """With its range."""
+    parts: tuple[Scored, Scored | None]
+    """The training paths, and the held-out ones."""
+    trials: list[Trial]
+    """One for each coupon test."""
+    summary: dict[str, Any]
+
+    @property
+    def program(self) -> Program:
+        return self.material.program
+
+    @classmethod
+    def of(
+        cls,
+        program: Program,
+        split: Split,
+        sources: Sources,
+        scales: Scales,
+        isotropic: bool,
+        compiler: Callable[[Program], Differentiable],
+    ) -> "Assessment":
+        """`isotropic` is whether the user said that the material is."""
+        data = split.training
+        fit = Scored.of(compiler(program), data, sources.training, "fit")
+        limits = survey(
+            data,
+            fit.response,
+            scales,
+            compiler,
+            # A coupon's axis is no direction in the material.
+            isotropic=isotropic or not data.driven_paths,
+            elastic=allowed_flow(data).kinds == ("elastic",),
+        )
+        material, held_out = compiler(limits.on(program)), None
+        # The range is made to hold these paths.
+        fit = replace(fit, response=replace(fit.response, in_range=fit.response.converged))
+        if split.held_out is not None:
+            files = sources.validation or sources.training
+            held_out = Scored.of(material, split.held_out, files, "held-out")
+        summary = material.program.description | {
+            **(held_out or fit).errors(),
+            "error_kind": (held_out or fit).kind,
+            "training_errors": fit.errors(),
+            "training_paths": len(data.paths),
+            "held_out_paths": split.held_out_paths,
+            "files": fit.by_file() + (held_out.by_file() if held_out else []),
+            "isotropy_given": isotropic,
+            "undetermined": undetermined(data)
+            + [_GIVE] * any(one.from_crosshead for one in sources.coupons),
+        }
+        trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
+        if trials:
+            kinds = sources.held_out(split.held_out_paths)
+            summary["stress_unit"] = sources.unit
+            summary["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
+        if scales.poisson is not None:
+            summary |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
+        return cls(material, (fit, held_out), trials, summary)
+
+
+def _described(trial: Trial, held_out: bool) -> dict[str, Any]:
+    kind = {"file": Path(trial.coupon.name).name, "error_kind": "held-out" if held_out else "fit"}
+    return trial.coupon.summary() | kind | trial.errors()

@@ -1,0 +1,1 @@
+"""Fitting the weights of a model whose form is given."""

@@ -1,0 +1,203 @@
+"""The misfit of a model on a dataset, and its derivatives by the weights."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.parallel import Comm, world
+from duhem.material.data.dataset import Dataset, concatenate, schedule
+from duhem.material.driving.replay import Response, comparable, replay
+from duhem.material.equations.program import Differentiable
+from duhem.material.tensors import MANDEL, cauchy, deviator, pack, trace, unpack
+from duhem.material.training.fitting.coupon_misfit import coupon_weights, path_jacobian
+
+_GROUP = 8
+"""Paths whose sensitivities advance together. With `_BATCH`, this keeps them in cache."""
+_ANCHOR = 0.22
+"""An anchor's weight. More would narrow the valleys that the search has to follow."""
+_BATCH = 64
+"""Steps whose Jacobians are taken in one call."""
+
+
+def row_weights(data: Dataset) -> Array:
+    """(rows, 6, 6) maps from the error in S to residuals whose squares sum to the loss.
+
+    Rows with all six components weigh the Cauchy stress's deviator against its own size, because
+    pressure would drown it. Other rows weigh what they have against the size of all stress.
+    Each coupon test counts alike, and together they count as much as all other paths.
+    """
+    seen = np.isfinite(data.S) & ~data.coupon_rows[:, None]
+    S = np.where(seen, data.S, 0)
+    whole = seen.all(axis=1)
+    maps = seen[:, :, None] * np.eye(6) / (np.linalg.norm(S) or 1)
+    stress = cauchy(data.F[whole], unpack(S[whole]))
+    if size := np.linalg.norm(stress):
+        units = cauchy(data.F[whole, None], unpack(np.eye(6)))
+        shape = deviator(units) / max(np.linalg.norm(deviator(stress)), 1e-4 * size)
+        pressure = trace(units)[..., None, None] * np.eye(3) / (3 * size)
+        share = np.sqrt(np.count_nonzero(whole) / np.count_nonzero(seen.any(axis=1)))
+        maps[whole] = share * (pack(shape + pressure) * MANDEL).mT
+    for rows in data.coupon_paths:
+        maps[rows, 0, 0] = coupon_weights(data, rows) / np.sqrt(len(data.coupon_paths))
+    return np.asarray(maps / np.sqrt(2 if data.coupon_paths and data.driven_paths else 1))
+
+
+@dataclass(frozen=True)
+class Roll:
+    """A pass along this rank's paths with the weights x."""
+
+    x: Array
+    loss: float
+    """Over all ranks. It is infinite if the local solve failed anywhere."""
+    material: Differentiable
+    response: Response
+    residuals: Array
+    coupon_jacobians: list[Array] = field(default_factory=list)
+    """One for each coupon test, made on first use. With one residual a row, they are small."""
+
+
+class Objective:
+    """The squared relative error as a function of one vector of weights. Ranks share the paths."""
+
+    def __init__(
+        self,
+        material: Differentiable,
+        weights: dict[str, Array],
+        trained: list[str],
+        data: Dataset,
+        comm: Comm,
+        anchors: Dataset | None = None,
+    ) -> None:
+        """The one-step paths `anchors` each count against their own stress."""
+        maps = row_weights(data)
+        if anchors is not None:
+            sizes = np.linalg.norm(anchors.S * MANDEL, axis=1)[:, None, None]
+            maps = np.concatenate(
+                [maps[np.concatenate(data.paths)], _ANCHOR * np.diag(MANDEL) / sizes]
+            )
+            data = concatenate([data, anchors])
+        self._material, self._weights, self._trained, self.comm = material, weights, trained, comm
+        self.initial = np.concatenate([weights[name].ravel() for name in trained])
+        self._observed = np.flatnonzero(np.isfinite(data.S).any(axis=0))
+        mine = range(comm.rank, len(data.paths), comm.size)
+        # A rank with no path of its own weighs one by zero, which spares a special case.
+        chosen = mine or [0]
+        rows = np.concatenate([data.paths[i] for i in chosen])
+        self._maps = maps[rows][:, :, self._observed] * bool(mine)
+        self._data = data.select(chosen)
+        paths = sorted(self._data.driven_paths, key=len)
+        self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
+
+    def weights(self, x: Array) -> dict[str, Array]:
+        sizes = [self._weights[name].size for name in self._trained]
+        parts = zip(self._trained, np.split(x, np.cumsum(sizes)[:-1]), strict=True)
+        return self._weights | {k: part.reshape(self._weights[k].shape) for k, part in parts}
+
+    def material(self, x: Array) -> Differentiable:
+        return self._material.with_weights(self.weights(x))
+
+    def roll(self, x: Array) -> Roll:
+        material = self.material(x)
+        response = replay(material, self._data, keep_states=True)
+        misfit = np.nan_to_num(comparable(self._data, response) - self._data.S)[
+            :, self._observed, None
+        ]
+        residuals = (self._maps @ misfit)[..., 0]
+        with np.errstate(over="ignore"):
+            loss = float(np.sum(residuals**2)) if response.converged.all() else np.inf
+        return Roll(x, sum(self.comm.allgather(loss)), material, response, residuals)
+
+    def normal_equations(self, at: Roll) -> tuple[Array, Array]:
+        """JᵀJ and Jᵀr for the residuals r."""
+        with ThreadPoolExecutor(_threads()) as pool:
+            total = sum(pool.map(partial(self._accumulate, at), self._groups))
+        for rows, jacobian in self._coupons(at):
+            block = np.column_stack([jacobian, at.residuals[rows, 0]])
+            total = total + block.T @ block
+        both: Array = self.comm.allreduce(total)
+        return both[:-1, :-1], both[:-1, -1]
+
+    def _coupons(self, at: Roll) -> list[tuple[Indices, Array]]:
+        """The rows of each coupon test, and their J."""
+        paths = self._data.coupon_paths
+
+        def jacobian(rows: Indices) -> Array:
+            plain = path_jacobian(at.material, self._data, at.response, rows)
+            return np.asarray(self._maps[rows, 0, :1] * plain)
+
+        if paths and not at.coupon_jacobians:
+            with ThreadPoolExecutor(_threads()) as pool:
+                at.coupon_jacobians.extend(pool.map(jacobian, paths))
+        return list(zip(paths, at.coupon_jacobians, strict=True))
+
+    def _accumulate(self, at: Roll, steps: list[Indices]) -> Array:
+        """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
+        count, sensitivity = len(self.initial), None
+        total, pending = np.zeros((count + 1, count + 1)), []
+        stride = _BATCH // len(steps[0])
+        for first in range(0, len(steps), stride):
+            batch = steps[first : first + stride]
+            rows = np.concatenate(batch)
+            by_weights, sensitivity = self._advance(at, batch, sensitivity)
+            maps = self._maps[rows]
+            block = np.dstack([maps @ by_weights, at.residuals[rows]])
+            pending.append(block[maps.any(axis=2)])
+            # The product is only fast once it has about as many rows as columns.
+            if sum(map(len, pending)) >= count or first + stride >= len(steps):
+                jacobian, pending = np.concatenate(pending), []
+                total += jacobian.T @ jacobian
+        return total
+
+    def _advance(
+        self, at: Roll, steps: list[Indices], sensitivity: Array | None
+    ) -> tuple[Array, Array]:
+        """The observed stresses of these steps by the weights, and then the last state by them."""
+        inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
+        if at.material.copies:
+            by_weights, last = at.material.slopes(*inputs).advance(lengths, sensitivity)
+            return by_weights[:, self._observed], last
+        size, stresses = 6 + at.material.state_size, len(self._observed)
+        # The strain and its copy in the state are data, so only the internal state has any.
+        seeds = np.eye(size)[[*self._observed, *range(12, size)]]
+        if sensitivity is None:
+            sensitivity = np.zeros((lengths[0], size - 12, len(self.initial)))
+        parts = []
+        for step in np.split(at.material.pullback(*inputs, seeds), np.cumsum(lengths)[:-1]):
+            chained = step[:, :, 12:size] @ sensitivity[: len(step)]
+            chained += step[:, :, size:]
+            parts.append(chained[:, :stresses])
+            sensitivity = chained[:, stresses:]
+        return np.concatenate(parts), sensitivity
+
+    def transposed(self, at: Roll, residuals: Array) -> Array:
+        """Jᵀ times any residuals, by one pass backward through time: far cheaper than J."""
+        size, by_stress = 6 + at.material.state_size, residuals[:, None] @ self._maps
+        seeds, product = np.zeros((len(self._data.paths), 1, size)), np.zeros(len(at.x))
+        for rows, jacobian in self._coupons(at):
+            product += residuals[rows, 0] @ jacobian
+        for rows in reversed(self._data.driven_steps):
+            active = seeds[: len(rows)]
+            active[..., self._observed] = by_stress[rows]
+            local = at.material.pullback(*self._inputs(at, rows), active)
+            active[..., 12:] = local[..., 12:size]
+            product += local[:, 0, size:].sum(axis=0)
+        return np.asarray(self.comm.allreduce(product))
+
+    def _inputs(self, at: Roll, rows: Indices) -> tuple[Array, Array, Array]:
+        states = at.response.old_state
+        assert states is not None
+        return self._data.F[rows], states[rows], self._data.dt[rows]
+
+
+def _threads() -> int:
+    """One per rank under MPI, and else what OMP_NUM_THREADS or the scheduler allows."""
+    if world().size > 1:
+        return 1
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return max(int(asked), 1)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(2)
+    return min(len(cores), 16)

@@ -1,0 +1,1 @@
+"""How well a trained model matches its data, and why if it does not."""

@@ -1,0 +1,93 @@
+"""What the data proves about the kind of flow, whatever a fit may prefer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.errors import InputError
+from duhem.material.data.coupons.creep import coupons_creep
+from duhem.material.data.dataset import Dataset
+from duhem.material.frameworks.architecture import FlowKind
+from duhem.material.tensors import MANDEL, green_strain, pack
+
+_ROUNDING, _DISSIPATIVE, _LOOP = 1e-9, 1e-3, 2e-3
+"""Shares of a path's work: no dissipation, enough of it to need flow, and a loop that does."""
+_PATHS, _ROWS = 64, 300
+"""How many paths are searched for a loop, and between how many rows of each."""
+_LEAST_STEPS = 6
+"""In a shorter cycle, noise cannot be told from a loop."""
+
+
+@dataclass(frozen=True)
+class Allowed:
+    kinds: tuple[FlowKind, ...] = ("elastic", "plastic", "viscous", "viscoplastic")
+    reason: str = ""
+
+
+def allowed_flow(data: Dataset) -> Allowed:
+    loop, inelastic = largest_loop(data), Allowed().kinds[1:]
+    if data.dissipation is not None:
+        work = np.abs(np.nan_to_num(data.S) * pack(green_strain(data.F))).max()
+        lost = max(np.abs(np.nan_to_num(data.dissipation[rows])).sum() for rows in data.paths)
+        if lost <= _ROUNDING * work and np.isfinite(data.dissipation).all():
+            if loop > _LOOP:
+                raise InputError(
+                    "its dissipation is zero in every row, but its stress makes a loop, which "
+                    "takes work. Drop the dissipation column, if it is only a filler."
+                )
+            return Allowed(("elastic",), "the recorded dissipation is zero")
+        if lost > _DISSIPATIVE * work:
+            return Allowed(inelastic, "dissipation was recorded")
+    if coupons_creep(data):
+        return Allowed(inelastic[1:], "the strain grows at a constant stress")
+    if loop > _LOOP:
+        return Allowed(inelastic, "the stress makes a loop")
+    return Allowed()
+
+
+def largest_loop(data: Dataset) -> float:
+    """The most work that a closed cycle surely takes, over the peak stress times the peak strain.
+
+    No elastic material has any. It is zero too if no path comes back to where it has been.
+    """
+    chosen = np.random.default_rng(0).permutation(len(data.paths))[:_PATHS]
+    return max(_loop(*_history(data, data.paths[i])) for i in chosen)
+
+
+def _history(data: Dataset, rows: Indices) -> tuple[Array, Array]:
+    """The stress and the strain from rest on, or at rest alone if their work is not known."""
+    seen = np.isfinite(data.S[rows]).any(axis=0)
+    rows = rows[np.isfinite(data.S[rows][:, seen]).all(axis=1)]
+    strain = pack(green_strain(data.F[rows])) * MANDEL
+    # The faces of a coupon are free, so they do no work.
+    if strain[:, ~seen].any() and not data.coupon_rows[rows].any():
+        rows, strain = rows[:0], strain[:0]
+    stress, strain = (np.pad(x[:, seen], [(1, 0), (0, 0)]) for x in (data.S[rows] * MANDEL, strain))
+    return stress, strain
+
+
+def _loop(stress: Array, strain: Array) -> float:
+    """Any two rows make a cycle, with the straight way back from the second to the first."""
+    rise, move = np.diff(stress, axis=0), np.diff(strain, axis=0)
+    moves = np.linalg.norm(move, axis=1)
+    scale = np.linalg.norm(stress, axis=1).max() * np.linalg.norm(strain, axis=1).max()
+    if len(move) < _LEAST_STEPS or not scale:
+        return 0.0
+    work = np.append(0, np.cumsum(np.sum((stress[1:] - rise / 2) * move, axis=1)))
+    # Twice what the trapezoid rule changes by, if each row is left out. Noise shows in it too.
+    bends = np.abs(np.sum(rise[1:] * move[:-1] - rise[:-1] * move[1:], axis=1))
+    doubt = np.append([0, 0], np.cumsum(bends))
+    large = moves >= 0.5 * np.median(moves[moves > 0])
+    stiffness = np.quantile(np.linalg.norm(rise[large], axis=1) / moves[large], 0.95)
+
+    kept = np.unique(np.linspace(0, len(stress) - 1, _ROWS).astype(int))
+    first, last = (kept[ends] for ends in np.triu_indices(len(kept), _LEAST_STEPS))
+    gap, mean = strain[last] - strain[first], (stress[last] + stress[first]) / 2
+    taken = work[last] - work[first] - np.sum(mean * gap, axis=1)
+    size = np.linalg.norm(gap, axis=1)
+    # On the way back, nothing is known of the stress but how fast it can change.
+    closing = size * (stiffness * size + np.linalg.norm(stress[last] - stress[first], axis=1)) / 2
+    near = size < 0.1 * np.linalg.norm(strain, axis=1).max()
+    sure = taken - closing - (doubt[np.minimum(last + 1, len(doubt) - 1)] - doubt[first])
+    return float(sure[near].max(initial=0) / scale)

@@ -1,0 +1,1 @@
+"""Microstructures that are made from a seed."""

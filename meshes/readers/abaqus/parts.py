@@ -1,0 +1,123 @@
+"""The parts of an Abaqus deck, with their nodes, elements and placement."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from duhem.meshes.mesh import shape_of
+from duhem.meshes.readers.abaqus.cards import Card, Line, is_label
+from duhem.meshes.readers.abaqus.elements import Elements, is_link, read_elements
+from duhem.meshes.readers.abaqus.keywords import GENERATORS, SECTIONS
+
+Points = NDArray[np.float64]
+
+_FLATTEN = "Export the deck with every node and element listed, in x, y and z."
+
+
+@dataclass(eq=False)
+class Part:
+    """A space of labels and names: a part, or the deck outside its parts."""
+
+    name: str
+    nodes: list[tuple[Card, Points]] = field(default_factory=list)
+    """Each *NODE, with the label and the three coordinates of its nodes."""
+    elements: list[Elements] = field(default_factory=list)
+    links: list[Card] = field(default_factory=list)
+    """Each *ELEMENT of springs, connectors and the like."""
+    sets: list[Card] = field(default_factory=list)
+    sections: list[Card] = field(default_factory=list)
+    """Each section, and the *ORIENTATION and *DISTRIBUTION that it may name."""
+    instances: list[Card] = field(default_factory=list)
+
+    @property
+    def dim(self) -> int:
+        return max((shape_of(block.kind)[0] for block in self.elements), default=0)
+
+    @property
+    def cells(self) -> list[Elements]:
+        """The elements of the highest dimension."""
+        dim = self.dim
+        return [block for block in self.elements if shape_of(block.kind)[0] == dim]
+
+
+def read_parts(cards: list[Card]) -> tuple[Part, list[Part]]:
+    """What stands outside all parts, and the parts."""
+    deck = part = Part("the deck")
+    parts: dict[str, Part] = {}
+    origin, axes = np.zeros(3), np.eye(3)
+    for card in cards:
+        if card.keyword == "PART":
+            if card.option("NAME").upper() in parts:
+                raise card.line.error(f"a second part is named '{card.option('NAME')}'. Rename it.")
+            part = parts[card.option("NAME").upper()] = Part(card.option("NAME"))
+        elif card.keyword == "INSTANCE":
+            if card.option("PART").upper() not in parts:
+                raise card.line.error(f"there is no part '{card.option('PART')}'. Define it first.")
+            part = parts[card.option("PART").upper()]
+            part.instances.append(card)
+        elif card.keyword in ("ENDPART", "ENDINSTANCE"):
+            part, origin, axes = deck, np.zeros(3), np.eye(3)
+        elif card.keyword == "SYSTEM":
+            origin, axes = _system(card)
+        elif card.keyword in GENERATORS:
+            raise card.line.error(f"*{card.keyword} is not supported. {_FLATTEN}")
+        elif card.keyword == "NODE":
+            if card.options.get("SYSTEM", "RECTANGULAR") != "RECTANGULAR":
+                raise card.line.error(f"these nodes are not Cartesian. {_FLATTEN}")
+            table = np.array([_node(line) for line in card.data]).reshape(-1, 4)
+            table[:, 1:] = origin + table[:, 1:] @ axes
+            part.nodes.append((card, table))
+        elif card.keyword == "ELEMENT":
+            if (elements := read_elements(card)) and len(elements.labels):
+                part.elements.append(elements)
+            elif is_link(card):
+                part.links.append(card)
+        elif card.keyword in (*SECTIONS, "ORIENTATION", "DISTRIBUTION"):
+            part.sections.append(card)
+        if card.keyword in ("NODE", "ELEMENT", "NSET", "ELSET", "SURFACE"):
+            part.sets.append(card)
+    return deck, list(parts.values())
+
+
+def _node(line: Line) -> list[float]:
+    label, comma, _ = line.text.partition(",")
+    if not (comma and is_label(label.strip())):
+        raise line.error(f"'{line.text:.80}' must be a node's number and its coordinates.")
+    return line.reals(4)
+
+
+def _system(card: Card) -> tuple[Points, Points]:
+    """The origin of a *SYSTEM, and its axes as rows."""
+    if not card.data:
+        return np.zeros(3), np.eye(3)
+    origin, toward = np.reshape(card.data[0].reals(6), (2, 3))
+    if len(card.data[0].fields()) <= 3:
+        return origin, np.eye(3)
+    x = toward - origin
+    z = np.cross(x, card.data[1].reals(3) - origin) if card.data[1:] else np.eye(3)[2]
+    y = np.cross(z, x)
+    if not y.any():
+        raise card.line.error("these points span no plane. Move one.")
+    axes = np.array([np.cross(y, z), y, z])
+    return origin, axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+def placement(part: Part) -> tuple[Points, Points]:
+    """R and t, such that its instance puts a point x of the part at R x + t.
+
+    An instance is moved first, and then turned about the line through two points.
+    """
+    R, shift = np.eye(3), np.zeros(3)
+    for line in (line for instance in part.instances for line in instance.data):
+        *ends, degrees = line.reals(7)
+        start, end = np.reshape(ends, (2, 3))
+        if len(line.fields()) <= 3:
+            shift = shift + start
+        elif degrees:
+            if not (length := np.linalg.norm(end - start)):
+                raise line.error("the axis of this rotation has no length. Move one of its ends.")
+            turn = Rotation.from_rotvec((end - start) * degrees / length, degrees=True)
+            R, shift = turn.as_matrix() @ R, start + turn.apply(shift - start)
+    return R, shift

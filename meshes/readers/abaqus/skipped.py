@@ -1,0 +1,98 @@
+"""The cards of a deck that are not read, and whether the structure is the same without them."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from duhem.meshes.mesh import Group, MeshFile, shape_of
+from duhem.meshes.readers.abaqus.cards import Card
+from duhem.meshes.readers.abaqus.keywords import (
+    ALTERATIONS,
+    BONDS,
+    JOINS,
+    LINKS,
+    PARAMETERS,
+    SECTIONS,
+    STRUCTURE,
+)
+from duhem.meshes.readers.abaqus.parts import Part
+from duhem.meshes.readers.abaqus.sets import Sets
+
+_IDLE = re.compile(r"HEADING|RESTART|END\w+|\w*(OUTPUT|PRINT|FILE)")
+"""These have no bearing on an answer."""
+
+
+def skipped_cards(cards: list[Card], mesh: MeshFile) -> list[str]:
+    """Their keywords, once each. Those that are a part of the structure are refused.
+
+    A constraint within one piece of the mesh is a way to hold or load it, which the case replaces.
+    """
+    skipped: dict[str, str] = {}
+    pieces = int(mesh.pieces().max()) + 1
+    groups: dict[str, list[Group]] = {}
+    for group in mesh.groups:
+        if (group.vertices >= 0).any():
+            groups.setdefault(group.name.upper(), []).append(group)
+    for card in cards:
+        name = " ".join(card.line.fields()[0].upper().split())
+        if cause := next(_changes(card, groups, mesh.dim, pieces), None):
+            raise card.line.error(f"{name} {cause}, or remove the card to solve without it.")
+        if not (card.keyword in (*PARAMETERS, *STRUCTURE) or _IDLE.fullmatch(card.keyword)):
+            skipped.setdefault(card.keyword, name)
+    return list(skipped.values())
+
+
+def refuse_other_members(cards: list[Card], parts: list[Part], body: Part, sets: Sets) -> None:
+    """Refuse springs between nodes of the cells, and shells and bars that are bonded to them."""
+    keywords = {card.keyword: card for card in cards}
+    if keywords.keys() & LINKS:
+        cells = [nodes for kind, nodes in sets.blocks if shape_of(kind)[0] == body.dim]
+        used = np.unique(np.concatenate(cells))
+        for part, line in ((p, line) for p in parts for card in p.links for line in card.data):
+            ends = sets.nodes_of(part, line.fields()[1:3], line)
+            if np.isin(np.unique(ends), used).sum() == 2:
+                raise line.error(
+                    "this spring or connector joins two nodes of the cells, and would carry no "
+                    "load. Mesh it as a solid, or remove it to solve without it."
+                )
+    bond = next((keywords[keyword] for keyword in BONDS if keyword in keywords), None)
+    rigid = [c.options.get("ELSET", "").upper() for c in cards if c.keyword == "RIGIDBODY"]
+    # The assembly names the elements of a rigid part by a set of its own.
+    has_rigid_part = any(rigid)
+    for part, card in ((p, c) for p in parts for c in p.sections if c.keyword in SECTIONS):
+        if bond is None or (part is not body and part.instances and has_rigid_part):
+            continue
+        if part is body and card.keyword == "SOLIDSECTION":
+            is_member = len(body.cells) < len(body.elements) and not sets.are_cells(part, card)
+        else:
+            is_member = part is body or bool(part.elements)
+        if is_member and card.options.get("ELSET", "").upper() not in rigid:
+            raise card.line.error(
+                f"this section is for shells, beams or trusses, which the *{bond.keyword} of line "
+                f"{bond.line.number} may bond to the cells, and they would carry no load. Mesh "
+                "them as solids, or remove the section to solve without them."
+            )
+
+
+def _changes(card: Card, groups: dict[str, list[Group]], dim: int, pieces: int) -> Iterator[str]:
+    """How the structure would differ without this card, and the mend."""
+    merge = "Merge the mesh so that they share their nodes"
+    if card.keyword in ALTERATIONS:
+        yield "is not supported, and the body would be another. Put what it does into the mesh"
+    if card.keyword == "TIE":
+        for line in card.data:
+            surfaces = (groups.get(name.upper(), []) for name in line.fields()[:2])
+            sides = [[group.vertices.ravel() for group in surface] for surface in surfaces]
+            if len(sides) < 2 or not all(sides):
+                continue
+            if not np.isin(np.concatenate(sides[0]), np.concatenate(sides[1])).all():
+                yield f"is not supported, and its surfaces would come apart. {merge}"
+    if pieces > 1 and card.keyword in JOINS:
+        yield f"is not supported, and the mesh is {pieces} pieces that it may join. {merge}"
+    elements = groups.get(card.options.get("ELSET", "").upper(), [])
+    dims = {group.dim for group in elements if not group.node_set}
+    if card.keyword == "RIGIDBODY" and dim in dims:
+        yield "is not supported, and its cells would deform. Give them a stiff material in the case"
+    if card.keyword in SECTIONS and dims and dim not in dims:
+        yield "is for shells, beams or trusses, which would carry no load. Mesh them as solids"

@@ -1,0 +1,180 @@
+"""Making a `MeshFile` of the elements and groups that a reader has found."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duhem.base.errors import InputError
+from duhem.meshes.mesh import (
+    CELL_TYPES,
+    FACETS,
+    Block,
+    Group,
+    MeshFile,
+    Numbers,
+    among,
+    components,
+    labels,
+    shape_of,
+)
+
+_CENTRES = {
+    "quad8": ("quad9", [range(8)]),
+    "hexahedron20": (
+        "hexahedron27",
+        [
+            (0, 3, 7, 4, 11, 19, 15, 16),
+            (1, 2, 6, 5, 9, 18, 13, 17),
+            (0, 1, 5, 4, 8, 17, 12, 16),
+            (3, 2, 6, 7, 10, 18, 14, 19),
+            (0, 1, 2, 3, 8, 9, 10, 11),
+            (4, 5, 6, 7, 12, 13, 14, 15),
+        ],
+    ),
+}
+"""For a serendipity cell: the full one, and the corners and mid-side nodes of each face."""
+
+
+def build_mesh(
+    path: Path,
+    points: NDArray[Any],
+    blocks: Sequence[Block],
+    groups: Iterable[Group],
+    fields: Sequence[Mapping[str, NDArray[Any]]] = (),
+) -> MeshFile:
+    """The mesh of the blocks that have the highest dimension. Groups of one name are joined.
+
+    `fields` gives the arrays on the cells of each block.
+    """
+    arrays = list(zip(blocks, fields, strict=False))
+    blocks = [block for block in blocks if len(block[1])]
+    dim = max((shape_of(kind)[0] for kind, _ in blocks), default=0)
+    if dim < 2:
+        raise InputError(
+            f"{path}: it has no cells. Mesh the volumes or surfaces and, in gmsh, put them in "
+            "physical groups."
+        )
+    kind, *others = sorted({kind for kind, _ in blocks if shape_of(kind)[0] == dim})
+    known = [*CELL_TYPES, *_CENTRES]
+    if others or kind not in known:
+        mixed = ", and mixed cell types are not supported" if others else ""
+        raise InputError(
+            f"{path}: its cells are {' and '.join([kind, *others])}{mixed}. "
+            f"Mesh it with one of these types alone: {', '.join(known)}."
+        )
+    if any(each.min() < 0 or each.max() >= len(points) for _, each in blocks):
+        raise InputError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
+    cells = np.concatenate([each for name, each in blocks if name == kind]).astype(np.int64)
+    # Some formats repeat a cell for each group that it is in.
+    _, firsts, same = np.unique(labels(cells), return_index=True, return_inverse=True)
+    vectors = _vectors(
+        [each for each in arrays if each[0][0] == kind], np.argsort(np.argsort(firsts))[same]
+    )
+    cells = cells[np.sort(firsts)]
+    groups = list(groups)
+    if loose := _loose(blocks, groups, cells, kind, len(points)):
+        raise InputError(
+            f"{path}: the {loose[0]} at {points[loose[1]].mean(axis=0).tolist()} is joined to the "
+            "cells but is no face or edge of them. It stands for shells, beams or trusses, which "
+            "would carry no load. Mesh that part as the rest is, or remove it."
+        )
+    used = np.unique(cells)
+    renumber = np.full(len(points) + 1, -1)
+    renumber[used] = np.arange(len(used))
+    points = np.pad(np.array(points[used], dtype=float), [(0, 0), (0, 3 - points.shape[1])])
+    if (bad := ~np.isfinite(points).all(axis=1)).any():
+        raise InputError(f"{path}: a node lies at {points[bad][0].tolist()}. Make it finite.")
+    cells = renumber[cells]
+    if (collapsed := (np.diff(np.sort(cells)) == 0).any(axis=1)).any():
+        raise InputError(
+            f"{path}: the cell at {points[cells[collapsed][0, 0]].tolist()} lists a node twice "
+            f"({collapsed.sum()} in all). Collapsed cells are mixed cell types, which are not "
+            "supported. Mesh it with one type alone."
+        )
+
+    # An entity with another number of vertices is no part of these cells.
+    widths = (1, 2, 3 if kind.startswith("t") else 4, shape_of(kind)[1])
+    parts: dict[tuple[int, str, int | None, bool], list[Numbers]] = {}
+    for group in groups:
+        listed = parts.setdefault((group.dim, group.name, group.number, group.node_set), [])
+        fits = group.vertices.shape[1] == widths[group.dim]
+        listed.append(group.vertices if fits else np.empty((0, widths[group.dim]), dtype=np.int64))
+    joined = [
+        Group(name, number, d, renumber[np.concatenate(listed)], nodes)
+        for (d, name, number, nodes), listed in parts.items()
+    ]
+    mesh = MeshFile(path, points, kind, dim, cells, joined, vectors, sources=[path])
+    return _completed(mesh) if kind in _CENTRES else mesh
+
+
+def _loose(
+    blocks: Sequence[Block], groups: list[Group], cells: Numbers, kind: str, nodes: int
+) -> tuple[str, Numbers] | None:
+    """An element of a lower dimension that is a part of the structure, and not a tag on it.
+
+    Lines that are in no group and meet the cells only once are left from drawing the geometry.
+    """
+    dim, used = shape_of(kind)[0], np.bincount(cells.ravel(), minlength=nodes) > 0
+    facets = np.array(FACETS[shape_of(kind)])
+    edges = np.stack([facets, np.roll(facets, 1, axis=1)], axis=2).reshape(-1, 2)
+    for name, shape in ("triangle", (2, 3)), ("quadrilateral", (2, 4)), ("line", (1, 2)):
+        own = [each[:, : shape[1]] for other, each in blocks if shape_of(other) == shape]
+        if shape[0] == dim or not own:
+            continue
+        elements = np.concatenate(own).astype(np.int64)
+        near = cells[np.isin(cells, elements).sum(axis=1) >= shape[1]]
+        entities = near[:, facets if shape[0] == 2 else edges]
+        listed = Group("", None, shape[0], entities.reshape(-1, entities.shape[2]))
+        elements = elements[~among(elements, listed)]
+        network = components(elements, nodes)
+        joints = np.bincount(network, used)[network[elements[:, 0]]]
+        meant = (joints > 1) | (shape[0] == 2)
+        for group in groups:
+            if group.dim == shape[0] and len(elements):
+                meant |= among(elements, group)
+        if (loose := meant & (joints > 0)).any():
+            return name, elements[loose][0]
+    return None
+
+
+def _vectors(
+    blocks: list[tuple[Block, Mapping[str, NDArray[Any]]]], numbers: Numbers
+) -> dict[str, NDArray[np.float64]]:
+    """The blocks' arrays of several components, on the cells that their rows are `numbers` of."""
+    vectors: dict[str, NDArray[np.float64]] = {}
+    start = 0
+    for (_, cells), arrays in blocks:
+        for name, values in arrays.items():
+            if values.size > len(cells):
+                rows = values.reshape(len(cells), -1)
+                if name not in vectors:
+                    vectors[name] = np.full((numbers.max() + 1, rows.shape[1]), np.nan)
+                given = ~np.isnan(rows).all(axis=1)
+                vectors[name][numbers[start : start + len(cells)][given]] = rows[given]
+        start += len(cells)
+    return vectors
+
+
+def _completed(mesh: MeshFile) -> MeshFile:
+    """Serendipity cells with the nodes that they lack, placed so that they keep their shape."""
+    kind, rings = _CENTRES[mesh.cell_type]
+    faces = mesh.cells[:, np.array(rings)].reshape(-1, 8)
+    _, first, which = np.unique(labels(faces[:, :4]), return_index=True, return_inverse=True)
+    added = [(faces[first], np.repeat([-0.25, 0.5], 4))]
+    columns = [mesh.cells, len(mesh.points) + which.reshape(len(mesh.cells), -1)]
+    if mesh.dim == 3:
+        added.append((mesh.cells, np.repeat([-0.25, 0.25], [8, 12])))
+        columns.append(len(mesh.points) + len(first) + np.arange(len(mesh.cells))[:, None])
+
+    def extended(group: Group) -> Group:
+        inside = np.concatenate([np.isin(nodes, group.vertices).all(axis=1) for nodes, _ in added])
+        more = len(mesh.points) + np.argwhere(inside)
+        return replace(group, vertices=np.concatenate([group.vertices, more]))
+
+    points = np.vstack([mesh.points, *(weights @ mesh.points[nodes] for nodes, weights in added)])
+    groups = [extended(group) if group.node_set else group for group in mesh.groups]
+    return replace(mesh, points=points, cell_type=kind, cells=np.hstack(columns), groups=groups)

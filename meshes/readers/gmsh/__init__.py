@@ -1,0 +1,1 @@
+"""gmsh's files, and what Neper adds to them."""

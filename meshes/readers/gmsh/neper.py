@@ -1,0 +1,108 @@
+"""What Neper adds to a gmsh file: the orientations of its grains, and their phases."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from duhem.base.errors import InputError
+from duhem.meshes.mesh import Block, Group, Numbers, group_of, shape_of
+from duhem.meshes.readers.gmsh.views import sections
+from duhem.meshes.rotations import DESCRIPTORS, Floats, grain_axes, look_like_radians, unsound
+
+_SHORT = {
+    "e": "euler-bunge", "ek": "euler-kocks", "er": "euler-roe", "R": "rodrigues",
+    "q": "quaternion", "rtheta": "axis-angle", "g": "rotmat",
+}  # fmt: skip
+_SWAPPED = (2, 3)
+"""From this $MeshVersion on, of Neper 4.10, the usual convention is called passive, not active."""
+
+
+def has_orientations(content: bytes) -> bool:
+    return b"$ElsetOrientations" in content or b"$ElementOrientations" in content
+
+
+def orientations(
+    path: Path, content: bytes, blocks: Sequence[Block], grains: Numbers, tags: Numbers
+) -> tuple[Floats, str]:
+    """(elements, 2, 3) the x and y of each cell's lattice, and any doubt of their convention.
+
+    `grains` and `tags` are the group's and the own number of each element of the blocks.
+    """
+    name = "ElementOrientations" if b"$ElementOrientations" in content else "ElsetOrientations"
+    place = f"{path}, ${name}"
+    found = re.findall(rb"\$%s\s([^$]*)\$End" % name.encode(), content)
+    if len(found) != 1 or len(words := found[0].decode().split()) < 2:
+        raise InputError(f"{place}: it must come once, and whole. Save the mesh again.")
+    descriptor, _, convention = words[1].partition(":")
+    numbers, R = _listed(place, _SHORT.get(descriptor, descriptor), words[0], words[2:])
+    inverse, doubt = _is_inverse(place, content, convention)
+    if np.allclose(R, R.mT):
+        doubt = ""
+
+    dims = np.repeat([shape_of(kind)[0] for kind, _ in blocks], [len(each) for _, each in blocks])
+    is_cell = dims == dims.max()
+    keys = (grains if name == "ElsetOrientations" else tags)[is_cell]
+    if name == "ElementOrientations" and not np.array_equal(np.sort(keys), np.sort(numbers)):
+        # Neper counts its cells from 1 here, even if faces and edges come before them.
+        keys = np.arange(1, len(keys) + 1)
+    if (unlisted := ~np.isin(keys, numbers)).any():
+        raise InputError(f"{place}: it has no row for number {keys[unlisted][0]}. Add one.")
+    order = np.argsort(numbers)
+    axes = np.full((len(tags), 2, 3), np.nan)
+    axes[is_cell] = (R if inverse else R.mT)[order[np.searchsorted(numbers[order], keys)], :2]
+    return axes, doubt
+
+
+def phase_groups(content: bytes, blocks: Sequence[Block], grains: Numbers) -> Iterator[Group]:
+    """The cells of each phase of $Groups, as "group1" and so on."""
+    for section in sections(content, b"Groups"):
+        entity, _, *words = section.split()
+        if entity != b"elset":
+            continue
+        table = np.array(words, dtype=np.int64).reshape(-1, 2)
+        dim = max(shape_of(kind)[0] for kind, _ in blocks)
+        parts = np.split(grains, np.cumsum([len(cells) for _, cells in blocks])[:-1])
+        for phase in np.unique(table[:, 1]).tolist():
+            for (kind, cells), own in zip(blocks, parts, strict=True):
+                members = cells[np.isin(own, table[table[:, 1] == phase, 0])]
+                if shape_of(kind)[0] == dim and len(members):
+                    yield group_of(f"group{phase}", phase, (kind, members))
+
+
+def _listed(place: str, descriptor: str, count: str, words: list[str]) -> tuple[Numbers, Floats]:
+    if descriptor not in DESCRIPTORS:
+        raise InputError(f"{place}: '{descriptor:.40}' is not one of {', '.join(DESCRIPTORS)}.")
+    width, what, _ = DESCRIPTORS[descriptor]
+    if not words or len(words) != int(count) * (1 + width):
+        raise InputError(f"{place}: it must have {count} rows, each of a number and {what}.")
+    table = np.array(words, dtype=float).reshape(-1, 1 + width)
+    numbers, values = table[:, 0].astype(np.int64), table[:, 1:]
+    if len(np.unique(numbers)) < len(numbers):
+        raise InputError(f"{place}: two rows have the same number. Remove one.")
+    if (bad := unsound(descriptor, values)).any():
+        raise InputError(
+            f"{place}: row {numbers[bad][0]} is {values[bad][0].tolist()}. Give {what}."
+        )
+    if descriptor.startswith("euler") and look_like_radians(values):
+        raise InputError(
+            f"{place}: no angle is over 2π, so they look like radians, but Neper's are degrees. "
+            "Convert them or, if they are degrees, add 360 to one."
+        )
+    return numbers, grain_axes(descriptor, values)
+
+
+def _is_inverse(place: str, content: bytes, convention: str) -> tuple[bool, str]:
+    """Whether the rows turn the lattice into the sample, and the doubt if that is not settled."""
+    if convention not in ("", "active", "passive"):
+        raise InputError(f"{place}: its convention is '{convention:.40}'. Use active or passive.")
+    if not convention:
+        return False, ""
+    if version := re.search(rb"\$MeshVersion\s+(\d+)\.(\d+)", content):
+        return (convention == "active") == ((int(version[1]), int(version[2])) >= _SWAPPED), ""
+    return convention == "active", (
+        f"{place}: the file has no $MeshVersion, and Neper 4.10 swapped the meanings of active "
+        f"and passive. Add that section, with 2.3 if '{convention}' has its present meaning and "
+        "2.2 if it has the earlier one"
+    )

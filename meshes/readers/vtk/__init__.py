@@ -1,0 +1,1 @@
+"""VTK's XML files."""

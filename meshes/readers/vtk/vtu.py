@@ -1,0 +1,176 @@
+"""Reading VTK's unstructured grids. meshio keeps only the last piece, and the cells it knows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from meshio._common import num_nodes_per_cell
+from meshio._vtk_common import vtk_to_meshio_type
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from duhem.base.errors import InputError
+from duhem.meshes.mesh import CLOSE, Block, Group, MeshFile, Numbers, components, labels, shape_of
+from duhem.meshes.readers.building import build_mesh
+from duhem.meshes.readers.damage import damaged
+from duhem.meshes.readers.tags import Arrays, cell_groups, node_sets
+from duhem.meshes.readers.vtk.xml_arrays import VtkFile
+
+_CHAINS = {2: "vertex", 4: "line", 6: "triangle"}
+"""In these types of cell, each run of so many nodes is one."""
+_IN_ROWS = {8: ("quad", [0, 1, 3, 2]), 11: ("hexahedron", [0, 1, 3, 2, 4, 5, 7, 6])}
+"""Pixels and voxels."""
+_EMPTY, _POLYGON, _POLYHEDRON = 0, 7, 42
+_GHOST, _BLANKED = 1, 8 | 32
+"""Bits of a cell's vtkGhostType."""
+
+
+@dataclass(frozen=True)
+class _Piece:
+    points: NDArray[np.float64]
+    ids: NDArray[Any] | None
+    """(nodes,) their numbers in the whole mesh, if the file gives them."""
+    node_arrays: Arrays
+    blocks: list[tuple[Block, Arrays]]
+    ghosts: list[Block]
+    """Copies of the cells of other pieces."""
+
+
+def read_vtu(path: Path) -> MeshFile:
+    with damaged(path, "VTU file", "Export it again, as an unstructured grid."):
+        file = VtkFile(path)
+        listed = file.root.findall("UnstructuredGrid/Piece")
+        pieces = [_piece(path, file, each) for each in listed if int(each.attrib["NumberOfCells"])]
+        if not pieces:
+            raise InputError(f"{path}: it has no cells. Export a mesh, as an unstructured grid.")
+        points = np.concatenate([piece.points for piece in pieces])
+        starts = np.cumsum([len(piece.points) for piece in pieces])[:-1]
+        numbers = np.split(_joined(path, pieces, points), starts)
+        blocks: list[Block] = []
+        ghosts: list[Block] = []
+        groups: list[Group] = []
+        fields: list[Arrays] = []
+        for piece, nodes in zip(pieces, numbers, strict=True):
+            groups += node_sets(piece.node_arrays, nodes)
+            ghosts += [(kind, nodes[cells]) for kind, cells in piece.ghosts]
+            for (kind, cells), arrays in piece.blocks:
+                blocks.append((kind, nodes[cells]))
+                fields.append(arrays)
+                groups += cell_groups(blocks[-1], arrays)
+        _refuse_fragment(path, points, blocks, ghosts)
+    return build_mesh(path, points, blocks, groups, fields)
+
+
+def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
+    nodes, count = (int(piece.attrib[key]) for key in ("NumberOfPoints", "NumberOfCells"))
+
+    def arrays(tag: str, rows: int) -> dict[str, NDArray[Any]]:
+        listed = piece.findall(f"{tag}/DataArray")
+        numeric = (each for each in listed if each.get("type") not in ("String", "Bit"))
+        return {each.get("Name", ""): file.values(each, rows) for each in numeric}
+
+    (points,) = arrays("Points", nodes).values()
+    parts = {each.get("Name"): each for each in piece.findall("Cells/DataArray")}
+    types, ends = (file.values(parts[n], count)[:, 0].astype(int) for n in ("types", "offsets"))
+    # Some writers call the nodes of a cell its components.
+    parts["connectivity"].attrib.pop("NumberOfComponents", None)
+    links = file.values(parts["connectivity"], int(ends[-1]))[:, 0].astype(np.int64)
+    if links.size and (links.min() < 0 or links.max() >= nodes):
+        raise InputError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
+    on_nodes, on_cells = arrays("PointData", nodes), arrays("CellData", count)
+    flags = on_cells.get("vtkGhostType", np.zeros(count)).ravel().astype(int)
+    if (flags & _BLANKED).any():
+        raise InputError(
+            f"{path}: cell {(flags & _BLANKED).argmax()} is marked as hidden. Remove the hidden "
+            "cells if they are no part of the body, and the array vtkGhostType if they are."
+        )
+    is_ghost = (
+        (flags & _GHOST) | on_cells.get("vtkGhostLevels", flags * 0).ravel().astype(int)
+    ) > 0
+    blocks: list[tuple[Block, Arrays]] = []
+    ghosts: list[Block] = []
+    for kind, cells, rows in _blocks(path, types, ends, links):
+        own = ~is_ghost[rows]
+        if own.any():
+            blocks.append(((kind, cells[own]), {k: v[rows[own]] for k, v in on_cells.items()}))
+        if not own.all():
+            ghosts.append((kind, cells[~own]))
+    named = [each.get("GlobalIds", "") for each in piece.findall("PointData")]
+    ids = next((on_nodes[name].ravel() for name in named if name and name in on_nodes), None)
+    return _Piece(points.astype(float), ids, on_nodes, blocks, ghosts)
+
+
+def _blocks(
+    path: Path, types: Numbers, ends: Numbers, links: Numbers
+) -> Iterator[tuple[str, Numbers, Numbers]]:
+    """Each run of one type: its name, its nodes, and the position in the piece of each row."""
+    widths = np.diff(ends, prepend=0)
+    breaks = np.flatnonzero((np.diff(types) != 0) | (np.diff(widths) != 0)) + 1
+    for first, last in pairwise([0, *breaks.tolist(), len(types)]):
+        number, width, rows = int(types[first]), int(widths[first]), np.arange(first, last)
+        cells = links[ends[first] - width : ends[last - 1]].reshape(len(rows), width)
+        if number in _CHAINS:
+            size = num_nodes_per_cell[_CHAINS[number]]
+            runs = np.lib.stride_tricks.sliding_window_view(cells, size, axis=1)
+            yield _CHAINS[number], runs.reshape(-1, size), rows.repeat(runs.shape[1])
+        elif number != _EMPTY or width:
+            kind, order = _IN_ROWS.get(number) or (vtk_to_meshio_type.get(number, ""), slice(None))
+            if number in (_POLYGON, _POLYHEDRON) or not shape_of(kind)[1]:
+                raise InputError(
+                    f"{path}: cell {first} is of VTK's type {number}{kind and f' ({kind})'}, which "
+                    "is not supported. Mesh it with triangles, quadrilaterals, tetrahedra or "
+                    "hexahedra."
+                )
+            if width != num_nodes_per_cell[kind]:
+                raise ValueError(f"cell {first} is a {kind} of {width} nodes")
+            yield kind, cells[:, order], rows
+
+
+def _joined(path: Path, pieces: list[_Piece], points: NDArray[np.float64]) -> Numbers:
+    """(nodes,) the first copy of each. Pieces repeat the nodes that they share.
+
+    Two nodes of one piece stay apart, since they may be the two sides of a crack.
+    """
+    if len(pieces) == 1:
+        return np.arange(len(points))
+    owner = np.repeat(np.arange(len(pieces)), [len(piece.points) for piece in pieces])
+    used, reach = np.zeros(len(points), dtype=bool), CLOSE * np.ptp(points, axis=0).max()
+    for number, piece in enumerate(pieces):
+        start = np.searchsorted(owner, number)
+        for _, cells in [*(block for block, _ in piece.blocks), *piece.ghosts]:
+            used[start + cells] = True
+            sides = np.linalg.norm(np.diff(piece.points[cells], axis=1), axis=2)
+            reach = min(reach, 1e-3 * sides[sides > 0].min(initial=np.inf))
+    (nodes,) = np.nonzero(used)
+    pairs = nodes[KDTree(points[nodes]).query_pairs(reach, output_type="ndarray")]
+    pairs = pairs[owner[pairs[:, 0]] != owner[pairs[:, 1]]]
+    if len(given := [piece.ids for piece in pieces if piece.ids is not None]) == len(pieces):
+        pairs = pairs[np.equal(*np.concatenate(given)[pairs.T])]
+    same = components(pairs, len(points))
+    _, first, count = np.unique(same * len(pieces) + owner, return_index=True, return_counts=True)
+    if (count > 1).any():
+        raise InputError(
+            f"{path}: a piece has two nodes at {points[first[count.argmax()]].tolist()}, where it "
+            "meets another, so it is open which are joined. Save the mesh in one piece, or with "
+            "GlobalIds."
+        )
+    return np.asarray(np.unique(same, return_index=True)[1][same])
+
+
+def _refuse_fragment(
+    path: Path, points: NDArray[np.float64], blocks: list[Block], ghosts: list[Block]
+) -> None:
+    for kind in dict(ghosts):
+        own, copies = ([cells for k, cells in each if k == kind] for each in (blocks, ghosts))
+        every, count = np.concatenate([*own, *copies]), sum(map(len, own))
+        numbers = labels(every)
+        if (lone := ~np.isin(numbers[count:], numbers[:count])).any():
+            raise InputError(
+                f"{path}: the cell at {points[every[count:][lone][0]].mean(axis=0).tolist()} is a "
+                "ghost of one that the file lacks, so this is only a part of a mesh. Save the "
+                "whole mesh in one file."
+            )
