@@ -87,7 +87,7 @@ def require_writable(path: PathLike) -> Path:
 
 
 @contextmanager
-def whole(path: PathLike) -> Iterator[Path]:
+def atomic_write(path: PathLike) -> Iterator[Path]:
     """A temporary name beside `path`, which replaces it only if the block succeeds."""
     path = require_writable(path)
     # Not the number of the process, which a job on another node may have too.
@@ -132,23 +132,18 @@ def new_hdf5(path: PathLike) -> Iterator[Any]:
 
     with h5py.File(image := BytesIO(), "w") as file:
         yield file
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(image.getbuffer())
 
 
 def copy(source: Path, path: Path) -> None:
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         shutil.copyfile(source, temporary)
 
 
 def save_picture(figure: "Figure", path: Path, dpi: int) -> None:
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         figure.savefig(temporary, dpi=dpi, metadata={"Comment": MARK})
-
-
-def unfinished(output: Path) -> Path:
-    """The folder beside an output that keeps its unfinished work, for resuming."""
-    return output.with_name(f"{output.name}.unfinished")
 
 
 def remove_if_empty(*folders: Path) -> None:

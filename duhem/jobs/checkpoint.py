@@ -13,7 +13,8 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.base.outputs import remove_if_empty, unfinished
+from duhem.base.outputs import remove_if_empty
+from duhem.base.resume import unfinished
 from duhem.export.file.model import read_model, write_model
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales

@@ -1,6 +1,5 @@
 """`duhem compare`: every framework on the same paths, over several seeds."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,8 +14,9 @@ from pydantic import Field
 from duhem.base.arrays import Indices
 from duhem.base.errors import InputError, WorkError
 from duhem.base.files import PathLike
-from duhem.base.outputs import copy, guard, whole
+from duhem.base.outputs import atomic_write, copy, guard
 from duhem.base.parallel import Comm, Progress, on_root, silent, together, world
+from duhem.base.resume import digest
 from duhem.base.settings import Settings
 from duhem.jobs.train import train
 from duhem.material.data.dataset import Dataset
@@ -127,7 +127,7 @@ def compare(
         }
         write_report(folder / _REPORT, summary, best, paths.select(test))
         copy(Path(best[verdict["recommended"]]["model"]), folder / _MODEL)
-        with whole(folder / _SUMMARY) as temporary:
+        with atomic_write(folder / _SUMMARY) as temporary:
             temporary.write_text(json.dumps(summary, indent=1), "utf-8")
         return summary
 
@@ -156,11 +156,7 @@ def _read(name: str, data: PathLike | Dataset) -> tuple[Dataset, Indices]:
 
 def _digest(data: Dataset, settings: Options) -> str:
     """Of all that the models depend on, so that a run never resumes onto other inputs."""
-    inputs = version("duhem") + settings.identity("framework")
-    digest = hashlib.sha256(inputs.encode())
-    for part in data.defining_bytes():
-        digest.update(part)
-    return digest.hexdigest()[:12]
+    return digest(version("duhem"), settings.identity("framework"), *data.defining_bytes())[:12]
 
 
 @contextmanager

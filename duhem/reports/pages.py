@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from duhem.base.outputs import whole
+from duhem.base.outputs import atomic_write
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("duhem.reports", ""),
@@ -25,5 +25,5 @@ def embedded(figure: Figure) -> str:
 def write_page(path: Path, template: str, /, **values: Any) -> None:
     """Fill in a template of this folder. They extend page.html."""
     text = _TEMPLATES.get_template(template).render(values)
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text(text, "utf-8")

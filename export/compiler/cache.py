@@ -1,6 +1,5 @@
 """A kernel's source, kept on disk, because deriving it takes longer than loading its library."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from duhem.base.resume import digest
 from duhem.export.compiler.cc import cached
 from duhem.export.compiler.stages import generate
 from duhem.export.compiler.templates import render
@@ -58,4 +58,4 @@ def _generator() -> str:
     """Changes with any file that has a say in the source."""
     folders = (Path(__file__).parent, Path(equations.__file__).parent)
     files = [file for top in folders for file in sorted(top.rglob("*")) if file.suffix in _SOURCES]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return digest(*(file.read_bytes() for file in files))

@@ -1,7 +1,6 @@
 """C source to a loaded library, through a cache that many processes can share."""
 
 import ctypes
-import hashlib
 import os
 import shlex
 import subprocess
@@ -13,7 +12,8 @@ from platformdirs import user_cache_path
 
 from duhem.base.errors import InputError, WorkError
 from duhem.base.locks import flock
-from duhem.base.outputs import require_writable, whole, writing
+from duhem.base.outputs import atomic_write, require_writable, writing
+from duhem.base.resume import digest
 
 FLAGS = ("-O2", "-fno-math-errno", "-fopenmp-simd", "-ffp-contract=fast", "-fPIC", "-w")
 
@@ -24,7 +24,7 @@ def cache_folder() -> Path:
 
 def cached(key: str, suffix: str, write: Callable[[Path], object]) -> Path:
     """The cache's file for `key`. Of all the processes that miss it, one writes it."""
-    path = cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}{suffix}"
+    path = cache_folder() / f"{digest(key)[:32]}{suffix}"
     if not path.exists():
         try:
             require_writable(path)
@@ -34,7 +34,7 @@ def cached(key: str, suffix: str, write: Callable[[Path], object]) -> Path:
         with writing(path), path.with_suffix(".lock").open("a") as lock:
             flock(lock.fileno(), wait=True)
             if not path.exists():
-                with whole(path) as temporary:
+                with atomic_write(path) as temporary:
                     write(temporary)
     return path
 

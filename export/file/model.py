@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike, require_file
-from duhem.base.outputs import whole
+from duhem.base.outputs import atomic_write
 from duhem.export.file.graph import GraphError, Shape, decode, encode
 from duhem.material.equations.expr import Expr, flatten, ordered
 from duhem.material.equations.monitor import DISSIPATION, Entry, Watch
@@ -55,7 +55,7 @@ def write_model(program: Program, path: PathLike) -> None:
     model.producer_name = "duhem"
     metadata = {"duhem.version": str(VERSION), "duhem.model": json.dumps(header.model_dump())}
     onnx.helper.set_model_props(model, metadata)
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(model.SerializeToString())
 
 

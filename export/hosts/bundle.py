@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from duhem.base.outputs import MARK, guard, whole
+from duhem.base.outputs import MARK, atomic_write, guard
 from duhem.base.units import common_unit
 from duhem.export.compiler.stages import Code, generate
 from duhem.export.compiler.templates import render
@@ -75,7 +75,7 @@ def write_bundle(
     # No file is replaced until all are written.
     with ExitStack() as stack:
         for name, text in texts.items():
-            temporary = stack.enter_context(whole(folder / name))
+            temporary = stack.enter_context(atomic_write(folder / name))
             temporary.write_text(text, encoding="utf-8")
             if name.endswith(".sh"):
                 temporary.chmod(0o755)

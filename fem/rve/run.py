@@ -1,7 +1,5 @@
 """Making a dataset from an RVE: teams of ranks take paths from a pool, and keep them on disk."""
 
-import hashlib
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +12,11 @@ from typing import Any
 
 import dolfinx
 import numpy as np
-from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from duhem.base.errors import InputError, WorkError
-from duhem.base.outputs import unfinished
 from duhem.base.parallel import Comm, Progress, on_root, silent, together
+from duhem.base.resume import digest, unfinished
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.rve.case import RveCase
@@ -218,24 +215,24 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     """The record of a run. Its `inputs` is a digest of all that decides the result."""
     loading = case.loading.model_dump(mode="json")
     if followed is not None:
-        loading = {"follow": _digest(followed.F, followed.dt, followed.previous)}
+        loading = {"follow": digest(followed.F, followed.dt, followed.previous)}
     elif case.histories:
         histories = [history.model_dump(exclude_none=True) for history in case.histories]
         loading = {"steps": case.loading.steps, "history": histories}
     cell = case.geometry
     if isinstance(cell, Grid):
         grains = () if cell.grains is None else (cell.grains, cell.rotations)
-        content = _digest(cell.phases, cell.spacing, *grains)
+        content = digest(cell.phases, cell.spacing, *grains)
     else:
         turns = () if cell.rotations is None else (cell.rotations,)
-        content = _digest(cell.phases, cell.file.points, cell.file.cells, *turns)
+        content = digest(cell.phases, cell.file.points, cell.file.cells, *turns)
     inputs = {
         "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
         | {"shape": list(cell.phases.shape), "sha256": content},
         "fractions": case.fractions,
         "phases": {key: phase.description for key, phase in case.phases.items()},
         "solver": case.solver.model_dump(exclude={"ranks_per_path"}),
-        "models": [hashlib.sha256(file.read_bytes()).hexdigest() for file in case.models],
+        "models": [digest(file.read_bytes()) for file in case.models],
         "loading": loading,
         "versions": {
             "duhem": version("duhem"),
@@ -245,9 +242,4 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     }
     # The last digits of a mesh's fractions may differ between processors.
     decisive = {key: value for key, value in inputs.items() if key != "fractions"}
-    digest = hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
-    return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest}
-
-
-def _digest(*arrays: NDArray[Any]) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+    return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest(decisive)}

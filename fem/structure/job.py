@@ -1,9 +1,8 @@
 """A structural case with its mesh and materials, read and checked."""
 
-import hashlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
 from duhem.base.files import require_file
 from duhem.base.parallel import Comm, on_root, together
+from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
 from duhem.fem.elements.points import DescribedMaterial, MaterialReader, Region
@@ -119,18 +119,17 @@ def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str
     thickness = None if case.thickness == 1 else case.thickness
     plain = case.model_copy(update={"time": time, "thickness": thickness})
     settings = plain.model_dump(exclude={"mesh", "solver", "materials"}, exclude_defaults=True)
-    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    parts: list[Any] = [settings]
     for key, table in case.materials.items():
         model = table.get("model")
-        text = json.dumps([key, None if model else table], sort_keys=True).encode()
-        digest.update(text + ((folder / model).read_bytes() if model else b""))
+        parts += [[key, None], (folder / model).read_bytes()] if model else [[key, table]]
     # The last digits of nodes that were computed may differ between processors.
     extent = np.ptp(mesh.points, axis=0).max()
     unit = 2.0 ** np.floor(np.log2(extent) - 28)
-    digest.update(np.rint(mesh.points / unit).astype("<i8", order="C"))
-    digest.update(mesh.cells.astype("<i8", order="C"))
+    parts.append(np.rint(mesh.points / unit).astype("<i8"))
+    parts.append(mesh.cells.astype("<i8"))
     if axes is not None:
-        digest.update(np.rint(axes * 2**28).astype("<i8", order="C"))
+        parts.append(np.rint(axes * 2**28).astype("<i8"))
     for group in mesh.groups:
-        digest.update(f"{group.name} {group.number}".encode() + group.vertices.tobytes())
-    return digest.hexdigest()
+        parts += [f"{group.name} {group.number}", group.vertices]
+    return digest(*parts)

@@ -12,7 +12,7 @@ import pandas as pd
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike, require_file
-from duhem.base.outputs import guard, new_hdf5, spreadsheet_text, whole
+from duhem.base.outputs import atomic_write, guard, new_hdf5, spreadsheet_text
 from duhem.base.tables import MAX_BYTES, MAX_ROWS, Cells, read_sheets
 from duhem.material.data.dataset import COLUMNS, Dataset
 from duhem.material.data.dataset_table import F_NAMES, parse_table
@@ -88,7 +88,7 @@ def _write_csv(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
         "dissipation": data.dissipation,
         **extra,
     }
-    with whole(path) as temporary:
+    with atomic_write(path) as temporary:
         table = pd.DataFrame({k: v for k, v in columns.items() if v is not None})
         table.to_csv(temporary, index=False)
 

@@ -1,6 +1,5 @@
 """`train --from`: going on from the weights of an earlier model."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
+from duhem.base.resume import digest
 from duhem.base.units import same_unit, stated_unit
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
@@ -34,7 +34,7 @@ class FurtherOptions(Options):
 def fingerprints(data: Dataset) -> list[str]:
     """What tells each path from others in any file, and in any format."""
     F = data.F.astype("<f4") + np.float32(0)
-    return [hashlib.sha256(F[rows].tobytes()).hexdigest()[:12] for rows in data.paths]
+    return [digest(F[rows])[:12] for rows in data.paths]
 
 
 def never_seen(parts: Split, earlier: "Earlier | None") -> list[str]:
@@ -104,8 +104,7 @@ class Earlier:
         return {**given, **settled}
 
     def marked(self, settings: Options) -> FurtherOptions:
-        digest = hashlib.sha256(self.path.read_bytes()).hexdigest()[:16]
-        return FurtherOptions(**settings.model_dump(), earlier=digest)
+        return FurtherOptions(**settings.model_dump(), earlier=digest(self.path.read_bytes())[:16])
 
     def split(self, sources: Sources, thin: bool) -> Split:
         """Hold out what the model held out. Other paths may have shaped its weights already."""

@@ -13,7 +13,7 @@ from support import ROOT, duhem_cli, run
 
 import duhem
 from duhem.base import locks
-from duhem.base.outputs import whole
+from duhem.base.outputs import atomic_write
 
 STORED = ROOT / "tests/stored/version-1"
 STEEL = 'law = "j2"\nyoung = 70e3\npoisson = 0.3\nyield_stress = 100\nhardening = 500\n'
@@ -157,7 +157,7 @@ append(pathlib.Path("list"), b" three", b"</end>")
 
 
 def test_two_writers_with_one_process_number_have_their_own_temporary_files(tmp_path):
-    with whole(tmp_path / "a.txt") as first, whole(tmp_path / "a.txt") as second:
+    with atomic_write(tmp_path / "a.txt") as first, atomic_write(tmp_path / "a.txt") as second:
         first.write_text("first")
         second.write_text("second")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["first"]

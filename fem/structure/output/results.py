@@ -14,14 +14,14 @@ import meshio
 from duhem.base.locks import Claim
 from duhem.base.outputs import (
     append,
+    atomic_write,
     guard,
     is_own,
     remove_if_empty,
     require_writable,
     spreadsheet_text,
-    unfinished,
-    whole,
 )
+from duhem.base.resume import unfinished
 from duhem.fem.structure.output import checkpoint
 from duhem.fem.structure.output.measurements import Fields
 from duhem.meshes.mesh import MeshFile
@@ -75,7 +75,7 @@ class Results:
             point_data=fields.points,
             cell_data={key: [values] for key, values in fields.cells.items()},
         )
-        with whole(self._place / _step_file(self._steps + 1)) as temporary:
+        with atomic_write(self._place / _step_file(self._steps + 1)) as temporary:
             # Compression would save a third of the space, and keep the other ranks waiting.
             meshio.vtu.write(temporary, grid, compression=None)
 
@@ -89,7 +89,7 @@ class Results:
 
     def finish(self, summary: dict[str, Any]) -> None:
         """A run that converged takes the place of all earlier ones in the folder."""
-        with whole(self._place / SUMMARY) as temporary:
+        with atomic_write(self._place / SUMMARY) as temporary:
             temporary.write_text(json.dumps(summary, indent=2) + "\n")
         if not summary["converged"]:
             return
@@ -126,13 +126,13 @@ class Results:
         return unfinished(folder if self._folder.is_symlink() else self._folder)
 
     def _begin_lists(self, rows: list[dict[str, float]]) -> None:
-        with whole(self._place / FIELDS) as temporary:
+        with atomic_write(self._place / FIELDS) as temporary:
             head = (
                 '<?xml version="1.0"?>\n<VTKFile type="Collection" version="0.1">\n<Collection>\n'
             )
             entries = (_entry(number, row) for number, row in enumerate(rows, 1))
             temporary.write_text(head + "".join(entries) + _INDEX_END)
-        with whole(self._place / HISTORY) as temporary:
+        with atomic_write(self._place / HISTORY) as temporary:
             temporary.write_bytes(_lines([map(_as_text, rows[0]), *(row.values() for row in rows)]))
 
 
