@@ -66,19 +66,13 @@ def named_stress_unit(text: object) -> str:
     return str(unit)
 
 
-def stated_unit(description: Mapping[str, object]) -> str:
-    """A material's unit of stress, or nothing. A file's text gets through only if it is one."""
-    unit = description.get("stress_unit")
-    return unit if isinstance(unit, str) and unit in UNITS["stress"] else ""
-
-
 def same_unit(first: str, second: str) -> bool:
     return UNITS["stress"][first] == UNITS["stress"][second]
 
 
-def common_unit(descriptions: Mapping[str, Mapping[str, object]], source: object) -> str:
+def common_unit(units: Mapping[str, str], source: object) -> str:
     """The unit of stress of materials that work together, if any of them states it."""
-    stated = [(name, unit) for name, each in descriptions.items() if (unit := stated_unit(each))]
+    stated = [(name, unit) for name, unit in units.items() if unit]
     for name, unit in stated[1:]:
         if not same_unit(unit, stated[0][1]):
             raise InputError(

@@ -5,7 +5,8 @@ import torch
 
 from duhem.export.runtimes.base import nominal_tangent
 from duhem.material.equations.expr import OPERATIONS, WEIGHTS, evaluate, ordered
-from duhem.material.equations.program import TOLERANCE, Program
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import TOLERANCE
 from duhem.material.tensors import green_strain, pack, unpack
 
 TORCH = OPERATIONS | {

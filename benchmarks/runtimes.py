@@ -105,7 +105,7 @@ def arithmetic(model, microseconds):
     with patch.object(solver, "_residual", wraps=solver._residual) as residual:
         portable.update(SECOND, state, DT, tangent=False)
     rounds = sum(len(call.args[0]["dt"]) for call in residual.call_args_list) / POINTS
-    code = generate(portable.program.equations, portable.program.watch)
+    code = generate(portable.program)
     counts = {
         stage["name"]: sum(
             line.startswith("const") and "pick" not in line and "= -" not in line

@@ -21,7 +21,7 @@ from duhem.export.runtimes.native import Native
 from duhem.material.data.dataset import concatenate
 from duhem.material.driving.replay import replay
 from duhem.material.tensors import cauchy, deviator, norm, stretch, unpack
-from duhem.material.training.range.limits import unwatched
+from duhem.material.training.range.limits import unmonitored
 
 J2, PRONY = LAWS["j2"], LAWS["prony"]
 CRYSTAL = {"c11": 168e3, "c12": 121e3, "c44": 75e3, "resistance": 60, "hardening": 400}
@@ -93,7 +93,7 @@ def judged(model, law, data):
 def cost(model, data):
     """That of the range, over an update without it. Points are those of the data, with tangents."""
     calls = []
-    for material in (model, Native(unwatched(model.program))):
+    for material in (model, Native(unmonitored(model.program))):
         given = data.F, replay(material, data, keep_states=True).old_state, data.dt
         calls.append(lambda material=material, given=given: material.update(*given))
     times = np.min([[timeit.timeit(call, number=3) for call in calls] for _ in range(40)], axis=0)

@@ -56,6 +56,6 @@ def load_program(program: Program, runtime: str) -> Runtime:
         raise InputError(f"Unknown runtime {runtime!r}. {suggestion(runtime, RUNTIMES)}")
     if runtime == "native":
         return Native(program)
-    from duhem.export.runtimes.onnx import Portable
+    from duhem.export.runtimes.onnx import OnnxRuntime
 
-    return Portable(program)
+    return OnnxRuntime(program)

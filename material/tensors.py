@@ -59,3 +59,25 @@ def stretch(strain: Array) -> Array:
     """The stretch U = exp(strain) of a symmetric logarithmic strain."""
     values, vectors = np.linalg.eigh(strain)
     return np.asarray(np.eye(3) + (vectors * np.expm1(values)[..., None, :]) @ vectors.mT)
+
+
+def equivalent(strain: Array) -> Array:
+    """√(2/3 tr ε²), which is the axial strain of a stretch at constant volume."""
+    return np.asarray(np.sqrt(2 / 3 * np.maximum(np.einsum("...ij,...ji", strain, strain), 0)))
+
+
+def strain_between(first: Array, last: Array) -> Array:
+    """About ½ ln(first⁻¹ last), for two Cauchy-Green tensors with a determinant of 1.
+
+    It needs no eigenvalues, which makes it many times faster. Its size is exact in shear, and
+    within 0.1 % in any direction up to a strain of 0.25.
+    """
+    # The cofactors are the inverses.
+    ahead, back = (
+        np.cross(one[..., [1, 2, 0], :], one[..., [2, 0, 1], :]) @ (last - first)
+        for one in (first, last)
+    )
+    # This is Σ 4 sinh² ε over the principal strains ε.
+    total = np.maximum(np.einsum("...ij,...ji", ahead, back), 0)
+    size, direction = 2 / 3**0.5 * np.arcsinh(np.sqrt(total / 8)), deviator(ahead + back)
+    return np.asarray(direction * (size / (equivalent(direction) + 1e-300))[..., None, None])

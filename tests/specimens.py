@@ -130,7 +130,7 @@ def assert_derivatives(objective, h, tolerance):
     """Both ways of differentiating the loss agree with central differences, at random weights."""
     rng = np.random.default_rng(0)
     x, direction = rng.normal(objective.initial, 0.2), rng.normal(size=len(objective.initial))
-    behind, here, ahead = (objective.roll(x + step * direction) for step in (-h, 0, h))
+    behind, here, ahead = (objective.rollout(x + step * direction) for step in (-h, 0, h))
     slope = (ahead.loss - behind.loss) / (4 * h)
     change = np.sum((ahead.residuals - behind.residuals) ** 2) / (4 * h * h)
     matrix, gradient = objective.normal_equations(here)

@@ -9,7 +9,10 @@ from typer import Argument, Option
 
 from duhem.base.parallel import Progress
 from duhem.commands.console import progress_bar
-from duhem.material.verdict import MAX_ERROR, Facts, worst
+from duhem.material.record.record import (
+    Record,
+)
+from duhem.material.record.verdict import MAX_ERROR, Facts, worst
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Model = Annotated[Path, Argument(help="A trained .onnx model, or a law in a .toml file.")]
@@ -94,9 +97,9 @@ def describe_causes(causes: dict[str, float], total: float = 1) -> str:
     return "".join(f"\n  {100 * part / total:.3g} % {ways[name]}" for name, part in causes.items())
 
 
-def describe_limits(description: Result) -> list[str]:
+def describe_limits(material: Result) -> list[str]:
     """What a user of a material must be told again, in indented lines."""
-    facts = Facts.of(description)
+    facts = Facts.of(Record.from_json(material))
     unit = [f"Its stress is in {facts.stress_unit}."] * bool(facts.stress_unit)
     poor = ["It is a poor fit."] * (worst(facts.errors) > MAX_ERROR)
     return [f"  {line}" for line in (*unit, *poor, *facts.undetermined)]

@@ -8,7 +8,7 @@ from typer import Argument, Option
 import duhem
 from duhem.commands.common import Json, Result, Seed, describe_errors, given, output_option, report
 from duhem.commands.train import Minutes, Sliders, State, States, Symmetry
-from duhem.material.verdict import MAX_ERROR, worst
+from duhem.material.record.verdict import MAX_ERROR, worst
 
 
 def compare(

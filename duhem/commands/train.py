@@ -28,7 +28,7 @@ from duhem.commands.common import (
     output_option,
     report,
 )
-from duhem.material.verdict import MAX_ERROR, worst
+from duhem.material.record.verdict import MAX_ERROR, worst
 
 State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
 States = Annotated[str | None, Option(help="Number of internal variables, or auto. Default: 6.")]
@@ -53,6 +53,9 @@ def train(
     sliders: Sliders = None,
     optimiser: Annotated[str | None, Option(help="lm or adam. Default: lm.")] = None,
     minutes: Minutes = None,
+    iterations: Annotated[
+        int | None, Option(help="The most iterations of the last fit. Default: until it converges.")
+    ] = None,
     seed: Seed = None,
     validate: Annotated[
         list[Path] | None, Option(help="Score on this dataset, and train on all the paths.")
@@ -86,7 +89,7 @@ def train(
     """Train a thermodynamic model on stress histories."""
     options = given(framework=framework, state=state, states=states, optimiser=optimiser)
     options |= given(symmetry=symmetry, minutes=minutes, seed=seed, validate=validate)
-    options |= given(sliders=sliders, start_from=start_from)
+    options |= given(sliders=sliders, start_from=start_from, iterations=iterations)
     options |= given(max_error=max_error, stress_unit=stress_unit)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
@@ -96,7 +99,7 @@ def train(
 
 
 def describe(result: Result) -> str:
-    ending = "converged" if result["converged"] else "ran out of --minutes"
+    ending = "converged" if result["converged"] else "was stopped by --minutes or --iterations"
     kind = result["error_kind"].capitalize()
     lines = [
         f"Wrote {result['output']}: {result['framework']}, {result['flow']}, "

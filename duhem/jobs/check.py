@@ -10,9 +10,13 @@ from duhem.export.runtimes.native import Native
 from duhem.material.checks.audit import Finding, audit
 from duhem.material.contract import Material
 from duhem.material.data.scales import Range
-from duhem.material.equations.program import Equations, Program, symmetry_of
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import Equations
 from duhem.material.laws import LAWS
-from duhem.material.verdict import MAX_ERROR, MEASURES, Facts, error_limit
+from duhem.material.record.record import (
+    Record,
+)
+from duhem.material.record.verdict import MAX_ERROR, MEASURES, Facts, error_limit
 from duhem.materials import load
 
 _LAW_RANGE = {"shape": 0.03, "compression": -0.01, "expansion": 0.01, "rate": 1, "duration": 100}
@@ -34,11 +38,15 @@ def check(
     if isinstance(model, str | os.PathLike):
         native, other = load(model), load(model, "onnxruntime")
         model, equilibrium = native, _equilibrium(native.program)
-    description = getattr(model, "description", {})
-    covered = Range(**{k: description.get("range", {}).get(k, v) for k, v in _LAW_RANGE.items()})
-    law = LAWS.get(description.get("law", ""))
-    isotropic = law.isotropic if law else symmetry_of(description) == "isotropic"
-    facts = Facts.of(description)
+    record = Record.of(model)
+    covered = Range(**{k: record.range.get(k, v) for k, v in _LAW_RANGE.items()})
+    law = LAWS.get(record.law or "")
+    isotropic = (
+        law.isotropic
+        if law
+        else not record.architecture or record.architecture.symmetry == "isotropic"
+    )
+    facts = Facts.of(record)
     meaning = f"% on the {'training' if facts.error_kind == 'fit' else 'held-out'} paths"
     findings = [
         *(

@@ -77,8 +77,8 @@ def compare(
 
     The folder `output` gets report.html, recommended.onnx, every model, and comparison.json, which
     is also what is returned. The options are `state`, `states`, `symmetry`, `sliders`,
-    `optimiser`, `minutes` and `seed`, as in `train`. The same call resumes an interrupted one. See
-    docs/compare.md.
+    `optimiser`, `minutes`, `iterations` and `seed`, as in `train`. The same call resumes an
+    interrupted one. See docs/compare.md.
 
     Collective under MPI: ranks share out the trainings, and all return the same summary.
     """
@@ -207,7 +207,7 @@ def _row(job: _Job, data: Dataset) -> Row:
         "framework": job.framework,
         "seed": job.seed,
         "model": str(job.model),
-        **{key: model.description[key] for key in _KEPT},
+        **{key: value for key, value in model.description.items() if key in _KEPT},
         "validation_paths": job.parts.validation.tolist(),
         **scores(model, data, job.parts),
     }

@@ -9,10 +9,7 @@ import numpy as np
 
 from duhem.base.errors import InputError, WorkError
 from duhem.base.files import PathLike
-from duhem.base.units import stated_unit
 from duhem.export.runtimes.base import Runtime
-from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.uniaxial import Tensile
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.dataset import Dataset, schedule
 from duhem.material.data.dataset_io import require_output, write_dataset
@@ -37,13 +34,12 @@ def predict(
     if measured.time is None:
         material = load_program(material.program.without_clock(), runtime)
     if isinstance(measured, Coupon):
-        fast = Tensile(material.program) if isinstance(material, Native) else material
-        trial = Trial.of(fast, measured, stated_unit(material.description))
+        trial = Trial.of(material, measured, material.program.record.unit)
         loading, response = replace(measured.dataset(), time=measured.time), trial.response
         extra = {"stress": measured.sign * trial.stress + 0.0}
         results = {"coupon": measured.summary(), **trial.errors()}
     else:
-        measured = measured.in_unit(stated_unit(material.description), data)
+        measured = measured.in_unit(material.program.record.unit, data)
         loading, response = measured, replay(material, measured)
         if not response.converged.all():
             row = np.argmin(response.converged)
@@ -79,6 +75,6 @@ def _predicted(loading: Dataset, response: Response, material: Runtime, name: st
         energy=response.energy,
         dissipation=response.dissipation,
         rate_independent=material.rate_independent,
-        stress_unit=stated_unit(material.description),
+        stress_unit=material.program.record.unit,
         provenance={"material": material.description, "loading": name},
     )

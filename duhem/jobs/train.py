@@ -15,12 +15,18 @@ from duhem.base.files import PathLike
 from duhem.base.outputs import guard, is_own
 from duhem.base.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.export.file.model import read_model, write_model
-from duhem.export.runtimes.uniaxial import Tensile
+from duhem.export.runtimes.native import Native
 from duhem.jobs.checkpoint import Checkpoint
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
+from duhem.material.record.record import (
+    Provenance,
+    Record,
+    SourceFile,
+)
+from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
 from duhem.material.training.assessment import Assessment
-from duhem.material.training.further import Earlier, never_seen
+from duhem.material.training.further import WarmStart, never_seen
 from duhem.material.training.options import Options
 from duhem.material.training.scoring.diagnosis import diagnosis
 from duhem.material.training.selection.evidence import allowed_flow
@@ -28,7 +34,6 @@ from duhem.material.training.sizing import AutoOptions, parse_options, smallest_
 from duhem.material.training.sources import Source, SourceOptions, Sources
 from duhem.material.training.split import Split
 from duhem.material.training.trainer import Run, Trainer
-from duhem.material.verdict import MAX_ERROR, MEASURES, error_limit, worst
 
 
 def train(
@@ -66,7 +71,7 @@ def train(
 
     with together(comm):
         limit = error_limit(max_error, "train")
-        earlier = None if start_from is None else Earlier.of(read_model(start_from), start_from)
+        earlier = None if start_from is None else WarmStart.of(read_model(start_from), start_from)
         options = earlier.options(options) if earlier else options
         reading = {k: options.pop(k) for k in SourceOptions.model_fields if k in options}
         settings = earlier.marked(parse_options(options)) if earlier else parse_options(options)
@@ -85,29 +90,25 @@ def train(
 
     # The matrices are small, so the cores do better on separate paths.
     with threadpool_limits(1):
-        trainer = Trainer(parts.training, settings, Tensile, comm, progress)
+        trainer = Trainer(parts.training, settings, Native, comm, progress)
         if resumed is None and isinstance(settings, AutoOptions):
-            run = smallest_run(parts.training, settings, scales, Tensile, comm, progress)
+            run = smallest_run(parts.training, settings, scales, Native, comm, progress)
         else:
             run = resumed or given or trainer.start(scales)
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
         whole = split(thin=False)
-        isotropic = settings.symmetry == "isotropic" if earlier is None else earlier.isotropic
-        assessed = Assessment.of(program, whole, sources, scales, isotropic, Tensile)
-        summary = assessed.summary | {
-            "weights": len(run.search.best),
-            "iterations": run.search.iterations,
-            "converged": run.search.converged,
-        }
-        if unit := sources.unit or (earlier and earlier.unit):
-            summary["stress_unit"] = unit
-        summary["misfit"] = diagnosis(*assessed.parts, summary, min(limit, MAX_ERROR))
+        isotropic = (
+            earlier.record.fit.isotropy_given if earlier else settings.symmetry == "isotropic"
+        )
+        assessed = Assessment.of(program, whole, sources, scales, isotropic, Native)
+        record = _finished(assessed, run, earlier, min(limit, MAX_ERROR))
+        summary = record.as_json()
         if accepted := worst(summary) <= limit:
-            origin = _provenance(settings, sources, run) | {"held_out": never_seen(whole, earlier)}
+            origin = _provenance(settings, sources, run, never_seen(whole, earlier))
             write_model(
-                replace(assessed.program, description=summary | {"provenance": origin}), output
+                replace(assessed.program, record=replace(record, provenance=origin)), output
             )
             checkpoint.remove()
         else:
@@ -132,14 +133,25 @@ def train(
     return summary
 
 
-def _provenance(settings: Options, sources: Sources, run: Run) -> dict[str, Any]:
+def _finished(assessed: Assessment, run: Run, earlier: WarmStart | None, limit: float) -> Record:
+    """With the work that was done, and with what the misfit looks like if it is above `limit`."""
+    record, search = assessed.record, run.search
+    work = {"iterations": search.iterations, "converged": search.converged}
+    record = replace(record, fit=record.fit.updated(weights=len(search.best), **work))
+    if earlier and earlier.record.unit and not record.unit:
+        record = replace(record, stress_unit=earlier.record.unit)
+    return replace(record, fit=record.fit.updated(misfit=diagnosis(*assessed.parts, record, limit)))
+
+
+def _provenance(settings: Options, sources: Sources, run: Run, held_out: list[str]) -> Provenance:
     counts = zip(sources.training, sources.path_counts(), strict=True)
-    return {
-        "duhem": version("duhem"),
-        "options": settings.model_dump() | sources.options.model_dump(exclude_defaults=True),
-        "data": [{"file": Path(name).name, "paths": count} for (name, _), count in counts],
-        "trained": run.trained,
-    }
+    return Provenance(
+        duhem=version("duhem"),
+        options=settings.model_dump() | sources.options.model_dump(exclude_defaults=True),
+        data=[SourceFile(file=Path(name).name, paths=count) for (name, _), count in counts],
+        trained=run.trained,
+        held_out=held_out,
+    )
 
 
 def _poor_fit(output: Path, summary: dict[str, Any], limit: float) -> str:

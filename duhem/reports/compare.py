@@ -13,7 +13,6 @@ from duhem.export.runtimes.base import Runtime
 from duhem.material.checks.slices import Potentials, Slice
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response, replay
-from duhem.material.equations.program import branches_of
 from duhem.material.training.ranking import Row
 from duhem.materials import load
 from duhem.reports.pages import embedded, write_page
@@ -96,18 +95,15 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
         total.plot(time, np.cumsum(test.dissipation[rows]), **DATA)
     for one, axes in zip(shown, panels, strict=True):
         total.plot(time, np.cumsum(one.response.dissipation[rows]), **one.style)
-        count, variables, name = branches_of(one.model.description), one.state[rows, 6:], "κᵢ"
-        if grains := one.model.description.get("grains"):
-            variables, name = (
-                np.linalg.norm(variables.reshape(-1, grains, 6)[..., :5], axis=2),
-                "|κᵢ|",
-            )
-        elif not count:
+        program = one.model.program
+        if not program.record.form.states:
             _blank(axes, f"{one.name} is elastic")
             continue
-        elif one.model.description["state"] == "tensor":
-            branches = variables[:, : 6 * count].reshape(len(rows), count, 6)
-            variables, name = np.linalg.norm(branches, axis=2), "|κᵢ|"
+        variables, name = one.state[rows, program.internal], "κᵢ"
+        if program.record.form.state == "tensor":
+            parts = program.state.split(one.state[rows])
+            deviators = [v[:, :5] for k, v in parts.items() if k.startswith(("branch_", "grain_"))]
+            variables, name = np.linalg.norm(deviators, axis=2).T, "|κᵢ|"
         axes.plot(time, variables, linewidth=1.2)
         axes.set(title=f"{one.name}: internal variables", xlabel=label, ylabel=name)
     total.set(title="dissipated so far", xlabel=label, ylabel="energy per volume")
@@ -139,7 +135,7 @@ def _potentials(shown: list[_Shown], test: Dataset) -> Figure:
     for one, (strain, state, flow) in zip(shown, panels, strict=True):
         potentials = Potentials(one.model.program, one.model, test.F[rows], one.state[rows])
         _draw(strain, potentials.energy_by_strain(), f"{one.name}: ψ at κ = 0")
-        if not one.model.description["states"]:
+        if not one.model.program.record.form.states:
             _blank(state, "no internal variables")
             _blank(flow, "nothing flows")
             continue

@@ -13,9 +13,9 @@ from duhem.base.outputs import save_picture
 from duhem.material.checks import characteristics as tests
 from duhem.material.contract import Material
 from duhem.material.data.coupons.coupon import describe
+from duhem.material.record.verdict import MAX_ERROR, MEASURES, worst
 from duhem.material.training.assessment import Assessment
 from duhem.material.training.scoring.scores import Scored
-from duhem.material.verdict import MAX_ERROR, MEASURES, worst
 from duhem.reports.coupon_picture import coupon_figure
 from duhem.reports.pages import embedded, write_page
 from duhem.reports.stress_panels import stress_figure

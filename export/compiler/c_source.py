@@ -1,4 +1,4 @@
-"""Equations to C. The source holds numbers and positions only, never a name from a model."""
+"""Expressions to lines of C. They hold numbers and positions only, never a name from a model."""
 
 import math
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-from duhem.material.equations.autodiff import Thaw
+from duhem.material.equations.autodiff import PrimalValues
 from duhem.material.equations.expr import WEIGHTS, Expr, ordered
 
 _CHUNK = 400
@@ -44,7 +44,7 @@ class Writer:
     stages: list[_Stage] = field(default_factory=list)
     coefficients: dict[Expr, int] = field(default_factory=dict)
     slots: dict[Expr, int] = field(default_factory=dict)
-    thaw: Thaw = field(default_factory=Thaw)
+    primal: PrimalValues = field(default_factory=PrimalValues)
 
     def stage(
         self,
@@ -56,7 +56,7 @@ class Writer:
         """An entry of a field that is None is left as it is."""
         known = set().union(*(stage.known for stage in after))
         results = {
-            f"{key}[{index}]": self.thaw(node)
+            f"{key}[{index}]": self.primal(node)
             for key, values in fields.items()
             for index, node in enumerate(values)
             if node is not None
@@ -68,7 +68,7 @@ class Writer:
 
     def invariant(self, outputs: list[Expr], *varying: str) -> list[Expr]:
         """The largest parts of `outputs` that read none of the inputs `varying`."""
-        outputs = list(map(self.thaw, outputs))
+        outputs = list(map(self.primal, outputs))
         inside = ordered(outputs, lambda node: node.reads.isdisjoint(varying))
         candidates = [*(arg for node in inside for arg in node.args), *outputs]
         return [node for node in candidates if node.reads.isdisjoint(varying)]

@@ -13,7 +13,6 @@ from duhem.export.compiler.stages import generate
 from duhem.export.compiler.templates import render
 from duhem.material import equations
 from duhem.material.equations.expr import Expr, ordered
-from duhem.material.equations.monitor import Watch
 from duhem.material.equations.program import Program
 
 _SOURCES = (".py", ".c", ".h")
@@ -27,14 +26,14 @@ class Source:
 
 
 def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Source:
-    """The C function `update`, or `pullback` by the `trained` weights, which has no watch."""
-    by, kept = (list(trained), Watch()) if entry == "pullback" else (None, of.watch)
-    parts = [*vars(of.equations).values(), kept.outputs, by or []]
-    graph = _tape([node for part in parts for node in part])
-    key = json.dumps([_generator(), entry, list(map(len, parts)), graph])
+    """The C function `update`, or `pullback` by the `trained` weights, which has no monitor."""
+    by = list(trained) if entry == "pullback" else None
+    parts = [*of.equations.outputs.values(), of.monitor.outputs if by is None else by]
+    sizes = [*map(len, parts), of.equations.inputs.size, of.copies.count if of.copies else 0]
+    key = json.dumps([_generator(), entry, sizes, _tape([node for part in parts for node in part])])
 
     def write(path: Path) -> None:
-        code = generate(of.equations, kept, by)
+        code = generate(of, by)
         text = render("kernel.c", code=code, entry=entry)
         path.write_text(json.dumps([text, *_tape(code.coefficients)]))
 
@@ -47,7 +46,10 @@ def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Sour
 
 
 def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:
-    """A graph as JSON values: its nodes in order, and which of them are the outputs."""
+    """A graph as JSON values: its nodes in order, and which of them are the outputs.
+
+    Each load of a material pays for this, and the model file's ONNX graph is too slow for that.
+    """
     number = {node: position for position, node in enumerate(ordered(outputs))}
     steps = [(node.op, [number[arg] for arg in node.args], node.value) for node in number]
     return steps, [number[node] for node in outputs]

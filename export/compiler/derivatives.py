@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Expr, flatten, inputs
-from duhem.material.equations.program import STRAIN, Equations, unknowns
+from duhem.material.equations.step import STRAIN, Equations, unknowns
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def history(equations: Equations, trained: Sequence[Expr] = ()) -> Adjoint:
 
 
 def by_force(whole: Equations, size: int, trained: Sequence[Expr] = ()) -> Adjoint:
-    """The stress of `Copies.whole`, by the strain, the copies' force and the `trained` weights."""
-    return _adjoint(whole, whole.stress, flatten(STRAIN, inputs("sums", size), trained))
+    """The stress of `Copies.around`, by the strain, the copies' force and the `trained` weights."""
+    return _adjoint(whole, whole.stress, flatten(STRAIN, inputs("totals", size), trained))
 
 
 def strain_of(equations: Equations) -> list[Expr]:

@@ -8,10 +8,8 @@ components of a deviator or the few units of a layer.
 import heapq
 from collections import defaultdict
 
-import numpy as np
-
-from duhem.material.equations.autodiff import Thaw, partial
-from duhem.material.equations.expr import ONE, ZERO, Expr, Sym, lift, ordered
+from duhem.material.equations.autodiff import PrimalValues, partial
+from duhem.material.equations.expr import ONE, ZERO, Expr, lift, ordered
 
 _MINUS_ONE = lift(-1)
 _LEAST_PRODUCTS = 2.5
@@ -19,7 +17,7 @@ _LEAST_PRODUCTS = 2.5
 
 
 def jacobian(
-    outputs: list[Expr], leaves: list[Expr], thaw: Thaw, limit: int
+    outputs: list[Expr], leaves: list[Expr], primal: PrimalValues, limit: int
 ) -> list[list[Expr]] | None:
     """∂outputs[i]/∂leaves[j], thawed. None if that takes more than `limit` products."""
     number = {leaf: vertex for vertex, leaf in enumerate(leaves)}
@@ -36,7 +34,7 @@ def jacobian(
         return None
     for node in nodes:
         for position, arg in enumerate(node.args):
-            if arg in number and (slope := thaw(partial(node, position))) is not ZERO:
+            if arg in number and (slope := primal(partial(node, position))) is not ZERO:
                 link(number[arg], number.setdefault(node, len(number)), slope)
     inner, sinks = range(len(leaves), len(number)), range(len(number), len(number) + len(outputs))
     for node, sink in zip(outputs, sinks, strict=True):
@@ -66,16 +64,6 @@ def jacobian(
         for neighbour in left.intersection([*sources, *targets]):
             heapq.heappush(queue, (fill(neighbour), neighbour))
     return [[into[sink].get(leaf, ZERO) for leaf in range(len(leaves))] for sink in sinks]
-
-
-def lu_factors(matrix: list[list[Expr]]) -> Sym:
-    """As `factorise` in solver.c leaves them: with no pivoting, and the pivots inverted."""
-    a = np.array(matrix)
-    for k in range(len(a)):
-        a[k, k] = 1 / a[k, k]
-        a[k + 1 :, k] *= a[k, k]
-        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
-    return a
 
 
 def _product(a: Expr, b: Expr) -> Expr:

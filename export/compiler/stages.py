@@ -8,11 +8,13 @@ import numpy as np
 
 from duhem.export.compiler import derivatives
 from duhem.export.compiler.c_source import Writer
-from duhem.export.compiler.elimination import jacobian, lu_factors
-from duhem.material.equations.copies import Copies, own_numbers
+from duhem.export.compiler.elimination import jacobian
+from duhem.material.equations.copies import copy_parameters
 from duhem.material.equations.expr import Expr, flatten, substitute
-from duhem.material.equations.monitor import DISSIPATION, Watch
-from duhem.material.equations.program import Equations, unknowns
+from duhem.material.equations.linear import lu_factors
+from duhem.material.equations.monitor import DISSIPATION, RangeMonitor
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import Equations, unknowns
 
 _UNROLLED = 15_000
 """The most products in a Jacobian that is written out. A larger one is a loop of reverse sweeps,
@@ -32,6 +34,8 @@ class Code:
     """How many frames it works on at once. Their tables are interleaved."""
     strains: int
     states: int
+    externals: int
+    """How many numbers the caller gives at each point, besides F and dt."""
     unknowns: int
     kept: int
     derivatives: int
@@ -43,21 +47,27 @@ class Code:
     """One of the `copies`. Their tables follow the whole's, from `copy_table` on."""
     copies: int = 0
     copy_table: int = 0
+    copy_state: int = 0
+    """Where the first one starts in the state."""
 
 
-def generate(equations: Equations, watch: Watch, trained: Sequence[Expr] | None = None) -> Code:
-    """The step with its tangent or, given `trained` weights, with what a pullback needs."""
-    plain = trained is None
-    if (copies := Copies.of(equations)) is None:
+def generate(program: Program, trained: Sequence[Expr] | None = None) -> Code:
+    """The step with its tangent or, given `trained` weights, with what a pullback needs.
+
+    A pullback has no monitor.
+    """
+    equations, copies, plain = program.equations, program.copies, trained is None
+    monitor = program.monitor if plain else RangeMonitor()
+    if copies is None:
         adjoint = None if trained is None else derivatives.history(equations, trained)
-        return _code(equations, watch, adjoint)
-    own, rest = own_numbers(copies.own.shape[1]), copies.whole(tangent=plain)
-    width = math.gcd(len(copies.own), _WIDTH)
-    adjoint = None if plain else derivatives.history(copies.one, flatten(own))
-    one = _code(copies.one, Watch(), adjoint, width=width)
+        return _code(equations, monitor, adjoint)
+    leaves, rest = copy_parameters(copies.parameters.shape[1]), copies.around(tangent=plain)
+    width = math.gcd(copies.count, _WIDTH)
+    adjoint = None if plain else derivatives.history(copies.one, flatten(leaves))
+    one = _code(copies.one, RangeMonitor(), adjoint, width=width)
     adjoint = None if trained is None else derivatives.by_force(rest, one.strains, trained)
-    whole = _code(rest, watch, adjoint, copies.drive, len(equations.new_state) - 6)
-    tables = [substitute(one.coefficients, own, row) for row in copies.own]
+    whole = _code(rest, monitor, adjoint, copies.strain, copies.state.size - rest.state.size)
+    tables = [substitute(one.coefficients, leaves, row) for row in copies.parameters]
     return replace(
         whole,
         coefficients=flatten(
@@ -66,24 +76,25 @@ def generate(equations: Equations, watch: Watch, trained: Sequence[Expr] | None 
         copy=one,
         copies=len(tables),
         copy_table=len(whole.coefficients),
+        copy_state=rest.state.size,
     )
 
 
 def _code(
     e: Equations,
-    watch: Watch,
+    monitor: RangeMonitor,
     adjoint: derivatives.Adjoint | None,
-    drive: Sequence[Expr] = (),
+    copy_strain: Sequence[Expr] = (),
     copied: int = 0,
     width: int = 1,
 ) -> Code:
     """`copied` entries of the state are those of copies, which write them themselves."""
     writer, strains = Writer(width), len(e.stress)
     z = flatten(unknowns(len(e.residual)))
-    whole = jacobian(e.residual, z, writer.thaw, _UNROLLED // 2)
+    whole = jacobian(e.residual, z, writer.primal, _UNROLLED // 2)
     matrix = derivatives.jacobian_row(e) if whole is None else flatten(whole)
     fixed = writer.invariant(e.residual + matrix, "unknown", "multiplier")
-    before = [writer.stage("drive", [], drive=list(drive))] if drive else []
+    before = [writer.stage("copy_strain", [], copy_strain=copy_strain)] if copy_strain else []
     start = writer.stage("start", before, fixed, unknown=e.guess)
     # A copy's solve is so short that handing values from stage to stage would show in its time.
     early = {"factors": flatten(lu_factors(whole))} if whole and width > 1 else {}
@@ -95,14 +106,17 @@ def _code(
         writer.stage("jacobian_row", [linear], row=matrix)
     else:
         linear = writer.stage("linearise", [residual], factors=matrix)
-    ratio, *watched = watch.replaced(DISSIPATION, e.dissipation[0]).outputs
-    state, scalars = [*e.new_state, *[None] * copied, *watched], [*e.energy, *e.dissipation, ratio]
+    ratio, *monitored = monitor.replaced(DISSIPATION, e.dissipation[0]).outputs
+    state, scalars = (
+        [*e.new_state, *[None] * copied, *monitored],
+        [*e.energy, *e.dissipation, ratio],
+    )
     finish = writer.stage("finish", [residual], stress=e.stress, new_state=state, scalars=scalars)
 
     slopes = None
     if adjoint is None:
         leaves = derivatives.strain_of(e) + z
-        slopes = jacobian(e.stress + e.residual, leaves, writer.thaw, _UNROLLED)
+        slopes = jacobian(e.stress + e.residual, leaves, writer.primal, _UNROLLED)
     if slopes is not None:
         by_strain = flatten(*(row[:strains] for row in slopes))
         by_unknown = flatten(*(row[strains:] for row in slopes[:strains]))
@@ -119,6 +133,7 @@ def _code(
         width=width,
         strains=strains,
         states=len(state),
+        externals=e.inputs.size,
         unknowns=len(z),
         kept=len(writer.slots),
         derivatives=0 if adjoint is None else len(adjoint.by_inputs),

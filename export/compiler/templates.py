@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from duhem.material.equations.program import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE
+from duhem.material.equations.step import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE
 
 _C = "duhem.export.compiler.c"
 

@@ -6,25 +6,24 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from duhem.base.outputs import MARK, atomic_write, guard
 from duhem.base.units import common_unit
 from duhem.export.compiler.stages import Code, generate
 from duhem.export.compiler.templates import render
 from duhem.export.hosts import abaqus, calculix
 from duhem.export.hosts.example import example
-from duhem.export.hosts.variables import TALLIES, state_variables
 from duhem.material.data.scales import Range
 from duhem.material.equations.expr import evaluate
-from duhem.material.equations.monitor import PREFIX
 from duhem.material.equations.program import Program
 from duhem.material.laws import LAWS
-from duhem.material.verdict import MEASURES, Facts
+from duhem.material.record.record import Record
+from duhem.material.record.verdict import MEASURES, Facts
 
 HOSTS = (abaqus.HOST, calculix.HOST)
 
 _MARK = f"{MARK} export, which may write it again."
+TOTALS = ("DISSIPATION", "RANGE_RATIO", "LEFT_RANGE")
+"""The state variables that core.c keeps after the material's own."""
 CUTBACK = 0.25
 """The share of a failed increment that a host is asked to try."""
 
@@ -38,6 +37,8 @@ class Exported:
     """In words, with a learned model's error."""
     facts: Facts
     variables: list[str]
+    inputs: list[str]
+    """What the host must give at each point, besides F and dt."""
     symmetric: bool
     code: Code
     table: list[str]
@@ -54,15 +55,15 @@ def write_bundle(
     programs: Mapping[str, Program], folder: Path, inputs: list[Path]
 ) -> tuple[list[Exported], list[str]]:
     """Export materials, by their `host_name`. Returns them, and the names of the files."""
-    unit = common_unit({name: each.description for name, each in programs.items()}, "export")
+    unit = common_unit({name: each.record.unit for name, each in programs.items()}, "export")
     materials = [_exported(name, program) for name, program in programs.items()]
     first = next(iter(programs.values()))
     values = {
         "materials": materials,
-        "example": example(first, _range(first)),
+        "example": example(first, _range(first.record)),
         "mark": _MARK + f" Stress is in {unit}." * bool(unit),
         "unit": unit,
-        "tallies": len(TALLIES),
+        "totals": len(TOTALS),
         "cutback": CUTBACK,
         "hosts": HOSTS,
     }
@@ -83,27 +84,20 @@ def write_bundle(
 
 
 def _exported(name: str, program: Program) -> Exported:
-    facts = Facts.of(program.description)
-    kind = next((f"the law {n}" for n in LAWS if n == program.description.get("law")), "learned")
-    if program.description.get("state") == "scalar":
+    record = program.record
+    facts, kind = Facts.of(record), f"the law {record.law}" if record.law in LAWS else "learned"
+    if record.architecture and record.architecture.state == "scalar":
         kind += " with scalar state, which is unfit for structures"
     for key, value in facts.errors.items():
         kind += f", {facts.error_kind} {MEASURES[key]} {value:.2f} %"
-    code = generate(program.equations, program.watch)
+    code = generate(program)
     table = [_literal(float(value)) for value in evaluate(code.coefficients, program.weights)]
-    variables = state_variables(program)
-    return Exported(name, kind, facts, variables, program.symmetric_tangent, code, table)
+    variables, inputs = [*program.state.names, *TOTALS], program.equations.inputs.names
+    return Exported(name, kind, facts, variables, inputs, program.symmetric_tangent, code, table)
 
 
-def _range(program: Program) -> Range | None:
-    """From the weights, which unlike the description are known to be numbers."""
-
-    def limit(name: str) -> float:
-        # A model file with no `range_state` has them under the second name.
-        names = (PREFIX + name, f"range.{name}")
-        return float(np.sum(next((program.weights[k] for k in names if k in program.weights), 0)))
-
-    limits = {name: limit(name) for name in Range.__dataclass_fields__}
+def _range(record: Record) -> Range | None:
+    limits = {name: record.range.get(name, 0.0) for name in Range.__dataclass_fields__}
     return Range(**limits) if limits["shape"] > 0 else None
 
 

@@ -22,13 +22,14 @@ static const double {{ prefix }}weights[] = {
 
 {% include "step.c" %}
 
-static int {{ prefix }}step(const double *F, double dt, const double *state, double *new_state,
-                   duhem_result *result)
+static int {{ prefix }}step(const double *F, double dt, const double *inputs, const double *state,
+                   double *new_state, duhem_result *result)
 {
     frame f;
     memcpy(f.F, F, sizeof f.F);
     memcpy(f.state, state, sizeof f.state);
     f.dt[0] = dt;
+    EACH(i, {{ code.externals }}) f.external[i] = inputs[i];
     if (!advance(&f, {{ prefix }}weights, 1)
         || !differentiate(&f, {{ prefix }}weights, result->dS_dE))
         return 0;
@@ -45,15 +46,15 @@ static int {{ prefix }}step(const double *F, double dt, const double *state, dou
 {% endfor %}
 
 /* ---- The plain interface ---- */
-enum { MATERIALS = {{ materials | length }}, TALLIES = {{ tallies }} };
+enum { MATERIALS = {{ materials | length }}, TOTALS = {{ totals }} };
 
 static const struct {
     const char *name;
-    int variables;
-    int (*step)(const double *, double, const double *, double *, duhem_result *);
+    int variables, inputs;
+    int (*step)(const double *, double, const double *, const double *, double *, duhem_result *);
 } materials[MATERIALS] = {
 {% for material in materials %}
-    {"{{ material.name }}", DUHEM_STATES_{{ material.name }}, m{{ loop.index0 }}_step},
+    {"{{ material.name }}", DUHEM_STATES_{{ material.name }}, {{ material.inputs | length }}, m{{ loop.index0 }}_step},
 {% endfor %}
 };
 
@@ -71,6 +72,8 @@ int duhem_material(const char *name, int length)
 }
 
 int duhem_state_size(int material) { return materials[material].variables; }
+
+int duhem_input_size(int material) { return materials[material].inputs; }
 
 /* From the reference configuration's stress and moduli to the current one's. */
 static void push_forward(double F[3][3], duhem_result *r)
@@ -98,20 +101,27 @@ static void push_forward(double F[3][3], duhem_result *r)
 int duhem_update(int material, const double F[9], double dt, const double *state, double *new_state,
                  duhem_result *result)
 {
+    if (materials[material].inputs) return 2;
+    return duhem_update_with(material, F, dt, NULL, state, new_state, result);
+}
+
+int duhem_update_with(int material, const double F[9], double dt, const double *inputs,
+                      const double *state, double *new_state, duhem_result *result)
+{
     const int size = materials[material].variables;
     double next[DUHEM_MOST_STATES], gradient[3][3];
     duhem_result r;
     if (!is_finite(dt) || dt < 0 || !all_finite(F, 9) || !all_finite(state, size)) return 1;
-    if (!materials[material].step(F, dt, state, next, &r)) return 1;
+    if (!materials[material].step(F, dt, inputs, state, next, &r)) return 1;
     memcpy(gradient, F, sizeof gradient);
     push_forward(gradient, &r);
     EACH(a, 6) if (!all_finite(r.jaumann[a], 6)) return 1;
 
-    const double *so_far = state + size - TALLIES;
-    double *tally = next + size - TALLIES;
-    tally[0] = so_far[0] + r.dissipation;
-    tally[1] = r.range_ratio > so_far[1] ? r.range_ratio : so_far[1];
-    tally[2] = tally[1] > 1;
+    const double *so_far = state + size - TOTALS;
+    double *totals = next + size - TOTALS;
+    totals[0] = so_far[0] + r.dissipation;
+    totals[1] = r.range_ratio > so_far[1] ? r.range_ratio : so_far[1];
+    totals[2] = totals[1] > 1;
     memcpy(new_state, next, (size_t)size * sizeof *next);
     *result = r;
     return 0;

@@ -15,7 +15,8 @@ enum {
     DUHEM_MATERIAL_{{ material.name }} = {{ loop.index0 }},
     DUHEM_STATES_{{ material.name }} = {{ material.variables | length }},
 {% endfor %}
-    DUHEM_MOST_STATES = {{ materials | map(attribute="variables") | map("length") | max }}
+    DUHEM_MOST_STATES = {{ materials | map(attribute="variables") | map("length") | max }},
+    DUHEM_MOST_INPUTS = {{ materials | map(attribute="inputs") | map("length") | max }}
 };
 
 typedef struct {
@@ -40,6 +41,13 @@ int duhem_state_size(int material);
  * finite or the local solve fails: take a shorter step then. */
 int duhem_update(int material, const double F[9], double dt, const double *state, double *new_state,
                  duhem_result *result);
+
+/* How many numbers a material needs besides F and dt. Its card names them. If there are any,
+ * duhem_update returns 2, and duhem_update_with takes their values at the end of the step. */
+int duhem_input_size(int material);
+
+int duhem_update_with(int material, const double F[9], double dt, const double *inputs,
+                      const double *state, double *new_state, duhem_result *result);
 
 #ifdef __cplusplus
 }

@@ -1,7 +1,7 @@
-"""The portable runtime, which needs no compiler."""
+"""The runtime on onnxruntime, which needs no compiler."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,14 @@ from duhem.export.file.model import input_shapes
 from duhem.export.runtimes.base import Runtime, nominal_tangent
 from duhem.export.runtimes.onnx_solver import SCALARS, Arrays, Solver, finite, session
 from duhem.material.contract import Step
-from duhem.material.equations.copies import Copies, own_numbers
-from duhem.material.equations.copy_jacobians import Slopes
+from duhem.material.equations.copies import Copies, copy_parameters
+from duhem.material.equations.copy_jacobians import CopyJacobians
+from duhem.material.equations.differentiable import PullbackLayout
 from duhem.material.equations.expr import evaluate, flatten, inputs, substitute
-from duhem.material.equations.program import Equations, Program
+from duhem.material.equations.program import Program
+from duhem.material.equations.variables import (
+    GREEN,
+)
 from duhem.material.tensors import green_strain, pack, unpack
 
 _CHUNK = 1024
@@ -45,55 +49,60 @@ class _Plain:
     @cached_property
     def _history(self) -> Callable[[Arrays, Array], Array]:
         e = self._solver.equations
-        return self._solver.sweeps(derivatives.history(e), 6 + len(e.new_state))
+        return self._solver.sweeps(derivatives.history(e), PullbackLayout(e.state).size)
 
 
 class _Parallel:
     """Each copy at each point is a point of one small solver."""
 
     def __init__(self, program: Program, copies: Copies) -> None:
-        count, numbers = copies.own.shape
-        self._size = size = len(copies.drive)
-        self._own = np.reshape(evaluate(flatten(copies.own), program.weights), (count, numbers))
-        old, new = own_numbers(numbers), inputs("own", numbers)
-        one = Equations(
-            *(flatten(substitute(part, old, new)) for part in vars(copies.one).values())
+        count, width = copies.parameters.shape
+        self._size = size = len(copies.strain)
+        self._parameters = np.reshape(
+            evaluate(flatten(copies.parameters), program.weights), (count, width)
         )
-        self._one = Solver(one, {}, own=numbers)
-        self._sums = size + 2 + size * size
-        sizes = {"sums": self._sums, "state": len(program.equations.new_state)}
-        self._whole = Solver(copies.whole(tangent=True), program.weights, **sizes)
-        self._drive = self._whole.graph({"drive": copies.drive})
+        old, new = copy_parameters(width), inputs("parameters", width)
+        parts: dict[str, Any] = {
+            k: flatten(substitute(part, old, new)) for k, part in copies.one.outputs.items()
+        }
+        self._one = Solver(replace(copies.one, **parts), {}, parameters=width)
+        self._state, self._internal = copies.state, program.internal
+        self._totals = size + 2 + size * size
+        sizes = {"totals": self._totals, "state": len(program.equations.new_state)}
+        self._whole = Solver(copies.around(tangent=True), program.weights, **sizes)
+        self._strain = self._whole.graph({"strain": copies.strain})
 
     def solve(self, given: Arrays) -> _Solved:
-        n, count, size = len(given["dt"]), len(self._own), self._size
-        whole = given | {"sums": np.zeros((n, self._sums))}
+        n, count, size = len(given["dt"]), len(self._parameters), self._size
+        whole = given | {"totals": np.zeros((n, self._totals))}
         each = {
-            "strain": np.repeat(self._drive(whole)["drive"], count, axis=0),
-            "state": given["state"][:, 6:].reshape(n * count, -1),
+            "strain": np.repeat(self._strain(whole)["strain"], count, axis=0),
+            "state": given["state"][:, self._internal].reshape(n * count, -1),
             "dt": np.repeat(given["dt"], count, axis=0),
-            "own": np.tile(self._own, (n, 1)),
+            "parameters": np.tile(self._parameters, (n, 1)),
         }
 
         def summed(values: Array) -> Array:
             return np.asarray(values.reshape(n, count, -1).sum(axis=1))
 
         parts, solved = self._one.solve(each)
-        shares = np.hstack([parts[name] for name in ("stress", "energy", "dissipation")])
-        whole["sums"][:, : size + 2] = summed(shares)
+        contributions = np.hstack([parts[name] for name in ("stress", "energy", "dissipation")])
+        whole["totals"][:, : size + 2] = summed(contributions)
         results, good = self._whole.solve(whole)
         results["new_state"] = np.hstack([given["strain"], parts["new_state"].reshape(n, -1)])
         good &= solved.reshape(n, count).all(axis=1)
 
         def stiffness() -> Array:
-            sums = np.hstack([summed(shares), summed(self._one.stiffness(each))])
-            return self._whole.stiffness(whole | {"sums": sums})
+            totals = np.hstack([summed(contributions), summed(self._one.stiffness(each))])
+            return self._whole.stiffness(whole | {"totals": totals})
 
         def pullback(seeds: Array) -> Array:
             outputs = size + each["state"].shape[1]
             of_copies = self._history(each, np.eye(outputs)).reshape(n, count, outputs, outputs)
-            slopes = Slopes(self._by_force(whole, np.eye(6)), of_copies, np.empty((0, 0)), good)
-            return slopes.pullback(seeds)
+            jacobians = CopyJacobians(
+                self._by_force(whole, np.eye(6)), of_copies, np.empty((0, 0)), good, self._state
+            )
+            return jacobians.pullback(seeds)
 
         return _Solved(results, good, stiffness, pullback)
 
@@ -107,39 +116,43 @@ class _Parallel:
         return self._whole.sweeps(derivatives.by_force(self._whole.equations, self._size), 6)
 
 
-class Portable(Runtime):
+class OnnxRuntime(Runtime):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self._solver = _Parallel(program, self.copies) if self.copies else _Plain(program)
-        shapes = input_shapes(self.state_size, 0)
+        shapes = input_shapes(self.state_size, 0, program.equations.inputs.size)
         shapes["dissipation"] = shapes["dt"]
-        self._watch = session({"watch": program.watch.outputs}, shapes, program.weights)
+        self._monitor = session({"monitor": program.monitor.outputs}, shapes, program.weights)
 
     @np.errstate(all="ignore")
-    def _step(self, F: Array, state: Array, dt: Array, tangent: bool) -> Step:
+    def _step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
         n = len(F)
         S, P, new_state = np.zeros((n, 3, 3)), np.zeros((n, 3, 3)), state.copy()
         dP_dF = np.zeros((n, 3, 3, 3, 3)) if tangent else None
         scalars, converged = np.zeros((3, n)), np.zeros(n, dtype=bool)
-        for points, solved in self._solved(F, self._own(state), dt, finite(state)):
+        for points, solved in self._solved(F, self._own(state), given, finite(state)):
             results, stress = solved.results, unpack(solved.results["stress"])
-            given = {"strain": results["new_state"][:, :6], "state": state[points]}
-            watched = self._watch(results | given | {"dt": dt[points, None]})["watch"]
-            good = solved.good & finite(watched)
+            strain = self.program.equations.state.split(results["new_state"])[GREEN.name]
+            monitored = self._monitor(results | _feed(strain, state[points], given[points]))[
+                "monitor"
+            ]
+            good = solved.good & finite(monitored)
             if dP_dF is not None:
                 good = good & finite(dS_dE := solved.stiffness())
                 dP_dF[points[good]] = nominal_tangent(F[points], stress, dS_dE)[good]
             points = points[good]
             S[points], P[points] = stress[good], F[points] @ stress[good]
-            new_state[points] = np.hstack([results["new_state"], watched[:, 1:]])[good]
-            scalars[:, points] = np.hstack([*(results[k] for k in SCALARS), watched[:, :1]])[good].T
+            new_state[points] = np.hstack([results["new_state"], monitored[:, 1:]])[good]
+            scalars[:, points] = np.hstack([*(results[k] for k in SCALARS), monitored[:, :1]])[
+                good
+            ].T
             converged[points] = True
         return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
 
     @np.errstate(all="ignore")
-    def _pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> tuple[Array, Any]:
+    def _pullback(self, F: Array, state: Array, given: Array, seeds: Array) -> tuple[Array, Any]:
         result, converged = np.zeros(seeds.shape), np.zeros(len(F), dtype=bool)
-        for points, solved in self._solved(F, state, dt, finite(state)):
+        for points, solved in self._solved(F, state, given, finite(state)):
             good = solved.good
             result[points[good]], converged[points[good]] = (
                 solved.pullback(seeds[points])[good],
@@ -148,12 +161,16 @@ class Portable(Runtime):
         return result, converged
 
     def _solved(
-        self, F: Array, state: Array, dt: Array, usable: Flags
+        self, F: Array, state: Array, given: Array, usable: Flags
     ) -> Iterator[tuple[Indices, _Solved]]:
         """Each chunk of sound points."""
         strain = pack(green_strain(F))
-        sound = np.flatnonzero((np.linalg.det(F) > 0) & finite(strain) & usable)
+        sound = np.flatnonzero((np.linalg.det(F) > 0) & finite(strain) & finite(given) & usable)
         for start in range(0, len(sound), _CHUNK):
             points = sound[start : start + _CHUNK]
-            given = {"strain": strain[points], "state": state[points], "dt": dt[points, None]}
-            yield points, self._solver.solve(given)
+            yield points, self._solver.solve(_feed(strain[points], state[points], given[points]))
+
+
+def _feed(strain: Array, state: Array, given: Array) -> Arrays:
+    """The inputs of the graph, by its names."""
+    return {"strain": strain, "state": state, "dt": given[:, :1], "external": given[:, 1:]}

@@ -11,7 +11,7 @@ from duhem.export.compiler import derivatives
 from duhem.export.file.graph import Shape, encode
 from duhem.export.file.model import input_shapes
 from duhem.material.equations.expr import Expr
-from duhem.material.equations.program import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE, Equations
+from duhem.material.equations.step import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE, Equations
 
 SCALARS = ("energy", "dissipation")
 
@@ -43,7 +43,7 @@ class Solver:
     def __init__(self, equations: Equations, weights: Arrays, **more: int) -> None:
         e, self._weights, self._unknowns = equations, weights, len(equations.residual)
         self.equations = equations
-        self._shapes = input_shapes(len(e.new_state), self._unknowns)
+        self._shapes = input_shapes(e.state.size, self._unknowns, e.inputs.size)
         self._shapes["strain"] = ["points", len(e.stress)]
         self._shapes |= {name: ["points", size] for name, size in more.items()}
         self._finish = self.graph({k: getattr(e, k) for k in ("stress", "new_state", *SCALARS)})

@@ -4,6 +4,7 @@ A coupon's path is long and alone, so the interpreter would spend ten times as l
 as the kernel does. Here C follows the whole path.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,7 +13,6 @@ import numpy as np
 from duhem.base.arrays import Indices
 from duhem.export.compiler.cc import load_library
 from duhem.export.compiler.templates import render
-from duhem.export.runtimes.native import Native
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving import mixed_control
 from duhem.material.driving.replay import Response
@@ -28,23 +28,26 @@ def _driver() -> Any:
     source = render(
         "uniaxial.c", limits=mixed_control, width=_WIDTH, free=np.flatnonzero(FREE).tolist()
     )
-    return load_library(source).pull
+    return load_library(source).follow
 
 
-class Tensile(Native):
-    def pull(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
-        """See `duhem.material.driving.replay.Pulling`."""
-        kernel, table = self._kernel("update")
-        S, scalars = np.empty((len(data), 3, 3)), np.empty((len(data), 3))
-        paths = sorted(paths, key=len, reverse=True)
-        for first in range(0, len(paths), _WIDTH):
-            group = paths[first : first + _WIDTH]
-            rows, starts = np.concatenate(group), np.cumsum([0, *map(len, group)])
-            sizes = (self.state_size, len(group), starts, rows)
-            arguments = (table, *sizes, data.dt, into.F, S, scalars, into.old_state)
-            if not kernel.driven_by(_driver(), *arguments):
-                return False
-            into.S[rows], into.converged[rows] = pack(S[rows]), True
-            into.energy[rows], into.dissipation[rows], ratio = scalars[rows].T
-            into.in_range[rows] = ratio <= 1
-        return True
+def follow(
+    with_kernel: Callable[..., int],
+    states: int,
+    data: Dataset,
+    paths: list[Indices],
+    into: Response,
+) -> bool:
+    """Fill in the rows of these paths. `with_kernel` calls a C function with the update."""
+    S, scalars = np.empty((len(data), 3, 3)), np.empty((len(data), 3))
+    paths = sorted(paths, key=len, reverse=True)
+    for first in range(0, len(paths), _WIDTH):
+        group = paths[first : first + _WIDTH]
+        rows, starts = np.concatenate(group), np.cumsum([0, *map(len, group)])
+        sizes = (states, len(group), starts, rows)
+        if not with_kernel(_driver(), *sizes, data.dt, into.F, S, scalars, into.old_state):
+            return False
+        into.S[rows], into.converged[rows] = pack(S[rows]), True
+        into.energy[rows], into.dissipation[rows], ratio = scalars[rows].T
+        into.in_range[rows] = ratio <= 1
+    return True

@@ -20,6 +20,7 @@ from duhem.base.parallel import together
 from duhem.fem.mesh.axes import rotations
 from duhem.material.contract import Material, Step
 from duhem.material.equations.monitor import CAUSES
+from duhem.material.equations.program import Program
 
 _BATCH = 2048
 """Points in one call of a material: few enough for their tangents to stay in the cache."""
@@ -27,6 +28,8 @@ _NOTHING = np.empty((0, 3, 3))
 
 
 class DescribedMaterial(Material, Protocol):
+    program: Program
+
     @property
     def description(self) -> dict[str, Any]:
         """What identifies the material, as JSON values."""

@@ -141,7 +141,7 @@ def read_rve_case(
         key: read_material(material, path.parent, f"{name}, [phases.{key}]")
         for key, material in table.phases.items()
     }
-    common_unit({key: each.description for key, each in materials.items()}, name)
+    common_unit({key: each.program.record.unit for key, each in materials.items()}, name)
     # The control of accuracy keeps twice as many states.
     copies = 2 if solver.accuracy or (table.history and solver.accuracy is None) else 1
     states = copies * np.array([material.state_size for material in materials.values()])

@@ -58,7 +58,9 @@ def generate(
         data = store.read(len(paths))
         if followed is not None:
             data = _in_order_of(followed, data)
-        unit = common_unit({key: each.description for key, each in case.phases.items()}, case.name)
+        unit = common_unit(
+            {key: each.program.record.unit for key, each in case.phases.items()}, case.name
+        )
         write_dataset(replace(data, provenance=provenance, stress_unit=unit), output)
         return len(data)
 

@@ -46,7 +46,9 @@ class Job:
 
     @property
     def stress_unit(self) -> str:
-        return common_unit({k: each.description for k, each in self.materials.items()}, self.source)
+        return common_unit(
+            {k: each.program.record.unit for k, each in self.materials.items()}, self.source
+        )
 
     def regions_of(self, cells: Indices) -> list[Region]:
         """Those of a rank that has these cells of the file."""
@@ -90,7 +92,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
             )
             for key, table in case.materials.items()
         }
-        common_unit({key: each.description for key, each in materials.items()}, source)
+        common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]

@@ -35,7 +35,7 @@ from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.problem import Structure
 from duhem.material.contract import Material
 from duhem.material.data.dataset_io import write_dataset
-from duhem.material.verdict import Facts
+from duhem.material.record.verdict import Facts
 
 
 def run_job(
@@ -219,7 +219,7 @@ class _Run:
             "undetermined": {
                 key: notes
                 for key, material in job.materials.items()
-                if (notes := Facts.of(material.description).undetermined)
+                if (notes := Facts.of(material.program.record).undetermined)
             },
             "final": {k: v for row in record.rows[-1:] for k, v in row.items() if k != "time"},
             "solver": self._structure.system.solver.description,

@@ -13,8 +13,9 @@ from scipy.integrate import cumulative_trapezoid
 from duhem.base.arrays import Array
 from duhem.material.contract import Material
 from duhem.material.equations.autodiff import pullback
-from duhem.material.equations.expr import Sym, evaluate, flatten
-from duhem.material.equations.program import Program, branches_of, internal_state, unknowns
+from duhem.material.equations.expr import Sym, evaluate, flatten, inputs
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import unknowns
 from duhem.material.tensors import MANDEL, deviator, green_strain, log_strain, pack, stretch, unpack
 
 _POINTS, _RAYS = 25, 49
@@ -43,7 +44,7 @@ class Potentials:
 
     def __init__(self, program: Program, material: Material, F: Array, state: Array) -> None:
         self._program, self._material, self._F = program, material, F
-        self._own = slice(6, len(program.equations.new_state))
+        self._own = program.internal
         self._internal, self._strain = state[:, self._own], log_strain(F)
         self._largest = np.linalg.norm(self._strain, axis=(1, 2)).max()
         shapes = pack(deviator(self._strain)) * MANDEL
@@ -54,21 +55,20 @@ class Potentials:
         self._directions = {"e₁": first, "e₂": second, "ln J": np.eye(3) / 3}
 
         energy, count = program.equations.energy, len(program.equations.residual)
-        # The modes of an anisotropic model lie between the branches' unknowns and the sliders' one.
-        # Grains have none.
-        last = 0 if program.equations.drive else count - bool(program.description.get("sliders"))
-        self._modes = slice(branches_of(program.description), last)
+        # The unknowns of an anisotropic model's modes follow those of its branches.
+        first, place = program.record.form.branches, program.state.slices.get("mode", slice(0, 0))
+        self._modes = slice(first, first + place.stop - place.start)
         modes = unknowns(count)[self._modes]
         self._imbalance = pullback(energy, 1, modes)
         self._curvature = [pullback(entry, 1, modes) for entry in self._imbalance]
-        self._forces = pullback(energy, -1, internal_state(self._internal.shape[1]))
+        self._forces = pullback(energy, -1, inputs("state", self._own.stop)[self._own])
 
     def energy(self, F: Array, internal: Array) -> Array:
-        """(n,) ψ with the internal variables held at these (n, state_size − 6) values."""
+        """(n,) ψ with the internal variables held at these (n, internal variables) values."""
         return self._held(self._program.equations.energy, F, internal)[:, 0]
 
     def forces(self, F: Array, internal: Array) -> Array:
-        """(n, state_size − 6) k = −∂ψ/∂κ."""
+        """(n, internal variables) k = −∂ψ/∂κ."""
         return self._held(self._forces, F, internal)
 
     def energy_by_strain(self) -> Slice:
@@ -114,13 +114,13 @@ class Potentials:
             along = (part.reshape(*x.shape, size) for part in (rates, k))
             values = cumulative_trapezoid(*along, axis=1, initial=0).sum(axis=2)
         edge = None
-        if self._program.description["flow"] != "viscous":
+        if self._program.record.form.flow != "viscous":
             edge = rays * self._onset(rays, reach, names)[:, None]
         labels = (f"elastic {names[0]}", f"elastic {names[1]}")
         return Slice(x, y, values.reshape(x.shape), visited, labels, edge)
 
     def _coupling(self, names: tuple[str, str]) -> Array:
-        """(state_size − 6, 2) the derivatives of the forces along two strains, at rest."""
+        """(internal variables, 2) the derivatives of the forces along two strains, at rest."""
         h = _SMALL * self._largest
         F = self._stretches(np.array([h, 0, -h, 0]), np.array([0, h, 0, -h]), names)
         ahead, behind = np.split(self.forces(F, np.zeros((4, self._internal.shape[1]))), 2)
@@ -128,7 +128,7 @@ class Potentials:
 
     def _probe(self, F: Array) -> tuple[Array, Array]:
         """κ̇ and the dissipation of fresh material that is suddenly at F. NaN is a failed solve."""
-        material, covered = self._material, self._program.description["range"]
+        material, covered = self._material, self._program.record.range
         step = sudden = material.update(F, material.initial_state(len(F)), 0, tangent=False)
         rates = np.zeros_like(step.state)
         if not material.rate_independent:
@@ -149,7 +149,7 @@ class Potentials:
 
     def _driving(self) -> tuple[str, str]:
         """Scalar variables follow the volume, and tensors the shape."""
-        return ("ln J", "e₁") if self._program.description["state"] == "scalar" else ("e₁", "e₂")
+        return ("ln J", "e₁") if self._program.record.form.state == "scalar" else ("e₁", "e₂")
 
     def _along(self, name: str) -> Array:
         direction = self._directions[name]

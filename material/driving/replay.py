@@ -30,10 +30,10 @@ class Response:
 
 
 @runtime_checkable
-class Pulling(Protocol):
+class UniaxialDriver(Protocol):
     """A material with a fast way through coupon tests."""
 
-    def pull(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
+    def follow_uniaxial(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
         """Fill in the rows of these paths. False if some step needs the general way."""
 
 
@@ -52,7 +52,9 @@ def replay(material: Material, data: Dataset, keep_states: bool = False) -> Resp
     if data.driven_paths:
         _follow(material, data, data.driven_steps, response, uniaxial=False)
     coupons = data.coupon_paths
-    if coupons and not (isinstance(material, Pulling) and material.pull(data, coupons, response)):
+    if coupons and not (
+        isinstance(material, UniaxialDriver) and material.follow_uniaxial(data, coupons, response)
+    ):
         _follow(material, data, schedule(coupons), response, uniaxial=True)
     return response
 

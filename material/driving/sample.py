@@ -3,11 +3,13 @@
 import numpy as np
 
 from duhem.base.errors import WorkError
-from duhem.base.units import stated_unit
 from duhem.material.contract import Material
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.loading import Loading, load_paths
 from duhem.material.driving.mixed_control import balance
+from duhem.material.record.record import (
+    Record,
+)
 from duhem.material.tensors import pack
 
 
@@ -35,6 +37,6 @@ def sample(material: Material, loading: Loading) -> Dataset:
         energy=energy.ravel(),
         dissipation=dissipation.ravel(),
         rate_independent=material.rate_independent,
-        stress_unit=stated_unit(getattr(material, "description", {})),
+        stress_unit=Record.of(material).unit,
         provenance={"loading": loading.model_dump(mode="json")},
     )

@@ -5,10 +5,10 @@ import numpy as np
 from duhem.material.equations.expr import ONE, ZERO, Expr, Sym, apply, flatten, lift, ordered
 
 
-class Thaw:
-    """Turns expressions that will not be differentiated again into their plain values.
+class PrimalValues:
+    """Gives the plain values of expressions that will not be differentiated again.
 
-    `frozen` goes, and so `infinitesimal` becomes a zero that folds away.
+    It removes `frozen`, and so `infinitesimal` becomes a zero that folds away.
     """
 
     def __init__(self) -> None:

@@ -1,10 +1,13 @@
-"""What keeps watch on a learned model's range, beside its equations and apart from their form."""
+"""The monitor of a learned model's range. It stands beside the equations, whatever their form."""
 
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from duhem.base.arrays import Array, Flags
 from duhem.material.equations.expr import ZERO, Expr, flatten, inputs, substitute
+from duhem.material.equations.variables import (
+    Variable,
+)
 
 Cause = Literal["strain", "direction", "rate", "time", "dissipation"]
 """The ways to leave a range. An entry of this name holds the largest ratio so far."""
@@ -12,16 +15,16 @@ CAUSES: tuple[str, ...] = get_args(Cause)
 Entry = Cause | Literal["pace", "dwell", "retreat", "detour"]
 
 PREFIX = "limit."
-"""Of the names of the weights that a watch reads."""
+"""Of the names of the weights that a monitor reads."""
 CLOCKED = ("rate", "slowness", "duration")
 """The limits that read time."""
 
 DISSIPATION = inputs("dissipation", 1)[0]
-"""That of the step. Of a model's response, it is all that a watch reads."""
+"""That of the step. Of a model's response, it is all that a monitor reads."""
 
 
 @dataclass(frozen=True)
-class Watch:
+class RangeMonitor:
     """It reads the strain, dt and its own entries of the state, which follow the model's."""
 
     ratio: Expr = ZERO
@@ -32,9 +35,13 @@ class Watch:
     def outputs(self) -> list[Expr]:
         return [self.ratio, *self.entries.values()]
 
-    def replaced(self, old: Expr, new: Expr) -> "Watch":
+    @property
+    def variables(self) -> list[Variable]:
+        return [Variable(f"range_{name}") for name in self.entries]
+
+    def replaced(self, old: Expr, new: Expr) -> "RangeMonitor":
         ratio, *entries = flatten(substitute(self.outputs, old, new))
-        return Watch(ratio, dict(zip(self.entries, entries, strict=True)))
+        return RangeMonitor(ratio, dict(zip(self.entries, entries, strict=True)))
 
     def causes(self, state: Array) -> dict[str, Flags]:
         """For each way in which it can tell, whether each of these points has left the range."""

@@ -9,15 +9,15 @@ import numpy as np
 from duhem.material.data.scales import Scales
 from duhem.material.equations.algebra import contract
 from duhem.material.equations.expr import Sym, exp, tanh
-from duhem.material.equations.program import Equations
+from duhem.material.equations.step import Equations
 from duhem.material.equations.strain_measures import Kinematics
-from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.networks.isnn import ISNN, isnn_of_size
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import volume_scale
 from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_rate
 from duhem.material.frameworks.tensor.branches import Branches
 from duhem.material.frameworks.tensor.radial import radial_return
+from duhem.material.record.architecture import Architecture
 
 SYMMETRIC_TANGENT = False
 
@@ -43,7 +43,7 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
     """φ(k; I_C, I_Ċ, κ). Without time, the network sets the thresholds."""
-    model = Scalars(registry, architecture, scales, tally=architecture.has_thresholds)
+    model = Scalars(registry, architecture, scales, accumulates=architecture.has_thresholds)
     n = architecture.states
     if architecture.rate_independent:
         feature = registry.potential("resistance", isnn_of_size(1606, free=n + 3, layers=2, gain=1))
@@ -57,5 +57,5 @@ def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     rates = [rate.trace(), contract(rate, rate) / 2, contract(rate, rate @ rate) / 3]
     network = isnn_of_size(1606, convex_monotone=model.size, free=n + 6, layers=2, gain=0.05)
     return normality(
-        model, network, context=[*model.invariants, *rates, *model.kappa, *model.tally]
+        model, network, context=[*model.invariants, *rates, *model.kappa, *model.accumulated]
     )

@@ -9,13 +9,14 @@ import numpy as np
 
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, maximum, tanh
-from duhem.material.equations.program import Equations, unknowns
+from duhem.material.equations.linear import solve
+from duhem.material.equations.step import Equations, unknowns
 from duhem.material.equations.strain_measures import length
-from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.scalar.energy import Scalars
 from duhem.material.frameworks.scalar.projections import projected_flow
 from duhem.material.frameworks.tensor.branches import Branches
+from duhem.material.record.architecture import Architecture
 
 SYMMETRIC_TANGENT = False
 
@@ -51,7 +52,7 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     recovery = model.recall(registry)(start.slip + slip)
     diagonal = diagonal + recovery
     above, below = shared * (metric + skew) * moduli[1:], shared * (metric - skew) * moduli[:-1]
-    elastic = _tridiagonal(below, 1 + diagonal, above, trial)
+    elastic = solve(np.diag(below, -1) + np.diag(1 + diagonal) + np.diag(above, 1), trial)
 
     k = moduli[:, None] * elastic
     exchange = 2 * (shared * metric * (k[:-1] * k[1:]).sum(axis=1)).sum()
@@ -69,19 +70,9 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
     """The paper's fixed L and M, with its projections."""
-    return projected_flow(Scalars(registry, architecture, scales, tally=True))
+    return projected_flow(Scalars(registry, architecture, scales, accumulates=True))
 
 
 def _harmonic(x: Sym) -> Sym:
     """For each pair of neighbours, a smooth value below both."""
     return x[:-1] * x[1:] / (x[:-1] + x[1:] + 1e-100)
-
-
-def _tridiagonal(below: Sym, diagonal: Sym, above: Sym, right: Sym) -> Sym:
-    pivots, x = diagonal.copy(), right.copy()
-    for i in range(1, len(x)):
-        factor = below[i - 1] * (1 / pivots[i - 1])
-        pivots[i], x[i] = pivots[i] - factor * above[i - 1], x[i] - factor * x[i - 1]
-    for i in reversed(range(len(x))):
-        x[i] = (x[i] - (above[i] * x[i + 1] if i < len(above) else 0)) * (1 / pivots[i])
-    return x

@@ -9,7 +9,9 @@ from pydantic import Field, field_validator
 from duhem.base.settings import Settings
 from duhem.base.units import named_stress_unit
 from duhem.material.equations.expr import Sym, weights
-from duhem.material.equations.program import Equations, Program
+from duhem.material.equations.program import InelasticStrain, Program
+from duhem.material.equations.step import Equations
+from duhem.material.record.record import Record
 
 
 class Law(Settings):
@@ -24,21 +26,27 @@ class Law(Settings):
     _known_unit = field_validator("stress_unit", mode="before")(named_stress_unit)
 
     @abstractmethod
-    def equations(self) -> Equations: ...
+    def equations(self) -> Equations:
+        """One step. Its state and any other inputs are declared here, with `Declarations`."""
 
     @property
     def symmetric_tangent(self) -> bool:
         return True
 
+    @property
+    def inelastic_strain(self) -> InelasticStrain | None:
+        """A law needs its own only if that strain is not linear in its internal variables."""
+        return None
+
     def program(self) -> Program:
         parameters = self.model_dump(mode="json", exclude={"stress_unit"})
-        unit = {"stress_unit": self.stress_unit} if self.stress_unit else {}
         return Program(
             self.equations(),
             {name: np.array(value, dtype=float) for name, value in parameters.items()},
             self.rate_independent,
             self.symmetric_tangent,
-            {"law": self.name, **parameters, **unit},
+            Record(self.name, parameters, stress_unit=self.stress_unit),
+            inelastic_strain=self.inelastic_strain,
         )
 
 

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from duhem.base.arrays import Array
 from duhem.material.equations.algebra import IDENTITY, congruent, contract, deviator, invariants
 from duhem.material.equations.expr import (
     Sym,
@@ -24,17 +25,15 @@ from duhem.material.equations.expr import (
     sqrt,
     weights,
 )
-from duhem.material.equations.program import (
-    DT,
-    PREVIOUS_STRAIN,
-    STRAIN,
-    Equations,
-    Program,
-    internal_state,
-    unknowns,
+from duhem.material.equations.program import InelasticStrain, Program
+from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
+from duhem.material.equations.variables import (
+    FULL,
+    Declarations,
+    numbered,
 )
 from duhem.material.laws.base import Law
-from duhem.material.tensors import pack, unpack
+from duhem.material.tensors import equivalent, pack, strain_between, unpack
 
 _PLANES = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
 _DIRECTIONS = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
@@ -89,19 +88,33 @@ class Crystal(Law):
     def symmetric_tangent(self) -> bool:
         return False
 
-    def program(self) -> Program:
+    @property
+    def _axes(self) -> Array:
         # SciPy would double the time that it takes to load any other material.
         from scipy.spatial.transform import Rotation
 
+        return np.asarray(Rotation.from_quat(self.orientation, scalar_first=True).as_matrix())
+
+    @property
+    def inelastic_strain(self) -> InelasticStrain:
+        axes = self._axes
+
+        def between(old: dict[str, Array], new: dict[str, Array]) -> Array:
+            first, last = (axes + state["fp_inverse"].reshape(-1, 3, 3) for state in (old, new))
+            return equivalent(strain_between(first @ first.mT, last @ last.mT))
+
+        return between
+
+    def program(self) -> Program:
         program = super().program()
-        axes = Rotation.from_quat(self.orientation, scalar_first=True).as_matrix()
-        return replace(program, weights=program.weights | {"axes": axes})
+        return replace(program, weights=program.weights | {"axes": self._axes})
 
     def equations(self) -> Equations:
         count = 4 if self.saturation else 1
-        state, z = internal_state(9 + count), unknowns(6 + count)
-        inverse = weights("axes", (3, 3)) + state[:9].reshape(3, 3)
-        old = weights("resistance") + state[9:]
+        declared, z = Declarations(), unknowns(6 + count)
+        inverse = weights("axes", (3, 3)) + declared.internal("fp_inverse", FULL).reshape(3, 3)
+        rise = declared.internal("resistance", numbered(count))
+        old = weights("resistance") + rise
         trial, before = (_elastic(inverse, unpack(E)) for E in (STRAIN, PREVIOUS_STRAIN))
 
         # Resistances are unknowns over c44, which makes them strains too.
@@ -115,10 +128,14 @@ class Crystal(Law):
         guess = _guess(trial, before, old)
         updated, stress = inverse @ step, _stress(elastic)
         return Equations.of(
+            declared,
             guess=[*pack(guess), *(old / modulus)],
             residual=np.array(residual) * _RESIDUAL_SCALE,
             stress=congruent(updated, stress),
-            internal=[*(updated - weights("axes", (3, 3))).flat, *(hardened - old + state[9:])],
+            internal={
+                "fp_inverse": updated - weights("axes", (3, 3)),
+                "resistance": hardened - old + rise,
+            },
             energy=contract(stress, elastic) / 2,
             dissipation=absolute(flow.shears) @ flow.amounts,
         )

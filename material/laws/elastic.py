@@ -2,7 +2,7 @@
 
 from duhem.material.equations.algebra import contract, deviator, invariants, isochoric, log_volume
 from duhem.material.equations.expr import Sym
-from duhem.material.equations.program import STRAIN, Equations
+from duhem.material.equations.step import STRAIN, Equations
 from duhem.material.laws.base import IsotropicLaw
 from duhem.material.tensors import unpack
 

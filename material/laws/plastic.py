@@ -6,7 +6,6 @@ equivalent plastic strain p and, with kinematic hardening, the back strain.
 
 from typing import Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from duhem.material.equations.algebra import (
@@ -30,13 +29,12 @@ from duhem.material.equations.expr import (
     sqrt,
     weights,
 )
-from duhem.material.equations.program import (
-    DT,
-    STRAIN,
-    YIELD_MARGIN,
-    Equations,
-    internal_state,
-    unknowns,
+from duhem.material.equations.program import InelasticStrain
+from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
+from duhem.material.equations.variables import (
+    FULL,
+    SYMMETRIC,
+    Declarations,
 )
 from duhem.material.laws.base import IsotropicLaw
 from duhem.material.tensors import pack, unpack
@@ -61,6 +59,10 @@ class J2(IsotropicLaw):
     def symmetric_tangent(self) -> bool:
         return not self.kinematic
 
+    @property
+    def inelastic_strain(self) -> InelasticStrain:
+        return lambda old, new: (new["plastic_strain"] - old["plastic_strain"])[:, 0]
+
     def flow(self, z: Sym, excess: Sym, modulus: Sym, scale: Sym) -> tuple[Sym, Sym, Sym]:
         """The increment of p and the overstress for the unknown z, and a guess at z.
 
@@ -77,15 +79,19 @@ class J2(IsotropicLaw):
     def equations(self) -> Equations:
         bulk, shear = self.moduli()
         initial, kinematic = weights("yield_stress"), weights("kinematic")
-        state = internal_state(16 if self.kinematic else 10)
-        inverse, p = IDENTITY + state[:9].reshape(3, 3), state[9]
+        declared = Declarations()
+        old = {"fp_inverse": declared.internal("fp_inverse", FULL)}
+        p = old["plastic_strain"] = declared.internal("plastic_strain")
+        if self.kinematic:
+            old["back"] = declared.internal("back", SYMMETRIC)
+        inverse = IDENTITY + old["fp_inverse"].reshape(3, 3)
 
         # Everything below is in the principal axes of the trial elastic stretch.
         C = IDENTITY + 2 * unpack(STRAIN)
         axes = principal_axes(congruent(inverse.T, C))
         to_reference = inverse @ axes
         trial = log_diagonal(diagonalised(to_reference, C)) * 0.5
-        back = congruent(axes.T, unpack(state[10:])) if self.kinematic else 0 * IDENTITY
+        back = congruent(axes.T, unpack(old["back"])) if self.kinematic else 0 * IDENTITY
         relative = 2 * shear * deviator(trial) - 2 / 3 * kinematic * back
         von_mises = sqrt(1.5 * contract(relative, relative) + (1e-20 * initial) ** 2)
 
@@ -109,18 +115,17 @@ class J2(IsotropicLaw):
             stretch = congruent(turn, exp_diagonal(diagonalised(turn, elastic)))
         else:
             stretch = exp_diagonal(elastic)
-        updated = np.concatenate(
-            [
-                (to_reference @ (unstretch @ stretch) @ axes.T - IDENTITY).ravel(),
-                [p + slip],
-                pack(congruent(axes, back)) if self.kinematic else [],
-            ]
-        )
+        new = {
+            "fp_inverse": (to_reference @ (unstretch @ stretch) @ axes.T - IDENTITY).ravel(),
+            "plastic_strain": p + slip,
+            "back": pack(congruent(axes, back)),
+        }
         return Equations.of(
+            declared,
             guess=guess,
             residual=residual,
             stress=congruent(to_reference, stress),
-            internal=select(slip, updated, state),
+            internal={name: select(slip, new[name], value) for name, value in old.items()},
             energy=energy,
             dissipation=(initial + maximum(overstress, 0)) * slip,
         )

@@ -8,7 +8,12 @@ from typing import Any
 from duhem.material.data.scales import Scales
 from duhem.material.driving.coupon_response import Trial
 from duhem.material.driving.uniaxial import young_modulus
-from duhem.material.equations.program import Differentiable, Program
+from duhem.material.equations.differentiable import Differentiable
+from duhem.material.equations.program import Program
+from duhem.material.record.record import (
+    Fit,
+    Record,
+)
 from duhem.material.training.coverage import undetermined
 from duhem.material.training.range.limits import survey
 from duhem.material.training.scoring.scores import Scored
@@ -30,7 +35,8 @@ class Assessment:
     """The training paths, and the held-out ones."""
     trials: list[Trial]
     """One for each coupon test."""
-    summary: dict[str, Any]
+    record: Record
+    """The material's, with its errors."""
 
     @property
     def program(self) -> Program:
@@ -64,7 +70,7 @@ class Assessment:
         if split.held_out is not None:
             files = sources.validation or sources.training
             held_out = Scored.of(material, split.held_out, files, "held-out")
-        summary = material.program.description | {
+        scores = {
             **(held_out or fit).errors(),
             "error_kind": (held_out or fit).kind,
             "training_errors": fit.errors(),
@@ -78,11 +84,12 @@ class Assessment:
         trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
         if trials:
             kinds = sources.held_out(split.held_out_paths)
-            summary["stress_unit"] = sources.unit
-            summary["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
+            scores["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
         if scales.poisson is not None:
-            summary |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
-        return cls(material, (fit, held_out), trials, summary)
+            scores |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
+        unit = sources.unit if sources.unit or trials else None
+        record = replace(material.program.record, fit=Fit.model_validate(scores), stress_unit=unit)
+        return cls(material, (fit, held_out), trials, record)
 
 
 def _described(trial: Trial, held_out: bool) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """`train --from`: going on from the weights of an earlier model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,18 @@ import numpy as np
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
 from duhem.base.resume import digest
-from duhem.base.units import same_unit, stated_unit
+from duhem.base.units import same_unit
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
 from duhem.material.equations.program import Program
-from duhem.material.frameworks import Architecture
+from duhem.material.record.record import (
+    Record,
+    Selection,
+)
 from duhem.material.training.fitting.optimisers import Search
+from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import Options
-from duhem.material.training.range.limits import MARGINS, unwatched
+from duhem.material.training.range.limits import MARGINS, unmonitored
 from duhem.material.training.selection.evidence import allowed_flow
 from duhem.material.training.sources import Sources
 from duhem.material.training.split import Split
@@ -37,7 +41,7 @@ def fingerprints(data: Dataset) -> list[str]:
     return [digest(F[rows])[:12] for rows in data.paths]
 
 
-def never_seen(parts: Split, earlier: "Earlier | None") -> list[str]:
+def never_seen(parts: Split, earlier: "WarmStart | None") -> list[str]:
     """The fingerprints of the held-out paths that have shaped no weight, now or earlier."""
     held_out = fingerprints(parts.held_out) if parts.held_out else []
     return sorted(
@@ -46,49 +50,36 @@ def never_seen(parts: Split, earlier: "Earlier | None") -> list[str]:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class WarmStart:
     """A trained model. Its equations stay, whichever release wrote them."""
 
     path: Path
     program: Program
-    architecture: Architecture
     trained: list[str]
     never_seen: frozenset[str]
     """The fingerprints of the paths that it held out."""
 
     @classmethod
-    def of(cls, program: Program, path: PathLike) -> "Earlier":
-        program = unwatched(program)
-        found = program.description
-        try:
-            origin, names = found["provenance"], [field.name for field in fields(Architecture)]
-            architecture = Architecture(**{name: found[name] for name in names if name in found})
-            # A file leaves out the weights that have no entries.
-            trained = [name for name in origin["trained"] if name in program.weights]
-            if not trained or not found["range"].keys():
-                raise KeyError
-            never_seen = frozenset(origin.get("held_out", ()))
-        except (AttributeError, KeyError, TypeError):
+    def of(cls, program: Program, path: PathLike) -> "WarmStart":
+        record, origin = program.record, program.record.provenance
+        # A file leaves out the weights that have no entries.
+        trained = [name for name in origin.trained if name in program.weights] if origin else []
+        if not (origin and trained and record.architecture and record.range):
             raise InputError(
                 f"{path}: it does not say which of its weights were trained. Give --from a model "
                 "that `duhem train` finished."
-            ) from None
-        return cls(Path(path), program, architecture, trained, never_seen)
+            )
+        return cls(Path(path), unmonitored(program), trained, frozenset(origin.held_out))
 
     @property
-    def isotropic(self) -> bool:
-        """Whether its user said that the material is."""
-        return self.program.description.get("isotropy_given") is True
-
-    @property
-    def unit(self) -> str:
-        return stated_unit(self.program.description)
+    def record(self) -> Record:
+        return self.program.record
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The options of `train`, with those that the model has settled."""
-        settled = {name: getattr(self.architecture, name) for name in _FIXED}
-        if "poisson" in self.program.description:
-            settled["poisson"] = self.program.description["poisson"]
+        settled = {name: getattr(self.record.form, name) for name in _FIXED}
+        if self.record.fit.poisson is not None:
+            settled["poisson"] = self.record.fit.poisson
         for name, value in settled.items():
             if str(given.get(name, value)) not in (str(value), "auto"):
                 raise InputError(
@@ -96,7 +87,7 @@ class Earlier:
                     f"Drop --{name}, or --from."
                 )
         for parts in ("sliders", "grains"):
-            if getattr(self.architecture, parts) and not given.get("sliders", True):
+            if getattr(self.record.form, parts) and not given.get("sliders", True):
                 raise InputError(
                     f"{self.path}: it has {parts}, which training further cannot change. "
                     "Drop --no-sliders, or --from."
@@ -126,38 +117,37 @@ class Earlier:
         Nothing holds the model to paths that are left out now, so it cannot vouch for them.
         """
         self._refuse_unfit(sources, data)
-        found = self.program.description
-        covered = asdict(scales.range)
-        reach = {k: v * MARGINS.get(k, 1) for k, v in covered.items() if k in found["range"]}
+        before, covered = self.record.range, asdict(scales.range)
+        reach = {k: v * MARGINS.get(k, 1) for k, v in covered.items() if k in before}
         # A coupon test's range is only known once its lateral stretches are.
-        shrunk = [k for k, v in reach.items() if abs(v) < 0.99 * abs(found["range"][k])]
+        shrunk = [k for k, v in reach.items() if abs(v) < 0.99 * abs(before[k])]
         if shrunk and not data.coupon_paths:
             announce(
                 f"This data covers less {', '.join(shrunk)} than that of {self.path}, so the range "
                 "shrinks. Name the earlier data too, to keep what was learned from it."
             )
-        kept = {"anisotropy": found["anisotropy"]} if "anisotropy" in found else {}
-        description = self.architecture.described() | kept | {"range": covered}
-        program = replace(self.program, description=description)
-        first = np.concatenate([program.weights[name].ravel() for name in self.trained])
-        return Run(program, self.trained, Search(first, []), 0)
+        evidence = self.record.selection.anisotropy
+        selection = Selection(anisotropy=evidence) if evidence else Selection()
+        record = Record(architecture=self.record.form, range=covered, selection=selection)
+        program = replace(self.program, record=record)
+        return Run(program, self.trained, Search(as_vector(program.weights, self.trained), []), 0)
 
     def _refuse_unfit(self, sources: Sources, data: Dataset) -> None:
-        name, found = sources.training[0][0], self.program.description
+        name = sources.training[0][0]
         if data.time is None and not self.program.rate_independent:
             raise InputError(f"{name}: it has no time, and {self.path} depends on rate. Add it.")
-        if "poisson" in found and data.driven_paths:
+        if self.record.fit.poisson is not None and data.driven_paths:
             raise InputError(
                 f"{self.path}: it was trained on coupon tests alone, so it has no weights for the "
                 "change of volume that datasets give. Drop --from."
             )
         allowed = allowed_flow(data)
-        if self.architecture.flow == "elastic" and "elastic" not in allowed.kinds:
+        if self.record.form.flow == "elastic" and "elastic" not in allowed.kinds:
             raise InputError(
                 f"{name}: {allowed.reason}, and {self.path} is elastic, which training further "
                 "cannot change. Drop --from."
             )
-        if sources.unit and (unit := self.unit) and not same_unit(unit, sources.unit):
+        if sources.unit and (unit := self.record.unit) and not same_unit(unit, sources.unit):
             raise InputError(
                 f"{name}: its stress is in {sources.unit}, and that of {self.path} in {unit}. "
                 f"Name a test in {unit} first."
@@ -165,7 +155,7 @@ class Earlier:
 
 
 def _every_path(sources: Sources, thin: bool) -> Dataset:
-    """Data that validates itself comes back joined, and with no path left out."""
+    """All training files as one dataset. `split` joins validation files and keeps every path."""
     data = replace(sources, validation=sources.training).split(0, thin).held_out
     assert data is not None
     return data

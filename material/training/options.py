@@ -7,6 +7,9 @@ from pydantic import Field, field_validator, model_validator
 from duhem.base.settings import Settings
 from duhem.material.frameworks import FRAMEWORKS
 
+_LATER = ("sliders", "iterations")
+"""Stored checkpoints were named before these options existed, so their defaults stay out."""
+
 
 class Options(Settings):
     framework: str = "gsm"
@@ -18,6 +21,8 @@ class Options(Settings):
     optimiser: Literal["lm", "adam"] = "lm"
     minutes: float = Field(2.5, gt=0)
     seed: int = Field(0, ge=0, lt=2**63)
+    iterations: int | None = Field(None, ge=1)
+    """The most that the last fit may take. Unlike `minutes`, it ends alike on any machine."""
 
     @field_validator("framework")
     @classmethod
@@ -27,7 +32,7 @@ class Options(Settings):
         return name
 
     @model_validator(mode="after")
-    def _room_for_a_tally(self) -> Self:
+    def _suits_scalar_state(self) -> Self:
         if self.state == "scalar" and self.states == 1:
             raise ValueError(
                 "scalar state spends one variable on hardening or heat. Use 2 states or more"
@@ -38,7 +43,7 @@ class Options(Settings):
 
     def identity(self, *unnamed: str) -> str:
         """The text that unfinished work is named after, so its fields and their order are fixed."""
-        # Stored checkpoints are named without `sliders`, so its default must stay out.
-        if self.sliders:
-            unnamed += ("sliders",)
-        return self.model_dump_json(exclude=set(unnamed))
+        unset = [
+            name for name in _LATER if getattr(self, name) == Options.model_fields[name].default
+        ]
+        return self.model_dump_json(exclude={*unnamed, *unset})

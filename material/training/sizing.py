@@ -9,17 +9,18 @@ import numpy as np
 from duhem.base.parallel import Comm, Progress, on_root, together
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
-from duhem.material.frameworks import Architecture, build
+from duhem.material.frameworks import build
 from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import Search
+from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import Options
 from duhem.material.training.split import split
 from duhem.material.training.trainer import Compile, Run, Trainer
 
 _SLACK, _NEGLIGIBLE = 1.03, 0.005
 """A model is as good if its error is within this factor, plus these percentage points."""
-_TRIAL_SHARE, _TRIALS_SHARE = 0.15, 0.75
-"""The most of the budget that one size may take, and that all may."""
+_TRIAL_ITERATIONS = 40
+"""Each size gets this much work on any machine, so that the clock never chooses the size."""
 _TRIAL_PATHS = 60
 
 
@@ -96,34 +97,31 @@ class _Trials:
         self._training, self._validation = parts.training, parts.held_out or parts.training
 
         run = Trainer(parts.training, options, compiler, comm, progress).start(scales)
-        self.first_size: int = run.program.description["states"]
+        self.first_size: int = run.program.record.form.states
         self.runs, self.seconds = {self.first_size: run}, run.seconds
         self.errors: dict[int, float] = {}
         if self.first_size:
             self._fit(replace(run, seconds=0))
 
     def as_good(self, size: int) -> bool:
-        """False also if no time is left to find out. One size is always tried."""
-        if len(self.runs) > 1 and self.seconds > _TRIALS_SHARE * 60 * self._options.minutes:
-            return False
-        options, found = self._options, self.runs[self.first_size].program.description
-        architecture = Architecture(
-            options.framework, options.state, size, found["flow"], found["symmetry"]
-        )
-        if found["sliders"]:
+        found = self.runs[self.first_size].program.record
+        architecture = replace(found.form, states=size, sliders=0, grains=0)
+        if found.form.sliders:
             architecture = architecture.with_sliders()
-        if found["grains"]:
+        if found.form.grains:
             architecture = architecture.with_grains()
-        program, trained = build(architecture, self._scales, options.seed)
-        program = replace(program, description=found | program.description)
-        first = np.concatenate([program.weights[name].ravel() for name in trained])
+        program, trained = build(architecture, self._scales, self._options.seed)
+        program, first = (
+            program.noting(selection=found.selection),
+            as_vector(program.weights, trained),
+        )
         self._fit(Run(program, trained, Search(first, []), 0))
         return self.errors[size] <= _SLACK * self.errors[self.first_size] + _NEGLIGIBLE
 
     def _fit(self, run: Run) -> None:
-        options, size = self._options, run.program.description["states"]
+        options, size = self._options, run.program.record.form.states
         done = min(self.seconds / (60 * options.minutes), 1)
-        brief = options.model_copy(update={"minutes": _TRIAL_SHARE * options.minutes})
+        brief = options.model_copy(update={"minutes": np.inf, "iterations": _TRIAL_ITERATIONS})
 
         def progress(_: float, status: str) -> None:
             self._progress(done, f"{size} states, {status}")

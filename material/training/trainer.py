@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,27 +14,29 @@ from duhem.base.parallel import Comm, Progress, on_root, together
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
 from duhem.material.driving.replay import replay
-from duhem.material.equations.program import Differentiable, Program, symmetry_of
+from duhem.material.equations.differentiable import Differentiable
+from duhem.material.equations.program import Program
 from duhem.material.frameworks import Architecture, build
-from duhem.material.frameworks.architecture import FlowKind, Symmetry
+from duhem.material.record.architecture import FlowKind, Symmetry
+from duhem.material.record.record import (
+    Candidate,
+)
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
 from duhem.material.training.fitting.anchors import anchors
 from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import OPTIMISERS, Search, levenberg_marquardt
 from duhem.material.training.options import Options
 from duhem.material.training.selection.evidence import allowed_flow
-from duhem.material.training.selection.pruning import thinned
+from duhem.material.training.selection.pruning import pruned
 from duhem.material.training.selection.symmetry import from_misfit, from_symmetric_paths
 
-_TRIAL_PATHS, _TRIAL_ITERATIONS, _TRIAL_SHARE = 16, 15, 0.12
-"""Each kind of flow is tried on this many paths, for this long or this share of the budget."""
+_TRIAL_PATHS, _TRIAL_ITERATIONS = 16, 15
+"""Each candidate gets this much work on any machine, so that the clock never chooses the form."""
 _EFFORT = {"isotropic": 1, "general": 2}
 """The factor on those iterations, on the optimiser's patience and on the default budget."""
-_AMPLE = 180.0
+_RESTART_SECONDS = 180.0
 """A budget, in seconds, of which the trials leave enough to start again."""
-_LEAST_TRIAL_ITERATIONS, _LEAST_TRIAL_SECONDS = 5, 15.0
-"""A choice between unfinished fits would be chance, so even a tiny budget allows these."""
-_MARGIN, _SCATTER, _UNPROVEN = 0.1, 0.5, 3.0
+_MARGIN, _COUPON_MARGIN, _MARGIN_WITHOUT_MEMORY = 0.1, 0.5, 3.0
 """The percentage points by which a later kind must also win: on computed paths, on coupon tests,
 which differ from specimen to specimen, and on coupon tests that show no memory at all."""
 _DISSIPATIVE_MARGIN = 0.05
@@ -44,7 +46,7 @@ _LEAST_JUDGES, _MOST_JUDGES, _RIVAL_SECONDS = 4, 32, 60.0
 """Rivals are judged on so many paths that the trials did not see, if the budget is this long."""
 _RIVAL_GAIN = 1.0
 """The percentage points that pay for their larger state and slower training."""
-_THINNING_PATHS = 64
+_PRUNING_PATHS = 64
 
 
 @dataclass
@@ -59,8 +61,9 @@ class Run:
     """How much of the budget is spent."""
 
     def noting(self, **facts: Any) -> "Run":
-        described = replace(self.program, description=self.program.description | facts)
-        return replace(self, program=described)
+        """With these fields of the record of how its form was chosen."""
+        selection = self.program.record.selection.updated(**facts)
+        return replace(self, program=self.program.noting(selection=selection))
 
 
 @dataclass(frozen=True)
@@ -74,16 +77,20 @@ class _Trial:
     search: Search
     seconds: float
 
-    def described(self, error: float, scored_on: str) -> dict[str, Any]:
+    def described(self, error: float, scored_on: Literal["fit", "other paths"]) -> Candidate:
         form = {k: getattr(self.architecture, k) for k in ("symmetry", "flow", "sliders", "grains")}
-        return form | {"error": error if np.isfinite(error) else None, "scored_on": scored_on}
+        return Candidate(**form, error=error if np.isfinite(error) else None, scored_on=scored_on)
 
 
 Compile = Callable[[Program, list[str]], Differentiable]
 
 
 def _rivals(architecture: Architecture, timeless: bool) -> dict[str, Architecture]:
-    """Branches that miss a polycrystal's corners can hide its rate, so grains only need time."""
+    """The forms that may replace the best one made of branches.
+
+    Grains depend on rate. They are tried on any data that has time, even if the branches found no
+    effect of it, because a poor fit of a polycrystal's yield surface can hide that effect.
+    """
     rivals = {"sliders": architecture.with_sliders()}
     if not timeless:
         rivals["grains"] = architecture.with_grains()
@@ -110,7 +117,7 @@ class Trainer:
         general = options.symmetry == "general"
         if options.symmetry == "auto" and options.state == "tensor":
             if evidence is None:
-                run = self._race(scales, "isotropic")
+                run = self._choose_flow(scales, "isotropic")
                 objective = self._objective(run.program, run.trained, self._data)
                 material = objective.material(run.search.best)
                 evidence = on_root(
@@ -118,14 +125,14 @@ class Trainer:
                 )
             general = evidence.anisotropic
         if general or run is None:
-            first, run = run, self._race(scales, "general" if general else "isotropic")
+            first, run = run, self._choose_flow(scales, "general" if general else "isotropic")
             if first:
                 run.seconds += first.seconds
-                lists = (each.program.description["candidates"] for each in (first, run))
+                lists = (each.program.record.selection.candidates for each in (first, run))
                 run = run.noting(candidates=[one for tried in lists for one in tried])
         return run if evidence is None else run.noting(anisotropy=asdict(evidence))
 
-    def _race(self, scales: Scales, symmetry: Symmetry) -> Run:
+    def _choose_flow(self, scales: Scales, symmetry: Symmetry) -> Run:
         """Try the kinds of flow from the simplest up, and keep one only if it is clearly better.
 
         So a material that ignores time gets a model that does, also when time was recorded. A
@@ -136,7 +143,10 @@ class Trainer:
         if not data.driven_paths:
             # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
             blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
-            timeless, margin = timeless or blind, _UNPROVEN if blind else _SCATTER
+            timeless, margin = (
+                timeless or blind,
+                _MARGIN_WITHOUT_MEMORY if blind else _COUPON_MARGIN,
+            )
         allowed = allowed_flow(data)
         kinds: list[FlowKind] = [
             kind for kind in allowed.kinds if not (timeless and "visco" in kind)
@@ -181,39 +191,37 @@ class Trainer:
                 tried.append(trial.described(error, "other paths"))
         # Adam starts where the paper's does, from untrained weights. So does an anisotropic model
         # that has the time, since those of a few paths would mislead it.
-        afresh = options.optimiser == "adam" or (symmetry == "general" and budget >= _AMPLE)
+        afresh = options.optimiser == "adam" or (
+            symmetry == "general" and budget >= _RESTART_SECONDS
+        )
         search = Search(best.first if afresh else best.search.best, [])
         run = Run(best.program, best.trained, search, spent)
-        if best.architecture.grains and options.optimiser == "lm" and budget >= _AMPLE:
-            run = self._thinned(run, best.architecture, scales, order[:_THINNING_PATHS])
+        if best.architecture.grains and options.optimiser == "lm" and budget >= _RESTART_SECONDS:
+            run = self._pruned(run, best.architecture, scales, order[:_PRUNING_PATHS])
         return run.noting(candidates=tried, evidence=allowed.reason if options.states else "")
 
-    def _thinned(self, run: Run, architecture: Architecture, scales: Scales, paths: Indices) -> Run:
-        """It may take half of the budget that is left."""
+    def _pruned(self, run: Run, architecture: Architecture, scales: Scales, paths: Indices) -> Run:
         data, budget = self._data.select(np.sort(paths)), self._budget(architecture.symmetry)
         spent = run.seconds
 
-        def late(seconds: float, share: float) -> bool:
+        def count(seconds: float) -> None:
             nonlocal spent
             spent += float(self._comm.bcast(seconds))
             self._progress(min(spent / budget, 1), "choosing among grains")
-            return spent - run.seconds > share * (budget - run.seconds) / 2
 
         objective = partial(self._objective, data=data)
-        program, start = thinned(architecture, scales, self._options.seed, objective, late)
+        program, start = pruned(architecture, scales, self._options.seed, objective, count)
         return Run(program, run.trained, Search(start, []), spent)
 
     def _try(self, architecture: Architecture, scales: Scales, paths: Indices) -> _Trial:
         """Its error is infinite if the untrained model cannot follow the paths."""
         program, trained = build(architecture, scales, self._options.seed)
         objective = self._objective(program, trained, self._data.select(np.sort(paths)))
-        effort, budget = _EFFORT[architecture.symmetry], self._budget(architecture.symmetry)
+        effort = _EFFORT[architecture.symmetry]
         began, search = time.monotonic(), Search.at(objective.initial, objective)
         if np.isfinite(search.error):
             for _ in levenberg_marquardt(objective, search, effort):
-                late = self._since(began) > max(_TRIAL_SHARE * budget, _LEAST_TRIAL_SECONDS)
-                enough = _LEAST_TRIAL_ITERATIONS if late else _TRIAL_ITERATIONS
-                if search.iterations >= enough * effort:
+                if search.iterations >= _TRIAL_ITERATIONS * effort:
                     break
         return _Trial(architecture, program, trained, objective.initial, search, self._since(began))
 
@@ -224,20 +232,21 @@ class Trainer:
     def finish(self, run: Run, save: Callable[[Run, dict[str, Array]], None]) -> Program:
         """Fit all the data until converged or out of time. `save` is offered every iteration."""
         objective, search = self._objective(run.program, run.trained, self._data), run.search
-        symmetry = symmetry_of(run.program.description)
+        symmetry = run.program.record.form.symmetry
         began, budget = time.monotonic() - run.seconds, self._budget(symmetry)
         if not search.losses:
-            search.losses.append(objective.roll(search.best).loss)
+            search.losses.append(objective.rollout(search.best).loss)
         if not np.isfinite(search.error):
             raise WorkError("The model cannot follow some path. Are its steps very large?")
         optimiser = OPTIMISERS[self._options.optimiser]
-        spent = search.iterations and run.seconds >= budget
+        most = self._options.iterations or np.inf
+        spent = search.iterations and (run.seconds >= budget or search.iterations >= most)
         for _ in () if spent else optimiser(objective, search, _EFFORT[symmetry]):
             run.seconds = self._since(began)
             status = f"iteration {search.iterations}, error {search.error:.2f} %"
             self._progress(min(run.seconds / budget, 1), status)
             save(run, objective.weights(search.best))
-            if run.seconds >= budget:
+            if run.seconds >= budget or search.iterations >= most:
                 break
         return replace(run.program, weights=objective.weights(search.best))
 
@@ -248,7 +257,7 @@ class Trainer:
     def _objective(self, program: Program, trained: list[str], data: Dataset) -> Objective:
         with together(self._comm):
             material = self._compiler(program, trained)
-        held = self._anchors if symmetry_of(program.description) == "general" else None
+        held = self._anchors if program.record.form.symmetry == "general" else None
         return Objective(material, program.weights, trained, data, self._comm, held)
 
     def _since(self, moment: float) -> float:

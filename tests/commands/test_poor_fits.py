@@ -129,8 +129,8 @@ def test_every_file_of_an_export_names_the_unit(folder, tmp_path):
         assert "No path unloads" in text
 
     program, hostile = read_model(folder / "steel.onnx"), "*/ injected(); <img src=x>\n# /*"
-    notes = {"stress_unit": hostile, "undetermined": [hostile]}
-    write_model(replace(program, description=program.description | notes), tmp_path / "a.onnx")
+    fit = program.record.fit.updated(undetermined=[hostile])
+    write_model(program.noting(stress_unit=hostile, fit=fit), tmp_path / "a.onnx")
     duhem.export_umat(tmp_path / "a.onnx", tmp_path / "hostile")
     assert "injected" not in (tmp_path / "hostile/umat.c").read_text("utf-8")
     assert "<img" not in (tmp_path / "hostile/README.md").read_text("utf-8")

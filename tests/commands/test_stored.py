@@ -1,13 +1,17 @@
 """Files that a release wrote still open, whole. Those in tests/stored/ are never rewritten."""
 
+import json
 import shutil
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
+from specimens import ARCHITECTURES, label, untrained
 from support import ROOT
 
 import duhem
+from duhem.export.file.upgrade import upgrade
 from duhem.material.driving.replay import replay
 
 STORED = ROOT / "tests" / "stored" / "version-1"
@@ -33,7 +37,21 @@ def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
 
 
 def test_stored_grains_are_still_solved_in_a_loop():
-    assert len(duhem.load(STORED / "grains" / "model.onnx").copies.own) == 2
+    assert duhem.load(STORED / "grains" / "model.onnx").copies.count == 2
+
+
+@pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched"])
+def test_a_model_s_description_opens_whole(folder):
+    path = STORED / folder / "model.onnx"
+    stored = json.loads(onnx.load(path).metadata_props[1].value)["description"]
+    assert stored.items() <= duhem.load(path).description.items()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES, ids=label)
+def test_a_file_that_does_not_name_its_state_gets_the_declared_names(architecture):
+    program = untrained(architecture)[0]
+    header = {"description": program.record.as_json(), "state_size": program.state.size}
+    assert upgrade(header)["state"] == [vars(one) for one in program.state.variables]
 
 
 def test_a_stored_range_still_flags_what_it_did():

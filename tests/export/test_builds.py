@@ -12,7 +12,7 @@ from support import lacking, succeed
 from duhem.export.compiler.cache import kernel_source
 from duhem.export.compiler.cc import FLAGS
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.onnx import Portable
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.equations.expr import evaluate
 from duhem.material.frameworks import Architecture
 
@@ -37,7 +37,7 @@ int main(void) {
 
 @pytest.fixture(scope="module")
 def expected():
-    material = Portable(PROGRAM)
+    material = OnnxRuntime(PROGRAM)
     step = material.update(F, material.initial_state(N), 0)
     assert step.converged.tolist() == [point != 5 for point in range(N)]
     return pytest.approx(step.dP_dF, abs=1e-9 * np.abs(step.dP_dF).max())

@@ -15,8 +15,8 @@ from duhem.export.compiler.templates import render
 from duhem.export.file import model as model_file
 from duhem.export.file.model import read_model, write_model
 from duhem.material.equations.expr import inputs
-from duhem.material.equations.monitor import Watch
-from duhem.material.equations.program import unknowns
+from duhem.material.equations.monitor import RangeMonitor
+from duhem.material.equations.step import unknowns
 from duhem.material.frameworks import Architecture
 
 PROGRAM = with_limits(random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3))
@@ -30,8 +30,8 @@ def path(tmp_path):
 
 def test_a_program_comes_back_the_same(path):
     again = read_model(path)
-    assert (again.equations, again.watch) == (PROGRAM.equations, PROGRAM.watch)
-    assert again.description == PROGRAM.description
+    assert (again.equations, again.monitor) == (PROGRAM.equations, PROGRAM.monitor)
+    assert again.record == PROGRAM.record
     for name, array in PROGRAM.weights.items():
         assert np.array_equal(again.weights[name], array)
 
@@ -70,6 +70,12 @@ def change(model, **entries):
     set_metadata(model, "duhem.model", json.dumps(header | entries))
 
 
+def rename(model, name, variable=1):
+    state = json.loads(model.metadata_props[1].value)["state"]
+    state[variable]["name"] = name
+    change(model, state=state)
+
+
 def weight(model):
     return next(tensor for tensor in model.graph.initializer if tensor.name == "log_moduli")
 
@@ -80,6 +86,11 @@ def weight(model):
         (lambda m: m.ClearField("metadata_props"), "not a duhem model"),
         (lambda m: set_metadata(m, "duhem.version", "2"), "version '2'.*Upgrade"),
         (lambda m: set_metadata(m, "duhem.model", "{"), "metadata is incomplete"),
+        (lambda m: change(m, description={"error": "none"}), "of the wrong kind"),
+        (lambda m: change(m, description=[]), "of the wrong kind"),
+        (lambda m: rename(m, "x\n*INCLUDE"), "of the wrong kind"),
+        (lambda m: rename(m, "branch_2"), "two of its variables have one name"),
+        (lambda m: rename(m, "other", 0), "does not start with the strain"),
         (lambda m: change(m, unknowns=5), "do not fit"),
         (lambda m: change(m, range_state=["x */"]), "metadata is incomplete"),
         (lambda m: change(m, range_state=["time"] * 2), "entries of its range do not fit"),
@@ -103,10 +114,10 @@ def test_a_foreign_or_damaged_file_is_refused(path, damage, message):
 
 def test_the_range_and_the_model_must_keep_to_their_own(path):
     e = PROGRAM.equations
-    peeking = replace(e, energy=[inputs("state", PROGRAM.state_size)[-1]])
+    peeking = replace(e, energy=[inputs("state", PROGRAM.state.size)[-1]])
     for changes, message in (
         ({"equations": peeking}, "read the entries of its range"),
-        ({"watch": Watch(ratio=unknowns(1)[0])}, "range reads the unknowns"),
+        ({"monitor": RangeMonitor(ratio=unknowns(1)[0])}, "range reads the unknowns"),
     ):
         write_model(replace(PROGRAM, **changes), path)
         with pytest.raises(duhem.InputError, match=message):
@@ -133,10 +144,8 @@ def test_no_name_reaches_the_c_source(path):
     model.metadata_props.append(onnx.StringStringEntryProto(key=hostile, value=hostile))
     model.graph.node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))
     F = [np.diag([1.01, 1, 0.99])]
-    before = duhem.load(path).update(F, state := np.zeros((1, PROGRAM.state_size)), 1)
+    before = duhem.load(path).update(F, state := np.zeros((1, PROGRAM.state.size)), 1)
     path.write_bytes(model.SerializeToString())
     program = read_model(path)
-    assert "injected" not in render(
-        "kernel.c", code=generate(program.equations, program.watch), entry="update"
-    )
+    assert "injected" not in render("kernel.c", code=generate(program), entry="update")
     assert np.allclose(duhem.load(path).update(F, state, 1).S, before.S, rtol=1e-12)

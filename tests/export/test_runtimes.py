@@ -9,37 +9,33 @@ from support import mpiexec
 
 import duhem
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.onnx import Portable
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.equations.algebra import contract
 from duhem.material.equations.expr import exp, log, sqrt, weights
-from duhem.material.equations.program import (
-    DT,
-    PREVIOUS_STRAIN,
-    STRAIN,
-    Equations,
-    Program,
-    internal_state,
-    unknowns,
-)
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
+from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.tensors import green_strain, pack, unpack
 
-RUNTIMES = pytest.mark.parametrize("runtime", [Native, Portable])
+RUNTIMES = pytest.mark.parametrize("runtime", [Native, OnnxRuntime])
 
 
-def program(**parts):
-    return Program(Equations.of(**parts), {"rate": np.array(3.0)}, False, False)
+def program(declared=None, **parts):
+    return Program(Equations.of(declared, **parts), {"rate": np.array(3.0)}, False, False)
 
 
 def short_steps_only():
     """Cubic relaxation that has no solution for a strain increment over 0.01."""
-    z, kappa, move = unknowns(6), internal_state(6), STRAIN - PREVIOUS_STRAIN
+    declared = Declarations()
+    z, kappa, move = unknowns(6), declared.internal("kappa", numbered(6)), STRAIN - PREVIOUS_STRAIN
     force = STRAIN - z
     speed = weights("rate") * (1 + 1e3 * force @ force) * sqrt(1 - move @ move / 0.01**2)
     return program(
+        declared,
         guess=kappa,
         residual=z - kappa - DT * speed * force,
         stress=unpack(force),
-        internal=z,
+        internal={"kappa": z},
         energy=force @ force / 2,
         dissipation=force @ (z - kappa),
     )
@@ -104,7 +100,9 @@ def test_the_line_search_saves_a_newton_that_would_diverge(runtime):
     ],
 )
 def test_vector_functions_are_right_to_rounding(ours, numpy, x):
-    material = Native(program(stress=unpack(STRAIN), internal=ours(internal_state(1)), energy=0))
+    declared = Declarations()
+    internal = {"x": ours(declared.internal("x"))}
+    material = Native(program(declared, stress=unpack(STRAIN), internal=internal, energy=0))
     state = np.column_stack([np.zeros((len(x), 6)), x])
     result = material.update(np.tile(np.eye(3), (len(x), 1, 1)), state, 1).state[:, 6]
     assert np.allclose(result, numpy(x), rtol=1e-15, atol=0)

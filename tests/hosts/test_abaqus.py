@@ -177,10 +177,9 @@ def test_the_cards_name_each_variable_and_say_where_the_tangent_is_unsymmetric(u
 def test_hostile_names_and_metadata_export_to_the_same_code(tmp_path):
     hostile = "\"; */ exit(1); /* '\n#error $(id) {{ 7 * 7 }} \\"
     program = random_program(MODELS["gsm"], seed=1)
-    description = program.description | dict.fromkeys(
-        [hostile, "law", "framework", "error", "error_kind", "range"], hostile
-    )
-    models = {"plain": program, "hostile": replace(program, description=description)}
+    form, other = replace(program.record.form, framework=hostile), {hostile: hostile}
+    marked = program.noting(law=hostile, stress_unit=hostile, architecture=form, parameters=other)
+    models = {"plain": program, "hostile": marked}
     for folder, model in models.items():
         name = hostile if folder == "hostile" else "exit 1 error id 7 7"
         duhem.export_umat(save(tmp_path, folder, model), tmp_path / folder, names=[name])

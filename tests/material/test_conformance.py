@@ -9,7 +9,7 @@ from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, label, random_pro
 
 import duhem
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.onnx import Portable
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.laws import law_program
 
 PROGRAMS = {
@@ -28,7 +28,7 @@ N, DT = 37, 0.05
 @pytest.fixture(scope="module", params=PROGRAMS)
 def both(request):
     program = PROGRAMS[request.param]()
-    return Native(program), Portable(program)
+    return Native(program), OnnxRuntime(program)
 
 
 @pytest.fixture(params=[0, 1], ids=["native", "onnxruntime"])
@@ -86,7 +86,7 @@ def test_there_is_no_stress_at_rest(material, dt):
     assert step.converged.all()
     assert np.abs(step.S).max() < 1e-14 * stiffness
     assert np.abs(step.energy).max() < 1e-14 * stiffness
-    own = material.state_size - len(material.program.watch.entries)
+    own = material.state_size - len(material.program.monitor.entries)
     assert np.abs(step.state[:, :own]).max() < 1e-14
     assert step.range_ratio.max() < 1e-7
 

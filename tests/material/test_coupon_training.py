@@ -22,7 +22,7 @@ from support import duhem_cli, shared_data
 import duhem
 from duhem.base.parallel import Alone
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.uniaxial import Tensile
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.data.dataset import concatenate
 from duhem.material.data.scales import measure
 from duhem.material.driving.coupon_response import Trial
@@ -35,7 +35,7 @@ CYCLES = [0, 0.005, -0.005, 0.012, -0.012, 0.02, 0]
 
 
 def measured(law, strain, time=None, measure="true"):
-    material = Tensile(duhem.law(law, **LAWS[law]).program)
+    material = duhem.law(law, **LAWS[law])
     loading = coupon_of(strain, time=time, measure=measure)
     return replace(loading, stress=Trial.of(material, loading).stress)
 
@@ -76,8 +76,8 @@ def test_the_compiled_path_is_the_interpreted_one(law, parameters):
         coupon_of(zigzag([0, 0.004, -0.002], 20 + n), time=np.arange(20.0 + n)) for n in range(10)
     ]
     data = concatenate([test.dataset() for test in tests])
-    fast, slow = (replay(kind(program), data, keep_states=True) for kind in (Tensile, Native))
-    assert Tensile(program).pull(data, data.paths, fast)
+    fast, slow = (replay(kind(program), data, keep_states=True) for kind in (Native, OnnxRuntime))
+    assert Native(program).follow_uniaxial(data, data.paths, fast)
     for name, value in vars(slow).items():
         np.testing.assert_allclose(getattr(fast, name), value, rtol=1e-7, atol=1e-6)
     assert np.abs(fast.S[:, 1:]).max() < 1e-7 * np.abs(fast.S).max()
@@ -91,7 +91,7 @@ def test_the_derivatives_follow_the_lateral_stretches(flow, mixed):
     parts = [measured("perzyna", strain, time, one).dataset() for one in ("true", "nominal")]
     data = concatenate(parts + [law_data("perzyna", 5, 12)] * mixed)
     program, trained = build(Architecture("gsm", "tensor", 6, flow), measure(data), seed=0)
-    objective = Objective(Tensile(program, trained), program.weights, trained, data, Alone())
+    objective = Objective(Native(program, trained), program.weights, trained, data, Alone())
     assert_derivatives(objective, 1e-6, 1e-4)
 
 
@@ -220,7 +220,7 @@ def test_measured_steel_beats_the_published_fit_and_hardens_sensibly_beyond(tmp_
     result = duhem.train(files, tmp_path / "steel.onnx", poisson=0.3)
     assert max(test["path_error"] for test in result["coupons"]) < 5.5
     assert duhem.check(result["output"])["passed"]
-    model = Tensile(duhem.load(result["output"]).program)
+    model = duhem.load(result["output"])
     trial = Trial.of(model, coupon_of(np.linspace(0, 0.3, 300)))
     assert (np.diff(trial.stress) > 0).all()
     # The grade's tensile strength is 470 to 630 MPa.

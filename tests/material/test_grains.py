@@ -11,15 +11,14 @@ from support import succeed
 
 import duhem
 from duhem.base.parallel import Alone
+from duhem.export.file.loops import find_copies, marks
 from duhem.export.file.model import read_model, write_model
-from duhem.export.hosts.variables import state_variables
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.onnx import Portable
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.data.scales import measure
 from duhem.material.driving.replay import replay
-from duhem.material.equations.copies import Copies
-from duhem.material.equations.expr import evaluate, flatten
-from duhem.material.equations.program import DT, STRAIN, internal_state, unknowns
+from duhem.material.equations.expr import evaluate, flatten, inputs
+from duhem.material.equations.step import DT, OUTPUTS, STRAIN, unknowns
 from duhem.material.frameworks import Architecture, build
 from duhem.material.tensors import MANDEL, pack, stretch, unpack
 from duhem.material.training.fitting.objective import Objective
@@ -47,7 +46,9 @@ def strained(n, seed, size=2e-3):
 def test_a_step_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
     program, m = random_program(FEW, 0, spread=0.3), slip_systems()
     material = Native(program)
-    own = np.reshape(evaluate(flatten(material.copies.own), program.weights), (FEW.grains, -1))
+    own = np.reshape(
+        evaluate(flatten(material.copies.parameters), program.weights), (FEW.grains, -1)
+    )
     old, state = np.zeros((FEW.grains, 6)), material.initial_state(1)
     for shape in np.cumsum(np.random.default_rng(0).normal(0, 1e-3, (4, 5)), axis=0):
         state = material.update([stretch(unpack(shape @ BASIS / MANDEL))], state, dt).state
@@ -64,10 +65,10 @@ def test_a_step_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
     assert old[:, 5].min() > 0
 
 
-@pytest.mark.parametrize("runtime", [Native, Portable])
+@pytest.mark.parametrize("runtime", [Native, OnnxRuntime])
 def test_the_loop_over_grains_gives_what_their_written_out_equations_do(runtime):
     program = random_program(PAIR, 1)
-    plain = replace(program, equations=replace(program.equations, drive=[], own=[], shares=[]))
+    plain = replace(program, copies=None)
     trained = [untrained(PAIR)[1]] * (runtime is Native)
     ours, theirs = runtime(program, *trained), Native(plain, untrained(PAIR)[1])
     assert ours.copies
@@ -100,7 +101,7 @@ def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
     ("output", "place", "nodes"),
     [
         ("residual", -1, [unknowns(1)[0]]),
-        ("residual", 0, [internal_state(20)[-1]]),
+        ("residual", 0, [inputs("state", 26)[-1]]),
         ("stress", 0, [unknowns(8)[-1]]),
         ("drive", 0, [DT]),
         ("drive", 0, []),
@@ -110,18 +111,20 @@ def test_nothing_slips_in_no_time_and_a_long_step_ends_on_the_yield_surface():
     ],
 )
 def test_equations_that_belie_their_marks_are_not_looped_over(output, place, nodes):
-    equations = untrained(FEW)[0].equations
-    assert Copies.of(equations)
-    changed = list(getattr(equations, output))
+    program = untrained(FEW)[0]
+    outputs = program.equations.outputs | marks(program.copies)
+    assert find_copies(program.equations, outputs)
+    outputs[output] = changed = list(outputs[output])
     changed[place : place + 1 or None] = nodes
-    assert Copies.of(replace(equations, **{output: changed})) is None
+    equations = replace(program.equations, **{name: outputs[name] for name in OUTPUTS})
+    assert find_copies(equations, outputs) is None
 
 
 def test_the_largest_model_fits_a_file_and_names_its_state(tmp_path):
     program = untrained(replace(FEW, states=16).with_grains())[0]
     write_model(program, tmp_path / "model.onnx")
-    assert len(Copies.of(read_model(tmp_path / "model.onnx").equations).own) == 24
-    assert state_variables(program)[-5:-3] == ["GRAIN_24_5", "GRAIN_24_SLIP"]
+    assert read_model(tmp_path / "model.onnx").copies.count == 24
+    assert program.state.names[-2:] == ["GRAIN_24_5", "GRAIN_24_SLIP"]
 
 
 def aggregate(paths):
@@ -155,7 +158,7 @@ duhem.train("data.h5", "model.onnx", states=2, symmetry="general")
 def test_crystals_get_grains_on_two_ranks_and_can_be_trained_further(tmp_path):
     duhem.write_dataset(aggregate(30), data := tmp_path / "data.h5")
     succeed("mpiexec", "-n", 2, sys.executable, "-c", BRIEFLY, cwd=tmp_path)
-    result = read_model(model := tmp_path / "model.onnx").description
+    result = read_model(model := tmp_path / "model.onnx").record.as_json()
     assert (result["grains"], result["branches"], result["sliders"]) == (6, 0, 0)
     assert result["deviatoric_error"] < 5
 

@@ -14,7 +14,8 @@ from duhem.export.runtimes.native import Native
 from duhem.material.checks.audit import audit
 from duhem.material.checks.random_paths import random_paths, refined
 from duhem.material.driving.replay import replay
-from duhem.material.equations.program import Equations, Program
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import Equations
 from duhem.material.frameworks import FRAMEWORKS, Architecture
 from duhem.material.tensors import MANDEL, green_strain, pack, stretch
 

@@ -11,7 +11,9 @@ from specimens import HARDENING, LAWS, METAL, law_data
 import duhem
 from duhem.export.runtimes.native import Native
 from duhem.material.equations.algebra import principal_axes
-from duhem.material.equations.program import STRAIN, Equations, Program, internal_state
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import STRAIN, Equations
+from duhem.material.equations.variables import FULL, Declarations
 from duhem.material.tensors import green_strain, pack, unpack
 
 E, NU, YIELD = METAL.values()
@@ -177,8 +179,9 @@ def test_principal_axes_are_exact_at_repeated_and_nearly_repeated_eigenvalues():
     turns = Rotation.random(len(values), rng=0).as_matrix()
     turns[: len(values) // 4] = np.eye(3)
     A = turns * values[:, None] @ turns.mT
-    axes = principal_axes(unpack(internal_state(6)))
-    equations = Equations.of(stress=unpack(STRAIN), energy=0, internal=axes)
+    declared = Declarations()
+    axes = principal_axes(unpack(declared.internal("axes", FULL)[:6]))
+    equations = Equations.of(declared, stress=unpack(STRAIN), energy=0, internal={"axes": axes})
     material, state = Native(Program(equations, {}, True, True)), np.zeros((len(A), 15))
     state[:, 6:12] = pack(A)
     Q = material.update(np.tile(np.eye(3), (len(A), 1, 1)), state, 1).state[:, 6:].reshape(-1, 3, 3)

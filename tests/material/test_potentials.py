@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from specimens import untrained
 
 from duhem.material.equations.expr import evaluate, flatten, inputs
-from duhem.material.equations.program import STRAIN
+from duhem.material.equations.step import STRAIN
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks import Architecture
 from duhem.material.frameworks.networks.isnn import ISNN

@@ -11,7 +11,7 @@ from specimens import AMPLITUDES, LAWS, law_data
 import duhem
 from duhem.export.file.model import read_model, write_model
 from duhem.export.runtimes.native import Native
-from duhem.export.runtimes.onnx import Portable
+from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.checks.random_paths import refined
 from duhem.material.data.scales import measure
 from duhem.material.driving.replay import replay
@@ -182,9 +182,12 @@ def test_the_file_and_both_runtimes_keep_the_same_watch(tmp_path):
     material = watched("perzyna", data)
     write_model(material.program, tmp_path / "model.onnx")
     again = read_model(tmp_path / "model.onnx")
-    assert (again.watch, again.equations) == (material.program.watch, material.program.equations)
-    assert len(again.watch.entries) == 9
+    assert (again.monitor, again.equations) == (
+        material.program.monitor,
+        material.program.equations,
+    )
+    assert len(again.monitor.entries) == 9
     other = law_data("perzyna").select([1])
-    ours, theirs = (follow(one, other) for one in (material, Portable(again)))
+    ours, theirs = (follow(one, other) for one in (material, OnnxRuntime(again)))
     np.testing.assert_allclose(theirs[0], ours[0], rtol=1e-7)
     assert theirs[1] == ours[1] >= {"direction"}

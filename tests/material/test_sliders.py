@@ -17,7 +17,6 @@ from specimens import (
 
 import duhem
 from duhem.base.parallel import Alone, silent
-from duhem.export.hosts.variables import state_variables
 from duhem.export.runtimes.native import Native
 from duhem.material.data.scales import measure
 from duhem.material.driving.replay import errors, replay
@@ -42,7 +41,7 @@ def test_sliders_that_do_not_harden_are_springs_with_friction():
     off = ("log_strain_mixture", "sliders.hardening.output.weight")
     weights = program.weights | {name: np.full_like(program.weights[name], -80) for name in off}
     material = Native(replace(program, weights=weights))
-    columns = [name.startswith("SLIDER_") for name in state_variables(program)[:-3]]
+    columns = [name.startswith("SLIDER_") for name in program.state.names]
     bound = SCALES.range.shape * 0.5 * SCALES.elastic_share
 
     shapes = np.cumsum(np.random.default_rng(0).normal(0, 4e-4, (40, 5)), axis=0)

@@ -4,6 +4,9 @@
 {% include "tensors.h" %}
 {% include "step.c" %}
 
+/* Each point is given its dt, and then any other inputs. */
+enum { GIVEN = 1 + {{ code.externals }} };
+
 size_t frame_bytes(void) { return sizeof(frame); }
 
 /* From `count` points of `size` numbers, `stride` apart. Spare lanes repeat the last point. */
@@ -45,25 +48,26 @@ INLINE void expect(const double *block, int size)
     for (int i = 0; i < size * LANES; i += 8) __builtin_prefetch(block + i);
 }
 
-INLINE void take(frame *f, const double *F, const double *state, const double *dt, int count)
+INLINE void take(frame *f, const double *F, const double *state, const double *given, int count)
 {
     gather(&f->F[0][0], F, 9, 9, count);
     gather(f->state, state, STATES, STATES, count);
-    EACH(l, LANES) AT(f->dt[0], l) = dt[l < count ? l : count - 1];
+    EACH(l, LANES) AT(f->dt[0], l) = given[GIVEN * (l < count ? l : count - 1)];
+    if (GIVEN > 1) gather(f->external, given + 1, GIVEN - 1, GIVEN, count);
     expect(state + STATES * LANES, STATES);
 }
 
 {% if entry == "pullback" and code.copy %}
 {% set outputs = code.copy.strains + code.copy.states %}
-/* With copies, whole Jacobians of the parts are smaller than one pullback. See material/slopes.py. */
+/* With copies, whole Jacobians of the parts are smaller than one pullback. */
 void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
-              const double *dt, double *of_stress, double *of_copies, uint8_t *converged)
+              const double *given, double *of_stress, double *of_copies, uint8_t *converged)
 {
     const int size = {{ code.derivatives }}, own = {{ code.copy.derivatives }};
     const ptrdiff_t stride = {{ code.copies * outputs }} * own;
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
-        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
         mask good = begin(f, w);
         for (int g = 0; g < {{ code.copies }}; g += copy_WIDTH) {
             const double *table = w + {{ code.copy_table }} + {{ code.copy.coefficients | length }} * g;
@@ -87,13 +91,13 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
 }
 {% elif entry == "pullback" %}
 void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
-              const double *dt, ptrdiff_t directions, const double *seeds, ptrdiff_t seed_stride,
+              const double *given, ptrdiff_t directions, const double *seeds, ptrdiff_t seed_stride,
               double *result, uint8_t *converged)
 {
     const int size = {{ code.derivatives }};
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
-        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
         const mask good = advance(f, w, 0);
         prepare_sweeps(f, w);
         for (ptrdiff_t d = 0; d < directions; d++) {
@@ -126,13 +130,13 @@ ROUTINE void nominal_tangent(const frame *restrict f, lanes D[6][6], lanes (*res
 }
 
 void update(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
-            const double *dt, double *S, double *P, double *dP_dF, double *new_state,
+            const double *given, double *S, double *P, double *dP_dF, double *new_state,
             double *scalars, uint8_t *converged)
 {
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
         expect(new_state + STATES * p, STATES);
-        take(f, F + 9 * p, state + STATES * p, dt + p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
         mask good = advance(f, w, dP_dF != 0);
         if (dP_dF) {
             lanes D[6][6], A[3][3][3][3];

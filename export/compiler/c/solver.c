@@ -1,6 +1,7 @@
 /* The local Newton solve of one set of equations, and its exact derivative.
  * Each function works on WIDTH frames at once, so that one's arithmetic fills another's waits. */
 {% from "macros.c" import run with context %}
+{% import "lu.c" as lu %}
 {% set each = "UNROLLED" if code.unknowns <= 9 else "EACH" %}
 enum {
     WIDTH = {{ code.width }},
@@ -12,13 +13,13 @@ enum {
 
 /* All that is known about the points in hand. The caller owns it, so calls are reentrant. */
 typedef struct {
-    lanes F[3][3], strain[6], state[STATES], dt[1];
+    lanes F[3][3], strain[6], state[STATES], dt[1], external[{{ code.externals or 1 }}];
     lanes unknown[ROOM], residual[ROOM], factors[ROOM * ROOM];
     lanes stress[6], new_state[STATES], scalars[3];
     lanes by_strain[(6 + UNKNOWNS) * 6], by_unknown[6 * ROOM];
     lanes seed[6 + STATES], multiplier[ROOM], row[ROOM], derivative[{{ code.derivatives or 1 }}];
 {% if code.copy %}
-    lanes drive[6], sums[{{ 2 + code.copy.strains * (1 + code.copy.strains) }}];
+    lanes copy_strain[6], totals[{{ 2 + code.copy.strains * (1 + code.copy.strains) }}];
     {{ prefix }}copy_frame copy[{{ code.copy.width }}];
 {% endif %}
     lanes kept[{{ code.kept or 1 }}];
@@ -50,13 +51,7 @@ ROUTINE void factorise(frame *restrict f, const double *restrict w)
     }
 {% endif %}
     {{ each }}(k, UNKNOWNS) UNROLLED(u, WIDTH) {
-        lanes *pivot = f[u].factors + k * ROOM;
-        pivot[k] = 1.0 / pivot[k];
-        {{ each }}(i, UNKNOWNS) if (i > k) {
-            lanes *row = f[u].factors + i * ROOM;
-            const lanes factor = row[k] *= pivot[k];
-            {{ each }}(j, UNKNOWNS) if (j > k) row[j] -= factor * pivot[j];
-        }
+        {{ lu.eliminate("lanes", "f[u].factors", "UNKNOWNS", "ROOM", each) | indent(8) }}
     }
 }
 {% endif %}
@@ -64,17 +59,7 @@ ROUTINE void factorise(frame *restrict f, const double *restrict w)
 /* Divide x, which has this many columns, by one frame's Jacobian. */
 INLINE void substitute(const frame *restrict f, lanes *restrict x, int columns)
 {
-    {{ each }}(i, UNKNOWNS) {{ each }}(j, UNKNOWNS) if (j < i) UNROLLED(d, columns)
-        x[i * columns + d] -= f->factors[i * ROOM + j] * x[j * columns + d];
-    {{ each }}(back, UNKNOWNS) {
-        const int i = UNKNOWNS - 1 - back;
-        /* The entry that was found last is needed last. */
-        {{ each }}(k, UNKNOWNS) if (k < back) UNROLLED(d, columns) {
-            const int j = UNKNOWNS - 1 - k;
-            x[i * columns + d] -= f->factors[i * ROOM + j] * x[j * columns + d];
-        }
-        UNROLLED(d, columns) x[i * columns + d] *= f->factors[i * ROOM + i];
-    }
+    {{ lu.substitute("f->factors", "UNKNOWNS", "ROOM", each, "columns") | indent(4) }}
 }
 
 /* Newton with a backtracking line search. A finished lane stands still while the others go on,

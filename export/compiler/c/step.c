@@ -13,17 +13,17 @@
 
 {% if code.copy %}
 {% set one, size, states = prefix ~ "copy_", code.copy.strains, code.copy.states %}
-/* Solve the copies from g on that fill their frames, and add them to the sums. Their table is w. */
+/* Solve the copies from g on that fill their frames, and add them to the totals. Their table is w. */
 static mask step_copies(frame *restrict f, const double *restrict w, int g, mask sound)
 {
     {{ one }}frame *c = f->copy;
     UNROLLED(u, {{ one }}WIDTH) UNROLLED(i, {{ states }})
-        c[u].state[i] = f->state[6 + {{ states }} * (g + u) + i];
+        c[u].state[i] = f->state[{{ code.copy_state }} + {{ states }} * (g + u) + i];
     sound = {{ one }}settle(c, w, sound);
     UNROLLED(u, {{ one }}WIDTH) {
-        UNROLLED(i, {{ states }}) f->new_state[6 + {{ states }} * (g + u) + i] = c[u].new_state[i];
-        UNROLLED(i, {{ size }}) f->sums[i] += c[u].stress[i];
-        UNROLLED(i, 2) f->sums[{{ size }} + i] += c[u].scalars[i];
+        UNROLLED(i, {{ states }}) f->new_state[{{ code.copy_state }} + {{ states }} * (g + u) + i] = c[u].new_state[i];
+        UNROLLED(i, {{ size }}) f->totals[i] += c[u].stress[i];
+        UNROLLED(i, 2) f->totals[{{ size }} + i] += c[u].scalars[i];
     }
     return sound;
 }
@@ -34,16 +34,18 @@ INLINE mask begin(frame *restrict f, const double *restrict w)
 {
     green_strain(f->F, f->strain);
 {% if code.copy %}
-    {{ run("drive") }}
-    memset(f->sums, 0, sizeof f->sums);
+    {{ run("copy_strain") }}
+    memset(f->totals, 0, sizeof f->totals);
     EACH(u, {{ one }}WIDTH) {
-        EACH(i, {{ size }}) f->copy[u].strain[i] = f->drive[i];
+        EACH(i, {{ size }}) f->copy[u].strain[i] = f->copy_strain[i];
         f->copy[u].dt[0] = f->dt[0];
     }
 {% else %}
     (void)w;
 {% endif %}
-    return (determinant(f->F) > 0.0) & all_finite(f->state, STATES) & all_finite(f->strain, 6);
+    return (determinant(f->F) > 0.0) & all_finite(f->state, STATES) & all_finite(f->strain, 6){% if code.externals %}
+
+           & all_finite(f->external, {{ code.externals }}){% endif %};
 }
 
 /* Take the step from f->state to f->F in the time f->dt. Returns where it succeeded.
@@ -55,7 +57,7 @@ INLINE mask advance(frame *restrict f, const double *restrict w, int tangent)
     for (int g = 0; g < {{ code.copies }}; g += {{ one }}WIDTH) {
         const double *table = w + {{ code.copy_table }} + {{ code.copy.coefficients | length }} * g;
         sound = step_copies(f, table, g, sound);
-        if (tangent) {{ one }}stiffness(f->copy, table, f->sums + {{ size + 2 }});
+        if (tangent) {{ one }}stiffness(f->copy, table, f->totals + {{ size + 2 }});
     }
 {% else %}
     (void)tangent;

@@ -1,8 +1,10 @@
-/* Whole paths of uniaxial stress, as material/replay.py follows them with balance.py. */
-#include <math.h>
+/* Whole paths of uniaxial stress, as material/driving/replay.py follows them in Python. */
+{% import "lu.c" as lu %}
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+{% include "scalar.h" %}
 
 typedef void kernel(void *frame, const double *table, ptrdiff_t n, const double *F,
                     const double *state, const double *dt, double *S, double *P, double *dP_dF,
@@ -11,38 +13,26 @@ typedef void kernel(void *frame, const double *table, ptrdiff_t n, const double 
 enum { UNKNOWNS = {{ free | length }}, WIDTH = {{ width }} };
 static const int FREE[UNKNOWNS] = { {{ free | join(", ") }} };
 
-/* Newton's move of the free entries of F, by elimination with pivoting. Returns its norm. */
-static double newton_move(const double *P, const double *dP_dF, double *move)
+/* Newton's move x of the free entries of F. Returns its norm, which is not finite if it failed. */
+static double newton_move(const double *P, const double *dP_dF, double *x)
 {
-    double a[UNKNOWNS][UNKNOWNS + 1], square = 0;
-    for (int i = 0; i < UNKNOWNS; i++) {
-        for (int j = 0; j < UNKNOWNS; j++) a[i][j] = dP_dF[9 * FREE[i] + FREE[j]];
-        a[i][UNKNOWNS] = P[FREE[i]];
+    double a[UNKNOWNS * UNKNOWNS], square = 0;
+    EACH(i, UNKNOWNS) {
+        EACH(j, UNKNOWNS) a[i * UNKNOWNS + j] = dP_dF[9 * FREE[i] + FREE[j]];
+        x[i] = P[FREE[i]];
     }
-    for (int k = 0; k < UNKNOWNS; k++) {
-        int best = k;
-        for (int i = k + 1; i < UNKNOWNS; i++)
-            if (fabs(a[i][k]) > fabs(a[best][k])) best = i;
-        for (int j = k; j <= UNKNOWNS; j++) {
-            const double kept = a[k][j];
-            a[k][j] = a[best][j], a[best][j] = kept;
-        }
-        for (int i = 0; i < UNKNOWNS; i++) {
-            const double factor = i == k ? 0 : a[i][k] / a[k][k];
-            for (int j = k; j <= UNKNOWNS; j++) a[i][j] -= factor * a[k][j];
-        }
+    EACH(k, UNKNOWNS) {
+        {{ lu.eliminate("double", "a", "UNKNOWNS", "UNKNOWNS", "EACH") | indent(8) }}
     }
-    for (int i = 0; i < UNKNOWNS; i++) {
-        move[i] = a[i][UNKNOWNS] / a[i][i];
-        square += move[i] * move[i];
-    }
+    {{ lu.substitute("a", "UNKNOWNS", "UNKNOWNS", "EACH", 1) | indent(4) }}
+    EACH(i, UNKNOWNS) square += x[i] * x[i];
     return sqrt(square);
 }
 
 /* Up to WIDTH paths, the longest first. Path p has the rows rows[start[p]] to
  * rows[start[p + 1] - 1], and only their F11 is read. `old_states` may be null.
  * Returns 0 as soon as a step fails. */
-int pull(kernel *update, void *frame, const double *table, ptrdiff_t size, ptrdiff_t paths,
+int follow(kernel *update, void *frame, const double *table, ptrdiff_t size, ptrdiff_t paths,
          const ptrdiff_t *start, const ptrdiff_t *rows, const double *all_dt, double *all_F,
          double *all_S, double *all_scalars, double *old_states)
 {

@@ -37,7 +37,7 @@ void DUHEM_UMAT(double *stress, double *statev, double *ddsdde, double *sse, dou
                 const int *kspt, const int *jstep, const int *kinc)
 {
     (void)scd, (void)rpl, (void)ddsddt, (void)drplde, (void)drpldt, (void)stran, (void)time;
-    (void)temp, (void)dtemp, (void)predef, (void)dpred, (void)coords, (void)drot, (void)celent;
+    (void)temp, (void)dtemp, (void)coords, (void)drot, (void)celent;
     (void)npt, (void)layer, (void)kspt, (void)jstep, (void)kinc;
 
     const int material = duhem_material(cmname, 80), n = *ntens;
@@ -64,8 +64,11 @@ void DUHEM_UMAT(double *stress, double *statev, double *ddsdde, double *sse, dou
      * where U is the right stretch in the material's own axes. */
     if (*nprops > 0 && props[0] == {{ local_axes }} && determinant(F) > 0) left_stretch(F);
 
+    double fields[DUHEM_MOST_INPUTS + 1];
+    EACH(i, duhem_input_size(material)) fields[i] = predef[i] + dpred[i];
+
     duhem_result r;
-    if (duhem_update(material, (const double *)F, *dtime, statev, statev, &r)) {
+    if (duhem_update_with(material, (const double *)F, *dtime, fields, statev, statev, &r)) {
         if (!(*pnewdt < {{ cutback }})) *pnewdt = {{ cutback }};
         return;
     }

@@ -42,6 +42,8 @@ void umat_user_(const char *amat, const int *iel, const int *iint, const int *ko
     const int material = duhem_material(amat, 80);
     if (material < 0)
         STOP("no material is named USER%.76s\n This program has USER{{ materials | join(", USER", "name") }}.\n", amat);
+    if (duhem_input_size(material))
+        STOP("USER%.76s needs field variables, and CalculiX passes none to a material.\n", amat);
     const int size = duhem_state_size(material);
     if (*nstate < size)
         STOP("*DEPVAR is %d, and this material has %d state variables.\n", *nstate, size);

@@ -11,6 +11,7 @@ import torch
 from duhem.material.data.scales import Scales
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Sym, log, sqrt
+from duhem.material.equations.linear import solve
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.tensors import MANDEL, pack
@@ -63,13 +64,8 @@ class Attachment:
         """How w follows a move of ε while no branch flows."""
         G = np.concatenate([*self._modes, self._spring_modes])
         weighted = G.T * np.repeat([*moduli, 1], 6)
-        rows = weighted @ np.hstack([G, np.concatenate([*self._maps, self._spring])])
-        rows[:, :MODES] += _SOFTEST_MODE * np.eye(MODES)
-        for i in range(MODES):
-            pivot = rows[i] * (1 / rows[i, i])
-            rows = rows - np.outer(rows[:, i], pivot)
-            rows[i] = pivot
-        return -(rows[:, MODES:] @ move)
+        load = weighted @ np.concatenate([*self._maps, self._spring])
+        return -(solve(weighted @ G + _SOFTEST_MODE * np.eye(MODES), load) @ move)
 
 
 def directed_energy(registry: Registry, scales: Scales, now: Kinematics, share: float) -> Sym:

@@ -42,20 +42,20 @@ def equilibrium_energy(registry: Registry, scales: Scales, now: Kinematics, shar
         functions = now.polyconvex()[0] / size
         moduli = registry.positive("shape_moduli", [0.6, 0.2])
         network = ISNN(convex_monotone=2, width=4, layers=1, gain=0.1)
-        bend = registry.potential("equilibrium", network)
-        at_rest = unit / size * (moduli + bend.gradient(0, 0)).sum()
-        energy = unit * (moduli @ functions + bend(functions))
+        potential = registry.potential("equilibrium", network)
+        at_rest = unit / size * (moduli + potential.gradient(0, 0)).sum()
+        energy = unit * (moduli @ functions + potential(functions))
         return energy + bulk_energy(registry, scales, now, at_rest)
     sizes = registry.fixed(
         "invariant_scales", np.repeat([shape, shape + volume, volume], [2, 2, 3])
     )
     network = ISNN(convex_monotone=7, width=4, layers=1, gain=0.1)
-    bend = registry.potential("equilibrium", network)(np.concatenate(now.polyconvex()) / sizes)
-    return linear_energy(registry, scales, now, share) + unit * bend
+    nonlinear = registry.potential("equilibrium", network)(np.concatenate(now.polyconvex()) / sizes)
+    return linear_energy(registry, scales, now, share) + unit * nonlinear
 
 
 def elastic_share(flow: str, scales: Scales) -> float:
     """The share of the stiffness that the equilibrium energy starts with."""
     # Its stress never levels off, so coupons start it at a small part of their peak stress.
-    lasting = 0.02 if scales.poisson is None else 0.03 * scales.elastic_share
-    return {"elastic": 1.0, "viscous": 0.3}.get(flow, lasting)
+    share = 0.02 if scales.poisson is None else 0.03 * scales.elastic_share
+    return {"elastic": 1.0, "viscous": 0.3}.get(flow, share)

@@ -15,12 +15,12 @@ import numpy as np
 from duhem.base.arrays import Array
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, absolute, frozen, maximum, minimum, power, select
-from duhem.material.equations.program import DT, YIELD_MARGIN
+from duhem.material.equations.step import DT, YIELD_MARGIN
 from duhem.material.equations.time_rule import explicit_share
-from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share
+from duhem.material.record.architecture import Architecture
 
 _STEEPEST = 48.0
 """The most that an exponent can exceed 2 by."""
@@ -119,14 +119,14 @@ class Flow:
         self._exponents = 2 + above / (1 + above / _STEEPEST)
         unit = registry.fixed("power_scale", rate * scales.elastic_share)
         self._powers = moduli * self._inverse_times / (2 * unit)
-        self._bend = registry.potential("dissipation", network)
+        self._network = registry.potential("dissipation", network)
 
     def _mobilities(self, overstress: Sym, resistance: Sym, share: Sym) -> tuple[Sym, Sym]:
         """The slip rate over the overstress, from the quadratic terms and from the power law."""
         # Branches differ in their `share` of the step, which is a half in a short one. With it
         # inside N, the slips are still the gradient of one potential.
         powers = 2 * share * self._powers * (overstress * overstress)
-        slopes = self._bend.gradient(powers, self._context)
+        slopes = self._network.gradient(powers, self._context)
         linear = 1 + slopes[: len(overstress)]
         steep = power(absolute(overstress) * (1 / self._drags), self._exponents - 1)
         ease = 1 / resistance

@@ -8,7 +8,7 @@ and never negative. Without time, the length of the strain path is the clock.
 import numpy as np
 
 from duhem.material.equations.expr import Sym, maximum, sqrt
-from duhem.material.equations.program import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
+from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
 from duhem.material.equations.strain_measures import Kinematics, length
 from duhem.material.frameworks.networks.isnn import isnn_of_size
 from duhem.material.frameworks.parts.flow import (
@@ -49,7 +49,7 @@ def projected_flow(model: Scalars) -> Equations:
     change = unknowns(n)
     force = model.gradient(model.kappa + change)
     # h is orthogonal to the flow, which gives the heat without an unknown of its own.
-    state = np.append(model.kappa + change, model.tally - force @ change)
+    state = np.append(model.kappa + change, model.accumulated - force @ change)
     h = units * np.append(force, 1)
     g = units * (np.eye(n + 1)[n] - model.force_unit * scaling * B.rise(scaling * state))
     L, driving = np.sign(np.subtract.outer(range(n + 1), range(n + 1))), _project(h, g)
@@ -66,7 +66,7 @@ def projected_flow(model: Scalars) -> Equations:
         guess=np.zeros(n),
         residual=(change - running * (units * flow)[:n]) / (1 + clock * speeds),
         kappa=state[:n],
-        tally=state[n:],
+        accumulated=state[n:],
         stored=model.force_unit * B.above_tangent(scaling * state),
         dissipation=running * metric * (driving @ driving + driving.sum() ** 2),
     )

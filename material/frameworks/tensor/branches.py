@@ -14,16 +14,12 @@ import numpy as np
 
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, flatten, substitute
-from duhem.material.equations.program import (
-    PREVIOUS_STRAIN,
-    STRAIN,
-    Equations,
-    internal_state,
-    stress_from,
-    unknowns,
-)
+from duhem.material.equations.step import PREVIOUS_STRAIN, STRAIN, Equations, stress_from, unknowns
 from duhem.material.equations.strain_measures import Kinematics
-from duhem.material.frameworks.architecture import Architecture
+from duhem.material.equations.variables import (
+    Declarations,
+    numbered,
+)
 from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.anisotropy import MODES, Attachment, directed_energy
@@ -36,6 +32,7 @@ from duhem.material.frameworks.parts.equilibrium import (
 from duhem.material.frameworks.parts.flow import Flow, first_moduli
 from duhem.material.frameworks.parts.hardening import Hardening
 from duhem.material.frameworks.tensor.sliders import SHARE, Sliders
+from duhem.material.record.architecture import Architecture
 
 
 class Branches:
@@ -45,8 +42,8 @@ class Branches:
         self.now, self.before = Kinematics(STRAIN), Kinematics(PREVIOUS_STRAIN)
         general = architecture.symmetry == "general"
         # The maps of an anisotropic metal do the work of two networks, for less.
-        bends = not (general and self.hardens)
-        energy = equilibrium_energy if bends else linear_energy
+        nonlinear = not (general and self.hardens)
+        energy = equilibrium_energy if nonlinear else linear_energy
         self._equilibrium = energy(registry, scales, self.now, share)
         if general and not self.hardens:
             self._equilibrium += directed_energy(registry, scales, self.now, share)
@@ -62,7 +59,7 @@ class Branches:
         mixture = registry.positive("strain_mixture", [0.1, 0.1])
         self._mixture = mixture / (1 + mixture.sum())
         network = ISNN(convex_monotone=n, width=3, layers=1, gain=0.05)
-        self._bend = registry.potential("branch_energy", network) if bends else None
+        self._network = registry.potential("branch_energy", network) if nonlinear else None
         if scales.poisson is not None:
             shear = self._energy_unit / self.strain_unit**2
             at_rest = shear * (self.moduli @ self.stiffness(np.zeros(n)))
@@ -77,13 +74,20 @@ class Branches:
         if architecture.sliders:
             self._sliders = Sliders(registry.part("sliders"), architecture, scales)
 
-        own, modes = n * (6 + self.hardens), MODES * general
-        self._state = state = internal_state(own)
-        self._modes = unknowns(n + modes)[n:]
-        self._old_modes = internal_state(own + modes)[own:] * (1 / self.strain_unit)
-        self._slider_state = internal_state(own + modes + architecture.sliders + 1)[own + modes :]
-        self.kappa = state[: 6 * n].reshape(n, 6) * (1 / self.strain_unit)
-        self.slip = state[6 * n :] * (1 / self.strain_unit) if self.hardens else np.zeros(n)
+        declared = self._declared = Declarations()
+        names = [f"branch_{number}" for number in numbered(n)]
+        self._old = {name: declared.internal(name, (*numbered(5), "volume")) for name in names}
+        self.kappa = np.array(list(self._old.values())) * (1 / self.strain_unit)
+        self.slip: Sym = np.zeros(n)
+        if self.hardens:
+            self._old["slip"] = declared.internal("slip", numbered(n))
+            self.slip = self._old["slip"] * (1 / self.strain_unit)
+        if general:
+            self._modes = unknowns(n + MODES)[n:]
+            self._old_modes = declared.internal("mode", numbered(MODES)) * (1 / self.strain_unit)
+        if architecture.sliders:
+            self._old["slider"] = declared.internal("slider", numbered(architecture.sliders))
+            self._old["sliders_slip"] = declared.internal("sliders_slip")
 
     def strains(self, at: Kinematics) -> Sym:
         """(n, 6) what each branch is attached to."""
@@ -101,7 +105,11 @@ class Branches:
 
     def stiffness(self, radii: Sym) -> Sym:
         """(n,) the force over the elastic strain, at |a_i| = radii. It is at least 1."""
-        return 1 + self._bend.gradient(self._energies(radii)) if self._bend else np.ones(self.size)
+        return (
+            1 + self._network.gradient(self._energies(radii))
+            if self._network
+            else np.ones(self.size)
+        )
 
     def hardening(self, slip: Sym) -> Sym:
         """(n,) the rise ∂H/∂p_i of the thresholds."""
@@ -141,33 +149,38 @@ class Branches:
         elastic = strains - self.kappa - change
         forces = (self.moduli * self.stiffness(radii))[:, None] * elastic
         energies = self.moduli / (2 * self._force_unit**2) * (elastic * elastic).sum(axis=1)
-        bend = self._bend(energies) if self._bend else 0
-        stored = stored + self._force_unit**2 * (energies.sum() + bend)
-        moved = np.concatenate([change.ravel(), slip if self.hardens else []])
-        internal, lasting = self._state + self.strain_unit * moved, self._equilibrium
+        nonlinear = self._network(energies) if self._network else 0
+        stored = stored + self._force_unit**2 * (energies.sum() + nonlinear)
+        moves = dict(zip(self._old, change, strict=False)) | {"slip": slip}
+        internal, equilibrium = {}, self._equilibrium
         if attachment := self._attachment:
             strain, modes = self._strain(self.now), self._modes
-            lasting = lasting + self._energy_unit * attachment.energy(strain, modes)
+            equilibrium = equilibrium + self._energy_unit * attachment.energy(strain, modes)
             at_rest = self.moduli * self.stiffness(np.zeros(self.size))
             move = attachment.elastic_move(at_rest, strain - self._strain(self.before))
             first = self._old_modes + move
             guess = flatten(substitute(guess, modes, first), first)
             residual = flatten(residual, attachment.imbalance(strain, modes, forces))
-            internal = flatten(internal, self.strain_unit * modes)
+            internal["mode"] = self.strain_unit * modes
         if self._sliders:
-            shape, old = self._strain(self.now)[:5], self._slider_state
+            shape = self._strain(self.now)[:5]
+            old = np.append(self._old["slider"], self._old["sliders_slip"])
             z = unknowns(len(residual) + 1)[-1:]
-            slid = self._sliders.step(shape, old * (1 / self.strain_unit), z)
-            guess, residual = flatten(guess, slid.guess), flatten(residual, slid.residual)
-            strains, forces = np.append(strains, shape), np.append(forces, slid.force)
-            internal = flatten(internal, old + self.strain_unit * slid.change)
-            stored, dissipation = stored + slid.energy, dissipation + slid.dissipation
+            sliders = self._sliders.step(shape, old * (1 / self.strain_unit), z)
+            guess, residual = flatten(guess, sliders.guess), flatten(residual, sliders.residual)
+            strains, forces = np.append(strains, shape), np.append(forces, sliders.force)
+            moves |= {"slider": sliders.change[:-1], "sliders_slip": sliders.change[-1]}
+            stored, dissipation = stored + sliders.energy, dissipation + sliders.dissipation
+        internal |= {name: old + self.strain_unit * moves[name] for name, old in self._old.items()}
         return Equations.of(
+            self._declared,
             guess=guess,
             residual=residual,
-            stress=stress_from([lasting, *strains.flat], [1, *(self._energy_unit * forces).flat]),
+            stress=stress_from(
+                [equilibrium, *strains.flat], [1, *(self._energy_unit * forces).flat]
+            ),
             internal=internal,
-            energy=lasting + self._energy_unit * stored,
+            energy=equilibrium + self._energy_unit * stored,
             dissipation=self._energy_unit * dissipation,
             equilibrium=self._equilibrium,
         )

@@ -8,15 +8,19 @@ import numpy as np
 import torch
 
 from duhem.material.data.scales import Scales
-from duhem.material.equations.copies import Copies, own_numbers
+from duhem.material.equations.copies import Copies, copy_parameters
 from duhem.material.equations.expr import Sym, exp, flatten
-from duhem.material.equations.program import STRAIN, Equations
+from duhem.material.equations.step import STRAIN, Equations
 from duhem.material.equations.strain_measures import Kinematics, components
-from duhem.material.frameworks.architecture import Architecture
+from duhem.material.equations.variables import (
+    Variable,
+    numbered,
+)
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share, linear_energy
 from duhem.material.frameworks.parts.flow import typical_rate
 from duhem.material.frameworks.tensor import lattice
+from duhem.material.record.architecture import Architecture
 from duhem.material.tensors import MANDEL, unpack
 
 MODULI = "grains.modulus_offsets"
@@ -27,9 +31,9 @@ _FLOOR = 1 / 8
 """The share of the first yield strain that is fixed, which leaves a real elastic range."""
 
 
-def equations(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+def copies(registry: Registry, architecture: Architecture, scales: Scales) -> Copies:
     count, now = architecture.grains, Kinematics(STRAIN)
-    lasting = linear_energy(registry, scales, now, elastic_share(architecture.flow, scales))
+    equilibrium = linear_energy(registry, scales, now, elastic_share(architecture.flow, scales))
     registry = registry.part("grains")
 
     def scattered(name: str, first: float, freedom: float = _SCATTER) -> Sym:
@@ -55,11 +59,14 @@ def equations(registry: Registry, architecture: Architecture, scales: Scales) ->
         "drag": scattered("drag", 0.2),
     }
     numbers["pace"] /= registry.fixed("slip_scale", scales.path_length)
-    own = np.column_stack([maps.reshape(count, 25) * (1 / yields)[:, None], *numbers.values()])
-    leaves = own_numbers(own.shape[1])
+    parameters = np.column_stack(
+        [maps.reshape(count, 25) * (1 / yields)[:, None], *numbers.values()]
+    )
+    leaves = copy_parameters(parameters.shape[1])
     one = lattice.step(leaves[:25].reshape(5, 5), **dict(zip(numbers, leaves[25:], strict=True)))
-    rest = Equations.hyperelastic(lasting, equilibrium=lasting)
-    return Copies(rest, one, flatten(now.shape()), own).written_out()
+    rest = Equations.hyperelastic(equilibrium, equilibrium=equilibrium)
+    names = (Variable(f"grain_{i}", (*numbered(5), "slip")) for i in numbered(count))
+    return Copies(rest, one, flatten(now.shape()), parameters, rest.state + names)
 
 
 def _turn(quaternion: Sym) -> Sym:

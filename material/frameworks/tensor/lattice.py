@@ -15,14 +15,17 @@ from duhem.material.equations.expr import (
     flatten,
     frozen,
     infinitesimal,
-    inputs,
     maximum,
     minimum,
     power,
     select,
     sqrt,
 )
-from duhem.material.equations.program import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
+from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
+from duhem.material.equations.variables import (
+    Declarations,
+    numbered,
+)
 
 _SIDES = np.array([[3**-0.5, -1], [3**-0.5, 1], [-2 * 3**-0.5, 0]])
 """The three differences of normal stresses, weighted so that the m_k are isotropic together."""
@@ -43,8 +46,9 @@ def step(A: Sym, modulus: Sym, limit: Sym, pace: Sym, rate: Sym, drag: Sym) -> E
     surface stands for the slip. On a round surface it would be the trial s itself, so Newton's
     method starts there and takes about four iterations.
     """
-    state, v = inputs("state", 6), unknowns(5)
-    trial, p = A @ STRAIN[:5] - state[:5], state[5]
+    declared, v = Declarations(start=()), unknowns(5)
+    kappa, p = declared.internal("kappa", numbered(5)), declared.internal("slip")
+    trial = A @ STRAIN[:5] - kappa
 
     def left(slip: Sym) -> Sym:
         return 1 / (1 + pace * slip)
@@ -70,10 +74,11 @@ def step(A: Sym, modulus: Sym, limit: Sym, pace: Sym, rate: Sym, drag: Sym) -> E
         guess=flatten(trial),
         residual=flatten(scale * shrink * v + flowed(scale * factor) - scale * trial),
         stress=flatten(modulus * shrink * (v @ A)),
-        new_state=flatten(state[:5] + flowed(factor), p + slip),
+        new_state=declared.in_order({"kappa": kappa + flowed(factor), "slip": p + slip}),
         energy=flatten(modulus * (elastic @ elastic / 2 + stored)),
         dissipation=flatten(modulus * (1 + maximum(excess - relief, 0)) * slip),
         equilibrium_energy=[],
+        state=declared.state,
     )
 
 

@@ -7,7 +7,7 @@ local problem then has one unknown per branch, where a dense one would have seve
 from collections.abc import Callable
 
 from duhem.material.equations.expr import Sym
-from duhem.material.equations.program import Equations, unknowns
+from duhem.material.equations.step import Equations, unknowns
 from duhem.material.equations.strain_measures import Kinematics, length
 from duhem.material.frameworks.tensor.branches import Branches
 

@@ -15,13 +15,13 @@ import numpy as np
 from duhem.base.arrays import Array
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, absolute, exp, frozen, maximum, minimum, select
-from duhem.material.equations.program import YIELD_MARGIN
+from duhem.material.equations.step import YIELD_MARGIN
 from duhem.material.equations.strain_measures import components
-from duhem.material.frameworks.architecture import Architecture
 from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.flow import Flow, Start
 from duhem.material.frameworks.parts.hardening import Hardening
+from duhem.material.record.architecture import Architecture
 
 SHARE = 0.65
 """Of the first stiffness. The branches have the rest."""
@@ -43,7 +43,7 @@ def first_directions(count: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Slid:
+class SliderStep:
     """The sliders' part of the equations of a step."""
 
     guess: Sym
@@ -71,7 +71,7 @@ class Sliders:
         one = replace(architecture, states=1, sliders=0)
         self._flow = Flow(registry, one, scales, self._modulus, network)
 
-    def step(self, strain: Sym, state: Sym, z: Sym) -> Slid:
+    def step(self, strain: Sym, state: Sym, z: Sym) -> SliderStep:
         """By backward Euler, to the deviator `strain`. `state` is the γ_k and then p."""
         flow, old_slip = self._flow, state[-1:]
         trial = self._directions @ strain - state[:-1]
@@ -97,7 +97,7 @@ class Sliders:
             elastic = select(z - YIELD_MARGIN, bounded, trial - frozen(trial - bounded))
 
         forces = self._modulus[0] * self._shares * elastic
-        return Slid(
+        return SliderStep(
             guess=flow.guess(reach, secant, Start()),
             residual=residual,
             force=forces @ self._directions,

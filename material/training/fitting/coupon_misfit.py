@@ -5,7 +5,7 @@ import numpy as np
 from duhem.base.arrays import Array, Indices
 from duhem.material.data.dataset import TRUE, Dataset
 from duhem.material.driving.replay import Response, stated_stress
-from duhem.material.equations.program import Differentiable
+from duhem.material.equations.differentiable import Differentiable, PullbackLayout, propagate
 from duhem.material.tensors import pack
 
 _BATCH = 64
@@ -42,8 +42,8 @@ def path_jacobian(
     """
     assert response.old_state is not None
     assert data.uniaxial is not None
-    size = 6 + material.state_size
-    seeds = np.eye(size)[[*range(6), *range(12, size)]]
+    layout = PullbackLayout(material.program.state)
+    seeds = np.delete(np.eye(layout.size), layout.green, axis=0)
     sensitivity, result = None, []
     for batch in np.split(rows, range(_BATCH, len(rows), _BATCH)):
         F = response.F[batch]
@@ -58,10 +58,6 @@ def path_jacobian(
         total = local[:, :, 6:] + local[:, :, 1:6] @ lateral
         # The rows are now those of the new state, with S11 in place of the given strain.
         total[:, 1:6] = lateral
-        for step in total:
-            by_state, by_weights = step[:, 1 : size - 6], step[:, size - 6 :]
-            if sensitivity is not None:
-                by_weights += by_state @ sensitivity
-            sensitivity = by_weights[1:]
-        result.append(total[:, 0, size - 6 :].copy())
+        by_weights, sensitivity = propagate(total[..., 1:], [1] * len(batch), 1, sensitivity)
+        result.append(by_weights[:, 0].copy())
     return np.concatenate(result)

@@ -11,9 +11,10 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm, world
 from duhem.material.data.dataset import Dataset, concatenate, schedule
 from duhem.material.driving.replay import Response, comparable, replay
-from duhem.material.equations.program import Differentiable
+from duhem.material.equations.differentiable import Differentiable, PullbackLayout, propagate
 from duhem.material.tensors import MANDEL, cauchy, deviator, pack, trace, unpack
 from duhem.material.training.fitting.coupon_misfit import coupon_weights, path_jacobian
+from duhem.material.training.fitting.weights import as_vector, with_vector
 
 _GROUP = 8
 """Paths whose sensitivities advance together. With `_BATCH`, this keeps them in cache."""
@@ -47,7 +48,7 @@ def row_weights(data: Dataset) -> Array:
 
 
 @dataclass(frozen=True)
-class Roll:
+class Rollout:
     """A pass along this rank's paths with the weights x."""
 
     x: Array
@@ -81,7 +82,8 @@ class Objective:
             )
             data = concatenate([data, anchors])
         self._material, self._weights, self._trained, self.comm = material, weights, trained, comm
-        self.initial = np.concatenate([weights[name].ravel() for name in trained])
+        self.initial = as_vector(weights, trained)
+        self._layout = PullbackLayout(material.program.state)
         self._observed = np.flatnonzero(np.isfinite(data.S).any(axis=0))
         mine = range(comm.rank, len(data.paths), comm.size)
         # A rank with no path of its own weighs one by zero, which spares a special case.
@@ -93,14 +95,12 @@ class Objective:
         self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
 
     def weights(self, x: Array) -> dict[str, Array]:
-        sizes = [self._weights[name].size for name in self._trained]
-        parts = zip(self._trained, np.split(x, np.cumsum(sizes)[:-1]), strict=True)
-        return self._weights | {k: part.reshape(self._weights[k].shape) for k, part in parts}
+        return with_vector(self._weights, self._trained, x)
 
     def material(self, x: Array) -> Differentiable:
         return self._material.with_weights(self.weights(x))
 
-    def roll(self, x: Array) -> Roll:
+    def rollout(self, x: Array) -> Rollout:
         material = self.material(x)
         response = replay(material, self._data, keep_states=True)
         misfit = np.nan_to_num(comparable(self._data, response) - self._data.S)[
@@ -109,9 +109,9 @@ class Objective:
         residuals = (self._maps @ misfit)[..., 0]
         with np.errstate(over="ignore"):
             loss = float(np.sum(residuals**2)) if response.converged.all() else np.inf
-        return Roll(x, sum(self.comm.allgather(loss)), material, response, residuals)
+        return Rollout(x, sum(self.comm.allgather(loss)), material, response, residuals)
 
-    def normal_equations(self, at: Roll) -> tuple[Array, Array]:
+    def normal_equations(self, at: Rollout) -> tuple[Array, Array]:
         """JᵀJ and Jᵀr for the residuals r."""
         with ThreadPoolExecutor(_threads()) as pool:
             total = sum(pool.map(partial(self._accumulate, at), self._groups))
@@ -121,7 +121,7 @@ class Objective:
         both: Array = self.comm.allreduce(total)
         return both[:-1, :-1], both[:-1, -1]
 
-    def _coupons(self, at: Roll) -> list[tuple[Indices, Array]]:
+    def _coupons(self, at: Rollout) -> list[tuple[Indices, Array]]:
         """The rows of each coupon test, and their J."""
         paths = self._data.coupon_paths
 
@@ -134,7 +134,7 @@ class Objective:
                 at.coupon_jacobians.extend(pool.map(jacobian, paths))
         return list(zip(paths, at.coupon_jacobians, strict=True))
 
-    def _accumulate(self, at: Roll, steps: list[Indices]) -> Array:
+    def _accumulate(self, at: Rollout, steps: list[Indices]) -> Array:
         """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
         count, sensitivity = len(self.initial), None
         total, pending = np.zeros((count + 1, count + 1)), []
@@ -153,41 +153,38 @@ class Objective:
         return total
 
     def _advance(
-        self, at: Roll, steps: list[Indices], sensitivity: Array | None
+        self, at: Rollout, steps: list[Indices], sensitivity: Array | None
     ) -> tuple[Array, Array]:
         """The observed stresses of these steps by the weights, and then the last state by them."""
         inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
-        if at.material.copies:
-            by_weights, last = at.material.slopes(*inputs).advance(lengths, sensitivity)
+        if at.material.program.copies:
+            by_weights, last = at.material.copy_jacobians(*inputs).advance(lengths, sensitivity)
             return by_weights[:, self._observed], last
-        size, stresses = 6 + at.material.state_size, len(self._observed)
         # The strain and its copy in the state are data, so only the internal state has any.
-        seeds = np.eye(size)[[*self._observed, *range(12, size)]]
-        if sensitivity is None:
-            sensitivity = np.zeros((lengths[0], size - 12, len(self.initial)))
-        parts = []
-        for step in np.split(at.material.pullback(*inputs, seeds), np.cumsum(lengths)[:-1]):
-            chained = step[:, :, 12:size] @ sensitivity[: len(step)]
-            chained += step[:, :, size:]
-            parts.append(chained[:, :stresses])
-            sensitivity = chained[:, stresses:]
-        return np.concatenate(parts), sensitivity
+        layout = self._layout
+        units = np.eye(layout.size)
+        local = at.material.pullback(
+            *inputs, np.vstack([units[self._observed], units[layout.internal]])
+        )
+        return propagate(
+            local[..., layout.internal.start :], lengths, len(self._observed), sensitivity
+        )
 
-    def transposed(self, at: Roll, residuals: Array) -> Array:
+    def transposed(self, at: Rollout, residuals: Array) -> Array:
         """Jᵀ times any residuals, by one pass backward through time: far cheaper than J."""
-        size, by_stress = 6 + at.material.state_size, residuals[:, None] @ self._maps
-        seeds, product = np.zeros((len(self._data.paths), 1, size)), np.zeros(len(at.x))
+        layout, by_stress = self._layout, residuals[:, None] @ self._maps
+        seeds, product = np.zeros((len(self._data.paths), 1, layout.size)), np.zeros(len(at.x))
         for rows, jacobian in self._coupons(at):
             product += residuals[rows, 0] @ jacobian
         for rows in reversed(self._data.driven_steps):
             active = seeds[: len(rows)]
             active[..., self._observed] = by_stress[rows]
             local = at.material.pullback(*self._inputs(at, rows), active)
-            active[..., 12:] = local[..., 12:size]
-            product += local[:, 0, size:].sum(axis=0)
+            active[..., layout.internal] = local[..., layout.internal]
+            product += local[:, 0, layout.weights].sum(axis=0)
         return np.asarray(self.comm.allreduce(product))
 
-    def _inputs(self, at: Roll, rows: Indices) -> tuple[Array, Array, Array]:
+    def _inputs(self, at: Rollout, rows: Indices) -> tuple[Array, Array, Array]:
         states = at.response.old_state
         assert states is not None
         return self._data.F[rows], states[rows], self._data.dt[rows]

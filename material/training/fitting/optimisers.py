@@ -8,7 +8,7 @@ import scipy.linalg
 import torch
 
 from duhem.base.arrays import Array
-from duhem.material.training.fitting.objective import Objective, Roll
+from duhem.material.training.fitting.objective import Objective, Rollout
 
 _EXACT = 5e-5**2
 """A loss below this, 0.005 %, is not worth lowering."""
@@ -38,12 +38,12 @@ class Search:
 
     @classmethod
     def at(cls, x: Array, objective: Objective) -> "Search":
-        return cls(x, [objective.roll(x).loss])
+        return cls(x, [objective.rollout(x).loss])
 
-    def record(self, roll: Roll) -> None:
-        if roll.loss < self.losses[-1]:
-            self.best = roll.x
-        self.losses.append(min(roll.loss, self.losses[-1]))
+    def record(self, rollout: Rollout) -> None:
+        if rollout.loss < self.losses[-1]:
+            self.best = rollout.x
+        self.losses.append(min(rollout.loss, self.losses[-1]))
 
     @property
     def iterations(self) -> int:
@@ -61,7 +61,7 @@ Optimiser = Callable[[Objective, Search, int], Iterator[None]]
 
 def levenberg_marquardt(objective: Objective, search: Search, patience: int = 1) -> Iterator[None]:
     """Gauss-Newton on ln(loss) + prior, which leaves the damping no scale to adapt to."""
-    here = objective.roll(search.memory.get("x", search.best))
+    here = objective.rollout(search.memory.get("x", search.best))
     while not search.converged:
         matrix, gradient = objective.normal_equations(here)
         damping, there = float(search.memory.get("damping", 0.1)), None
@@ -80,14 +80,14 @@ def levenberg_marquardt(objective: Objective, search: Search, patience: int = 1)
 
 
 def _attempt(
-    objective: Objective, here: Roll, matrix: Array, gradient: Array, damping: float
-) -> Roll | None:
+    objective: Objective, here: Rollout, matrix: Array, gradient: Array, damping: float
+) -> Rollout | None:
     """The next point, if a step with this damping finds one."""
     prior = np.clip(0.1 * np.sqrt(here.loss), _LEAST_PRIOR, _MOST_PRIOR)
 
-    def merit(roll: Roll) -> float:
-        offset = roll.x - objective.initial
-        return float(np.log(max(roll.loss, 1e-300)) + prior * offset @ offset)
+    def merit(rollout: Rollout) -> float:
+        offset = rollout.x - objective.initial
+        return float(np.log(max(rollout.loss, 1e-300)) + prior * offset @ offset)
 
     shift, pull = (damping + prior) * here.loss, prior * here.loss * (here.x - objective.initial)
     solve = _solver(matrix + shift * np.eye(len(gradient)))
@@ -95,14 +95,14 @@ def _attempt(
     move = objective.comm.bcast(-solve(gradient + pull))
     if not np.abs(move).max() <= _LONGEST_MOVE:
         return None
-    trials = [objective.roll(here.x + move)]
+    trials = [objective.rollout(here.x + move)]
     if np.isfinite(trials[0].loss):
         # The valleys of these models are narrow and curved. What the straight step missed bends
         # it back into them, for the price of one backward pass.
         missed = objective.transposed(here, trials[0].residuals) - gradient - matrix @ move
-        bend = objective.comm.bcast(-solve(missed))
-        if np.linalg.norm(bend) <= np.linalg.norm(move):
-            trials.append(objective.roll(here.x + move + bend))
+        correction = objective.comm.bcast(-solve(missed))
+        if np.linalg.norm(correction) <= np.linalg.norm(move):
+            trials.append(objective.rollout(here.x + move + correction))
     best = min(trials, key=merit)
     return best if merit(best) < merit(here) + _CLIMB else None
 
@@ -122,7 +122,7 @@ def adam(objective: Objective, search: Search, patience: int = 1) -> Iterator[No
     optimiser = torch.optim.Adam([x], lr=1e-3)
     optimiser.state[x] = {name: torch.tensor(value) for name, value in search.memory.items()}
     while not search.converged:
-        here = objective.roll(objective.comm.bcast(x.numpy().copy()))
+        here = objective.rollout(objective.comm.bcast(x.numpy().copy()))
         search.record(here)
         x.grad = torch.from_numpy(2 * objective.transposed(here, here.residuals))
         optimiser.step()

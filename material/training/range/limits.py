@@ -13,9 +13,11 @@ from duhem.material.data.dataset import Dataset, schedule
 from duhem.material.data.scales import Scales, widened
 from duhem.material.driving.replay import Response
 from duhem.material.equations.expr import lift, maximum, select
-from duhem.material.equations.monitor import CLOCKED, PREFIX, Watch
-from duhem.material.equations.program import Equations, Program
+from duhem.material.equations.monitor import CLOCKED, PREFIX, RangeMonitor
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import Equations
 from duhem.material.equations.strain_measures import components
+from duhem.material.equations.variables import GREEN
 from duhem.material.tensors import deviator, log_strain, trace
 from duhem.material.training.range.measures import History
 
@@ -41,14 +43,14 @@ Compile = Callable[[Program], Material]
 @dataclass(frozen=True)
 class Limits:
     bounds: dict[str, float]
-    """The limit of each measure that has one. It is a description's `range`."""
+    """The limit of each measure that has one. It is a record's `range`."""
     numbers: dict[str, Any]
     """What else the measures read."""
 
     def on(self, program: Program) -> Program:
         """The same model with this range, in place of any other."""
-        program, ratios = unwatched(program), []
-        history = History(len(program.equations.new_state))
+        program, ratios = unmonitored(program), []
+        history = History(program.equations.state.size)
         for cause, names in _MEASURES.items():
             if own := [history.ratio(name) for name in names if name in self.bounds]:
                 now = reduce(maximum, own)
@@ -56,16 +58,16 @@ class Limits:
                 ratios.append(select(worst - GRACE, worst, now))
         return replace(
             program,
-            watch=Watch(lift(reduce(maximum, ratios)), history.entries),
+            monitor=RangeMonitor(lift(reduce(maximum, ratios)), history.entries),
             weights=program.weights | _weights(self.bounds | self.numbers),
-            description=program.description | {"range": self.bounds},
+            record=replace(program.record, range=self.bounds),
         )
 
 
-def unwatched(program: Program) -> Program:
+def unmonitored(program: Program) -> Program:
     """The model alone, as training needs it."""
     own = {name: value for name, value in program.weights.items() if not name.startswith(PREFIX)}
-    return replace(program, watch=Watch(), weights=own)
+    return replace(program, monitor=RangeMonitor(), weights=own)
 
 
 def survey(
@@ -129,15 +131,18 @@ def _unseen_axes(F: Array, volume_factor: float, reach: float) -> Array:
 
 def _peaks(data: Dataset, numbers: dict[str, Any], compiler: Compile) -> dict[str, float]:
     """The largest value of each measure, by the equations that will watch it."""
-    names, history = (*_MEASURES["direction"], *CLOCKED), History(6)
+    names, history = (*_MEASURES["direction"], *CLOCKED), History(GREEN.size)
     for name in names:
         history.peak(f"peak {name}", history.ratio(name))
-    idle, watch = Equations.of(stress=np.zeros((3, 3)), energy=0), Watch(entries=history.entries)
+    idle, watch = (
+        Equations.of(stress=np.zeros((3, 3)), energy=0),
+        RangeMonitor(entries=history.entries),
+    )
     weights = _weights(dict.fromkeys(names, 1) | numbers)
-    material = compiler(Program(idle, weights, False, True, watch=watch))
+    material = compiler(Program(idle, weights, False, True, monitor=watch))
     state = material.initial_state(len(data.paths))
     for rows in schedule(data.paths):
         going = state[: len(rows)]
         going[:] = material.update(data.F[rows], going, data.dt[rows], tangent=False).state
-    peaks = dict(zip(history.entries, state[:, 6:].max(axis=0).tolist(), strict=True))
+    peaks = dict(zip(history.entries, state[:, GREEN.size :].max(axis=0).tolist(), strict=True))
     return {name: peaks[f"peak {name}"] for name in names}

@@ -21,7 +21,7 @@ from duhem.material.equations.expr import (
     weights,
 )
 from duhem.material.equations.monitor import DISSIPATION, PREFIX
-from duhem.material.equations.program import DT, PREVIOUS_STRAIN, STRAIN
+from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN
 from duhem.material.equations.strain_measures import Kinematics
 
 _ASIDE = 0.2

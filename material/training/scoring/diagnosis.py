@@ -1,16 +1,17 @@
 """What a poor fit looks like, in plain words, and what to try."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.material.data.dataset import Dataset
+from duhem.material.record.record import (
+    Record,
+)
+from duhem.material.record.verdict import worst
 from duhem.material.tensors import MANDEL, deviator, log_strain, norm, pack, stretch, trace, unpack
 from duhem.material.training.scoring.scores import Scored
-from duhem.material.verdict import worst
 
 _EXPLAINS = 0.15
 """The share of the squared misfit that a cause must account for."""
@@ -19,17 +20,16 @@ _OTHER_UNIT, _OTHER_SIZE = 5.0, 1.25
 _MOST_ROWS = 40_000
 
 
-def diagnosis(
-    fit: Scored, held_out: Scored | None, model: Mapping[str, Any], limit: float
-) -> list[str]:
+def diagnosis(fit: Scored, held_out: Scored | None, model: Record, limit: float) -> list[str]:
     """Sentences, the likeliest cause first, if an error is above `limit`.
 
-    `model` is the result of the training. A file that is that far off is named in a good fit too.
+    A file that is that far off is named in a good fit too.
     """
     parts = [fit] if held_out is None else [fit, held_out]
-    if worst(model) <= limit:
-        odd = max(model["files"], key=worst)
-        if worst(odd) <= limit or len({row["file"] for row in model["files"]}) == 1:
+    if worst(model.fit.as_json()) <= limit:
+        files = [row.as_json() for row in model.fit.files]
+        odd = max(files, key=worst)
+        if worst(odd) <= limit or len({row["file"] for row in files}) == 1:
             return []
         return _units(parts) or _odd_file(parts) or [f"{odd['file']} is {worst(odd):.3g} % off."]
     if notes := _units(parts):
@@ -45,7 +45,7 @@ def diagnosis(
         )
     else:
         notes += _Shapes(fit).notes(model)
-    if not model["converged"]:
+    if not model.fit.converged:
         notes.append("The time ran out before the fit converged. Give more --minutes.")
     return notes or [
         f"The misfit follows no one cause. Look at the worst path in the report. {_more(model)}"
@@ -127,7 +127,7 @@ class _Shapes:
         self._misfit = (theirs - self._stress) * self._seen
         self._shape = pack(deviator(self._strain)) * MANDEL
 
-    def notes(self, model: Mapping[str, Any]) -> list[str]:
+    def notes(self, model: Record) -> list[str]:
         data, misfit, notes = self._data, self._misfit, []
         if self._swelling > np.sum(misfit**2):
             notes.append(
@@ -201,26 +201,26 @@ class _Shapes:
         return float((left[0] - left[1]) / max(left[0], np.sum(self._misfit**2), 1e-300))
 
 
-def _more(model: Mapping[str, Any]) -> str:
+def _more(model: Record) -> str:
     """How to get a model with more memory."""
-    if model["state"] == "scalar":
+    if model.form.state == "scalar":
         return "Scalar state follows the volume alone, so try --state tensor."
-    if model["states"] == 0 and model.get("evidence"):
-        return f"The model is elastic, because {model['evidence']}."
-    if model["states"] == 0:
+    if model.form.states == 0 and model.selection.evidence:
+        return f"The model is elastic, because {model.selection.evidence}."
+    if model.form.states == 0:
         return "The model is elastic. If that is by --states 0, drop it."
     return "Try more --states, or another --framework."
 
 
-def _advice(model: Mapping[str, Any], data: Dataset) -> dict[str, str]:
+def _advice(model: Record, data: Dataset) -> dict[str, str]:
     """For each cause, with a place for the share of the misfit that it explains."""
     direction = "Try more --states and --minutes, and add paths in other directions."
-    if model["symmetry"] == "isotropic":
+    if model.form.symmetry == "isotropic":
         direction = "The model is isotropic. Try --symmetry general."
     if not data.driven_paths:
         direction = "Check that all coupons were cut in one direction."
     other = (
-        "" if model["framework"] == "dp" else "Try --framework dp, whose flow reads the strain. "
+        "" if model.form.framework == "dp" else "Try --framework dp, whose flow reads the strain. "
     )
     return {
         "hysteresis": "Hysteresis: {} of the misfit lies between loading and unloading. "

@@ -8,7 +8,7 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.dataset import Dataset
-from duhem.material.frameworks.architecture import FlowKind
+from duhem.material.record.architecture import FlowKind
 from duhem.material.tensors import MANDEL, green_strain, pack
 
 _ROUNDING, _DISSIPATIVE, _LOOP = 1e-9, 1e-3, 2e-3

@@ -18,6 +18,7 @@ from duhem.material.frameworks import Architecture, build
 from duhem.material.frameworks.tensor.grains import MODULI
 from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import Search, levenberg_marquardt
+from duhem.material.training.fitting.weights import as_vector
 
 _STAGES = 4
 _FIRST_ITERATIONS, _ITERATIONS = 5, 3
@@ -25,17 +26,16 @@ _STIFFNESS = 0.01
 """What a unit move of any weight costs while it makes up for a grain, as a share of the loss."""
 
 
-def thinned(
+def pruned(
     architecture: Architecture,
     scales: Scales,
     seed: int,
     objective_of: Callable[[Program, list[str]], Objective],
-    late: Callable[[float, float], bool],
+    after_iteration: Callable[[float], None],
 ) -> tuple[Program, Array]:
     """The model with its first weights, and the fitted ones to go on from.
 
-    `late` is told the seconds of each iteration, and says whether the time is up for this share of
-    the work. Collective.
+    `after_iteration` is told the seconds that each took. Collective.
     """
     pairs = architecture.grains // 2
     counts = 2 * np.unique(np.linspace(pairs, 2 * pairs, _STAGES + 1).round().astype(int))[::-1]
@@ -43,13 +43,12 @@ def thinned(
     fitted = program.weights
     for stage, count in enumerate(counts[1:].tolist()):
         objective = objective_of(program, trained)
-        search = Search.at(np.concatenate([fitted[name].ravel() for name in trained]), objective)
+        search = Search.at(as_vector(fitted, trained), objective)
         iterations = _ITERATIONS if stage else _FIRST_ITERATIONS
         began = time.monotonic()
         for _ in islice(levenberg_marquardt(objective, search), iterations):
             before, began = began, time.monotonic()
-            if late(began - before, (stage + 1) / (len(counts) - 1)):
-                break
+            after_iteration(began - before)
         keep = _most_needed(objective, search.best, count)
         fewer = build(replace(architecture, grains=count), scales, seed)[0]
         first, fitted = dict(fewer.weights), objective.weights(search.best)
@@ -59,7 +58,7 @@ def thinned(
                 first[name], fitted[name] = program.weights[name][keep], fitted[name][keep]
         fitted[MODULI] = fitted[MODULI] + np.log(stiffness / np.exp(fitted[MODULI]).mean())
         program = replace(fewer, weights=first)
-    return program, np.concatenate([fitted[name].ravel() for name in trained])
+    return program, as_vector(fitted, trained)
 
 
 def _most_needed(objective: Objective, x: Array, count: int) -> Indices:
@@ -67,7 +66,7 @@ def _most_needed(objective: Objective, x: Array, count: int) -> Indices:
 
     In the Gauss-Newton model, a unit move of the weight i then raises the loss by 1/(H⁻¹)_ii.
     """
-    here = objective.roll(x)
+    here = objective.rollout(x)
     matrix = objective.normal_equations(here)[0] + _STIFFNESS * here.loss * np.eye(len(x))
     places = objective.weights(np.arange(len(x), dtype=float))[MODULI].astype(int)
     inverse, keep = np.linalg.inv(matrix)[np.ix_(places, places)], np.arange(len(places))

@@ -54,6 +54,5 @@ class Architecture:
         grains = min(2 * round(_GRAINS_PER_STATE * self.states / 2), _MOST_GRAINS)
         return replace(self, flow="viscoplastic", grains=grains)
 
-    def described(self) -> dict[str, Any]:
-        """As a model's description states it."""
+    def as_json(self) -> dict[str, Any]:
         return asdict(self) | {"branches": self.branches}

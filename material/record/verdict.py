@@ -3,12 +3,12 @@
 import re
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, field_validator
 
 from duhem.base.errors import InputError
-from duhem.base.units import stated_unit
+from duhem.material.record.record import ErrorKind, Record
 
 MAX_ERROR = 15.0
 """In percent. A model with a larger `error` or `deviatoric_error` is a poor one."""
@@ -28,24 +28,18 @@ def worst(scores: Mapping[str, Any]) -> float:
 
 
 class Facts(BaseModel):
-    """What is repeated from a description. That may come from anyone, so its text is made plain."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
+    """What is repeated from a record. That may come from anyone, so its text is made plain."""
 
     error: float | None = None
     deviatoric_error: float | None = None
-    error_kind: Literal["fit", "held-out"] | None = None
+    error_kind: ErrorKind | None = None
     stress_unit: str | None = None
     misfit: list[str] = []
     undetermined: list[str] = []
 
     @classmethod
-    def of(cls, description: Mapping[str, Any]) -> Self:
-        unit = {"stress_unit": stated_unit(description) or None}
-        try:
-            return cls.model_validate({**description, **unit})
-        except ValidationError:
-            return cls.model_validate(unit)
+    def of(cls, record: Record) -> Self:
+        return cls.model_validate(record.fit.as_json() | {"stress_unit": record.unit or None})
 
     @field_validator("misfit", "undetermined")
     @classmethod

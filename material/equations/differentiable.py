@@ -1,0 +1,86 @@
+"""What training needs from a runtime, and the recursion that it builds on that."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.material.contract import Material
+from duhem.material.equations.variables import GREEN, Layout
+
+if TYPE_CHECKING:
+    from duhem.material.equations.copy_jacobians import CopyJacobians
+    from duhem.material.equations.program import Program
+
+
+@dataclass(frozen=True)
+class PullbackLayout:
+    """Where things are along the last axis of a pullback's seeds, and of its result."""
+
+    state: Layout
+
+    tensor = slice(0, GREEN.size)
+    """The stress among the seeds, and the strain in the result."""
+    green = slice(GREEN.size, 2 * GREEN.size)
+    """The strain that the state holds."""
+
+    @property
+    def size(self) -> int:
+        """Of the seeds."""
+        return self.tensor.stop + self.state.size
+
+    @property
+    def whole_state(self) -> slice:
+        return slice(self.tensor.stop, self.size)
+
+    @property
+    def internal(self) -> slice:
+        return slice(self.green.stop, self.size)
+
+    @property
+    def weights(self) -> slice:
+        """Only the result has these."""
+        return slice(self.size, None)
+
+
+class Differentiable(Material, Protocol):
+    """A material that can be trained."""
+
+    program: "Program"
+
+    def with_weights(self, weights: dict[str, Array]) -> "Differentiable":
+        """The same equations with other numbers."""
+
+    def copy_jacobians(self, F: Array, state: Array, dt: Array) -> "CopyJacobians":
+        """If its program has `copies`, the derivatives of one update in their compact form."""
+
+    def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
+        """Derivatives of one update at n points, along d directions.
+
+        `seeds`, (n, d, 6 + state_size), weigh the stress components and the new state. The
+        result, (n, d, 6 + state_size + p), differentiates each weighted sum by the Green strain
+        components, the old state and the p trained weights. It is zero where the update fails.
+        """
+
+
+def propagate(
+    local: Array, lengths: list[int], outputs: int, sensitivity: Array | None
+) -> tuple[Array, Array]:
+    """Chain the Jacobians of single steps through time, for paths that advance together.
+
+    `local`, (rows, …, outputs + k, k + p), has the derivatives of each step's outputs and its k new
+    states, by its old states and p weights. Its rows are the steps in turn, with `lengths` paths in
+    each. `sensitivity`, (paths, …, k, p), is that of the states to the weights before the first
+    step, or None in undeformed material.
+
+    Returns the (rows, …, outputs, p) derivatives of the outputs, and the last sensitivity.
+    """
+    states, first = local.shape[-2] - outputs, 0
+    total = local[..., states:].copy()
+    for length in lengths:
+        step = slice(first, first := first + length)
+        if sensitivity is not None:
+            total[step] += local[step, ..., :states] @ sensitivity[:length]
+        sensitivity = total[step, ..., outputs:, :]
+    return total[..., :outputs, :], np.asarray(sensitivity)

@@ -1,0 +1,1 @@
+"""What a material is and where it came from, as typed records."""
