@@ -1,7 +1,10 @@
 """A mesh with its groups, whatever file it came from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
@@ -108,6 +111,23 @@ def components(links: NDArray[np.integer[Any]], size: int) -> Numbers:
 def shape_of(cell_type: str) -> tuple[int, int]:
     """The dimension and the number of vertices. What is not known counts as a solid."""
     return _SHAPES.get(cell_type.rstrip("0123456789"), (3, 0))
+
+
+def node_count(cell_type: str) -> int:
+    """The name of a cell type ends in its number of nodes, unless those are only the vertices."""
+    return int(cell_type.lstrip(ascii_lowercase) or shape_of(cell_type)[1])
+
+
+def split_by_block(values: NDArray[Any], blocks: Sequence[Block]) -> list[NDArray[Any]]:
+    """Views of each block's rows, in an array that has a row for every element of the blocks."""
+    starts = np.cumsum([0, *(len(cells) for _, cells in blocks)])
+    return [values[start:end] for start, end in pairwise(starts)]
+
+
+def are_cells(blocks: Sequence[Block]) -> NDArray[np.bool_]:
+    """(elements,) which have the blocks' highest dimension, unlike faces, edges and points."""
+    dims = np.array([shape_of(cell_type)[0] for cell_type, _ in blocks])
+    return np.repeat(dims == dims.max(), [len(cells) for _, cells in blocks])
 
 
 def group_of(name: str, number: int | None, block: Block) -> Group:

@@ -20,7 +20,11 @@ from duhem.meshes.mesh import (
     components,
     labels,
     shape_of,
+    split_by_block,
 )
+
+Arrays = Mapping[str, NDArray[Any]]
+"""Arrays by name, each with a row for every cell or for every node."""
 
 _CENTRES = {
     "quad8": ("quad9", [range(8)]),
@@ -44,7 +48,7 @@ def build_mesh(
     points: NDArray[Any],
     blocks: Sequence[Block],
     groups: Iterable[Group],
-    fields: Sequence[Mapping[str, NDArray[Any]]] = (),
+    fields: Sequence[Arrays] = (),
 ) -> MeshFile:
     """The mesh of the blocks that have the highest dimension. Groups of one name are joined.
 
@@ -66,8 +70,8 @@ def build_mesh(
             f"{path}: its cells are {' and '.join([kind, *others])}{mixed}. "
             f"Mesh it with one of these types alone: {', '.join(known)}."
         )
-    if any(each.min() < 0 or each.max() >= len(points) for _, each in blocks):
-        raise InputError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
+    for _, each in blocks:
+        check_node_indices(path, each, len(points))
     cells = np.concatenate([each for name, each in blocks if name == kind]).astype(np.int64)
     # Some formats repeat a cell for each group that it is in.
     _, firsts, same = np.unique(labels(cells), return_index=True, return_inverse=True)
@@ -111,6 +115,17 @@ def build_mesh(
     return _completed(mesh) if kind in _CENTRES else mesh
 
 
+def check_node_indices(path: Path, nodes: NDArray[np.integer[Any]], count: int) -> None:
+    if nodes.size and (nodes.min() < 0 or nodes.max() >= count):
+        raise InputError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
+
+
+def fields_by_block(arrays: Arrays, blocks: Sequence[Block]) -> list[Arrays]:
+    """Each block's part of arrays that have a row for every element of the blocks."""
+    parts = {name: split_by_block(values, blocks) for name, values in arrays.items()}
+    return [{name: parts[name][index] for name in parts} for index in range(len(blocks))]
+
+
 def _loose(
     blocks: Sequence[Block], groups: list[Group], cells: Numbers, kind: str, nodes: int
 ) -> tuple[str, Numbers] | None:
@@ -142,7 +157,7 @@ def _loose(
 
 
 def _vectors(
-    blocks: list[tuple[Block, Mapping[str, NDArray[Any]]]], numbers: Numbers
+    blocks: list[tuple[Block, Arrays]], numbers: Numbers
 ) -> dict[str, NDArray[np.float64]]:
     """The blocks' arrays of several components, on the cells that their rows are `numbers` of."""
     vectors: dict[str, NDArray[np.float64]] = {}

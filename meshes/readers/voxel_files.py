@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duhem.base.errors import InputError
-from duhem.meshes.readers.damage import damaged
+from duhem.meshes.readers.corrupt import refuse_corrupt
 from duhem.meshes.readers.voxel_spacing import axis_order, voxel_sides
 from duhem.meshes.readers.vtk.xml_arrays import VtkFile
 from duhem.meshes.voxels import MAX_VOXELS, Grid, Voxels
@@ -31,7 +31,7 @@ def read_voxels(path: Path, dataset: str | None = None, spacing: bool = True) ->
             f"{path}: a microstructure is a .npy, .vti or .h5 file of voxels, or a .msh, .inp, "
             ".xdmf or .vtu mesh. Convert it to one."
         )
-    with damaged(path, f"{path.suffix} array of integers", "Save it again."):
+    with refuse_corrupt(path, f"{path.suffix} array of integers", "Save it again."):
         grid = reader(path, dataset)
     return replace(grid, sources=list(dict.fromkeys([path, *grid.sources])))
 

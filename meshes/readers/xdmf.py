@@ -1,4 +1,8 @@
-"""Reading XDMF files."""
+"""Reading XDMF files.
+
+They are read by hand, since meshio reads only files of one grid, and dolfinx writes a further grid
+for each set of mesh tags.
+"""
 
 from dataclasses import replace
 from itertools import groupby
@@ -8,22 +12,45 @@ from xml.etree.ElementTree import Element, parse
 
 import h5py
 import numpy as np
-from meshio._common import num_nodes_per_cell
-from meshio.xdmf.common import xdmf_idx_to_meshio_type, xdmf_to_meshio_type
 from numpy.typing import NDArray
 
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import MAX_MESH_BYTES, Block, Group, MeshFile
-from duhem.meshes.readers.building import build_mesh
-from duhem.meshes.readers.damage import damaged
-from duhem.meshes.readers.tags import Arrays, cell_groups, node_sets
+from duhem.meshes.mesh import MAX_MESH_BYTES, Block, Group, MeshFile, node_count
+from duhem.meshes.readers.array_groups import cell_groups, node_sets
+from duhem.meshes.readers.building import Arrays, build_mesh, fields_by_block
+from duhem.meshes.readers.corrupt import refuse_corrupt
 
-_TOPOLOGIES = {name.casefold(): kind for name, kind in xdmf_to_meshio_type.items()}
+_TOPOLOGY_TYPES = [
+    ("vertex", 0x1, "Polyvertex"),
+    ("line", 0x2, "Polyline"),
+    ("triangle", 0x4, "Triangle"),
+    ("quad", 0x5, "Quadrilateral"),
+    ("tetra", 0x6, "Tetrahedron"),
+    ("pyramid", 0x7, "Pyramid"),
+    ("wedge", 0x8, "Wedge"),
+    ("hexahedron", 0x9, "Hexahedron"),
+    ("line3", 0x22, "Edge_3"),
+    ("quad9", 0x23, "Quadrilateral_9 Quad_9"),
+    ("triangle6", 0x24, "Triangle_6 Tri_6"),
+    ("quad8", 0x25, "Quadrilateral_8 Quad_8"),
+    ("tetra10", 0x26, "Tetrahedron_10 Tet_10"),
+    ("pyramid13", 0x27, "Pyramid_13"),
+    ("wedge15", 0x28, "Wedge_15"),
+    ("wedge18", 0x29, "Wedge_18"),
+    *(
+        (f"hexahedron{nodes}", code, f"Hexahedron_{nodes} Hex_{nodes}")
+        for code, nodes in zip(
+            [*range(0x30, 0x3A), 0x40], [20, 24, *(n**3 for n in range(3, 12))], strict=True
+        )
+    ),
+]
+"""Each cell type, with its code in a mixed topology and its names in XDMF."""
+_BY_CODE = {code: kind for kind, code, _ in _TOPOLOGY_TYPES}
+_BY_NAME = {name: kind for kind, _, names in _TOPOLOGY_TYPES for name in names.casefold().split()}
 
 
 def read_xdmf(path: Path) -> MeshFile:
-    """meshio reads only files of one grid, and dolfinx writes another for each set of tags."""
-    with damaged(path, "XDMF mesh", "Export it again, and keep its .h5 file beside it."):
+    with refuse_corrupt(path, "XDMF mesh", "Export it again, and keep its .h5 file beside it."):
         root = parse(path).getroot()
         _refuse_unread(path, root)
         places = {"".join(each.itertext()).strip(): each for each in root.iter("Geometry")}
@@ -40,12 +67,11 @@ def read_xdmf(path: Path) -> MeshFile:
             if (topology := grid.find("Topology")) is None:
                 continue
             groups += node_sets(_attributes(grid, "Node", len(points), path, changing))
-            own, start = _blocks(topology, path), 0
+            own = _blocks(topology, path)
             arrays = _attributes(grid, "Cell", sum(len(cells) for _, cells in own), path, changing)
-            for block in own:
-                fields.append({k: v[start : start + len(block[1])] for k, v in arrays.items()})
-                groups += cell_groups(block, fields[-1])
-                start += len(block[1])
+            for block, on_block in zip(own, fields_by_block(arrays, own), strict=True):
+                fields.append(on_block)
+                groups += cell_groups(block, on_block)
             blocks += own
         mesh = build_mesh(path, points, blocks, groups, fields)
     stored = (each for each in root.iter("DataItem") if each.get("Format") == "HDF")
@@ -122,9 +148,9 @@ def _blocks(topology: Element, path: Path) -> list[Block]:
     name = topology.get("TopologyType") or topology.attrib["Type"]
     data = _values(topology, path).astype(np.int64)
     if name.casefold() != "mixed":
-        if (kind := _TOPOLOGIES.get(name.casefold())) is None:
+        if (kind := _BY_NAME.get(name.casefold())) is None:
             raise InputError(f"{path}: its topology is {name}. Export an unstructured mesh.")
-        width = num_nodes_per_cell[kind]
+        width = node_count(kind)
         if kind == "line" and (listed := topology.get("NodesPerElement", "2")) != "2":
             raise InputError(f"{path}: its lines have {listed} nodes each. Split them.")
         if len(data) != width * int(topology.get("NumberOfElements", len(data) // width)):
@@ -132,10 +158,10 @@ def _blocks(topology: Element, path: Path) -> list[Block]:
         return [(kind, data.reshape(-1, width))]
     cells, at = [], 0
     while at < len(data):
-        kind = xdmf_idx_to_meshio_type[data[at]]
+        kind = _BY_CODE[data[at]]
         # Points and lines give their number of nodes too.
         start = at + 1 + (kind in ("vertex", "line"))
-        at = start + num_nodes_per_cell[kind]
+        at = start + node_count(kind)
         if at > len(data) or (kind in ("vertex", "line") and data[start - 1] != at - start):
             raise ValueError(f"a {kind} has not {at - start} nodes")
         cells.append((kind, data[start:at]))

@@ -12,7 +12,7 @@ from duhem.meshes.readers.abaqus.parts import placement, read_parts
 from duhem.meshes.readers.abaqus.sections import Sections
 from duhem.meshes.readers.abaqus.sets import Sets
 from duhem.meshes.readers.abaqus.skipped import refuse_other_members, skipped_cards
-from duhem.meshes.readers.building import build_mesh
+from duhem.meshes.readers.building import build_mesh, fields_by_block
 
 
 def read_inp(path: Path) -> MeshFile:
@@ -38,12 +38,12 @@ def read_inp(path: Path) -> MeshFile:
     sections = Sections(deck, body, sets)
     blocks, fields = [], []
     axes, fault = sections.axes(points)
-    ends = np.cumsum([len(elements.labels) for elements in body.elements])
-    for elements, block, end in zip(body.elements, sets.blocks, ends, strict=True):
+    arrays = fields_by_block({} if axes is None else {DECK_AXES: axes}, sets.blocks)
+    for elements, block, on_block in zip(body.elements, sets.blocks, arrays, strict=True):
         # A rigid tool or handle is a way to load the body, which the case replaces.
         if not elements.is_rigid or shape_of(block[0])[0] == dim:
             blocks.append(block)
-            fields.append({} if axes is None else {DECK_AXES: axes[end - len(block[1]) : end]})
+            fields.append(on_block)
     mesh = build_mesh(path, points, blocks, sets.groups(), fields)
     skipped = skipped_cards(cards, mesh)
     refuse_other_members(cards, [deck, *used], body, sets)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import Numbers, labels, shape_of
+from duhem.meshes.mesh import Numbers, are_cells, labels
 from duhem.meshes.readers.abaqus.cards import Card, is_label
 from duhem.meshes.readers.abaqus.parts import Part, Points, placement
 from duhem.meshes.readers.abaqus.sets import Sets
@@ -19,8 +19,7 @@ class Sections:
         self._body, self._sets = body, sets
         self._cards = [(p, card) for p in dict.fromkeys([deck, body]) for card in p.sections]
         self._solid = [(p, card) for p, card in self._cards if card.keyword == "SOLIDSECTION"]
-        dims = [shape_of(kind)[0] for kind, _ in sets.blocks]
-        self._is_cell = np.repeat(dims, [len(nodes) for _, nodes in sets.blocks]) == body.dim
+        self._is_cell = are_cells(sets.blocks)
 
     def axes(self, points: Points) -> tuple[Points | None, str]:
         """(elements, 2, 3) their x and y, if any are turned, and why some are NaN."""

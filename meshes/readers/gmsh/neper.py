@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import Block, Group, Numbers, group_of, shape_of
-from duhem.meshes.readers.gmsh.views import sections
+from duhem.meshes.mesh import Block, Group, Numbers, are_cells, group_of, split_by_block
+from duhem.meshes.readers.gmsh.syntax import MshFile
 from duhem.meshes.rotations import DESCRIPTORS, Floats, grain_axes, look_like_radians, unsound
 
 _SHORT = {
@@ -19,30 +19,29 @@ _SWAPPED = (2, 3)
 """From this $MeshVersion on, of Neper 4.10, the usual convention is called passive, not active."""
 
 
-def has_orientations(content: bytes) -> bool:
-    return b"$ElsetOrientations" in content or b"$ElementOrientations" in content
+def has_orientations(file: MshFile) -> bool:
+    return file.has("ElsetOrientations") or file.has("ElementOrientations")
 
 
 def orientations(
-    path: Path, content: bytes, blocks: Sequence[Block], grains: Numbers, tags: Numbers
+    path: Path, file: MshFile, blocks: Sequence[Block], grains: Numbers, tags: Numbers
 ) -> tuple[Floats, str]:
     """(elements, 2, 3) the x and y of each cell's lattice, and any doubt of their convention.
 
     `grains` and `tags` are the group's and the own number of each element of the blocks.
     """
-    name = "ElementOrientations" if b"$ElementOrientations" in content else "ElsetOrientations"
+    name = "ElementOrientations" if file.has("ElementOrientations") else "ElsetOrientations"
     place = f"{path}, ${name}"
-    found = re.findall(rb"\$%s\s([^$]*)\$End" % name.encode(), content)
+    found = file.bodies(name)
     if len(found) != 1 or len(words := found[0].decode().split()) < 2:
         raise InputError(f"{place}: it must come once, and whole. Save the mesh again.")
     descriptor, _, convention = words[1].partition(":")
     numbers, R = _listed(place, _SHORT.get(descriptor, descriptor), words[0], words[2:])
-    inverse, doubt = _is_inverse(place, content, convention)
+    inverse, doubt = _is_inverse(place, file, convention)
     if np.allclose(R, R.mT):
         doubt = ""
 
-    dims = np.repeat([shape_of(kind)[0] for kind, _ in blocks], [len(each) for _, each in blocks])
-    is_cell = dims == dims.max()
+    is_cell = are_cells(blocks)
     keys = (grains if name == "ElsetOrientations" else tags)[is_cell]
     if name == "ElementOrientations" and not np.array_equal(np.sort(keys), np.sort(numbers)):
         # Neper counts its cells from 1 here, even if faces and edges come before them.
@@ -55,20 +54,20 @@ def orientations(
     return axes, doubt
 
 
-def phase_groups(content: bytes, blocks: Sequence[Block], grains: Numbers) -> Iterator[Group]:
+def phase_groups(file: MshFile, blocks: Sequence[Block], grains: Numbers) -> Iterator[Group]:
     """The cells of each phase of $Groups, as "group1" and so on."""
-    for section in sections(content, b"Groups"):
+    for section in file.bodies("Groups"):
         entity, _, *words = section.split()
         if entity != b"elset":
             continue
         table = np.array(words, dtype=np.int64).reshape(-1, 2)
-        dim = max(shape_of(kind)[0] for kind, _ in blocks)
-        parts = np.split(grains, np.cumsum([len(cells) for _, cells in blocks])[:-1])
         for phase in np.unique(table[:, 1]).tolist():
-            for (kind, cells), own in zip(blocks, parts, strict=True):
-                members = cells[np.isin(own, table[table[:, 1] == phase, 0])]
-                if shape_of(kind)[0] == dim and len(members):
-                    yield group_of(f"group{phase}", phase, (kind, members))
+            in_phase = are_cells(blocks) & np.isin(grains, table[table[:, 1] == phase, 0])
+            for (cell_type, cells), rows in zip(
+                blocks, split_by_block(in_phase, blocks), strict=True
+            ):
+                if rows.any():
+                    yield group_of(f"group{phase}", phase, (cell_type, cells[rows]))
 
 
 def _listed(place: str, descriptor: str, count: str, words: list[str]) -> tuple[Numbers, Floats]:
@@ -93,13 +92,13 @@ def _listed(place: str, descriptor: str, count: str, words: list[str]) -> tuple[
     return numbers, grain_axes(descriptor, values)
 
 
-def _is_inverse(place: str, content: bytes, convention: str) -> tuple[bool, str]:
+def _is_inverse(place: str, file: MshFile, convention: str) -> tuple[bool, str]:
     """Whether the rows turn the lattice into the sample, and the doubt if that is not settled."""
     if convention not in ("", "active", "passive"):
         raise InputError(f"{place}: its convention is '{convention:.40}'. Use active or passive.")
     if not convention:
         return False, ""
-    if version := re.search(rb"\$MeshVersion\s+(\d+)\.(\d+)", content):
+    if version := re.match(rb"\s*(\d+)\.(\d+)", b"".join(file.bodies("MeshVersion"))):
         return (convention == "active") == ((int(version[1]), int(version[2])) >= _SWAPPED), ""
     return convention == "active", (
         f"{place}: the file has no $MeshVersion, and Neper 4.10 swapped the meanings of active "

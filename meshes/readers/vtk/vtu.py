@@ -1,30 +1,26 @@
-"""Reading VTK's unstructured grids. meshio keeps only the last piece, and the cells it knows."""
+"""Reading VTK's unstructured grids.
 
-from collections.abc import Iterator
+They are read by hand, since meshio keeps only the last piece and skips the cells that it does not
+know, and VTK's own package brings Qt and OpenGL with it.
+"""
+
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
-from meshio._common import num_nodes_per_cell
-from meshio._vtk_common import vtk_to_meshio_type
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import CLOSE, Block, Group, MeshFile, Numbers, components, labels, shape_of
-from duhem.meshes.readers.building import build_mesh
-from duhem.meshes.readers.damage import damaged
-from duhem.meshes.readers.tags import Arrays, cell_groups, node_sets
+from duhem.meshes.mesh import CLOSE, Block, Group, MeshFile, Numbers, components, labels
+from duhem.meshes.readers.array_groups import cell_groups, node_sets
+from duhem.meshes.readers.building import Arrays, build_mesh, check_node_indices
+from duhem.meshes.readers.corrupt import refuse_corrupt
+from duhem.meshes.readers.vtk.cell_types import cell_blocks
 from duhem.meshes.readers.vtk.xml_arrays import VtkFile
 
-_CHAINS = {2: "vertex", 4: "line", 6: "triangle"}
-"""In these types of cell, each run of so many nodes is one."""
-_IN_ROWS = {8: ("quad", [0, 1, 3, 2]), 11: ("hexahedron", [0, 1, 3, 2, 4, 5, 7, 6])}
-"""Pixels and voxels."""
-_EMPTY, _POLYGON, _POLYHEDRON = 0, 7, 42
 _GHOST, _BLANKED = 1, 8 | 32
 """Bits of a cell's vtkGhostType."""
 
@@ -41,7 +37,7 @@ class _Piece:
 
 
 def read_vtu(path: Path) -> MeshFile:
-    with damaged(path, "VTU file", "Export it again, as an unstructured grid."):
+    with refuse_corrupt(path, "VTU file", "Export it again, as an unstructured grid."):
         file = VtkFile(path)
         listed = file.root.findall("UnstructuredGrid/Piece")
         pieces = [_piece(path, file, each) for each in listed if int(each.attrib["NumberOfCells"])]
@@ -75,12 +71,11 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
 
     (points,) = arrays("Points", nodes).values()
     parts = {each.get("Name"): each for each in piece.findall("Cells/DataArray")}
-    types, ends = (file.values(parts[n], count)[:, 0].astype(int) for n in ("types", "offsets"))
+    types, offsets = (file.values(parts[n], count)[:, 0].astype(int) for n in ("types", "offsets"))
     # Some writers call the nodes of a cell its components.
     parts["connectivity"].attrib.pop("NumberOfComponents", None)
-    links = file.values(parts["connectivity"], int(ends[-1]))[:, 0].astype(np.int64)
-    if links.size and (links.min() < 0 or links.max() >= nodes):
-        raise InputError(f"{path}: a cell uses a node that is not listed. Export the mesh again.")
+    connectivity = file.values(parts["connectivity"], int(offsets[-1]))[:, 0].astype(np.int64)
+    check_node_indices(path, connectivity, nodes)
     on_nodes, on_cells = arrays("PointData", nodes), arrays("CellData", count)
     flags = on_cells.get("vtkGhostType", np.zeros(count)).ravel().astype(int)
     if (flags & _BLANKED).any():
@@ -93,7 +88,7 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
     ) > 0
     blocks: list[tuple[Block, Arrays]] = []
     ghosts: list[Block] = []
-    for kind, cells, rows in _blocks(path, types, ends, links):
+    for kind, cells, rows in cell_blocks(path, types, offsets, connectivity):
         own = ~is_ghost[rows]
         if own.any():
             blocks.append(((kind, cells[own]), {k: v[rows[own]] for k, v in on_cells.items()}))
@@ -102,32 +97,6 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
     named = [each.get("GlobalIds", "") for each in piece.findall("PointData")]
     ids = next((on_nodes[name].ravel() for name in named if name and name in on_nodes), None)
     return _Piece(points.astype(float), ids, on_nodes, blocks, ghosts)
-
-
-def _blocks(
-    path: Path, types: Numbers, ends: Numbers, links: Numbers
-) -> Iterator[tuple[str, Numbers, Numbers]]:
-    """Each run of one type: its name, its nodes, and the position in the piece of each row."""
-    widths = np.diff(ends, prepend=0)
-    breaks = np.flatnonzero((np.diff(types) != 0) | (np.diff(widths) != 0)) + 1
-    for first, last in pairwise([0, *breaks.tolist(), len(types)]):
-        number, width, rows = int(types[first]), int(widths[first]), np.arange(first, last)
-        cells = links[ends[first] - width : ends[last - 1]].reshape(len(rows), width)
-        if number in _CHAINS:
-            size = num_nodes_per_cell[_CHAINS[number]]
-            runs = np.lib.stride_tricks.sliding_window_view(cells, size, axis=1)
-            yield _CHAINS[number], runs.reshape(-1, size), rows.repeat(runs.shape[1])
-        elif number != _EMPTY or width:
-            kind, order = _IN_ROWS.get(number) or (vtk_to_meshio_type.get(number, ""), slice(None))
-            if number in (_POLYGON, _POLYHEDRON) or not shape_of(kind)[1]:
-                raise InputError(
-                    f"{path}: cell {first} is of VTK's type {number}{kind and f' ({kind})'}, which "
-                    "is not supported. Mesh it with triangles, quadrilaterals, tetrahedra or "
-                    "hexahedra."
-                )
-            if width != num_nodes_per_cell[kind]:
-                raise ValueError(f"cell {first} is a {kind} of {width} nodes")
-            yield kind, cells[:, order], rows
 
 
 def _joined(path: Path, pieces: list[_Piece], points: NDArray[np.float64]) -> Numbers:

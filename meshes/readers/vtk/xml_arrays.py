@@ -1,4 +1,8 @@
-"""The arrays of VTK's XML files: text, binary or appended, and plain or packed."""
+"""The arrays of VTK's XML files: text, base64 or appended, and perhaps compressed.
+
+They are decoded by hand, since meshio has no public decoder and no reader for .vti files, and VTK's
+own package brings Qt and OpenGL with it.
+"""
 
 import base64
 import lzma

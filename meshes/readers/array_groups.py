@@ -1,21 +1,20 @@
 """The groups of VTU and XDMF files, which are the values of whole-number arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from duhem.meshes.mesh import Block, Group, Numbers, group_of, node_set
-
-Arrays = Mapping[str, NDArray[Any]]
+from duhem.meshes.readers.building import Arrays
 
 MAX_TAGS = 10_000
 """An array with more values than this numbers its cells or nodes, and does not group them."""
 _BOOKKEEPING = ("gmsh:geometrical", "gmsh:dim_tags", "gmsh:bounding_entities", "vtk")
 
 
-def places_of_values(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+def indices_by_value(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """Each value of an array of whole numbers, and where it has that value."""
     values, counts = np.unique(array, return_counts=True)
     places = np.split(np.argsort(array.ravel(), kind="stable"), np.cumsum(counts)[:-1])
@@ -29,7 +28,7 @@ def _tags(arrays: Arrays) -> Iterator[tuple[str, int, NDArray[np.intp]]]:
             continue
         values = np.unique(array)
         if 0 < len(values) <= MAX_TAGS and np.isfinite(values).all() and not (values % 1).any():
-            yield from ((name.strip(), value, where) for value, where in places_of_values(array))
+            yield from ((name.strip(), value, where) for value, where in indices_by_value(array))
 
 
 def cell_groups(block: Block, arrays: Arrays) -> Iterator[Group]:
