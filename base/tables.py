@@ -28,7 +28,7 @@ _SPARE_ROWS = 1000
 """Room for titles and headers."""
 _SAMPLE = 400
 _ENCODINGS = ("utf-8", "cp1252", "latin-1")
-"""For a file with no byte-order mark."""
+"""Tried in turn on a file with no byte-order mark. Statistical detectors misread short files."""
 
 Cells = Any
 """A DataFrame or Series of stripped text, indexed by line. None marks a row that ended early."""

@@ -34,7 +34,7 @@ _SHAPES = {
     "vertex": (0, 1), "line": (1, 2), "triangle": (2, 3), "quad": (2, 4),
     "tetra": (3, 4), "pyramid": (3, 5), "wedge": (3, 6), "hexahedron": (3, 8),
 }  # fmt: skip
-"""The dimension and the number of vertices."""
+"""The dimension and the number of vertices of each shape of cell."""
 
 FACETS: dict[tuple[int, int], list[tuple[int, ...]]] = {
     (2, 3): [(0, 1), (1, 2), (2, 0)],
@@ -42,10 +42,16 @@ FACETS: dict[tuple[int, int], list[tuple[int, ...]]] = {
     (3, 4): [(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)],
     (3, 8): [(0, 1, 2, 3), (4, 7, 6, 5), (0, 4, 5, 1), (1, 5, 6, 2), (2, 6, 7, 3), (3, 7, 4, 0)],
 }
-"""By a cell's dimension and number of vertices. All wind alike, and Abaqus calls them S1, S2…"""
+"""The vertices of a cell's faces (edges in 2-D), by its dimension and number of vertices.
+
+They are oriented consistently, and in the order of Abaqus's S1, S2 and so on.
+"""
 
 DECK_AXES, GRAIN_AXES = "*ORIENTATION", "$Orientations"
-"""The cell fields of the x and y that a deck and a Neper mesh give. NaN where they are not read."""
+"""Keys of `MeshFile.fields`: the material x and y axes that an Abaqus deck or a Neper mesh gives.
+
+They are NaN for a cell whose orientation is of a kind that is not read.
+"""
 
 CLOSE = 1e-6
 """Positions that differ by less than this fraction of the mesh's size are the same."""
@@ -56,11 +62,11 @@ class Group:
     """Some cells, faces, edges or points."""
 
     name: str
-    """Without padding, and empty if the group has only a number."""
+    """Stripped of spaces. Empty if the group has only a number."""
     number: int | None
     dim: int
     vertices: Numbers
-    """(entities, vertices) node numbers. −1 is a node that no cell uses."""
+    """(entities, vertices) node numbers. −1 stands for a node that no cell uses."""
     node_set: bool = False
     """Whether these points also stand for each edge and face that has all its nodes among them."""
 
@@ -81,15 +87,15 @@ class MeshFile:
     fields: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """(cells, components) the file's vectors on cells, by name."""
     skipped: list[str] = field(default_factory=list)
-    """The keywords of a deck's cards that were not read, and that might bear on an answer."""
+    """The keywords of a deck's cards that were not read, but could affect the results."""
     sources: list[Path] = field(default_factory=list)
     """Every file that was read for it, `path` first."""
     kinds: dict[str, str] = field(default_factory=dict)
-    """The kind of analysis that each type of element in a 2-D deck is for, by the type's name."""
+    """The analysis that each element type of a 2-D deck is for, as {"CPE4": "plane-strain"}."""
     thickness: float | None = None
-    """The one that the sections of a plane deck give all its cells, if they give any."""
+    """The thickness of all cells of a plane deck, if its sections give one."""
     axes_fault: str = ""
-    """Why the axes that the file gives some cells cannot be trusted, and the mend."""
+    """Why the file's material axes cannot be used for some cells, as a message. Else empty."""
 
     @property
     def vertices(self) -> Numbers:
@@ -97,19 +103,19 @@ class MeshFile:
         return self.cells[:, : shape_of(self.cell_type)[1]]
 
     def pieces(self) -> Numbers:
-        """(nodes,) equal numbers, from 0, for those that cells connect."""
+        """(nodes,) the connected piece of the mesh that each node is in, numbered from 0."""
         return components(self.cells, len(self.points))
 
 
 def components(links: NDArray[np.integer[Any]], size: int) -> Numbers:
-    """(size,) equal numbers, from 0, for the items that the rows of `links` connect."""
+    """(size,) the connected component of each item. Each row of `links` joins its items."""
     ends = np.repeat(links[:, 0], links.shape[1]), links.ravel()
     graph = coo_array((np.ones(links.size), ends), shape=(size, size))
     return np.asarray(connected_components(graph, directed=False)[1], dtype=np.int64)
 
 
 def shape_of(cell_type: str) -> tuple[int, int]:
-    """The dimension and the number of vertices. What is not known counts as a solid."""
+    """The dimension and the number of vertices. An unknown type gives (3, 0)."""
     return _SHAPES.get(cell_type.rstrip("0123456789"), (3, 0))
 
 
@@ -140,8 +146,8 @@ def node_set(name: str, nodes: NDArray[np.integer[Any]]) -> Group:
 
 
 def labels(entities: NDArray[np.integer[Any]]) -> Numbers:
-    """(n,) equal numbers for those of the entities, (n, nodes), that have the same nodes."""
-    # Two nodes in each key halve the time of sorting.
+    """(n,) a number for each of the (n, nodes) entities, equal where the sets of nodes are."""
+    # Packing two nodes into each sort key halves the time of the sort.
     rows = np.sort(entities).astype(np.int64, copy=False).T
     keys = rows[::2] << 32
     keys[: len(rows) // 2] += rows[1::2]

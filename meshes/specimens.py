@@ -9,6 +9,7 @@ import gmsh
 
 from duhem.base.errors import InputError
 from duhem.meshes.cases import FOLDER
+from duhem.meshes.generators.gmsh_session import gmsh_session
 
 
 def notched_specimen(
@@ -37,14 +38,10 @@ def notched_specimen(
     if path.suffix != ".msh":
         raise InputError(f"{path}: the name of a gmsh mesh must end in .msh.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    with gmsh_session():
         _build(w, h, t, r, divisions)
         gmsh.model.mesh.generate(3)
         gmsh.write(str(path))
-    finally:
-        gmsh.finalize()
     return path
 
 

@@ -19,7 +19,7 @@ class Grid:
     spacing: NDArray[np.float64] = field(default_factory=lambda: np.ones(3))
     """(3,) the sides of a voxel. Only their ratios matter."""
     grains: Voxels | None = None
-    """(nx, ny, nz) each voxel's place in `rotations`. Without it, that is the first."""
+    """(nx, ny, nz) each voxel's index into `rotations`. None means 0 for all."""
     rotations: NDArray[np.float64] = field(default_factory=lambda: np.eye(3)[None])
     """(grains, 3, 3) the axes of each grain's material, as columns."""
     sources: list[Path] = field(default_factory=list)

@@ -7,10 +7,10 @@ import gmsh
 import numpy as np
 from numpy.typing import NDArray
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
+from duhem.meshes.generators.gmsh_session import gmsh_session
 from duhem.meshes.mesh import Group, MeshFile
-
-Floats = NDArray[np.float64]
 
 RADII = (1.0, 0.8, 0.6)
 """The beads' relative radii, which they take in turn."""
@@ -27,36 +27,33 @@ def bead_mesh(cells: int, beads: int, fraction: float, seed: int, source: str) -
     """
     radii = np.sort(np.resize(RADII, beads))[::-1]
     radii *= np.cbrt(fraction / (4 / 3 * np.pi * (radii**3).sum()))
-    centres = _place(radii, np.random.default_rng(seed), source)
-    size, swelling = np.cbrt(_CELLS_PER_CUBE / cells), np.ones(beads)
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    centres = _place_beads(radii, np.random.default_rng(seed), source)
+    size, inflation = np.cbrt(_CELLS_PER_CUBE / cells), np.ones(beads)
+    with gmsh_session():
         # Facets cut volume off a sphere, so each pass makes up for what the last one lost.
         for _ in range(3):
-            mesh, bead = _mesh(centres, radii * swelling, size, source)
+            mesh, bead = _mesh(centres, radii * inflation, size, source)
             corners = mesh.points[mesh.cells]
             volumes = np.bincount(bead + 1, np.linalg.det(corners[:, 1:] - corners[:, :1]) / 6)[1:]
-            lacking = radii / np.cbrt(volumes / (4 / 3 * np.pi))
-            swelling = np.minimum(swelling * lacking, 1 + _GAP / 3)
+            correction = radii / np.cbrt(volumes / (4 / 3 * np.pi))
+            inflation = np.minimum(inflation * correction, 1 + _GAP / 3)
             size *= np.clip(np.cbrt(len(bead) / cells), 0.8, 1.1)
-    finally:
-        gmsh.finalize()
     points, inside = mesh.points.copy(), bead >= 0
-    centre, factor = centres[bead[inside], None], lacking[bead[inside], None, None]
+    centre, factor = centres[bead[inside], None], correction[bead[inside], None, None]
     points[mesh.cells[inside]] = centre + (corners[inside] - centre) * factor
     groups = [Group("matrix", 0, 3, mesh.cells[~inside]), Group("beads", 1, 3, mesh.cells[inside])]
     return replace(mesh, points=points, groups=groups)
 
 
-def _place(radii: Floats, rng: np.random.Generator, source: str) -> Floats:
+def _place_beads(radii: Array, rng: np.random.Generator, source: str) -> Array:
     """Random sequential addition, from the largest bead down, begun again if it jams."""
-    reach = radii * (1 + _GAP)
-    for _ in range(max(3, 2000 // len(radii)) if reach[0] < 0.5 else 0):
+    clearance = radii * (1 + _GAP)
+    for _ in range(max(3, 2000 // len(radii)) if clearance[0] < 0.5 else 0):
         centres = np.empty((0, 3))
-        for own in reach:
+        for own in clearance:
             tries = rng.uniform(own, 1 - own, (300, 3))
-            apart = np.linalg.norm(tries[:, None] - centres, axis=2) > own + reach[: len(centres)]
+            distances = np.linalg.norm(tries[:, None] - centres, axis=2)
+            apart = distances > own + clearance[: len(centres)]
             if not (fits := apart.all(axis=1)).any():
                 break
             centres = np.vstack([centres, tries[fits.argmax()]])
@@ -66,7 +63,7 @@ def _place(radii: Floats, rng: np.random.Generator, source: str) -> Floats:
 
 
 def _mesh(
-    centres: Floats, radii: Floats, size: float, source: str
+    centres: Array, radii: Array, size: float, source: str
 ) -> tuple[MeshFile, NDArray[np.int64]]:
     """The mesh, and the bead of each cell, or −1."""
     gmsh.clear()

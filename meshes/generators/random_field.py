@@ -11,8 +11,8 @@ def gaussian_field(edge: int, fraction: float, correlation: float, seed: int) ->
 
     The field is Gaussian and periodic, with covariance exp(−r²/correlation²) at a distance r
     in units of the cell's side. Phase 1 takes `fraction` of the voxels, to the nearest voxel.
-    A cell holds few particles, so most draws have a direction that the material has not. This
-    is the most isotropic of many, among those with the fewest open planes.
+    A cell holds few particles, so most draws are anisotropic, though the material is not. Of many
+    draws, this is the most isotropic among those with the fewest `open_planes`.
     """
     rng, draws = np.random.default_rng(seed), np.clip(4_000_000 // edge**3, 1, 1000)
     noises = (rng.standard_normal((edge, edge, edge)) for _ in range(draws))

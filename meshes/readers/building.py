@@ -26,7 +26,7 @@ from duhem.meshes.mesh import (
 Arrays = Mapping[str, NDArray[Any]]
 """Arrays by name, each with a row for every cell or for every node."""
 
-_CENTRES = {
+_SERENDIPITY = {
     "quad8": ("quad9", [range(8)]),
     "hexahedron20": (
         "hexahedron27",
@@ -40,7 +40,7 @@ _CENTRES = {
         ],
     ),
 }
-"""For a serendipity cell: the full one, and the corners and mid-side nodes of each face."""
+"""For each serendipity type: the Lagrange type, and each face's corner and mid-side nodes."""
 
 
 def build_mesh(
@@ -50,39 +50,39 @@ def build_mesh(
     groups: Iterable[Group],
     fields: Sequence[Arrays] = (),
 ) -> MeshFile:
-    """The mesh of the blocks that have the highest dimension. Groups of one name are joined.
+    """The mesh of the blocks that have the highest dimension. Groups of one name are merged.
 
     `fields` gives the arrays on the cells of each block.
     """
     arrays = list(zip(blocks, fields, strict=False))
     blocks = [block for block in blocks if len(block[1])]
-    dim = max((shape_of(kind)[0] for kind, _ in blocks), default=0)
+    dim = max((shape_of(cell_type)[0] for cell_type, _ in blocks), default=0)
     if dim < 2:
         raise InputError(
             f"{path}: it has no cells. Mesh the volumes or surfaces and, in gmsh, put them in "
             "physical groups."
         )
-    kind, *others = sorted({kind for kind, _ in blocks if shape_of(kind)[0] == dim})
-    known = [*CELL_TYPES, *_CENTRES]
-    if others or kind not in known:
+    cell_type, *others = sorted({name for name, _ in blocks if shape_of(name)[0] == dim})
+    known = [*CELL_TYPES, *_SERENDIPITY]
+    if others or cell_type not in known:
         mixed = ", and mixed cell types are not supported" if others else ""
         raise InputError(
-            f"{path}: its cells are {' and '.join([kind, *others])}{mixed}. "
+            f"{path}: its cells are {' and '.join([cell_type, *others])}{mixed}. "
             f"Mesh it with one of these types alone: {', '.join(known)}."
         )
     for _, each in blocks:
         check_node_indices(path, each, len(points))
-    cells = np.concatenate([each for name, each in blocks if name == kind]).astype(np.int64)
+    cells = np.concatenate([each for name, each in blocks if name == cell_type]).astype(np.int64)
     # Some formats repeat a cell for each group that it is in.
     _, firsts, same = np.unique(labels(cells), return_index=True, return_inverse=True)
-    vectors = _vectors(
-        [each for each in arrays if each[0][0] == kind], np.argsort(np.argsort(firsts))[same]
+    vectors = _cell_fields(
+        [each for each in arrays if each[0][0] == cell_type], np.argsort(np.argsort(firsts))[same]
     )
     cells = cells[np.sort(firsts)]
     groups = list(groups)
-    if loose := _loose(blocks, groups, cells, kind, len(points)):
+    if stray := _find_shell_or_bar(blocks, groups, cells, cell_type, len(points)):
         raise InputError(
-            f"{path}: the {loose[0]} at {points[loose[1]].mean(axis=0).tolist()} is joined to the "
+            f"{path}: the {stray[0]} at {points[stray[1]].mean(axis=0).tolist()} is joined to the "
             "cells but is no face or edge of them. It stands for shells, beams or trusses, which "
             "would carry no load. Mesh that part as the rest is, or remove it."
         )
@@ -100,8 +100,8 @@ def build_mesh(
             "supported. Mesh it with one type alone."
         )
 
-    # An entity with another number of vertices is no part of these cells.
-    widths = (1, 2, 3 if kind.startswith("t") else 4, shape_of(kind)[1])
+    # A face of another shape, such as a triangle among hexahedra, cannot belong to these cells.
+    widths = (1, 2, 3 if cell_type.startswith("t") else 4, shape_of(cell_type)[1])
     parts: dict[tuple[int, str, int | None, bool], list[Numbers]] = {}
     for group in groups:
         listed = parts.setdefault((group.dim, group.name, group.number, group.node_set), [])
@@ -111,8 +111,8 @@ def build_mesh(
         Group(name, number, d, renumber[np.concatenate(listed)], nodes)
         for (d, name, number, nodes), listed in parts.items()
     ]
-    mesh = MeshFile(path, points, kind, dim, cells, joined, vectors, sources=[path])
-    return _completed(mesh) if kind in _CENTRES else mesh
+    mesh = MeshFile(path, points, cell_type, dim, cells, joined, vectors, sources=[path])
+    return _with_centre_nodes(mesh) if cell_type in _SERENDIPITY else mesh
 
 
 def check_node_indices(path: Path, nodes: NDArray[np.integer[Any]], count: int) -> None:
@@ -126,15 +126,16 @@ def fields_by_block(arrays: Arrays, blocks: Sequence[Block]) -> list[Arrays]:
     return [{name: parts[name][index] for name in parts} for index in range(len(blocks))]
 
 
-def _loose(
-    blocks: Sequence[Block], groups: list[Group], cells: Numbers, kind: str, nodes: int
+def _find_shell_or_bar(
+    blocks: Sequence[Block], groups: list[Group], cells: Numbers, cell_type: str, nodes: int
 ) -> tuple[str, Numbers] | None:
-    """An element of a lower dimension that is a part of the structure, and not a tag on it.
+    """The shape and nodes of an element that is joined to the cells but is no face or edge.
 
-    Lines that are in no group and meet the cells only once are left from drawing the geometry.
+    Lines that are in no group and meet the cells at only one node are construction lines of the
+    geometry, and do not count.
     """
-    dim, used = shape_of(kind)[0], np.bincount(cells.ravel(), minlength=nodes) > 0
-    facets = np.array(FACETS[shape_of(kind)])
+    dim, used = shape_of(cell_type)[0], np.bincount(cells.ravel(), minlength=nodes) > 0
+    facets = np.array(FACETS[shape_of(cell_type)])
     edges = np.stack([facets, np.roll(facets, 1, axis=1)], axis=2).reshape(-1, 2)
     for name, shape in ("triangle", (2, 3)), ("quadrilateral", (2, 4)), ("line", (1, 2)):
         own = [each[:, : shape[1]] for other, each in blocks if shape_of(other) == shape]
@@ -145,21 +146,21 @@ def _loose(
         entities = near[:, facets if shape[0] == 2 else edges]
         listed = Group("", None, shape[0], entities.reshape(-1, entities.shape[2]))
         elements = elements[~among(elements, listed)]
-        network = components(elements, nodes)
-        joints = np.bincount(network, used)[network[elements[:, 0]]]
-        meant = (joints > 1) | (shape[0] == 2)
+        component = components(elements, nodes)
+        shared_nodes = np.bincount(component, used)[component[elements[:, 0]]]
+        is_structural = (shared_nodes > 1) | (shape[0] == 2)
         for group in groups:
             if group.dim == shape[0] and len(elements):
-                meant |= among(elements, group)
-        if (loose := meant & (joints > 0)).any():
-            return name, elements[loose][0]
+                is_structural |= among(elements, group)
+        if (found := is_structural & (shared_nodes > 0)).any():
+            return name, elements[found][0]
     return None
 
 
-def _vectors(
+def _cell_fields(
     blocks: list[tuple[Block, Arrays]], numbers: Numbers
 ) -> dict[str, NDArray[np.float64]]:
-    """The blocks' arrays of several components, on the cells that their rows are `numbers` of."""
+    """The blocks' arrays that have several components. `numbers` gives the cell of each row."""
     vectors: dict[str, NDArray[np.float64]] = {}
     start = 0
     for (_, cells), arrays in blocks:
@@ -174,22 +175,25 @@ def _vectors(
     return vectors
 
 
-def _completed(mesh: MeshFile) -> MeshFile:
-    """Serendipity cells with the nodes that they lack, placed so that they keep their shape."""
-    kind, rings = _CENTRES[mesh.cell_type]
-    faces = mesh.cells[:, np.array(rings)].reshape(-1, 8)
+def _with_centre_nodes(mesh: MeshFile) -> MeshFile:
+    """Serendipity cells as Lagrange cells of the same shape, with face and body centres added."""
+    cell_type, face_nodes = _SERENDIPITY[mesh.cell_type]
+    faces = mesh.cells[:, np.array(face_nodes)].reshape(-1, 8)
     _, first, which = np.unique(labels(faces[:, :4]), return_index=True, return_inverse=True)
+    # The weights are the serendipity shape functions at the centre.
     added = [(faces[first], np.repeat([-0.25, 0.5], 4))]
     columns = [mesh.cells, len(mesh.points) + which.reshape(len(mesh.cells), -1)]
     if mesh.dim == 3:
         added.append((mesh.cells, np.repeat([-0.25, 0.25], [8, 12])))
         columns.append(len(mesh.points) + len(first) + np.arange(len(mesh.cells))[:, None])
 
-    def extended(group: Group) -> Group:
+    def with_new_nodes(group: Group) -> Group:
         inside = np.concatenate([np.isin(nodes, group.vertices).all(axis=1) for nodes, _ in added])
         more = len(mesh.points) + np.argwhere(inside)
         return replace(group, vertices=np.concatenate([group.vertices, more]))
 
     points = np.vstack([mesh.points, *(weights @ mesh.points[nodes] for nodes, weights in added)])
-    groups = [extended(group) if group.node_set else group for group in mesh.groups]
-    return replace(mesh, points=points, cell_type=kind, cells=np.hstack(columns), groups=groups)
+    groups = [with_new_nodes(group) if group.node_set else group for group in mesh.groups]
+    return replace(
+        mesh, points=points, cell_type=cell_type, cells=np.hstack(columns), groups=groups
+    )

@@ -1,5 +1,6 @@
 """Reading a mesh in the format that its suffix names."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from duhem.base.errors import InputError
@@ -9,13 +10,21 @@ from duhem.meshes.readers.gmsh.msh import read_msh
 from duhem.meshes.readers.vtk.vtu import read_vtu
 from duhem.meshes.readers.xdmf import read_xdmf
 
-READERS = {
+READERS: dict[str, Callable[[Path], MeshFile]] = {
     ".msh": read_msh,
     ".inp": read_inp,
     ".xdmf": read_xdmf,
     ".xmf": read_xdmf,
     ".vtu": read_vtu,
 }
+
+
+def usual_suffixes() -> list[str]:
+    """The first suffix of each format."""
+    first: dict[object, str] = {}
+    for suffix, reader in READERS.items():
+        first.setdefault(reader, suffix)
+    return list(first.values())
 
 
 def read_mesh(path: Path) -> MeshFile:

@@ -9,20 +9,19 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 
-Sides = NDArray[np.float64]
-
-_OF_A_VOXEL = re.compile(
+_VOXEL_SIZE_NAME = re.compile(
     r"((voxel|pixel|grid)?spacings?|(voxel|pixel|element)(sizes?|lengths?)|resolution)(um|mm|nm)?"
 )
-_OF_THE_CELL = re.compile(r"l|(box|domain|physical|rve)?(size|lengths?)")
-_ALONG = r"d{0}|delta{0}|{0}(spacing|res|resolution|step)|(spacing|(voxel|pixel)size|res){0}"
-_MEND = "Give the sides of the whole cell as microstructure.size."
+_CELL_SIZE_NAME = re.compile(r"l|(box|domain|physical|rve)?(size|lengths?)")
+_STEP_NAME = r"d{0}|delta{0}|{0}(spacing|res|resolution|step)|(spacing|(voxel|pixel)size|res){0}"
+_ADVICE = "Give the sides of the whole cell as microstructure.size."
 
 
 def axis_order(path: Path, array: Any) -> str:
-    """The letters of the array's axes: by FANS's attribute, by their labels, or else zyx."""
+    """The array's axes as letters: from FANS's permute_order, from their labels, or else zyx."""
     names = [
         axis.label or "".join(scale.name.rpartition("/")[2] for scale in axis.values())
         for axis in list(array.dims)[:3]
@@ -35,55 +34,64 @@ def axis_order(path: Path, array: Any) -> str:
     return order
 
 
-def voxel_sides(path: Path, array: Any, order: str) -> Sides:
+def voxel_sides(path: Path, array: Any, order: str) -> Array:
     """(3,) along x, y and z: what the array or the nearest group above it says, or else cubes."""
     axes = [order.index(axis) for axis in "xyz"]
     shape, item = np.take(array.shape, axes), array
     while True:
-        found = dict(_statements(path, item, shape, axes))
+        found = dict(_stated_sides(path, item, shape, axes))
         for name, sides in found.items():
             if not ((sides > 0) & (sides < np.inf)).all():
-                raise InputError(f"{path}: {name} gives voxels of {sides.tolist()}. {_MEND}")
-            if not _alike(sides, next(iter(found.values()))):
-                raise InputError(f"{path}: {' and '.join(found)} give different voxels. {_MEND}")
+                raise InputError(f"{path}: {name} gives voxels of {sides.tolist()}. {_ADVICE}")
+            if not _same_ratios(sides, next(iter(found.values()))):
+                raise InputError(f"{path}: {' and '.join(found)} give different voxels. {_ADVICE}")
         if found or item.name == "/":
             return next(iter(found.values()), np.ones(3))
         item = item.parent
 
 
-def _statements(
+def _stated_sides(
     path: Path, item: Any, shape: NDArray[Any], axes: list[int]
-) -> Iterator[tuple[str, Sides]]:
-    """Each name at this place that gives the sides of a voxel, and those."""
-    entries = dict(_entries(item, int(shape.max()) + 1))
+) -> Iterator[tuple[str, Array]]:
+    """Each entry of this group or dataset that gives the sides of a voxel: its name and values."""
+    entries = dict(_small_arrays(item, int(shape.max()) + 1))
     keys = {name: re.sub(r"[\W_]", "", name).lower() for name in entries}
     plain = {keys[name]: value for name, value in entries.items()}
     for name, key in keys.items():
         value = entries[name]
-        if value.shape != (3,) or not (_OF_A_VOXEL.fullmatch(key) or _OF_THE_CELL.fullmatch(key)):
+        if value.shape != (3,) or not (
+            _VOXEL_SIZE_NAME.fullmatch(key) or _CELL_SIZE_NAME.fullmatch(key)
+        ):
             continue
-        # These count voxels.
+        # Here the name means the number of voxels along each axis.
         if key in ("resolution", "size") and sorted(value) == sorted(shape):
             continue
-        readings = [value, value[axes]]
+        # The values may be along x, y and z, or along the array's axes.
+        candidates = [value, value[axes]]
         if name in ("SPACING", "_SPACING"):
-            # DREAM.3D's, before and from its version 7.
-            del readings[1]
+            # DREAM.3D writes x, y and z. Its version 7 added the underscore.
+            del candidates[1]
         elif name == "element_size_um":
-            # Fiji's and ilastik's.
-            del readings[0]
-        elif _OF_THE_CELL.fullmatch(key):
-            readings = [each / shape for each in readings]
-            readings = [each for each in readings if _alike(each, np.ones(3))] or readings
-        if not _alike(readings[0], readings[-1]):
+            # Fiji and ilastik follow the array's axes.
+            del candidates[0]
+        elif _CELL_SIZE_NAME.fullmatch(key):
+            candidates = [each / shape for each in candidates]
+            candidates = [
+                each for each in candidates if _same_ratios(each, np.ones(3))
+            ] or candidates
+        if not _same_ratios(candidates[0], candidates[-1]):
             raise InputError(
                 f"{path}: {name} is {value.tolist()} at {item.name}, which may be along x, y and "
-                f"z, or along the array's axes. {_MEND}"
+                f"z, or along the array's axes. {_ADVICE}"
             )
-        yield name, readings[0]
+        yield name, candidates[0]
 
     steps = [
-        [v for key, v in plain.items() if v.size == 1 and re.fullmatch(_ALONG.format(axis), key)]
+        [
+            v
+            for key, v in plain.items()
+            if v.size == 1 and re.fullmatch(_STEP_NAME.format(axis), key)
+        ]
         for axis in "xyz"
     ]
     if all(steps):
@@ -101,20 +109,19 @@ def _statements(
             yield "the coordinates", np.array(sides)
 
 
-def _entries(item: Any, most: int) -> Iterator[tuple[str, Sides]]:
-    """The short numeric attributes and datasets of a place, flat."""
+def _small_arrays(item: Any, max_size: int) -> Iterator[tuple[str, Array]]:
+    """The numeric attributes and short datasets of a group or dataset, flattened."""
     places = [item]
     if isinstance(item, h5py.Group) and "_SIMPL_GEOMETRY" in item:
         places.append(item["_SIMPL_GEOMETRY"])
     for place in places:
         children = place.items() if isinstance(place, h5py.Group) else ()
         datasets = [(n, d) for n, d in children if isinstance(d, h5py.Dataset) and d.ndim < 3]
-        small = [(n, d[()]) for n, d in datasets if d.size and d.size <= max(most, 3)]
+        small = [(n, d[()]) for n, d in datasets if d.size and d.size <= max(max_size, 3)]
         for name, value in [*place.attrs.items(), *small]:
             if np.asarray(value).dtype.kind in "iuf":
                 yield name, np.ravel(value).astype(float)
 
 
-def _alike(a: Sides, b: Sides) -> bool:
-    """Whether they have the same ratios."""
+def _same_ratios(a: Array, b: Array) -> bool:
     return bool(np.allclose(a * b.sum(), b * a.sum(), rtol=1e-5, atol=0))

@@ -45,30 +45,36 @@ _TOPOLOGY_TYPES = [
     ),
 ]
 """Each cell type, with its code in a mixed topology and its names in XDMF."""
-_BY_CODE = {code: kind for kind, code, _ in _TOPOLOGY_TYPES}
-_BY_NAME = {name: kind for kind, _, names in _TOPOLOGY_TYPES for name in names.casefold().split()}
+_BY_CODE = {code: cell_type for cell_type, code, _ in _TOPOLOGY_TYPES}
+_BY_NAME = {
+    name: cell_type for cell_type, _, names in _TOPOLOGY_TYPES for name in names.casefold().split()
+}
 
 
 def read_xdmf(path: Path) -> MeshFile:
     with refuse_corrupt(path, "XDMF mesh", "Export it again, and keep its .h5 file beside it."):
         root = parse(path).getroot()
-        _refuse_unread(path, root)
-        places = {"".join(each.itertext()).strip(): each for each in root.iter("Geometry")}
-        if len(places) != 1:
-            raise InputError(f"{path}: it has {len(places)} sets of nodes. Export a single mesh.")
-        (geometry,) = places.values()
+        _refuse_unsupported(path, root)
+        geometries = {"".join(each.itertext()).strip(): each for each in root.iter("Geometry")}
+        if len(geometries) != 1:
+            raise InputError(
+                f"{path}: it has {len(geometries)} sets of nodes. Export a single mesh."
+            )
+        (geometry,) = geometries.values()
         layout = geometry.get("GeometryType") or geometry.get("Type") or "XYZ"
         points = _values(geometry, path).reshape(-1, {"XY": 2, "XYZ": 3}[layout.upper()])
         blocks: list[Block] = []
         groups: list[Group] = []
         fields: list[Arrays] = []
-        changing = _changing(path, root)
+        time_dependent = _time_dependent_arrays(path, root)
         for grid in root.iter("Grid"):
             if (topology := grid.find("Topology")) is None:
                 continue
-            groups += node_sets(_attributes(grid, "Node", len(points), path, changing))
+            groups += node_sets(_attributes(grid, "Node", len(points), path, time_dependent))
             own = _blocks(topology, path)
-            arrays = _attributes(grid, "Cell", sum(len(cells) for _, cells in own), path, changing)
+            arrays = _attributes(
+                grid, "Cell", sum(len(cells) for _, cells in own), path, time_dependent
+            )
             for block, on_block in zip(own, fields_by_block(arrays, own), strict=True):
                 fields.append(on_block)
                 groups += cell_groups(block, on_block)
@@ -79,8 +85,8 @@ def read_xdmf(path: Path) -> MeshFile:
     return replace(mesh, sources=list(dict.fromkeys([path, *files])))
 
 
-def _refuse_unread(path: Path, root: Element) -> None:
-    """Refuse cells that are kept where they would not be found."""
+def _refuse_unsupported(path: Path, root: Element) -> None:
+    """Refuse the features of XDMF with which cells would be missed or misread."""
     if other := [each.get("href") for each in root.iterfind(".//{*}include[@href]")]:
         cause = f"it includes {other[0]}"
     elif len(root.findall(".//Topology")) != len(root.findall(".//Grid[Topology]")):
@@ -94,8 +100,8 @@ def _refuse_unread(path: Path, root: Element) -> None:
     raise InputError(f"{path}: {cause}, which is not read. Export a single mesh in a single grid.")
 
 
-def _changing(path: Path, root: Element) -> set[str]:
-    """The names of the arrays that change in a series of times. The cells must not."""
+def _time_dependent_arrays(path: Path, root: Element) -> set[str]:
+    """The names of the arrays that change in a time series. Cells that change are refused."""
     names = set()
     for series in root.iterfind(".//Grid[@CollectionType='Temporal']"):
         seen: dict[tuple[str, int], NDArray[Any]] = {}
@@ -132,15 +138,15 @@ def _values(parent: Element, path: Path) -> NDArray[Any]:
 
 
 def _plain_attributes(grid: Element) -> list[Element]:
-    """One that is made of other data gives no groups."""
+    """Those that list their values. One that is computed from other DataItems gives no groups."""
     return [each for each in grid.findall("Attribute") if each.find("DataItem/DataItem") is None]
 
 
-def _attributes(grid: Element, centre: str, count: int, path: Path, but: set[str]) -> Arrays:
+def _attributes(grid: Element, centre: str, count: int, path: Path, exclude: set[str]) -> Arrays:
     return {
         each.get("Name", ""): _values(each, path).reshape(count, -1)
         for each in _plain_attributes(grid)
-        if count and each.get("Center", "Node") == centre and each.get("Name") not in but
+        if count and each.get("Center", "Node") == centre and each.get("Name") not in exclude
     }
 
 
@@ -148,22 +154,22 @@ def _blocks(topology: Element, path: Path) -> list[Block]:
     name = topology.get("TopologyType") or topology.attrib["Type"]
     data = _values(topology, path).astype(np.int64)
     if name.casefold() != "mixed":
-        if (kind := _BY_NAME.get(name.casefold())) is None:
+        if (cell_type := _BY_NAME.get(name.casefold())) is None:
             raise InputError(f"{path}: its topology is {name}. Export an unstructured mesh.")
-        width = node_count(kind)
-        if kind == "line" and (listed := topology.get("NodesPerElement", "2")) != "2":
+        width = node_count(cell_type)
+        if cell_type == "line" and (listed := topology.get("NodesPerElement", "2")) != "2":
             raise InputError(f"{path}: its lines have {listed} nodes each. Split them.")
         if len(data) != width * int(topology.get("NumberOfElements", len(data) // width)):
             raise ValueError(f"a Topology has not its NumberOfElements of {width} nodes")
-        return [(kind, data.reshape(-1, width))]
+        return [(cell_type, data.reshape(-1, width))]
     cells, at = [], 0
     while at < len(data):
-        kind = _BY_CODE[data[at]]
+        cell_type = _BY_CODE[data[at]]
         # Points and lines give their number of nodes too.
-        start = at + 1 + (kind in ("vertex", "line"))
-        at = start + node_count(kind)
-        if at > len(data) or (kind in ("vertex", "line") and data[start - 1] != at - start):
-            raise ValueError(f"a {kind} has not {at - start} nodes")
-        cells.append((kind, data[start:at]))
+        start = at + 1 + (cell_type in ("vertex", "line"))
+        at = start + node_count(cell_type)
+        if at > len(data) or (cell_type in ("vertex", "line") and data[start - 1] != at - start):
+            raise ValueError(f"a {cell_type} has not {at - start} nodes")
+        cells.append((cell_type, data[start:at]))
     runs = groupby(cells, key=lambda cell: cell[0])
-    return [(kind, np.array([nodes for _, nodes in run])) for kind, run in runs]
+    return [(cell_type, np.array([nodes for _, nodes in run])) for cell_type, run in runs]

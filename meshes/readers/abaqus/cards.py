@@ -14,8 +14,8 @@ from duhem.meshes.readers.abaqus.keywords import (
     PARAMETERS,
     SWITCHES,
     VALUES,
-    meanings,
-    squashed,
+    expansions,
+    normalised,
 )
 
 _MAX_FILES = 10_000
@@ -38,7 +38,7 @@ class Line:
         return [entry for entry in entries if entry]
 
     def reals(self, count: int) -> list[float]:
-        """The first so many entries. One that is empty or absent is zero."""
+        """The first `count` entries. One that is empty or absent is zero."""
         entries = self.text.upper().replace("D", "E").split(",")[:count]
         try:
             values = [float(entry) if entry.strip() else 0.0 for entry in entries]
@@ -86,8 +86,8 @@ def read_cards(path: Path) -> tuple[list[Card], list[Path]]:
 def _read(
     path: Path, cards: list[Card], open_files: list[Path], included: list[tuple[Path, int]]
 ) -> None:
-    """`included` gets each file that is read, with the bytes of all so far."""
-    for line in _joined(_lines(path)):
+    """Append to `cards`, and to `included` each included file with the running total of bytes."""
+    for line in _join_continuations(_lines(path)):
         if not line.text.startswith("*"):
             if cards:
                 cards[-1].data.append(line)
@@ -125,40 +125,40 @@ def _lines(path: Path) -> Iterator[Line]:
                 yield Line(path, number, text)
 
 
-def _joined(lines: Iterator[Line]) -> Iterator[Line]:
+def _join_continuations(lines: Iterator[Line]) -> Iterator[Line]:
     """Keyword lines with their continuations. Some writers end with a comma and add nothing."""
-    held = None
+    pending = None
     for line in lines:
-        if held is not None:
-            if _continues(held, line):
-                line = Line(held.path, held.number, held.text + line.text)
+        if pending is not None:
+            if _continues(pending, line):
+                line = Line(pending.path, pending.number, pending.text + line.text)
             else:
-                yield held
-        held = line if line.text.startswith("*") and line.text.endswith(",") else None
-        if held is None:
+                yield pending
+        pending = line if line.text.startswith("*") and line.text.endswith(",") else None
+        if pending is None:
             yield line
-    if held is not None:
-        yield held
+    if pending is not None:
+        yield pending
 
 
 def _continues(keyword: Line, line: Line) -> bool:
     if _OPTION.match(line.text):
         return True
-    start, known = squashed(line.text.partition(",")[0]), PARAMETERS.get(_keyword(keyword), [])
-    return len(start) > 2 and any(word in SWITCHES for word in meanings(start, known))
+    start, known = normalised(line.text.partition(",")[0]), PARAMETERS.get(_keyword(keyword), [])
+    return len(start) > 2 and any(word in SWITCHES for word in expansions(start, known))
 
 
 def _keyword(line: Line) -> str:
-    word = squashed(line.fields()[0])[1:]
+    word = normalised(line.fields()[0])[1:]
     # CalculiX reads *NODES as *NODE.
     if word.removesuffix("S") in PARAMETERS:
         return word.removesuffix("S")
-    return _in_full(word, KEYWORDS, line)
+    return _expand(word, KEYWORDS, line)
 
 
-def _in_full(start: str, words: Collection[str], line: Line) -> str:
-    """The word that this is short for, or itself if there is none."""
-    first, *others = meanings(start, words) or [start]
+def _expand(start: str, words: Collection[str], line: Line) -> str:
+    """The word that `start` abbreviates, or `start` itself if there is none."""
+    first, *others = expansions(start, words) or [start]
     if others:
         raise line.error(f"{start} could be {' or '.join([first, *others])}. Write it in full.")
     return first
@@ -166,18 +166,18 @@ def _in_full(start: str, words: Collection[str], line: Line) -> str:
 
 def _card(line: Line) -> Card:
     keyword, options = _keyword(line), dict[str, str]()
-    # Of the cards that are skipped, only the elements that they are for matter.
+    # On a card that is skipped, only ELSET matters.
     known = PARAMETERS.get(keyword, ["ELSET"] * (keyword in KEYWORDS))
     for entry in line.fields()[1:]:
         name, _, value = (part.strip() for part in entry.partition("="))
-        key = _in_full(squashed(name), known, line)
+        key = _expand(normalised(name), known, line)
         if keyword in PARAMETERS and key not in known:
             raise line.error(
                 f"*{keyword} has the parameter '{name:.80}', which is not read and may change the "
                 "mesh. Check its spelling, or remove it."
             )
         if (keyword, key) in VALUES:
-            value = _in_full(squashed(value), VALUES[keyword, key], line)
+            value = _expand(normalised(value), VALUES[keyword, key], line)
         if options.setdefault(key, value).upper() != value.upper() and keyword in PARAMETERS:
             raise line.error(f"{key} is given twice. Remove one.")
     return Card(line, keyword, options)

@@ -22,10 +22,10 @@ _FAMILIES = {
     "shell or membrane": "M3D|STRI|S",
     "rigid or surface": "R3D|SFM3D",
 }
-"""The starts of names, which the number of nodes follows, by what the elements are for."""
+"""By the analysis that they are for, the prefixes of element types. The node count follows."""
 _LINES = re.compile(r"(?P<curved>T[23]D3|B[23]2)|T[23]D2|B[23]\d|(?P<rigid>R2D2|RAX2)")
-_LINKS = re.compile(r"(SPRING|DASHPOT)[12A]|CONN[23]D2|GAP(UNI|CYL|SPHER)T?|JOINTC")
-_PASSIVE = re.compile(r"MASS|ROTARYI|HEATCAP|DCOUP[23]D|RB[23]D2|SFMG?AX[12]")
+_CONNECTORS = re.compile(r"(SPRING|DASHPOT)[12A]|CONN[23]D2|GAP(UNI|CYL|SPHER)T?|JOINTC")
+_NO_STIFFNESS = re.compile(r"MASS|ROTARYI|HEATCAP|DCOUP[23]D|RB[23]D2|SFMG?AX[12]")
 """These have no stiffness of their own."""
 _VTK_ORDER = {"hexahedron27": [*range(20), 26, 24, 23, 25, 21, 22, 20]}
 
@@ -69,7 +69,7 @@ def read_elements(card: Card) -> Elements | None:
         table = np.array(rows, np.int64).reshape(-1, width)
         family = "rigid or surface" if match["rigid"] else "bar"
         return Elements(card, family, "line", table[:, 0], table[:, [1, -1]])
-    if _PASSIVE.fullmatch(name) or _LINKS.fullmatch(name):
+    if _NO_STIFFNESS.fullmatch(name) or _CONNECTORS.fullmatch(name):
         return None
     raise card.line.error(
         f"elements of type {name} are not supported. Use C3D, CPE or CAX elements, or remove "
@@ -77,6 +77,6 @@ def read_elements(card: Card) -> Elements | None:
     )
 
 
-def is_link(card: Card) -> bool:
+def is_connector(card: Card) -> bool:
     """Whether this defines springs, dashpots, gaps or connectors."""
-    return card.keyword == "ELEMENT" and bool(_LINKS.fullmatch(card.option("TYPE").upper()))
+    return card.keyword == "ELEMENT" and bool(_CONNECTORS.fullmatch(card.option("TYPE").upper()))

@@ -11,7 +11,7 @@ from duhem.meshes.readers.abaqus.cards import read_cards
 from duhem.meshes.readers.abaqus.parts import placement, read_parts
 from duhem.meshes.readers.abaqus.sections import Sections
 from duhem.meshes.readers.abaqus.sets import Sets
-from duhem.meshes.readers.abaqus.skipped import refuse_other_members, skipped_cards
+from duhem.meshes.readers.abaqus.skipped import refuse_springs_and_shells, skipped_cards
 from duhem.meshes.readers.building import build_mesh, fields_by_block
 
 
@@ -46,8 +46,8 @@ def read_inp(path: Path) -> MeshFile:
             fields.append(on_block)
     mesh = build_mesh(path, points, blocks, sets.groups(), fields)
     skipped = skipped_cards(cards, mesh)
-    refuse_other_members(cards, [deck, *used], body, sets)
-    sections.refuse_overlays(len(mesh.cells))
+    refuse_springs_and_shells(cards, [deck, *used], body, sets)
+    sections.refuse_duplicate_cells(len(mesh.cells))
     kinds = {each.card.option("TYPE").upper(): each.family for each in body.cells if dim == 2}
     thickness = None if dim == 3 or "axisymmetric" in kinds.values() else sections.thickness()
     return replace(

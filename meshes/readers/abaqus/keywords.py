@@ -1,4 +1,4 @@
-"""The words of an Abaqus deck that bear on its mesh. Any unambiguous start stands for one."""
+"""The keywords and parameters of an Abaqus deck that affect its mesh, and their abbreviations."""
 
 from collections.abc import Collection
 
@@ -21,7 +21,7 @@ PARAMETERS = {
         "DISTRIBUTION": "INPUT LOCATION NAME TABLE",
     }.items()
 }
-"""The cards that are read, and each parameter that is read or that has no bearing on the mesh."""
+"""The cards that are read, each with the parameters that are read or are safe to ignore."""
 
 SWITCHES = ("COMPOSITE", "GENERATE", "INTERNAL", "UNSORTED")
 """Parameters that have no value."""
@@ -38,34 +38,43 @@ GENERATORS = (
     "NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "IMPORT", "SYMMETRICMODELGENERATION",
 )  # fmt: skip
 """These make or move nodes and elements."""
-ALTERATIONS = ("IMPERFECTION", "NODALTHICKNESS", "REBAR", "REBARLAYER", "MATRIXASSEMBLE")
+MODIFIERS = ("IMPERFECTION", "NODALTHICKNESS", "REBAR", "REBARLAYER", "MATRIXASSEMBLE")
 """These change the body's shape or stiffness."""
 SECTIONS = (
     "SOLIDSECTION", "MEMBRANESECTION", "SHELLSECTION", "SHELLGENERALSECTION", "BEAMSECTION",
     "BEAMGENERALSECTION",
 )  # fmt: skip
-LINKS = ("SPRING", "DASHPOT", "GAP", "JOINT", "CONNECTORSECTION")
+CONNECTOR_PROPERTIES = ("SPRING", "DASHPOT", "GAP", "JOINT", "CONNECTORSECTION")
 """These give elements of two nodes their stiffness."""
-BONDS = (
+CONSTRAINTS = (
     "TIE", "EQUATION", "MPC", "EMBEDDEDELEMENT", "FASTENER", "COUPLING", "KINEMATICCOUPLING",
     "DISTRIBUTINGCOUPLING", "SHELLTOSOLIDCOUPLING",
 )  # fmt: skip
-JOINS = (*BONDS, *LINKS, "RIGIDBODY", "CONTACT", "CONTACTPAIR")
+INTERACTIONS = (*CONSTRAINTS, *CONNECTOR_PROPERTIES, "RIGIDBODY", "CONTACT", "CONTACTPAIR")
 """These may hold pieces of a mesh together."""
-STRUCTURE = ("ASSEMBLY", "ENDPART", "ENDINSTANCE", "ENDASSEMBLY", "DISTRIBUTIONTABLE")
-_STARTS_OF_OTHERS = ("KINEMATIC", "DISTRIBUTING", "MATRIX", "END")
+DELIMITERS = ("ASSEMBLY", "ENDPART", "ENDINSTANCE", "ENDASSEMBLY", "DISTRIBUTIONTABLE")
+_NOT_ABBREVIATIONS = ("KINEMATIC", "DISTRIBUTING", "MATRIX", "END")
+"""Words that stand for themselves, though a keyword above starts with them."""
 
 KEYWORDS = frozenset(
-    (*PARAMETERS, *GENERATORS, *ALTERATIONS, *SECTIONS, *JOINS, *STRUCTURE, *_STARTS_OF_OTHERS)
+    (
+        *PARAMETERS,
+        *GENERATORS,
+        *MODIFIERS,
+        *SECTIONS,
+        *INTERACTIONS,
+        *DELIMITERS,
+        *_NOT_ABBREVIATIONS,
+    )
 )
 
 
-def squashed(word: str) -> str:
-    """Neither case nor spaces count."""
+def normalised(word: str) -> str:
+    """In capitals and without spaces, since Abaqus ignores both."""
     return "".join(word.split()).upper()
 
 
-def meanings(start: str, words: Collection[str]) -> list[str]:
-    """The words that this may be short for. One that only continues another does not count."""
+def expansions(start: str, words: Collection[str]) -> list[str]:
+    """The words that `start` may abbreviate. Of REBAR and REBARLAYER, only the shorter counts."""
     found = sorted(word for word in words if start and word.startswith(start))
     return [word for word in found if word == found[0] or not word.startswith(found[0])]

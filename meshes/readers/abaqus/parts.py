@@ -3,28 +3,26 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from duhem.base.arrays import Array
 from duhem.meshes.mesh import shape_of
 from duhem.meshes.readers.abaqus.cards import Card, Line, is_label
-from duhem.meshes.readers.abaqus.elements import Elements, is_link, read_elements
+from duhem.meshes.readers.abaqus.elements import Elements, is_connector, read_elements
 from duhem.meshes.readers.abaqus.keywords import GENERATORS, SECTIONS
 
-Points = NDArray[np.float64]
-
-_FLATTEN = "Export the deck with every node and element listed, in x, y and z."
+_EXPORT_ADVICE = "Export the deck with every node and element listed, in x, y and z."
 
 
 @dataclass(eq=False)
 class Part:
-    """A space of labels and names: a part, or the deck outside its parts."""
+    """A *PART, or all that is outside the parts. Each has its own labels and set names."""
 
     name: str
-    nodes: list[tuple[Card, Points]] = field(default_factory=list)
+    nodes: list[tuple[Card, Array]] = field(default_factory=list)
     """Each *NODE, with the label and the three coordinates of its nodes."""
     elements: list[Elements] = field(default_factory=list)
-    links: list[Card] = field(default_factory=list)
+    connectors: list[Card] = field(default_factory=list)
     """Each *ELEMENT of springs, connectors and the like."""
     sets: list[Card] = field(default_factory=list)
     sections: list[Card] = field(default_factory=list)
@@ -62,18 +60,18 @@ def read_parts(cards: list[Card]) -> tuple[Part, list[Part]]:
         elif card.keyword == "SYSTEM":
             origin, axes = _system(card)
         elif card.keyword in GENERATORS:
-            raise card.line.error(f"*{card.keyword} is not supported. {_FLATTEN}")
+            raise card.line.error(f"*{card.keyword} is not supported. {_EXPORT_ADVICE}")
         elif card.keyword == "NODE":
             if card.options.get("SYSTEM", "RECTANGULAR") != "RECTANGULAR":
-                raise card.line.error(f"these nodes are not Cartesian. {_FLATTEN}")
+                raise card.line.error(f"these nodes are not Cartesian. {_EXPORT_ADVICE}")
             table = np.array([_node(line) for line in card.data]).reshape(-1, 4)
             table[:, 1:] = origin + table[:, 1:] @ axes
             part.nodes.append((card, table))
         elif card.keyword == "ELEMENT":
             if (elements := read_elements(card)) and len(elements.labels):
                 part.elements.append(elements)
-            elif is_link(card):
-                part.links.append(card)
+            elif is_connector(card):
+                part.connectors.append(card)
         elif card.keyword in (*SECTIONS, "ORIENTATION", "DISTRIBUTION"):
             part.sections.append(card)
         if card.keyword in ("NODE", "ELEMENT", "NSET", "ELSET", "SURFACE"):
@@ -88,7 +86,7 @@ def _node(line: Line) -> list[float]:
     return line.reals(4)
 
 
-def _system(card: Card) -> tuple[Points, Points]:
+def _system(card: Card) -> tuple[Array, Array]:
     """The origin of a *SYSTEM, and its axes as rows."""
     if not card.data:
         return np.zeros(3), np.eye(3)
@@ -104,7 +102,7 @@ def _system(card: Card) -> tuple[Points, Points]:
     return origin, axes / np.linalg.norm(axes, axis=1, keepdims=True)
 
 
-def placement(part: Part) -> tuple[Points, Points]:
+def placement(part: Part) -> tuple[Array, Array]:
     """R and t, such that its instance puts a point x of the part at R x + t.
 
     An instance is moved first, and then turned about the line through two points.

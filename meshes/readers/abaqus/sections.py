@@ -3,15 +3,16 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Numbers, are_cells, labels
 from duhem.meshes.readers.abaqus.cards import Card, is_label
-from duhem.meshes.readers.abaqus.parts import Part, Points, placement
+from duhem.meshes.readers.abaqus.parts import Part, placement
 from duhem.meshes.readers.abaqus.sets import Sets
 
 
-class _Unread(Exception):
-    """An orientation is of a kind that is not read, which a case's own axes can make up for."""
+class _UnsupportedOrientation(Exception):
+    """This is no InputError yet, since the case may give axes of its own."""
 
 
 class Sections:
@@ -21,8 +22,8 @@ class Sections:
         self._solid = [(p, card) for p, card in self._cards if card.keyword == "SOLIDSECTION"]
         self._is_cell = are_cells(sets.blocks)
 
-    def axes(self, points: Points) -> tuple[Points | None, str]:
-        """(elements, 2, 3) their x and y, if any are turned, and why some are NaN."""
+    def axes(self, points: Array) -> tuple[Array | None, str]:
+        """(elements, 2, 3) the material x and y, or None if unoriented, and why any are NaN."""
         oriented = [e for e in self._solid if e[1].options.keys() & {"ORIENTATION", "COMPOSITE"}]
         if not oriented:
             return None, ""
@@ -37,19 +38,19 @@ class Sections:
             elements, card = self._sets.elements_of(part, section), section
             try:
                 if "COMPOSITE" in section.options:
-                    raise _Unread("the layers of a section are not read")
+                    raise _UnsupportedOrientation("the layers of a section are not read")
                 if (name := section.option("ORIENTATION")).upper() not in named:
-                    raise _Unread(f"there is no *ORIENTATION '{name}'")
+                    raise _UnsupportedOrientation(f"there is no *ORIENTATION '{name}'")
                 owner, card = named[name.upper()]
                 R, shift = placement(owner)
                 local, numbers = (centres[elements] - shift) @ R, self._sets.element_labels
                 found[elements] = _local_axes(card, known, numbers[elements], local) @ R.T
-            except _Unread as cause:
+            except _UnsupportedOrientation as cause:
                 found[elements], fault = np.nan, fault or str(card.line.error(str(cause)))
         return found, fault
 
     def thickness(self) -> float | None:
-        """That of all cells, if a section gives one. Where none does, it is 1."""
+        """The cells' common thickness, or None if no section gives one. A missing one is 1."""
         given = [card.data[0].reals(1)[0] if card.data else 0.0 for _, card in self._solid]
         if not any(given):
             return None
@@ -72,40 +73,42 @@ class Sections:
             )
         return value
 
-    def refuse_overlays(self, distinct_cells: int) -> None:
-        """A cell that is listed twice counts once, unless it has two sections to be stiff with."""
+    def refuse_duplicate_cells(self, distinct_cells: int) -> None:
+        """A cell that is listed twice counts once. It is refused if both copies have a section."""
         if distinct_cells == self._is_cell.sum():
             return
-        stiff = np.zeros(len(self._is_cell), dtype=bool)
+        has_section = np.zeros(len(self._is_cell), dtype=bool)
         for part, card in self._solid:
-            stiff[self._sets.elements_of(part, card)] = True
+            has_section[self._sets.elements_of(part, card)] = True
         cells = np.concatenate([block.nodes for block in self._body.cells])
-        numbers = labels(cells[stiff[self._is_cell]])
-        if len(twins := numbers[np.bincount(numbers)[numbers] > 1]):
-            a, b, *_ = self._sets.element_labels[stiff & self._is_cell][numbers == twins[0]]
+        numbers = labels(cells[has_section[self._is_cell]])
+        if len(duplicates := numbers[np.bincount(numbers)[numbers] > 1]):
+            a, b, *_ = self._sets.element_labels[has_section & self._is_cell][
+                numbers == duplicates[0]
+            ]
             raise InputError(
                 f"{self._body.cells[0].card.line.path}: elements {a} and {b} have the same nodes, "
                 "and each has a section. Cells may not overlap. Remove one."
             )
 
 
-def _local_axes(card: Card, known: dict[str, Card], elements: Numbers, centres: Points) -> Points:
+def _local_axes(card: Card, known: dict[str, Card], elements: Numbers, centres: Array) -> Array:
     """(elements, 2, 3) the directions of x and y that an *ORIENTATION gives these elements.
 
     `known` holds the deck's *DISTRIBUTION cards by name.
     """
     system = card.options.get("SYSTEM", "RECTANGULAR")
     if system not in ("RECTANGULAR", "CYLINDRICAL"):
-        raise _Unread(f"SYSTEM={system} is not read")
+        raise _UnsupportedOrientation(f"SYSTEM={system} is not read")
     if (definition := card.options.get("DEFINITION", "COORDINATES")) != "COORDINATES":
-        raise _Unread(f"DEFINITION={definition} is not read")
+        raise _UnsupportedOrientation(f"DEFINITION={definition} is not read")
     if not card.data:
         raise card.line.error("this *ORIENTATION has no points. Add them.")
     first, *more = card.data
     if (table := known.get("".join(first.fields()).upper())) is None:
         a, b, origin = np.reshape(first.reals(9), (3, 3))
     else:
-        a, b, origin = *_distributed(table, elements), np.zeros(3)
+        a, b, origin = *_distribution_points(table, elements), np.zeros(3)
     if system == "CYLINDRICAL":
         y = np.cross(b - a, centres - a)
         x = np.cross(y, b - a)
@@ -117,7 +120,7 @@ def _local_axes(card: Card, known: dict[str, Card], elements: Numbers, centres: 
     axes = np.divide(axes, lengths, out=np.full(axes.shape, np.nan), where=lengths > 0)
     for line in more[:1]:
         if "".join(line.fields()[1:]).upper() in known:
-            raise _Unread("a *DISTRIBUTION of angles is not read")
+            raise _UnsupportedOrientation("a *DISTRIBUTION of angles is not read")
         about, degrees = line.reals(2)
         if about not in (0, 1, 2, 3):
             raise line.error("a rotation is about the axis 1, 2 or 3.")
@@ -127,16 +130,18 @@ def _local_axes(card: Card, known: dict[str, Card], elements: Numbers, centres: 
     return np.asarray(axes)
 
 
-def _distributed(card: Card, elements: Numbers) -> Points:
+def _distribution_points(card: Card, elements: Numbers) -> Array:
     """(2, elements, 3) the points a and b. A line without a label is the default."""
     if card.options.get("LOCATION", "ELEMENT") != "ELEMENT":
-        raise _Unread("its *DISTRIBUTION is not on elements")
+        raise _UnsupportedOrientation("its *DISTRIBUTION is not on elements")
     rows, default = {}, [np.nan] * 6
     for line in card.data:
         if is_label(label := line.text.partition(",")[0].strip()):
             rows[int(label)] = line.reals(7)[1:]
         elif label:
-            raise _Unread(f"its *DISTRIBUTION must list elements by number, not '{label:.80}'")
+            raise _UnsupportedOrientation(
+                f"its *DISTRIBUTION must list elements by number, not '{label:.80}'"
+            )
         else:
             default = line.reals(7)[1:]
     values = np.array([rows.get(label, default) for label in elements.tolist()])

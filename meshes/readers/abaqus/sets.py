@@ -66,36 +66,38 @@ class Sets:
                 else:
                     yield from (group_of(name, None, block) for block in self._blocks(members))
         for part, card in self._surfaces:
-            key = self._spell(card.option("NAME"))
+            key = self._key(card.option("NAME"))
             for name in self._names(part, "SURFACE", key):
                 yield from self._surface(name, part, card)
 
     def elements_of(self, part: Part, card: Card) -> Numbers:
-        """The positions of those in the ELSET= of a card of this part."""
+        """The positions of the elements that a card of this part names by ELSET=."""
         return self._resolve(part, "ELSET", [card.option("ELSET")], card.line)
 
     def are_cells(self, part: Part, card: Card) -> bool:
-        """Whether none of those elements is of a lower dimension."""
+        """Whether all the elements of the card's ELSET= have the body's dimension."""
         blocks = self._blocks(self.elements_of(part, card))
         return all(shape_of(kind)[0] == self._body.dim for kind, _ in blocks)
 
     def nodes_of(self, part: Part, entries: list[str], line: Line) -> Numbers:
-        """The positions of those that these labels and sets of a part hold."""
+        """The positions of the nodes that these labels and set names of a part mean."""
         return self._resolve(part, "NSET", entries, line)
 
     def _names(self, part: Part, kind: str, key: str) -> Iterator[str]:
-        """Sections name a part's elements, and conditions the assembly's nodes and surfaces.
+        """The names of a set: its own, and INSTANCE.NAME.
 
-        So where both have a set of one name, that is who keeps it.
+        If the part and the assembly both have one of that name, the short name goes to the part's
+        element set, which sections use, or to the assembly's node set or surface, which loads use.
         """
-        name, keeper = self._spellings[key], self._body if kind == "ELSET" else self._deck
-        surfaces = (c.option("NAME").upper() for owner, c in self._surfaces if owner is keeper)
-        taken = key in surfaces if kind == "SURFACE" else (keeper, kind, key) in self._members
-        if part is keeper or not taken:
+        name, preferred = self._spellings[key], self._body if kind == "ELSET" else self._deck
+        surfaces = (c.option("NAME").upper() for owner, c in self._surfaces if owner is preferred)
+        taken = key in surfaces if kind == "SURFACE" else (preferred, kind, key) in self._members
+        if part is preferred or not taken:
             yield name
         yield from (f"{instance.option('NAME')}.{name}" for instance in part.instances)
 
-    def _spell(self, name: str) -> str:
+    def _key(self, name: str) -> str:
+        """Names match regardless of case. The first spelling is kept, to name the group."""
         self._spellings.setdefault(name.upper(), name)
         return name.upper()
 
@@ -112,19 +114,19 @@ class Sets:
     def _define(self, part: Part, kind: str, card: Card) -> None:
         if card.keyword != kind and kind not in card.options:
             return
-        key, known = (part, kind, self._spell(card.option(kind))), self._labels[kind]
+        key, known = (part, kind, self._key(card.option(kind))), self._labels[kind]
         found = [self._members.get(key, np.empty(0, dtype=np.int64))]
         if instance := card.options.get("INSTANCE"):
             if instance.upper() not in self._instances:
                 raise card.line.error(f"there is no instance '{instance}'. Check its name.")
             part = self._instances[instance.upper()]
-        mine = part is self._body
+        in_body = part is self._body
         if card.keyword == "NODE":
             found += [known.find(t[:, 0].astype(int)) for c, t in self._body.nodes if c is card]
         elif card.keyword == "ELEMENT":
             found += [known.find(b.labels) for b in self._body.elements if b.card is card]
         elif "GENERATE" in card.options:
-            found += [known.between(*_span(line)) for line in card.data if mine]
+            found += [known.between(*_generate_range(line)) for line in card.data if in_body]
         else:
             found += [self._resolve(part, kind, line.fields(), line) for line in card.data]
         if card.keyword == "NSET" and "ELSET" in card.options:
@@ -178,19 +180,19 @@ class Sets:
                 if face in [f"{s}{n + 1}" for s in "SE" for n in range(faces.shape[1])]:
                     yield Group(name, None, dim - 1, faces[:, int(face[1:]) - 1])
                 elif not face:
-                    yield Group(name, None, dim - 1, self._free(faces, shape))
+                    yield Group(name, None, dim - 1, self._free_faces(faces, shape))
                 elif face not in ("SPOS", "SNEG"):
                     raise line.error(f"a {block[0]} has no face '{face}'. Use S1, S2 and so on.")
 
-    def _free(self, faces: Numbers, shape: tuple[int, int]) -> Numbers:
-        """Those of the faces, (cells, faces, vertices), that no second cell has."""
+    def _free_faces(self, faces: Numbers, shape: tuple[int, int]) -> Numbers:
+        """Those of the faces, (cells, faces, vertices), that belong to only one cell."""
         every = [nodes[:, FACETS[shape]] for kind, nodes in self.blocks if shape_of(kind) == shape]
         rows = np.concatenate([faces, *every]).reshape(-1, faces.shape[2])
         numbers, count = labels(rows), len(faces) * faces.shape[1]
         return np.asarray(rows[:count][np.bincount(numbers[count:])[numbers[:count]] == 1])
 
 
-def _span(line: Line) -> tuple[int, int, int]:
+def _generate_range(line: Line) -> tuple[int, int, int]:
     numbers = line.integers()
     if len(numbers) not in (2, 3) or numbers[1] < numbers[0] or 0 in numbers[2:]:
         raise line.error(f"GENERATE needs first, last and step, not '{line.text:.80}'.")

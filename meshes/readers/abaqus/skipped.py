@@ -8,23 +8,23 @@ import numpy as np
 from duhem.meshes.mesh import Group, MeshFile, shape_of
 from duhem.meshes.readers.abaqus.cards import Card
 from duhem.meshes.readers.abaqus.keywords import (
-    ALTERATIONS,
-    BONDS,
-    JOINS,
-    LINKS,
+    CONNECTOR_PROPERTIES,
+    CONSTRAINTS,
+    DELIMITERS,
+    INTERACTIONS,
+    MODIFIERS,
     PARAMETERS,
     SECTIONS,
-    STRUCTURE,
 )
 from duhem.meshes.readers.abaqus.parts import Part
 from duhem.meshes.readers.abaqus.sets import Sets
 
-_IDLE = re.compile(r"HEADING|RESTART|END\w+|\w*(OUTPUT|PRINT|FILE)")
-"""These have no bearing on an answer."""
+_NO_EFFECT = re.compile(r"HEADING|RESTART|END\w+|\w*(OUTPUT|PRINT|FILE)")
+"""Keywords that do not affect the results."""
 
 
 def skipped_cards(cards: list[Card], mesh: MeshFile) -> list[str]:
-    """Their keywords, once each. Those that are a part of the structure are refused.
+    """The keywords of the cards that are not read. One that defines the structure is refused.
 
     A constraint within one piece of the mesh is a way to hold or load it, which the case replaces.
     """
@@ -36,27 +36,27 @@ def skipped_cards(cards: list[Card], mesh: MeshFile) -> list[str]:
             groups.setdefault(group.name.upper(), []).append(group)
     for card in cards:
         name = " ".join(card.line.fields()[0].upper().split())
-        if cause := next(_changes(card, groups, mesh.dim, pieces), None):
+        if cause := next(_reasons_to_refuse(card, groups, mesh.dim, pieces), None):
             raise card.line.error(f"{name} {cause}, or remove the card to solve without it.")
-        if not (card.keyword in (*PARAMETERS, *STRUCTURE) or _IDLE.fullmatch(card.keyword)):
+        if not (card.keyword in (*PARAMETERS, *DELIMITERS) or _NO_EFFECT.fullmatch(card.keyword)):
             skipped.setdefault(card.keyword, name)
     return list(skipped.values())
 
 
-def refuse_other_members(cards: list[Card], parts: list[Part], body: Part, sets: Sets) -> None:
+def refuse_springs_and_shells(cards: list[Card], parts: list[Part], body: Part, sets: Sets) -> None:
     """Refuse springs between nodes of the cells, and shells and bars that are bonded to them."""
     keywords = {card.keyword: card for card in cards}
-    if keywords.keys() & LINKS:
+    if keywords.keys() & CONNECTOR_PROPERTIES:
         cells = [nodes for kind, nodes in sets.blocks if shape_of(kind)[0] == body.dim]
         used = np.unique(np.concatenate(cells))
-        for part, line in ((p, line) for p in parts for card in p.links for line in card.data):
+        for part, line in ((p, line) for p in parts for card in p.connectors for line in card.data):
             ends = sets.nodes_of(part, line.fields()[1:3], line)
             if np.isin(np.unique(ends), used).sum() == 2:
                 raise line.error(
                     "this spring or connector joins two nodes of the cells, and would carry no "
                     "load. Mesh it as a solid, or remove it to solve without it."
                 )
-    bond = next((keywords[keyword] for keyword in BONDS if keyword in keywords), None)
+    bond = next((keywords[keyword] for keyword in CONSTRAINTS if keyword in keywords), None)
     rigid = [c.options.get("ELSET", "").upper() for c in cards if c.keyword == "RIGIDBODY"]
     # The assembly names the elements of a rigid part by a set of its own.
     has_rigid_part = any(rigid)
@@ -75,10 +75,12 @@ def refuse_other_members(cards: list[Card], parts: list[Part], body: Part, sets:
             )
 
 
-def _changes(card: Card, groups: dict[str, list[Group]], dim: int, pieces: int) -> Iterator[str]:
-    """How the structure would differ without this card, and the mend."""
+def _reasons_to_refuse(
+    card: Card, groups: dict[str, list[Group]], dim: int, pieces: int
+) -> Iterator[str]:
+    """How the structure would differ without this card, and what to do about it."""
     merge = "Merge the mesh so that they share their nodes"
-    if card.keyword in ALTERATIONS:
+    if card.keyword in MODIFIERS:
         yield "is not supported, and the body would be another. Put what it does into the mesh"
     if card.keyword == "TIE":
         for line in card.data:
@@ -88,7 +90,7 @@ def _changes(card: Card, groups: dict[str, list[Group]], dim: int, pieces: int) 
                 continue
             if not np.isin(np.concatenate(sides[0]), np.concatenate(sides[1])).all():
                 yield f"is not supported, and its surfaces would come apart. {merge}"
-    if pieces > 1 and card.keyword in JOINS:
+    if pieces > 1 and card.keyword in INTERACTIONS:
         yield f"is not supported, and the mesh is {pieces} pieces that it may join. {merge}"
     elements = groups.get(card.options.get("ELSET", "").upper(), [])
     dims = {group.dim for group in elements if not group.node_set}

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Block, Group, Numbers, are_cells, group_of, split_by_block
 from duhem.meshes.readers.gmsh.syntax import MshFile
-from duhem.meshes.rotations import DESCRIPTORS, Floats, grain_axes, look_like_radians, unsound
+from duhem.meshes.rotations import DESCRIPTORS, grain_axes, look_like_radians, unsound
 
-_SHORT = {
+_ABBREVIATIONS = {
     "e": "euler-bunge", "ek": "euler-kocks", "er": "euler-roe", "R": "rodrigues",
     "q": "quaternion", "rtheta": "axis-angle", "g": "rotmat",
 }  # fmt: skip
-_SWAPPED = (2, 3)
-"""From this $MeshVersion on, of Neper 4.10, the usual convention is called passive, not active."""
+_SWAPPED_SINCE = (2, 3)
+"""The $MeshVersion of Neper 4.10, which renamed the usual convention from active to passive."""
 
 
 def has_orientations(file: MshFile) -> bool:
@@ -24,11 +25,11 @@ def has_orientations(file: MshFile) -> bool:
 
 
 def orientations(
-    path: Path, file: MshFile, blocks: Sequence[Block], grains: Numbers, tags: Numbers
-) -> tuple[Floats, str]:
-    """(elements, 2, 3) the x and y of each cell's lattice, and any doubt of their convention.
+    path: Path, file: MshFile, blocks: Sequence[Block], grains: Numbers, element_numbers: Numbers
+) -> tuple[Array, str]:
+    """(elements, 2, 3) the x and y axes of each cell's lattice, and `MeshFile.axes_fault`.
 
-    `grains` and `tags` are the group's and the own number of each element of the blocks.
+    `grains` and `element_numbers` have a row for each element of the blocks.
     """
     name = "ElementOrientations" if file.has("ElementOrientations") else "ElsetOrientations"
     place = f"{path}, ${name}"
@@ -36,22 +37,23 @@ def orientations(
     if len(found) != 1 or len(words := found[0].decode().split()) < 2:
         raise InputError(f"{place}: it must come once, and whole. Save the mesh again.")
     descriptor, _, convention = words[1].partition(":")
-    numbers, R = _listed(place, _SHORT.get(descriptor, descriptor), words[0], words[2:])
-    inverse, doubt = _is_inverse(place, file, convention)
+    numbers, R = _parse_rows(place, _ABBREVIATIONS.get(descriptor, descriptor), words[0], words[2:])
+    inverse, fault = _is_inverse(place, file, convention)
+    # The convention does not matter if each rotation is its own inverse.
     if np.allclose(R, R.mT):
-        doubt = ""
+        fault = ""
 
     is_cell = are_cells(blocks)
-    keys = (grains if name == "ElsetOrientations" else tags)[is_cell]
+    keys = (grains if name == "ElsetOrientations" else element_numbers)[is_cell]
     if name == "ElementOrientations" and not np.array_equal(np.sort(keys), np.sort(numbers)):
         # Neper counts its cells from 1 here, even if faces and edges come before them.
         keys = np.arange(1, len(keys) + 1)
     if (unlisted := ~np.isin(keys, numbers)).any():
         raise InputError(f"{place}: it has no row for number {keys[unlisted][0]}. Add one.")
     order = np.argsort(numbers)
-    axes = np.full((len(tags), 2, 3), np.nan)
+    axes = np.full((len(element_numbers), 2, 3), np.nan)
     axes[is_cell] = (R if inverse else R.mT)[order[np.searchsorted(numbers[order], keys)], :2]
-    return axes, doubt
+    return axes, fault
 
 
 def phase_groups(file: MshFile, blocks: Sequence[Block], grains: Numbers) -> Iterator[Group]:
@@ -70,7 +72,7 @@ def phase_groups(file: MshFile, blocks: Sequence[Block], grains: Numbers) -> Ite
                     yield group_of(f"group{phase}", phase, (cell_type, cells[rows]))
 
 
-def _listed(place: str, descriptor: str, count: str, words: list[str]) -> tuple[Numbers, Floats]:
+def _parse_rows(place: str, descriptor: str, count: str, words: list[str]) -> tuple[Numbers, Array]:
     if descriptor not in DESCRIPTORS:
         raise InputError(f"{place}: '{descriptor:.40}' is not one of {', '.join(DESCRIPTORS)}.")
     width, what, _ = DESCRIPTORS[descriptor]
@@ -93,13 +95,15 @@ def _listed(place: str, descriptor: str, count: str, words: list[str]) -> tuple[
 
 
 def _is_inverse(place: str, file: MshFile, convention: str) -> tuple[bool, str]:
-    """Whether the rows turn the lattice into the sample, and the doubt if that is not settled."""
+    """Whether the rows rotate the lattice into the sample, and a message if that is uncertain."""
     if convention not in ("", "active", "passive"):
         raise InputError(f"{place}: its convention is '{convention:.40}'. Use active or passive.")
     if not convention:
         return False, ""
     if version := re.match(rb"\s*(\d+)\.(\d+)", b"".join(file.bodies("MeshVersion"))):
-        return (convention == "active") == ((int(version[1]), int(version[2])) >= _SWAPPED), ""
+        return (convention == "active") == (
+            (int(version[1]), int(version[2])) >= _SWAPPED_SINCE
+        ), ""
     return convention == "active", (
         f"{place}: the file has no $MeshVersion, and Neper 4.10 swapped the meanings of active "
         f"and passive. Add that section, with 2.3 if '{convention}' has its present meaning and "

@@ -34,7 +34,7 @@ def _members(file: MshFile, mesh: meshio.Mesh) -> Iterator[tuple[int, int, Numbe
     # Version 2.2 gives each element a group. In 4.1 a block is one entity, and that has the groups.
     for index, tags in enumerate(mesh.cell_data.get("gmsh:physical", [])):
         yield from ((index, number, rows) for number, rows in indices_by_value(tags) if number)
-    if file.is_version_4 and file.bodies("Entities"):
+    if file.is_version_4 and file.has("Entities"):
         entities = _groups_of_entities(file)
         for index, block in enumerate(mesh.cells):
             entity = mesh.cell_data["gmsh:geometrical"][index][0]
@@ -44,7 +44,9 @@ def _members(file: MshFile, mesh: meshio.Mesh) -> Iterator[tuple[int, int, Numbe
 
 def _groups_of_entities(file: MshFile) -> list[dict[int, list[int]]]:
     """For each dimension, the numbers of the groups that each entity is in."""
-    stream = file.numbers(file.bodies("Entities")[0])
+    if not (bodies := file.bodies("Entities")):
+        raise ValueError("its $Entities have no end")
+    stream = file.numbers(bodies[0])
     entities: list[dict[int, list[int]]] = [{}, {}, {}, {}]
     for dim, count in enumerate(stream.sizes(4).tolist()):
         for _ in range(count):

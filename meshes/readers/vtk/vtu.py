@@ -21,7 +21,7 @@ from duhem.meshes.readers.corrupt import refuse_corrupt
 from duhem.meshes.readers.vtk.cell_types import cell_blocks
 from duhem.meshes.readers.vtk.xml_arrays import VtkFile
 
-_GHOST, _BLANKED = 1, 8 | 32
+_GHOST, _HIDDEN = 1, 8 | 32
 """Bits of a cell's vtkGhostType."""
 
 
@@ -45,19 +45,19 @@ def read_vtu(path: Path) -> MeshFile:
             raise InputError(f"{path}: it has no cells. Export a mesh, as an unstructured grid.")
         points = np.concatenate([piece.points for piece in pieces])
         starts = np.cumsum([len(piece.points) for piece in pieces])[:-1]
-        numbers = np.split(_joined(path, pieces, points), starts)
+        numbers = np.split(_merged_nodes(path, pieces, points), starts)
         blocks: list[Block] = []
         ghosts: list[Block] = []
         groups: list[Group] = []
         fields: list[Arrays] = []
         for piece, nodes in zip(pieces, numbers, strict=True):
             groups += node_sets(piece.node_arrays, nodes)
-            ghosts += [(kind, nodes[cells]) for kind, cells in piece.ghosts]
-            for (kind, cells), arrays in piece.blocks:
-                blocks.append((kind, nodes[cells]))
+            ghosts += [(cell_type, nodes[cells]) for cell_type, cells in piece.ghosts]
+            for (cell_type, cells), arrays in piece.blocks:
+                blocks.append((cell_type, nodes[cells]))
                 fields.append(arrays)
                 groups += cell_groups(blocks[-1], arrays)
-        _refuse_fragment(path, points, blocks, ghosts)
+        _refuse_partial_mesh(path, points, blocks, ghosts)
     return build_mesh(path, points, blocks, groups, fields)
 
 
@@ -72,15 +72,15 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
     (points,) = arrays("Points", nodes).values()
     parts = {each.get("Name"): each for each in piece.findall("Cells/DataArray")}
     types, offsets = (file.values(parts[n], count)[:, 0].astype(int) for n in ("types", "offsets"))
-    # Some writers call the nodes of a cell its components.
+    # Some writers set NumberOfComponents to the nodes per cell, though the array is flat.
     parts["connectivity"].attrib.pop("NumberOfComponents", None)
     connectivity = file.values(parts["connectivity"], int(offsets[-1]))[:, 0].astype(np.int64)
     check_node_indices(path, connectivity, nodes)
     on_nodes, on_cells = arrays("PointData", nodes), arrays("CellData", count)
     flags = on_cells.get("vtkGhostType", np.zeros(count)).ravel().astype(int)
-    if (flags & _BLANKED).any():
+    if (flags & _HIDDEN).any():
         raise InputError(
-            f"{path}: cell {(flags & _BLANKED).argmax()} is marked as hidden. Remove the hidden "
+            f"{path}: cell {(flags & _HIDDEN).argmax()} is marked as hidden. Remove the hidden "
             "cells if they are no part of the body, and the array vtkGhostType if they are."
         )
     is_ghost = (
@@ -88,34 +88,34 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
     ) > 0
     blocks: list[tuple[Block, Arrays]] = []
     ghosts: list[Block] = []
-    for kind, cells, rows in cell_blocks(path, types, offsets, connectivity):
+    for cell_type, cells, rows in cell_blocks(path, types, offsets, connectivity):
         own = ~is_ghost[rows]
         if own.any():
-            blocks.append(((kind, cells[own]), {k: v[rows[own]] for k, v in on_cells.items()}))
+            blocks.append(((cell_type, cells[own]), {k: v[rows[own]] for k, v in on_cells.items()}))
         if not own.all():
-            ghosts.append((kind, cells[~own]))
+            ghosts.append((cell_type, cells[~own]))
     named = [each.get("GlobalIds", "") for each in piece.findall("PointData")]
     ids = next((on_nodes[name].ravel() for name in named if name and name in on_nodes), None)
     return _Piece(points.astype(float), ids, on_nodes, blocks, ghosts)
 
 
-def _joined(path: Path, pieces: list[_Piece], points: NDArray[np.float64]) -> Numbers:
-    """(nodes,) the first copy of each. Pieces repeat the nodes that they share.
+def _merged_nodes(path: Path, pieces: list[_Piece], points: NDArray[np.float64]) -> Numbers:
+    """(nodes,) the index of each node's first copy. Pieces repeat the nodes that they share.
 
     Two nodes of one piece stay apart, since they may be the two sides of a crack.
     """
     if len(pieces) == 1:
         return np.arange(len(points))
     owner = np.repeat(np.arange(len(pieces)), [len(piece.points) for piece in pieces])
-    used, reach = np.zeros(len(points), dtype=bool), CLOSE * np.ptp(points, axis=0).max()
+    used, tolerance = np.zeros(len(points), dtype=bool), CLOSE * np.ptp(points, axis=0).max()
     for number, piece in enumerate(pieces):
         start = np.searchsorted(owner, number)
         for _, cells in [*(block for block, _ in piece.blocks), *piece.ghosts]:
             used[start + cells] = True
             sides = np.linalg.norm(np.diff(piece.points[cells], axis=1), axis=2)
-            reach = min(reach, 1e-3 * sides[sides > 0].min(initial=np.inf))
+            tolerance = min(tolerance, 1e-3 * sides[sides > 0].min(initial=np.inf))
     (nodes,) = np.nonzero(used)
-    pairs = nodes[KDTree(points[nodes]).query_pairs(reach, output_type="ndarray")]
+    pairs = nodes[KDTree(points[nodes]).query_pairs(tolerance, output_type="ndarray")]
     pairs = pairs[owner[pairs[:, 0]] != owner[pairs[:, 1]]]
     if len(given := [piece.ids for piece in pieces if piece.ids is not None]) == len(pieces):
         pairs = pairs[np.equal(*np.concatenate(given)[pairs.T])]
@@ -130,11 +130,12 @@ def _joined(path: Path, pieces: list[_Piece], points: NDArray[np.float64]) -> Nu
     return np.asarray(np.unique(same, return_index=True)[1][same])
 
 
-def _refuse_fragment(
+def _refuse_partial_mesh(
     path: Path, points: NDArray[np.float64], blocks: list[Block], ghosts: list[Block]
 ) -> None:
-    for kind in dict(ghosts):
-        own, copies = ([cells for k, cells in each if k == kind] for each in (blocks, ghosts))
+    """Each ghost cell must be a copy of a cell that the file has."""
+    for cell_type in dict(ghosts):
+        own, copies = ([cells for k, cells in each if k == cell_type] for each in (blocks, ghosts))
         every, count = np.concatenate([*own, *copies]), sum(map(len, own))
         numbers = labels(every)
         if (lone := ~np.isin(numbers[count:], numbers[:count])).any():

@@ -28,7 +28,7 @@ class VtkFile:
         self._is_base64 = b"base64" in attributes
         self._offsets = [int(each.get("offset", 0)) for each in self.root.iter("DataArray")]
         self._order: Literal["<", ">"] = ">" if self.root.get("byte_order") == "BigEndian" else "<"
-        self._path, self._room = path, 4 * MAX_MESH_BYTES
+        self._path, self._bytes_left = path, 4 * MAX_MESH_BYTES
 
     def dtype(self, array: Element) -> np.dtype[Any]:
         return np.dtype(array.attrib["type"].lower()).newbyteorder(self._order)
@@ -37,8 +37,8 @@ class VtkFile:
         """(rows, components)"""
         dtype, components = self.dtype(array), int(array.get("NumberOfComponents") or 1)
         size = rows * components * dtype.itemsize
-        self._room -= size
-        if self._room < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise InputError(f"{self._path}: it unpacks to over {MAX_MESH_BYTES >> 28} GiB.")
         # The values may come before or after the tags that VTK puts inside an array.
         text = " ".join(each or "" for each in [array.text, *(tag.tail for tag in array)])
@@ -51,14 +51,14 @@ class VtkFile:
             end = min((offset for offset in self._offsets if offset > start), default=None)
             content = self._appended[start:end]
             if self._is_base64:
-                content = _decoded(content.partition(b"<")[0])
+                content = _decode_base64(content.partition(b"<")[0])
         else:
-            content = _decoded(text.encode())
+            content = _decode_base64(text.encode())
         values = np.frombuffer(self._payload(content, size), dtype)
         return values.astype(dtype.newbyteorder("=")).reshape(rows, components)
 
     def _payload(self, content: bytes, size: int) -> bytes:
-        """The data behind a header. No more than a byte past `size` is ever unpacked."""
+        """The data after an array's header. Decompression stops one byte past `size`."""
         header = np.dtype(self.root.get("header_type", "UInt32").lower()).newbyteorder(self._order)
         first = int(np.frombuffer(content, header, 1)[0])
         if not (compressor := self.root.get("compressor")):
@@ -69,14 +69,14 @@ class VtkFile:
             )
         start, data = (3 + first) * header.itemsize, bytearray()
         for length in np.frombuffer(content[:start], header)[3:].tolist():
-            unpacker = zlib.decompressobj() if "ZLib" in compressor else lzma.LZMADecompressor()
-            data += unpacker.decompress(content[start : start + length], size + 1 - len(data))
+            decompressor = zlib.decompressobj() if "ZLib" in compressor else lzma.LZMADecompressor()
+            data += decompressor.decompress(content[start : start + length], size + 1 - len(data))
             start += length
             if len(data) > size:
                 raise ValueError("an array has more values than it should")
         return bytes(data)
 
 
-def _decoded(text: bytes) -> bytes:
+def _decode_base64(text: bytes) -> bytes:
     """VTK encodes a header and its data apart, so padding can come in the middle."""
     return b"".join(map(base64.b64decode, re.findall(rb"[^=]+=*", b"".join(text.split()))))
