@@ -12,6 +12,7 @@ from duhem import InputError
 from duhem.fem.mesh.checks import check_geometry
 from duhem.fem.mesh.conformity import check_conforming
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
+from duhem.meshes.generators.gmsh_session import gmsh_session
 from duhem.meshes.readers.building import build_mesh
 from duhem.meshes.readers.formats import read_mesh
 
@@ -155,9 +156,7 @@ def test_very_thin_and_very_small_cells_are_sound(dim, simplices):
 
 def inclusion(path, dim, order, sizes):
     """A disc or a ball in a shell. With two sizes, each is meshed by itself."""
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    with gmsh_session():
         occ = gmsh.model.occ
 
         def ball(r):
@@ -175,8 +174,6 @@ def inclusion(path, dim, order, sizes):
         gmsh.model.mesh.generate(dim)
         gmsh.model.mesh.setOrder(order)
         gmsh.write(str(path))
-    finally:
-        gmsh.finalize()
     return read_mesh(path)
 
 
@@ -230,9 +227,7 @@ def test_curved_quadratic_blocks_must_match(counts):
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("dim", [2, 3])
 def test_a_crack_that_gmsh_opens_is_sound(tmp_path, dim, order):
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    with gmsh_session():
         occ, model = gmsh.model.occ, gmsh.model
         if dim == 3:
             body, crack = occ.addBox(-1, -1, -1, 2, 2, 2), occ.addRectangle(-0.5, -0.5, 0, 1, 1)
@@ -253,7 +248,5 @@ def test_a_crack_that_gmsh_opens_is_sound(tmp_path, dim, order):
         gmsh.plugin.setNumber("Crack", "PhysicalGroup", 2)
         gmsh.plugin.run("Crack")
         gmsh.write(str(tmp_path / "m.msh"))
-    finally:
-        gmsh.finalize()
     check(cracked := read_mesh(tmp_path / "m.msh"))
     assert len(cracked.points) > before

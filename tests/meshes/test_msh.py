@@ -1,22 +1,18 @@
-"""Reading what gmsh writes, and the notched specimen."""
+"""Reading what gmsh writes."""
 
 import gmsh
 import numpy as np
-import pandas as pd
 import pytest
 from support import shared_data
 
-import duhem
 from duhem.base.errors import InputError
+from duhem.meshes.generators.gmsh_session import gmsh_session
 from duhem.meshes.readers.gmsh.msh import read_msh
-from duhem.meshes.specimens import notched_specimen, write_notched_case
 
 
 def write_square(path, **options):
     """A square whose surface and whose first side are each in two groups. Gives gmsh's count."""
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    with gmsh_session():
         for name, value in options.items():
             gmsh.option.setNumber(f"Mesh.{name}", value)
         gmsh.model.occ.addRectangle(0, 0, 0, 1, 1)
@@ -31,8 +27,6 @@ def write_square(path, **options):
         gmsh.model.mesh.generate(2)
         gmsh.write(str(path))
         return len(gmsh.model.mesh.getElements(2)[1][0])
-    finally:
-        gmsh.finalize()
 
 
 @pytest.mark.parametrize("binary", [0, 1])
@@ -68,9 +62,7 @@ def test_a_truncated_mesh_is_refused(tmp_path, version, binary):
 def test_a_view_on_the_body_goes_to_its_cells_by_their_numbers(tmp_path, version, binary):
     path = tmp_path / "m.msh"
     write_square(path, MshFileVersion=version, Binary=binary)
-    gmsh.initialize(readConfigFiles=False, interruptible=False)
-    try:
-        gmsh.option.setNumber("General.Terminal", 0)
+    with gmsh_session():
         gmsh.open(str(path))
         gmsh.model.removePhysicalGroups([(1, 2), (2, 2)])
         for name, value in {"MshFileVersion": version, "Binary": binary}.items():
@@ -80,8 +72,6 @@ def test_a_view_on_the_body_goes_to_its_cells_by_their_numbers(tmp_path, version
         view = gmsh.view.add("fibre")
         gmsh.view.addModelData(view, 0, "", "ElementData", tags[1:], centres[1:])
         gmsh.view.write(view, str(path))
-    finally:
-        gmsh.finalize()
     mesh = read_msh(path)
     given = np.isfinite(mesh.fields["fibre"][:, 0])
     # Version 2.2 lists each cell twice, so there its twin has the value that is left out.
@@ -132,6 +122,30 @@ def test_a_block_that_the_header_does_not_count_is_refused(tmp_path):
         read_msh(path)
 
 
+def test_spaces_at_the_ends_of_lines_lose_no_group(tmp_path):
+    write_square(path := tmp_path / "m.msh", MshFileVersion=4.1)
+    path.write_text(path.read_text().replace("\n", " \n"))
+    assert [group.number for group in read_msh(path).groups] == [5, 1, 2, 1, 2]
+
+
+def test_entities_with_no_end_are_refused(tmp_path):
+    write_square(path := tmp_path / "m.msh", MshFileVersion=4.1)
+    path.write_text(path.read_text().replace("$EndEntities\n", ""))
+    with pytest.raises(InputError, match="Entities have no end"):
+        read_msh(path)
+
+
+def test_no_script_is_run_from_a_mesh_or_from_beside_it(tmp_path):
+    script = f'Printf("ran") > "{tmp_path / "marker"}";\n'
+    (tmp_path / "m.msh.opt").write_text(script)
+    (path := tmp_path / "m.msh").write_text(SQUARE)
+    assert len(read_msh(path).cells) == 2
+    path.write_text(script)
+    with pytest.raises(InputError, match="no such header"):
+        read_msh(path)
+    assert not (tmp_path / "marker").exists()
+
+
 def test_mixed_cells_are_named(tmp_path):
     write_square(tmp_path / "m.msh", RecombineAll=1, RecombinationAlgorithm=0)
     with pytest.raises(InputError, match="its cells are quad and triangle, and mixed"):
@@ -144,28 +158,3 @@ def test_the_public_notched_bar_has_its_published_counts():
     assert sum(len(group.vertices) for group in mesh.groups if group.dim == 2) == 2248
     (top,) = (group for group in mesh.groups if group.name == "UpperBoundary")
     np.testing.assert_allclose(mesh.points[top.vertices, 1], 0.03)
-
-
-def test_the_specimens_groups_cover_their_planes(tmp_path, capfd):
-    path = notched_specimen(tmp_path / "m.msh", length=30, width=10, thickness=4, radius=2)
-    assert capfd.readouterr() == ("", "")
-    mesh, areas = read_msh(path), {}
-    for group in mesh.groups:
-        if group.dim == 2:
-            a, b, c, d = mesh.points[group.vertices].transpose(1, 0, 2)
-            areas[group.name] = np.linalg.norm(np.cross(c - a, d - b), axis=1).sum() / 2
-    expected = {"grip": 10, "symmetry_x": 30, "symmetry_y": 6, "symmetry_z": 75 - np.pi}
-    assert areas == pytest.approx(expected, rel=1e-3)
-    with pytest.raises(InputError, match="radius"):
-        notched_specimen(path, radius=7)
-
-
-def test_the_notched_case_reaches_its_limit_load_and_unloads(tmp_path):
-    case = write_notched_case(tmp_path)
-    law = 'law = "j2"\nyoung = 74e3\npoisson = 0.32\nyield_stress = 120'
-    case.write_text(case.read_text().replace('model = "alloy.onnx"', law))
-    duhem.solve(case, tmp_path / "out")
-    net_stress = pd.read_csv(tmp_path / "out/history.csv")["grip.force_y"] / (3 * 1.5)
-    # The yield stress over the ligament is a lower bound, which the notch's constraint exceeds.
-    assert 120 < net_stress.max() < 1.3 * 120
-    assert abs(net_stress.iloc[-1]) < 0.2 * 120
