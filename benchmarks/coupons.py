@@ -1,4 +1,4 @@
-"""The figures of docs/coupons.md: default training on measured steel and rubber.
+"""The figures of docs/measurements.md: default training on measured steel and rubber.
 
     ./run python benchmarks/coupons.py DATA [SEED]
 

@@ -3,7 +3,7 @@
     ./run mpiexec -n 2 python benchmarks/study.py smoke | short | paper  FOLDER
 
 All work is kept in FOLDER/PRESET, so the same command resumes, on any number of ranks. It ends by
-writing the table study.md there. docs/study.md describes the presets.
+writing the table study.md there. docs/measurements.md describes the presets.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Any duhem material in a UFL form of your own. docs/dolfinx.md is the guide."""
+"""Any duhem material in a UFL form of your own. docs/guide/dolfinx.md is the guide."""
 
 # mypy: allow-untyped-calls
 

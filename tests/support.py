@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
+UNHURRIED = ("--minutes", 1000)
+"""For a training in another process, so that the clock cannot stop it."""
 
 
 def run(*argv, cwd=None, timeout=600, env=None):
@@ -34,10 +36,10 @@ def duhem_cli(*args, ranks=1, **options):
 
 
 def shared_data(name):
-    """A file of the public data that lies beside the checkout."""
-    path = ROOT.parent / "shared" / "data" / name
-    if not path.exists():
-        lacking(f"../shared/data/{name} is absent")
+    """A file of the public data that may lie beside the checkout."""
+    shared = ROOT.parent / "shared"
+    if not (path := shared / "data" / name).exists():
+        (lacking if shared.exists() else pytest.skip)(f"../shared/data/{name} is absent")
     return path
 
 

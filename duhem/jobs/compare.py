@@ -78,7 +78,7 @@ def compare(
     The folder `output` gets report.html, recommended.onnx, every model, and comparison.json, which
     is also what is returned. The options are `state`, `states`, `symmetry`, `sliders`,
     `optimiser`, `minutes`, `iterations` and `seed`, as in `train`. The same call resumes an
-    interrupted one. See docs/compare.md.
+    interrupted one. See docs/reference/compare.md.
 
     Collective under MPI: ranks share out the trainings, and all return the same summary.
     """

@@ -33,7 +33,7 @@ def discover(
 
     `data` is datasets or coupon tests of one material, and the options say how to read a coupon,
     as for `read_data`. Pictures are written to the folder `output`, if one is given.
-    docs/discover.md describes the result.
+    docs/reference/hidden-variables.md describes the result.
     """
     sources = [data] if isinstance(data, str | os.PathLike | Dataset) else list(data)
     if not sources:

@@ -25,7 +25,7 @@ def predict(
     """Replay the loading in `data` through `model`, and write the response as a dataset.
 
     The measured stress gives `error` and `deviatoric_error`, in percent, and a coupon test's start
-    and signs. The options are those that docs/coupons.md gives for reading a coupon test.
+    and signs. The options are those that docs/reference/coupons.md gives for reading a coupon test.
     """
     measured, material = read_data(data, **options), load(model, runtime)
     if measured.time is None and not material.rate_independent:

@@ -16,7 +16,7 @@ def solve(case: PathLike, output: PathLike, *, progress: Progress = silent) -> d
     """Solve the structural case in a TOML file, and write the results to the folder `output`.
 
     The folder gets history.csv, fields.pvd for ParaView, a plot, and summary.json, which is also
-    what is returned. docs/solve.md describes them and the case. The same call resumes an
+    what is returned. docs/reference/solve.md describes them and the case. The same call resumes an
     interrupted one, on any number of ranks.
 
     Collective under MPI: ranks share out the cells, and all return the same summary. Raises

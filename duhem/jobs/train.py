@@ -62,7 +62,7 @@ def train(
     it held out are held out.
 
     Collective on `comm`, by default all ranks: they share out the paths, and all return the same
-    summary, which docs/training.md describes.
+    summary, which docs/reference/training.md describes.
     """
     comm, output = world() if comm is None else comm, Path(output)
 

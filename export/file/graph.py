@@ -1,4 +1,4 @@
-"""Expressions to an ONNX graph and back. docs/formats.md lists the operators."""
+"""Expressions to an ONNX graph and back. docs/reference/formats.md lists the operators."""
 
 from collections import Counter
 from collections.abc import Mapping

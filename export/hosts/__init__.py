@@ -1,1 +1,1 @@
-"""Materials as source code for other solvers. docs/umat.md is the guide."""
+"""Materials as source code for other solvers. docs/guide/umat.md is the guide."""

@@ -1,4 +1,4 @@
-"""Datasets on disk, as CSV or HDF5. docs/formats.md describes both."""
+"""Datasets on disk, as CSV or HDF5. docs/reference/formats.md describes both."""
 
 import json
 from collections.abc import Iterable, Mapping

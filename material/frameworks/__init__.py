@@ -1,4 +1,4 @@
-"""Learned models. docs/frameworks.md states their equations.
+"""Learned models. docs/reference/frameworks.md states their equations.
 
 A framework is a module with `SYMMETRIC_TANGENT`, and a function for each kind of state that
 registers its weights and returns the equations of one step.

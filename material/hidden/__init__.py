@@ -1,6 +1,6 @@
 """Hidden variables: finding them in repeated trajectories, and counting them in stress histories.
 
-docs/discover.md describes both.
+docs/reference/hidden-variables.md describes both.
 """
 
 from duhem.material.hidden.trajectories.embedding import Embedding

@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from scipy.spatial.transform import Rotation
 from specimens import law_data
-from support import ROOT, duhem_cli
+from support import ROOT, UNHURRIED, duhem_cli
 
 import duhem
 from duhem.material.tensors import MANDEL, pack, unpack
 from duhem.meshes.specimens import notched_specimen
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +28,17 @@ def folder(tmp_path_factory):
         duhem_cli("rve", "cell.toml", "-o", "data.h5", *options, ranks=2, cwd=folder).returncode
         == 0
     )
-    result = duhem_cli("train", "data.h5", "-o", "fibres.onnx", "--minutes", 0.4, cwd=folder)
+    result = duhem_cli(
+        "train",
+        "data.h5",
+        "-o",
+        "fibres.onnx",
+        "--no-sliders",
+        "--iterations",
+        20,
+        *UNHURRIED,
+        cwd=folder,
+    )
     assert "The model is anisotropic. In the data, on symmetric paths" in result.stdout, (
         result.stderr
     )
@@ -82,7 +94,7 @@ def test_turning_the_axes_and_the_loading_turns_the_stress(folder):
 
 @pytest.mark.parametrize("family", ["mixed", "multiaxial"])
 def test_isotropic_data_gives_an_isotropic_model_however_short_the_training(tmp_path, family):
-    result = duhem.train(law_data("j2", family=family), tmp_path / "model.onnx", minutes=1e-4)
+    result = duhem.train(law_data("j2", family=family), tmp_path / "model.onnx", iterations=1)
     assert result["symmetry"] == "isotropic"
     assert (result["anisotropy"]["strength"] or 0) < 1e-6
 

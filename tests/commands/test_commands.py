@@ -87,6 +87,7 @@ def test_there_may_be_more_ranks_than_paths(tmp_path):
     assert json.loads(result.stdout)["error"] < 0.1
 
 
+@pytest.mark.slow
 def test_a_killed_training_resumes_to_the_same_model(tmp_path):
     duhem.write_dataset(law_data("j2", paths=6, steps=40), tmp_path / "data.h5")
     arguments = ["train", "data.h5", "--json", "-o"]
@@ -152,6 +153,7 @@ def without(*modules):
     return sys.executable, "-c", f"{hide}; from duhem.commands.main import main; main()"
 
 
+@pytest.mark.slow
 def test_without_dolfinx_training_works_and_the_solvers_say_what_to_install(folder, tmp_path):
     plain = without(
         "dolfinx", "dolfinx_mpc", "petsc4py", "mpi4py", "meshio", "gmsh", "ufl", "basix"

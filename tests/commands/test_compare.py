@@ -20,7 +20,7 @@ NAME = "<b>metal.csv"
 def compared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("compare")
     duhem.write_dataset(law_data("j2", paths=10, steps=20), folder / NAME)
-    options = ("--seeds", 1, "--minutes", 0.005, "--symmetry", "isotropic", "--json")
+    options = ("--seeds", 1, "--minutes", 1e-6, "--symmetry", "isotropic", "--json")
     done = duhem_cli("compare", NAME, "-o", folder / "out", *options, ranks=2, cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder, json.loads(done.stdout)
@@ -54,10 +54,11 @@ def test_the_report_needs_no_other_file_and_keeps_names_as_text(compared):
     assert not page(["script", "link", "b"])
 
 
+@pytest.mark.slow
 def test_more_seeds_train_only_what_is_missing(compared, tmp_path):
     folder, first = compared
     shutil.copytree(folder / "out", tmp_path / "out")
-    options = {"frameworks": ["gsm"], "minutes": 0.005, "symmetry": "isotropic"}
+    options = {"frameworks": ["gsm"], "minutes": 1e-6, "symmetry": "isotropic"}
     more = duhem.compare(folder / NAME, tmp_path / "out", seeds=2, **options)
     assert (more["resumed_runs"], len(more["runs"])) == (1, 2)
     assert more["runs"][0]["test"] == first["runs"][1]["test"]

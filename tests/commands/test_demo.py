@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from support import ROOT, duhem_cli, run, shared_data
 
+pytestmark = pytest.mark.slow
+
 NOTCHED_BAR = """
 mesh = "ssna303_3d.msh"
 kind = "3d"

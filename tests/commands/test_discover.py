@@ -64,6 +64,7 @@ def test_data_that_says_nothing_is_refused(data, message):
         duhem.discover(data)
 
 
+@pytest.mark.slow
 def test_auto_keeps_three_states_for_three_branches(tmp_path):
     result = duhem.train(law_data("prony", paths=16), tmp_path / "model.onnx", states="auto")
     assert (result["states"], result["flow"], result["sizing"]["count"]) == (3, "viscous", 3)

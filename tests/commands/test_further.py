@@ -1,4 +1,4 @@
-"""Training further, and the loop of docs/further.md."""
+"""Training further, and the loop of docs/guide/further.md."""
 
 import json
 import re
@@ -17,13 +17,13 @@ from duhem.material.driving.replay import errors, replay
 from duhem.meshes.specimens import notched_specimen
 
 STORED = ROOT / "tests" / "stored" / "version-1"
-QUICK = {"minutes": 0.005, "max_error": 60, "report": False}
+QUICK = {"iterations": 2, "max_error": 60, "report": False}
 
 
 def test_the_documented_loop_lowers_the_error_where_the_range_was_left(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     notched_specimen("notched.msh", divisions=2)
-    case = (ROOT / "meshes" / "notched.toml").read_text()
+    case = (ROOT / "meshes" / "cases" / "notched.toml").read_text()
     (tmp_path / "notched.toml").write_text(case.replace("0.0215", "0.3"))
     duhem.rve("alloy", "alloy.h5", size=4, paths=10, steps=30)
     first = duhem.train("alloy.h5", "alloy.onnx", symmetry="isotropic", **QUICK)
@@ -32,7 +32,7 @@ def test_the_documented_loop_lowers_the_error_where_the_range_was_left(tmp_path,
     recipe = re.findall(r"^duhem (.*)", (ROOT / "docs" / "further.md").read_text("utf-8"), re.M)
     results = []
     for line in recipe:
-        small = line.replace("--size 8", "--size 4").replace("--from", "--minutes 0.03 --from")
+        small = line.replace("--size 8", "--size 4").replace("--from", "--iterations 5 --from")
         done = CliRunner().invoke(app, f"{small} --json", catch_exceptions=False)
         results.append(json.loads(done.stdout))
         if "--follow" in line:

@@ -114,10 +114,10 @@ def test_a_command_replaces_its_own_files_and_leaves_the_others(home, job):
 def on_a_full_disk(size, *arguments):
     """A limit on the size of files makes writes fail as a full disk does."""
     script = f"""
-import resource, duhem.cli
+import resource, duhem.commands.main
 from mpi4py import MPI
 resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))
-duhem.cli.main()
+duhem.commands.main.main()
 """
     return run(sys.executable, "-B", "-c", script, *arguments)
 
@@ -146,7 +146,7 @@ def test_a_full_disk_gives_one_message_and_leaves_earlier_results(home, command)
 def test_a_row_that_does_not_fit_is_taken_back(tmp_path):
     script = """
 import pathlib, resource, duhem
-from duhem.material.outputs import append
+from duhem.base.outputs import append
 pathlib.Path("list").write_bytes(b"one</end>")
 resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
 append(pathlib.Path("list"), b" two", b"</end>")

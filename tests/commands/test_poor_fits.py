@@ -26,6 +26,7 @@ displacement = [
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.slow
 def test_a_poor_fit_fails_and_keeps_its_work_and_the_earlier_model(tmp_path, ranks):
     duhem.write_dataset(law_data("j2"), tmp_path / "metal.csv")
     (model := tmp_path / "model.onnx").write_bytes(b"earlier")
@@ -62,7 +63,7 @@ def test_the_report_has_every_path_and_keeps_a_user_s_text_as_text(tmp_path):
     data = law_data("prony", paths=10, steps=30)
     labels = np.array([f"<script>{number}" for number in data.path])
     duhem.write_dataset(replace(data, path=labels), file := tmp_path / "a&b.csv")
-    result = duhem.train(file, tmp_path / "model.onnx", minutes=0.02)
+    result = duhem.train(file, tmp_path / "model.onnx", iterations=5)
     page = (tmp_path / "model.report.html").read_text("utf-8")
     assert result["report"] == str(tmp_path / "model.report.html")
     assert "<script>" not in page
@@ -95,7 +96,7 @@ def folder(tmp_path_factory):
     """A model of one slow tensile test in MPa, and a cube."""
     folder, strain = tmp_path_factory.mktemp("units"), zigzag([0, 0.01], 60)
     test = coupon_of(strain, steel(strain), 1000 * strain)
-    duhem.train(test, folder / "steel.onnx", poisson=0.3, stress_unit="mpa", minutes=0.02)
+    duhem.train(test, folder / "steel.onnx", poisson=0.3, stress_unit="mpa", iterations=5)
     corners = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
     points = np.vstack([corners + np.array([0, 0, z]) for z in (0.0, 1.0, 2.0)])
     cells = [("hexahedron", [range(8), range(4, 12)])]

@@ -65,6 +65,6 @@ def test_a_stored_range_still_flags_what_it_did():
 
 def test_a_checkpoint_resumes(tmp_path):
     shutil.copytree(STORED / "resumed.onnx.unfinished", tmp_path / "resumed.onnx.unfinished")
-    result = duhem.train(STORED / "dataset.h5", tmp_path / "resumed.onnx", states=2, minutes=0.1)
+    result = duhem.train(STORED / "dataset.h5", tmp_path / "resumed.onnx", states=2, iterations=20)
     assert result["resumed"]
     assert result["deviatoric_error"] < 1

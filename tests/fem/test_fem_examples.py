@@ -10,6 +10,8 @@ from support import ROOT, run
 import duhem
 from duhem.meshes.specimens import notched_specimen
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_two_phase_cell_is_stronger_than_its_matrix(tmp_path):
     summary = duhem.rve(ROOT / "examples/two_phase_rve.toml", tmp_path / "d.h5", paths=1, steps=12)

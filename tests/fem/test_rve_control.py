@@ -86,6 +86,7 @@ def test_a_lattice_s_struts_buckle(tmp_path, steps):
     assert "On 1 path the cell passed a bifurcation" in describe(summary)
 
 
+@pytest.mark.slow
 def test_a_stiff_layer_of_voxels_buckles_in_a_soft_one(tmp_path):
     layers = np.tile([0, 0, 0, 0, 1, 1, 1, 1], (120, 1))[..., None]
     stages = "[[history]]\ntime = [1]\nF11 = 0.988"

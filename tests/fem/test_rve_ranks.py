@@ -18,6 +18,8 @@ from fem_support import layers
 
 import duhem
 
+pytestmark = pytest.mark.slow
+
 SPLIT = "\n[solver]\nranks_per_path = 3\n"
 SPECKLED = (np.random.default_rng(0).random((5, 2, 3)) < 0.3).astype(int)
 ONE = {"paths": 1, "steps": 12, "loading": "multiaxial"}

@@ -47,6 +47,7 @@ def creep(rows, times, threshold):
     ],
     ids=["cycles", "ramp", "hold and release", "at once"],
 )
+@pytest.mark.slow
 def test_creep_is_within_one_per_cent_by_default(cube, rows, threshold, steps):
     text = (
         head("3d", NORTON.format(threshold), steps) + UNIAXIAL + table("traction", '"top"', y=rows)
@@ -108,6 +109,7 @@ def test_a_run_that_refines_resumes_to_the_same_answer(cube, monkeypatch):
     np.testing.assert_allclose(pd.read_csv(cube / "again/history.csv"), expected, 1e-9, 1e-9)
 
 
+@pytest.mark.slow
 def test_a_bar_that_creeps_to_rupture_stops_at_hoff_s_time(cube):
     text = head("3d", NORTON.format(1e-6), 4) + "end = 20e3\naccuracy = 0.05\n" + UNIAXIAL
     with pytest.raises(duhem.WorkError, match="No stable static path") as failure:

@@ -10,6 +10,8 @@ import pytest
 from fem_support import CUBIC, STEEL, block, hold, rectangle, run_case
 from support import mpiexec
 
+pytestmark = pytest.mark.slow
+
 BAR = f"""mesh = "m.msh"
 [materials.all]
 {STEEL}[time]

@@ -42,6 +42,7 @@ def elastica(ratio):
 
 
 @pytest.mark.parametrize(("steps", "solver"), [(5, ""), (5, MULTIGRID), (40, MULTIGRID), (400, "")])
+@pytest.mark.slow
 def test_a_perfect_column_buckles_at_euler_s_load_and_says_so(tmp_path, steps, solver):
     text = column(tmp_path, steps, table("displacement", '"right"', x=-1), solver)
     summary, history = run_case(tmp_path, text)
@@ -64,6 +65,7 @@ def test_a_column_under_a_force_buckles_towards_a_slight_side_load(tmp_path, ste
 
 
 @pytest.mark.parametrize("solver", ["", MULTIGRID, '[solver]\npetsc.pc_type = "lu"\n'])
+@pytest.mark.slow
 def test_a_square_column_under_a_force_may_buckle_in_any_direction(tmp_path, solver):
     text = column(tmp_path, 5, table("traction", '"right"', x=-60), solver)
     summary, history = run_case(tmp_path, text)
@@ -76,6 +78,7 @@ def test_a_square_column_under_a_force_may_buckle_in_any_direction(tmp_path, sol
 
 
 @pytest.mark.parametrize("solver", ["", MULTIGRID])
+@pytest.mark.slow
 def test_two_ranks_find_the_buckling_load(tmp_path, solver):
     text = column(tmp_path, 5, table("displacement", '"right"', x=-1), solver)
     (tmp_path / "case.toml").write_text(text)

@@ -16,6 +16,8 @@ from duhem.export.compiler.cc import cache_folder
 from duhem.material.frameworks import Architecture
 from duhem.meshes.specimens import notched_specimen
 
+pytestmark = pytest.mark.slow
+
 EDGES = np.array([0, 1, 1, 2, 2, 3, 3, 0, 4, 5, 5, 6, 6, 7, 7, 4, 0, 4, 1, 5, 2, 6, 3, 7])
 PULL, STEPS = 0.04, 6
 
@@ -24,7 +26,7 @@ PULL, STEPS = 0.04, 6
 def folder(tmp_path_factory):
     """A learned metal, two laws and two anisotropic models, with ./ccx."""
     folder = tmp_path_factory.mktemp("calculix")
-    duhem.train(law_data("j2"), folder / "metal.onnx", minutes=0.05)
+    duhem.train(law_data("j2"), folder / "metal.onnx", iterations=15)
     laws = {"j2": HARDENING, "crystal": CRYSTAL}
     files = [save(folder, name, {"law": name} | values) for name, values in laws.items()]
     general = Architecture("gsm", "tensor", 6, "plastic", "general")

@@ -163,7 +163,7 @@ def test_a_pause_at_the_yield_margin_has_a_solution(metal):
 
 def test_coupons_train_together_with_a_dataset(tmp_path):
     data, coupon = law_data("j2", paths=10, steps=30), measured("j2", zigzag([0, 0.05], 50))
-    result = duhem.train([coupon, data], tmp_path / "m.onnx", minutes=0.03)
+    result = duhem.train([coupon, data], tmp_path / "m.onnx", iterations=10)
     assert 0 not in result["held_out_paths"]
     assert result["deviatoric_error"] < 1
     assert result["coupons"][0]["error"] < 1
@@ -174,7 +174,7 @@ def test_one_rising_curve_makes_no_creep_and_its_neck_can_be_cut(tmp_path):
     strain = np.linspace(0, 0.6, 200) ** 2
     coupon = measured("j2", strain, time=100 * strain, measure="nominal")
     broken = replace(coupon, stress=coupon.stress * np.interp(strain, [0.2, 0.36], [1, 0.3]))
-    result = duhem.train(broken, tmp_path / "m.onnx", poisson=0.32, cut=True, minutes=0.02)
+    result = duhem.train(broken, tmp_path / "m.onnx", poisson=0.32, cut=True, iterations=10)
     assert (result["flow"], result["error"] < 0.5) == ("plastic", True)
     assert result["coupons"][0]["strain_range"][1] == pytest.approx(0.2, abs=0.005)
     for part in ("tension only", "No path unloads", "effect of rate"):
@@ -215,6 +215,7 @@ def test_a_test_that_cannot_be_trained_on_is_refused(tmp_path, text, options, me
         duhem.train(tmp_path / "test.csv", tmp_path / "m.onnx", **({"poisson": 0.3} | options))
 
 
+@pytest.mark.slow
 def test_measured_steel_beats_the_published_fit_and_hardens_sensibly_beyond(tmp_path):
     files = [shared_data(f"steel_s355/example_{number}.csv") for number in (1, 2)]
     result = duhem.train(files, tmp_path / "steel.onnx", poisson=0.3)
@@ -229,6 +230,7 @@ def test_measured_steel_beats_the_published_fit_and_hardens_sensibly_beyond(tmp_
     np.testing.assert_allclose(true, trial.stress, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_measured_rubber_is_predicted_at_other_stretches_and_rates(tmp_path):
     files = sorted(shared_data("vhb4910").glob("*.csv"))
     result = duhem.train(files[-2:], tmp_path / "m.onnx", poisson=0.5, validate=files[:-2])

@@ -29,7 +29,7 @@ PAIR = replace(FEW, states=1).with_grains()
 
 
 def slip_systems():
-    """(12, 5) the {111}⟨110⟩ Schmid tensors, with the weights that docs/frameworks.md gives."""
+    """(12, 5) the {111}⟨110⟩ Schmid tensors, with the weights that docs/reference/frameworks.md gives."""
     planes = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
     lines = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
     dyads = np.array([np.outer(plane * line, plane) for plane in planes for line in lines])
@@ -66,6 +66,7 @@ def test_a_step_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
 
 
 @pytest.mark.parametrize("runtime", [Native, OnnxRuntime])
+@pytest.mark.slow
 def test_the_loop_over_grains_gives_what_their_written_out_equations_do(runtime):
     program = random_program(PAIR, 1)
     plain = replace(program, copies=None)
@@ -148,13 +149,14 @@ def test_both_derivatives_by_the_weights_match_differences():
 
 BRIEFLY = """
 import duhem
-from duhem.material.training import optimisers
+from duhem.material.training.fitting import optimisers
 
 optimisers._ITERATIONS = 20
 duhem.train("data.h5", "model.onnx", states=2, symmetry="general")
 """
 
 
+@pytest.mark.slow
 def test_crystals_get_grains_on_two_ranks_and_can_be_trained_further(tmp_path):
     duhem.write_dataset(aggregate(30), data := tmp_path / "data.h5")
     succeed("mpiexec", "-n", 2, sys.executable, "-c", BRIEFLY, cwd=tmp_path)
@@ -162,13 +164,14 @@ def test_crystals_get_grains_on_two_ranks_and_can_be_trained_further(tmp_path):
     assert (result["grains"], result["branches"], result["sliders"]) == (6, 0, 0)
     assert result["deviatoric_error"] < 5
 
-    further = duhem.train(data, tmp_path / "further.onnx", start_from=model, minutes=0.01)
+    further = duhem.train(data, tmp_path / "further.onnx", start_from=model, iterations=1)
     assert further["grains"] == 6
     assert further["deviatoric_error"] < 5
     with pytest.raises(duhem.InputError, match=r"it has grains.*Drop --no-sliders"):
         duhem.train(data, tmp_path / "refused.onnx", start_from=model, sliders=False)
 
 
+@pytest.mark.slow
 def test_thinning_drops_a_twin_before_a_grain_of_its_own():
     data = aggregate(6)
     program, trained = build(replace(FEW, grains=4), measure(data), seed=0)

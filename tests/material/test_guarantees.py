@@ -43,6 +43,7 @@ def violations(findings):
 @pytest.mark.parametrize("architecture", ARCHITECTURES, ids=label)
 @settings(max_examples=3, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 10**6))
+@pytest.mark.slow
 def test_every_guarantee_holds_for_random_weights(architecture, seed):
     material, equilibrium = random_model(architecture, seed, 1 if architecture in TENSOR else 0.5)
     isotropic = architecture.symmetry == "isotropic"

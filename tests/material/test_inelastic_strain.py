@@ -59,6 +59,7 @@ def test_the_distance_between_two_stretches_is_the_logarithmic_strain():
     ("name", "amplitude", "symmetry"),
     [("j2", 0.008, "isotropic"), ("j2", 0.008, "general"), ("prony", 0.1, "isotropic")],
 )
+@pytest.mark.slow
 def test_a_learned_model_has_that_of_the_law_that_it_learned(tmp_path, name, amplitude, symmetry):
     options = {"states": 3, "symmetry": symmetry, "iterations": 10, "report": False}
     duhem.train(law_data(name), tmp_path / "model.onnx", **options)

@@ -8,6 +8,7 @@ from specimens import CRYSTAL, HARDENING, LAWS, coupon_of, law_data, neo_hooke, 
 
 import duhem
 from duhem.material.data.dataset import concatenate
+from duhem.material.driving.replay import replay
 from duhem.material.tensors import cauchy, deviator, log_strain, norm, pack, trace, unpack
 from duhem.material.training.scoring.diagnosis import diagnosis
 from duhem.material.training.scoring.scores import Scored
@@ -128,8 +129,8 @@ def test_zero_dissipation_gives_an_elastic_model_that_fits_worse(tmp_path):
     strain = np.linspace(0, 0.015, 40)[1:]
     F = np.exp(strain[:, None, None] * np.diag([1, -0.5, -0.5])) * np.eye(3)
     data = duhem.Dataset(np.zeros(39, dtype=int), None, F, np.zeros((39, 6)))
-    data = replace(data, S=duhem.material.replay.replay(J2, data).S)
-    options = {"minutes": 0.02, "max_error": 100, "report": False}
+    data = replace(data, S=replay(J2, data).S)
+    options = {"iterations": 5, "max_error": 100, "report": False}
     free = duhem.train(data, tmp_path / "a.onnx", **options)
     held = duhem.train(replace(data, dissipation=np.zeros(39)), tmp_path / "b.onnx", **options)
     assert (free["flow"], held["flow"]) == ("plastic", "elastic")
@@ -138,11 +139,12 @@ def test_zero_dissipation_gives_an_elastic_model_that_fits_worse(tmp_path):
     assert "unloading" not in held["range"]
 
 
+@pytest.mark.slow
 def test_a_thin_loop_never_gives_an_elastic_model(tmp_path):
     strain = zigzag([0, 1, 0], 200)
     stress = neo_hooke(strain) + 0.004 * np.sin(np.pi * strain) * np.sign(np.gradient(strain))
     test = coupon_of(np.log1p(strain), stress, measure="nominal")
-    result = duhem.train(test, tmp_path / "a.onnx", poisson=0.5, minutes=0.02, report=False)
+    result = duhem.train(test, tmp_path / "a.onnx", poisson=0.5, iterations=5, report=False)
     elastic, plastic = (one["error"] for one in result["candidates"])
     assert plastic > 0.8 * elastic - 0.5
     assert (result["flow"], result["evidence"]) == ("plastic", "the stress makes a loop")
@@ -155,6 +157,7 @@ def test_a_filler_of_zeros_beside_a_loop_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(("header", "said"), [("Crosshead", True), ("Extensometer", False)])
+@pytest.mark.slow
 def test_a_modulus_from_the_crosshead_is_undetermined(tmp_path, header, said):
     strain = np.linspace(0, 0.5, 40)
     table = {f"{header} [mm]": 50 * strain, "Force [N]": 10 * neo_hooke(strain)}
@@ -163,11 +166,12 @@ def test_a_modulus_from_the_crosshead_is_undetermined(tmp_path, header, said):
     assert any("crosshead" in note for note in result["undetermined"]) == said
 
 
+@pytest.mark.slow
 def test_creep_gives_a_model_that_depends_on_rate(tmp_path):
     time = np.append(np.linspace(0, 1, 11)[1:], np.linspace(1, 1000, 61)[1:])
     stress = 100 * np.minimum(time, 1)
     strain = stress / 1e5 + 2e-3 * -np.expm1(-np.maximum(time - 1, 0) / 400)
     test = coupon_of(strain, stress, time)
-    result = duhem.train(test, tmp_path / "a.onnx", poisson=0.3, minutes=0.05, report=False)
+    result = duhem.train(test, tmp_path / "a.onnx", poisson=0.3, iterations=15, report=False)
     assert not result["rate_independent"]
     assert result["error"] < 3

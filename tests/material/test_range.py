@@ -13,6 +13,7 @@ from duhem.export.file.model import read_model, write_model
 from duhem.export.runtimes.native import Native
 from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.checks.random_paths import refined
+from duhem.material.data.dataset import concatenate
 from duhem.material.data.scales import measure
 from duhem.material.driving.replay import replay
 from duhem.material.tensors import stretch
@@ -153,7 +154,7 @@ def test_proportional_paths_in_all_directions_do_not_vouch_for_a_turn():
         Q @ one @ Q.T for Q in Rotation.random(6, rng).as_matrix() for one in (TENSION, SHEAR)
     ]
     paths = [path(0.02 * ramp(one, -one)) for one in shapes]
-    material = watched("j2", measured("j2", duhem.material.dataset.concatenate(paths)))
+    material = watched("j2", measured("j2", concatenate(paths)))
     assert not follow(material, path(0.015 * ramp(SHEAR, -SHEAR)))[1]
     assert follow(material, path(0.01 * ramp(SHEAR, SHEAR + TENSION)))[1] == {"direction"}
 

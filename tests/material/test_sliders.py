@@ -85,6 +85,7 @@ def chosen(data, **options):
     return objective.material(run.search.best)
 
 
+@pytest.mark.slow
 def test_grains_get_sliders_and_are_predicted_better_for_it():
     data, unseen = grains(24, seed=0), grains(8, seed=1)
     models = [chosen(data), chosen(data, sliders=False)]
@@ -93,6 +94,7 @@ def test_grains_get_sliders_and_are_predicted_better_for_it():
     assert better < 0.85 * plain
 
 
+@pytest.mark.slow
 def test_a_smooth_yield_surface_keeps_its_branches():
     assert chosen(law_data("j2", 20, 30)).description["sliders"] == 0
 

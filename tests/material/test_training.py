@@ -37,7 +37,7 @@ def trained(tmp_path_factory):
         if (name, framework) not in results:
             path = tmp_path_factory.mktemp("models") / "model.onnx"
             data = replace(law_data(name, paths=15, steps=60), rate_independent=False)
-            results[name, framework] = duhem.train(data, path, framework=framework, minutes=0.3)
+            results[name, framework] = duhem.train(data, path, framework=framework, iterations=40)
         return results[name, framework], duhem.load(results[name, framework]["output"])
 
     return get
@@ -47,6 +47,7 @@ def trained(tmp_path_factory):
     ("name", "framework"),
     [*((name, "gsm") for name in FLOWS), ("j2", "dp"), ("j2", "mp"), ("prony", "mp")],
 )
+@pytest.mark.slow
 def test_a_law_is_learned_with_its_kind_of_flow(trained, name, framework):
     result, model = trained(name, framework)
     unseen = law_data(name, paths=8, steps=100, seed=7, family="shear")
@@ -103,6 +104,7 @@ def test_adam_lowers_the_loss_and_resumes_exactly():
     assert whole.losses == parts.losses
 
 
+@pytest.mark.slow
 def test_a_seed_fixes_the_result_and_held_out_paths_do_not_steer_it(tmp_path):
     data = law_data("prony", paths=10, steps=30)
     first = duhem.train(data, tmp_path / "a.onnx")
@@ -118,6 +120,7 @@ def test_a_seed_fixes_the_result_and_held_out_paths_do_not_steer_it(tmp_path):
     assert spoilt["error"] == pytest.approx(50, abs=1)
 
 
+@pytest.mark.slow
 def test_units_do_not_matter(tmp_path):
     data = law_data("prony", paths=6, steps=30)
     other = replace(data, S=1e6 * data.S, time=data.time / 3600)
@@ -129,7 +132,7 @@ def test_units_do_not_matter(tmp_path):
 def test_scalar_state_learns_S11_and_says_what_it_did_not_see(tmp_path):
     data, validation = (only_S11(law_data("j2", 8, 60, seed, "stretch")) for seed in (0, 1))
     path = tmp_path / "model.onnx"
-    result = duhem.train(data, path, state="scalar", validate=validation, minutes=0.15)
+    result = duhem.train(data, path, state="scalar", validate=validation, iterations=15)
     assert (result["error_kind"], result["training_paths"]) == ("held-out", 8)
     assert result["error"] < 2
     assert "deviatoric_error" not in result
@@ -139,7 +142,7 @@ def test_scalar_state_learns_S11_and_says_what_it_did_not_see(tmp_path):
 def test_hysteresis_that_pressure_hides_still_gives_a_viscous_model(tmp_path):
     rubber = duhem.law("prony", **LAWS["prony"] | {"bulk": 2000})
     data = duhem.sample(rubber, duhem.Loading(family="stretch", paths=6, steps=40, amplitude=0.05))
-    result = duhem.train(only_S11(data), tmp_path / "model.onnx", minutes=0.05)
+    result = duhem.train(only_S11(data), tmp_path / "model.onnx", iterations=15)
     assert result["flow"] == "viscous"
 
 
@@ -173,8 +176,9 @@ def test_bad_input_is_named_and_the_earlier_model_stays(tmp_path, change, option
     assert path.read_text() == "earlier"
 
 
+@pytest.mark.slow
 def test_a_tiny_budget_does_not_make_a_metal_viscous(tmp_path):
     data = replace(law_data("j2", paths=15, steps=60), rate_independent=False)
-    result = duhem.train(data, tmp_path / "model.onnx", framework="mp", minutes=0.001)
+    result = duhem.train(data, tmp_path / "model.onnx", framework="mp", minutes=1e-6)
     assert result["flow"] == "plastic"
     assert not result["converged"]

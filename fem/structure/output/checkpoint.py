@@ -1,4 +1,4 @@
-"""The checkpoint of a solve, from which any number of ranks can go on. See docs/solve.md."""
+"""The checkpoint of a solve, from which any number of ranks can go on. See docs/reference/solve.md."""
 
 import json
 import time

@@ -16,7 +16,7 @@ _LATER_MODES = ("equibiaxial", "planar", "biaxial", "shear", "tension-torsion", 
 
 
 class CouponOptions(Settings):
-    """docs/coupons.md describes them."""
+    """docs/reference/coupons.md describes them."""
 
     strain: Literal["true", "engineering", "stretch"] | None = None
     stress: Literal["true", "nominal"] | None = None
