@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-UNHURRIED = ("--minutes", 1000)
+UNHURRIED = ("--minutes", "1000")
 """For a training in another process, so that the clock cannot stop it."""
 
 

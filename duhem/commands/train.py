@@ -116,7 +116,10 @@ def describe(result: Result) -> str:
         )
     if found := result.get("anisotropy"):
         kind = "anisotropic" if result["symmetry"] == "general" else "isotropic"
-        lines.append(f"The model is {kind}. In the data, {found['reason']}.")
+        why = ", as the earlier one was" * result["trained_further"] or (
+            ", as --symmetry asked" * result["isotropy_given"]
+        )
+        lines.append(f"The model is {kind}{why}. In the data, {found['reason']}.")
     for parts in filter(result.get, ("sliders", "grains")):
         lines.append(f"It has {result[parts]} {parts}, which did better than branches alone.")
     if sizing := result.get("sizing"):

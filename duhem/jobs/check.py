@@ -28,8 +28,8 @@ def check(
 ) -> dict[str, Any]:
     """Audit a model file, a law's TOML file or any `Material` on seeded random paths.
 
-    The result has `passed`, and one entry in `checks` for each row of docs/reference/training.md's table. A
-    model fails if an error of its training is above `max_error`, in percent.
+    The result has `passed`, and one entry in `checks` for each row of docs/reference/training.md's
+    table. A model fails if an error of its training is above `max_error`, in percent.
     """
     if seed < 0:
         raise InputError(f"The seed is {seed}. It must not be negative.")

@@ -17,7 +17,8 @@ def export_umat(
     """Write a UMAT, its cards, examples and instructions to the folder `output`.
 
     `models` are `.onnx` models or `.toml` laws. Several go into one UMAT, and a deck chooses by
-    `names`, which default to those of the files. docs/guide/umat.md describes the files and the result.
+    `names`, which default to those of the files. docs/guide/umat.md describes the files and the
+    result.
     """
     paths = [Path(one) for one in ([models] if isinstance(models, str | os.PathLike) else models)]
     if not paths:

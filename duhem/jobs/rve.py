@@ -34,8 +34,8 @@ def rve(
     row. The same call resumes an interrupted one.
 
     Collective under MPI: ranks take paths from a pool, or split a large cell, and all return the
-    same summary, which docs/reference/rve.md describes. Raises InputError for bad input, and WorkError if a
-    path fails.
+    same summary, which docs/reference/rve.md describes. Raises InputError for bad input, and
+    WorkError if a path fails.
     """
     require_dolfinx()
     from duhem.fem.core.memory import Room

@@ -1,4 +1,4 @@
-"""The model file: one self-contained ONNX graph with its metadata. See docs/reference/formats.md."""
+"""The model file: one ONNX graph with its metadata. See docs/reference/formats.md."""
 
 import json
 from typing import Annotated, Any, cast

@@ -12,7 +12,7 @@ import onnx
 import pandas as pd
 import pytest
 from specimens import law_data
-from support import duhem_cli, mpiexec, run
+from support import UNHURRIED, duhem_cli, mpiexec, run
 
 import duhem
 from duhem.export.file.model import read_model, write_model
@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("commands")
     duhem.write_dataset(law_data("prony", paths=10, steps=30), folder / "data.csv")
     (folder / "law.toml").write_text('law = "saint-venant"\nyoung = 100\npoisson = 0\n')
-    result = duhem_cli("train", "data.csv", "-o", "model.onnx", "--json", cwd=folder)
+    result = duhem_cli("train", "data.csv", "-o", "model.onnx", "--json", *UNHURRIED, cwd=folder)
     assert result.returncode == 0, result.stderr
     assert "%" in result.stderr
     (folder / "train.json").write_text(result.stdout)
@@ -74,7 +74,7 @@ def test_check_prints_a_table_and_exits_1_on_a_violation(folder, tmp_path):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_share_a_training(folder, tmp_path, ranks):
     result = duhem_cli(
-        "train", folder / "data.csv", "-o", tmp_path / "m.onnx", "--json", ranks=ranks
+        "train", folder / "data.csv", "-o", tmp_path / "m.onnx", "--json", *UNHURRIED, ranks=ranks
     )
     shared, alone = json.loads(result.stdout), json.loads((folder / "train.json").read_text())
     assert shared["iterations"] == alone["iterations"]
@@ -83,14 +83,16 @@ def test_ranks_share_a_training(folder, tmp_path, ranks):
 
 def test_there_may_be_more_ranks_than_paths(tmp_path):
     duhem.write_dataset(law_data("neo-hooke", paths=2, steps=30).select([1]), tmp_path / "one.h5")
-    result = duhem_cli("train", "one.h5", "-o", "m.onnx", "--json", ranks=2, cwd=tmp_path)
+    result = duhem_cli(
+        "train", "one.h5", "-o", "m.onnx", "--json", *UNHURRIED, ranks=2, cwd=tmp_path
+    )
     assert json.loads(result.stdout)["error"] < 0.1
 
 
 @pytest.mark.slow
 def test_a_killed_training_resumes_to_the_same_model(tmp_path):
     duhem.write_dataset(law_data("j2", paths=6, steps=40), tmp_path / "data.h5")
-    arguments = ["train", "data.h5", "--json", "-o"]
+    arguments = ["train", "data.h5", "--json", *UNHURRIED, "-o"]
     whole = json.loads(duhem_cli(*arguments, "whole.onnx", cwd=tmp_path).stdout)
     command = [sys.executable, "-m", "duhem", *arguments, "killed.onnx"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:

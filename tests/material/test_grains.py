@@ -29,7 +29,7 @@ PAIR = replace(FEW, states=1).with_grains()
 
 
 def slip_systems():
-    """(12, 5) the {111}⟨110⟩ Schmid tensors, with the weights that docs/reference/frameworks.md gives."""
+    """(12, 5) the {111}⟨110⟩ Schmid tensors, weighted as in docs/reference/frameworks.md."""
     planes = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
     lines = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
     dyads = np.array([np.outer(plane * line, plane) for plane in planes for line in lines])
@@ -152,7 +152,7 @@ import duhem
 from duhem.material.training.fitting import optimisers
 
 optimisers._ITERATIONS = 20
-duhem.train("data.h5", "model.onnx", states=2, symmetry="general")
+duhem.train("data.h5", "model.onnx", states=2, symmetry="general", minutes=1000)
 """
 
 

@@ -1,4 +1,4 @@
-"""From the table of a test machine to a coupon test. docs/reference/coupons.md says what is understood."""
+"""From the table of a test machine to a coupon test. See docs/reference/coupons.md."""
 
 import re
 from dataclasses import replace

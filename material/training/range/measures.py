@@ -1,4 +1,4 @@
-"""Measures of a history of strain, as the equations of one step. docs/reference/range.md defines them.
+"""Measures of a history of strain, as the equations of one step. See docs/reference/range.md.
 
 Splitting a step lowers none of them, so finer steps cannot clear a flag.
 """
