@@ -38,7 +38,7 @@ def rve(
     path fails.
     """
     require_dolfinx()
-    from duhem.fem.core.memory import Room
+    from duhem.fem.core.memory import Resources
     from duhem.fem.rve.case import read_rve_case
     from duhem.fem.rve.run import generate
 
@@ -47,10 +47,10 @@ def rve(
     if follow is not None and options:
         raise InputError(f"{follow}: follow sets the loading. Drop paths, steps, loading and seed.")
     comm = world()
-    room = Room.of(comm)
+    resources = Resources.of(comm)
     followed = None if follow is None else Path(follow)
     # The cores belong to the ranks, and one thread gives the same sums on any number of them.
     with threadpool_limits(1):
         with together(comm):
-            chosen = read_rve_case(case, from_table, size, options, room)
+            chosen = read_rve_case(case, from_table, size, options, resources)
         return generate(comm, chosen, Path(output), followed, load_library, progress)

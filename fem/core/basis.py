@@ -7,28 +7,6 @@ from dolfinx import fem
 
 from duhem.base.arrays import Array, Indices
 
-_PERMUTATION = np.cross(np.eye(3)[:, None], np.eye(3))
-_COFACTOR_SLOPE = np.einsum("ikm,JLN->mNiJkL", _PERMUTATION, _PERMUTATION).reshape(9, 81)
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
-_CHUNK = 1024
-"""Points that are worked on at once: few enough to stay in the processor's cache."""
-
-
-def cofactor(F: Array) -> Array:
-    """(..., 3, 3) cof F = det F · F⁻ᵀ."""
-    cof = np.empty(F.shape)
-    entries, out = F.reshape(-1, 3, 3), cof.reshape(-1, 3, 3)
-    for start in range(0, len(entries), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        a, b = (entries[part].transpose(1, 2, 0)[rows] for rows in (_NEXT, _LAST))
-        out[part] = (a[:, _NEXT] * b[:, _LAST] - a[:, _LAST] * b[:, _NEXT]).transpose(2, 0, 1)
-    return cof
-
-
-def cofactor_slope(F: Array) -> Array:
-    """(..., 9, 9) ∂(cof F)_iJ/∂F_kL, which is linear in F."""
-    return np.asarray(F.reshape(-1, 9) @ _COFACTOR_SLOPE).reshape(*F.shape[:-2], 9, 9)
-
 
 @dataclass(frozen=True)
 class Section:
@@ -64,18 +42,18 @@ class Basis:
         """(points, nodes)"""
         self.positions = self.values @ self.nodes
         """(cells, points, dim)"""
-        slopes = table[1:].transpose(1, 0, 2)
-        jacobian = slopes @ self.nodes[:, None]
+        gradients = table[1:].transpose(1, 0, 2)
+        jacobian = gradients @ self.nodes[:, None]
         self.inverse_jacobian = np.linalg.inv(jacobian)
         """(cells, points, dim, dim) ∂ξ_j/∂X_i at [i, j], with ξ in the reference cell."""
         self.measure: Array = np.abs(np.linalg.det(jacobian)) * section.thickness
         """(cells, points) volume per volume of the reference cell; for a full turn if any."""
-        self.slopes: Array = self.inverse_jacobian @ slopes
+        self.gradients: Array = self.inverse_jacobian @ gradients
         """(cells, points, dim, nodes) those of the shape functions."""
         if section.prism:
-            self.dim, self.slopes = 3, np.pad(self.slopes, [(0, 0), (0, 0), (0, 1), (0, 1)])
-            self.slopes[..., 2, -1] = 1
-        self.size = self.dim * int(self.slopes.shape[3])
+            self.dim, self.gradients = 3, np.pad(self.gradients, [(0, 0), (0, 0), (0, 1), (0, 1)])
+            self.gradients[..., 2, -1] = 1
+        self.size = self.dim * int(self.gradients.shape[3])
         """The number of a cell's values."""
         self.hoop: Array | None = None
         """(cells, points, nodes) the shape functions over the radius."""
@@ -88,10 +66,10 @@ class Basis:
 
     def deformation(self, u: Array, part: Indices | slice = slice(None)) -> Array:
         """(cells, points, 3, 3) F for the displacements u of the cells, or of a part of them."""
-        slopes = self.slopes[part]
-        cells, points, dim, nodes = slopes.shape
+        gradients = self.gradients[part]
+        cells, points, dim, nodes = gradients.shape
         u = u.reshape(cells, nodes, dim)
-        gradient = slopes.reshape(cells, points * dim, nodes) @ u
+        gradient = gradients.reshape(cells, points * dim, nodes) @ u
         F = np.zeros((cells, points, 3, 3))
         F[..., :dim, :dim] = gradient.reshape(cells, points, dim, dim).mT
         if self.hoop is not None:
@@ -100,19 +78,19 @@ class Basis:
 
     def forces(self, P: Array) -> Array:
         """(cells, nodes × dim) the sum over points of P : ∂F/∂u, for P (cells, points, 3, 3)."""
-        cells, points, dim, nodes = self.slopes.shape
+        cells, points, dim, nodes = self.gradients.shape
         stress = P[..., :dim, :dim].mT.reshape(cells, points * dim, dim)
-        forces = self.slopes.reshape(cells, points * dim, nodes).mT @ stress
+        forces = self.gradients.reshape(cells, points * dim, nodes).mT @ stress
         if self.hoop is not None:
             forces[..., :1] += self.hoop.mT @ P[..., 2, 2:]
         return forces.reshape(cells, nodes * dim)
 
     def operator(self) -> Array:
         """(cells, points, 9, nodes × dim) ∂F/∂u."""
-        slopes, dim = self.slopes, self.dim
-        B = np.zeros((*slopes.shape[:2], 9, self.size))
+        gradients, dim = self.gradients, self.dim
+        B = np.zeros((*gradients.shape[:2], 9, self.size))
         for i in range(dim):
-            B[:, :, 3 * i : 3 * i + dim, i::dim] = slopes
+            B[:, :, 3 * i : 3 * i + dim, i::dim] = gradients
         if self.hoop is not None:
             B[:, :, 8, ::dim] = self.hoop
         return B

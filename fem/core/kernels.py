@@ -13,22 +13,34 @@ Compiler = Callable[[str], ctypes.CDLL]
 """From C source to a loaded library."""
 
 
-def kernel(comm: Comm, compiler: Compiler, package: str, name: str) -> Any:
-    """The void function of this name in the package's NAME_kernel.c. Collective."""
-    with together(comm):
-        library = compiler(files(package).joinpath(f"{name}_kernel.c").read_text("utf-8"))
-    function = getattr(library, name)
-    function.restype = None
-    return function
+def read_source(package: str, name: str) -> str:
+    """The text of a C file in a package."""
+    return files(package).joinpath(name).read_text("utf-8")
 
 
-def call(function: Any, *arguments: Any) -> None:
-    """Call a C function with contiguous arrays, whole numbers, or None for a null pointer."""
-    addresses = (a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments)
-    function(*map(ctypes.c_void_p, addresses))
+class Kernels:
+    """The functions of one C source."""
+
+    def __init__(self, comm: Comm, compiler: Compiler, source: str) -> None:
+        """Collective, so that a compiler that fails on one rank fails on all."""
+        with together(comm):
+            self._library = compiler(source)
+
+    def call(self, name: str, *arguments: np.ndarray[Any, Any] | int | None) -> None:
+        """Call a void function with contiguous arrays, 64-bit integers, or None for NULL."""
+        function = getattr(self._library, name)
+        function.restype = None
+        values = (a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments)
+        function(*map(ctypes.c_void_p, values))
+
+    def size(self, name: str) -> int:
+        """The result of a function that takes no argument and returns a size_t."""
+        function = getattr(self._library, name)
+        function.restype = ctypes.c_size_t
+        return int(function())
 
 
 def aligned(size: int, precision: type[np.floating]) -> Any:
     """Zeros that start on a cache line."""
-    room = np.zeros(size + 16, dtype=precision)
-    return room[-room.ctypes.data % 64 // room.itemsize :][:size]
+    buffer = np.zeros(size + 16, dtype=precision)
+    return buffer[-buffer.ctypes.data % 64 // buffer.itemsize :][:size]

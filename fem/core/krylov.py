@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-import numpy as np
 from petsc4py import PETSc
 
 from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
-from duhem.fem.core.sparse import probe_curvature
+from duhem.fem.core.reductions import global_max_norm
+
+_NEGATIVE_CURVATURE = PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT
 
 Operator = Callable[[Array], Array]
 """A linear map of this rank's entries of a vector. It is called on all ranks together."""
@@ -46,14 +47,14 @@ class Krylov:
     def solve(self, load: Array, accuracy: float, limit: int) -> tuple[Array, bool]:
         """An approximate solution, and whether its residual fell to `accuracy` of the load's."""
         # A load of order one keeps single-precision operators clear of underflow.
-        scale = max(self._comm.allgather(np.abs(load).max(initial=0.0))) or 1.0
+        scale = global_max_norm(self._comm, load) or 1.0
         self._load.array[:] = load / scale
         self._solver.setTolerances(rtol=accuracy, atol=1e-30, max_it=limit)
         self._solver.solve(self._load, self._solution)
         self.iterations = self._solver.getIterationNumber()
         return scale * self._solution.array_r, self._solver.getConvergedReason() > 0
 
-    def is_positive(self, noise: Array, limit: int) -> bool | None:
+    def is_positive_definite(self, noise: Array, limit: int) -> bool | None:
         """See `probe_curvature`."""
         self._load.array[:] = noise
         self._solver.setUp()
@@ -62,3 +63,37 @@ class Krylov:
     def close(self) -> None:
         for part in (self._pc, self._solver, self._matrix, self._solution, self._load):
             part.destroy()
+
+
+def probe_curvature(
+    matrix: PETSc.Mat, pc: PETSc.PC, noise: PETSc.Vec, result: PETSc.Vec, limit: int
+) -> bool | None:
+    """Whether a symmetric matrix is positive definite, or None if this preconditioner cannot tell.
+
+    Conjugate gradients cannot reduce the part of a load that lies along a negative mode, unless
+    they meet a direction of negative curvature. A random load has a part along every mode. `pc`
+    must be positive itself.
+    """
+    solver = PETSc.KSP().create(matrix.getComm())
+    solver.setType("cg")
+    solver.setNormType(PETSc.KSP.NormType.NATURAL)
+    solver.setTolerances(rtol=1e-3, atol=0, divtol=1e20, max_it=limit)
+    solver.setOperators(matrix)
+    own = solver.getPC()
+    own.setType("python")
+    own.setPythonContext(_Borrowed(pc))
+    solver.solve(noise, result)
+    reason = solver.getConvergedReason()
+    own.destroy()
+    solver.destroy()
+    return True if reason > 0 else False if reason == _NEGATIVE_CURVATURE else None
+
+
+class _Borrowed:
+    """Another solver's preconditioner, which PETSc must not set up again."""
+
+    def __init__(self, pc: PETSc.PC) -> None:
+        self._pc = pc
+
+    def apply(self, _: object, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        self._pc.apply(x, y)

@@ -11,37 +11,37 @@ from duhem.base.parallel import Comm
 
 
 @dataclass(frozen=True)
-class Need:
+class MemoryEstimate:
     """An upper estimate of a cell's memory, in bytes."""
 
-    shared: float
+    divided: float
     """What a team divides among its ranks."""
-    each: float
+    per_rank: float
     """What every rank holds, and uses while it reads the microstructure."""
 
 
 @dataclass(frozen=True)
-class Room:
+class Resources:
     """The ranks of a job, and the free memory of the one that has least."""
 
     ranks: int
     memory: float
 
     @classmethod
-    def of(cls, comm: Comm) -> "Room":
+    def of(cls, comm: Comm) -> "Resources":
         """Collective."""
         machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
-        share = psutil.virtual_memory().available / machine.size
+        free = psutil.virtual_memory().available / machine.size
         machine.Free()
-        return cls(comm.size, min(comm.allgather(share)))
+        return cls(comm.size, min(comm.allgather(free)))
 
-    def ranks_for(self, need: Need, most: int, source: str) -> int:
+    def ranks_for(self, estimate: MemoryEstimate, most: int, source: str) -> int:
         """The fewest ranks that can hold a cell, where at most `most` can share it."""
         ranks = min(self.ranks, most)
-        if (total := need.shared + ranks * need.each) >= ranks * self.memory:
+        if (total := estimate.divided + ranks * estimate.per_rank) >= ranks * self.memory:
             raise InputError(
                 f"{source}: this cell needs about {total / 1e9:,.1f} GB of memory, and "
                 f"{ranks * self.memory / 1e9:,.1f} GB is free for it. Make it smaller, or split it "
                 "over more machines with mpiexec."
             )
-        return math.ceil(need.shared / (self.memory - need.each))
+        return math.ceil(estimate.divided / (self.memory - estimate.per_rank))

@@ -5,8 +5,6 @@ from petsc4py import PETSc
 from duhem.base.arrays import Indices
 from duhem.base.parallel import Comm
 
-_NEGATIVE_CURVATURE = PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT
-
 
 def sparse_matrix(comm: Comm, owned: int, rows: Indices, columns: Indices) -> PETSc.Mat:
     """A symmetric one with room for this rank's entries, which `setValuesCOO` takes in order."""
@@ -25,40 +23,6 @@ def negative_pivots(pc: PETSc.PC) -> int:
     count = factor.getMumpsInfog(12)
     factor.destroy()
     return int(count)
-
-
-def probe_curvature(
-    matrix: PETSc.Mat, pc: PETSc.PC, noise: PETSc.Vec, result: PETSc.Vec, limit: int
-) -> bool | None:
-    """Whether a symmetric matrix is positive definite, or None if this preconditioner cannot tell.
-
-    Conjugate gradients cannot reduce the part of a load that lies along a negative mode, unless
-    they meet a direction of negative curvature. A random load has a part along every mode. `pc`
-    must be positive itself.
-    """
-    solver = PETSc.KSP().create(matrix.getComm())
-    solver.setType("cg")
-    solver.setNormType(PETSc.KSP.NormType.NATURAL)
-    solver.setTolerances(rtol=1e-3, atol=0, divtol=1e20, max_it=limit)
-    solver.setOperators(matrix)
-    own = solver.getPC()
-    own.setType("python")
-    own.setPythonContext(_Borrowed(pc))
-    solver.solve(noise, result)
-    reason = solver.getConvergedReason()
-    own.destroy()
-    solver.destroy()
-    return True if reason > 0 else False if reason == _NEGATIVE_CURVATURE else None
-
-
-class _Borrowed:
-    """Another solver's preconditioner, which PETSc must not set up again."""
-
-    def __init__(self, pc: PETSc.PC) -> None:
-        self._pc = pc
-
-    def apply(self, _: object, x: PETSc.Vec, y: PETSc.Vec) -> None:
-        self._pc.apply(x, y)
 
 
 def direct_solver(matrix: PETSc.Mat) -> PETSc.KSP:

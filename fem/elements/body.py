@@ -29,7 +29,7 @@ class Body(ABC):
     """How many unknowns each cell has to itself."""
     patches: Indices | None = None
     """(cells,) the patch of each cell, where cells share their change of volume."""
-    tried: Any = None
+    trial: Any = None
     """What the last `forces` left for the other methods. It is replaced, and never changed."""
 
     def __init__(self, mesh: Mesh, order: int, regions: Sequence[Region], section: Section) -> None:
@@ -57,26 +57,26 @@ class Body(ABC):
         """
 
     @abstractmethod
-    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
         """(cells, values, values) the derivative of the last `forces`. `cells` starts a block.
 
-        A `surplus`, (all cells, points), is added to the `pressure` in the geometric stiffness.
+        A `extra_pressure`, (all cells, points), is added to the `pressure` in the geometric stiffness.
         """
 
-    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+    def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
         """The `stiffness` of the nodes, while the modes stay in balance."""
-        return self.stiffness(cells, surplus)
+        return self.stiffness(cells, extra_pressure)
 
-    def pass_on(self, on_modes: Array) -> Array:
-        """(cells, nodes × dim) what forces on the modes put on the nodes, once `condensed`."""
-        return np.zeros((len(on_modes), self.basis.size))
+    def condense_forces(self, mode_forces: Array) -> Array:
+        """(cells, nodes × dim) what forces on the modes put on the nodes, once `condensed_stiffness`."""
+        return np.zeros((len(mode_forces), self.basis.size))
 
-    def recover(self, moved: Array, on_modes: Array) -> Array:
+    def recover_modes(self, moved: Array, mode_forces: Array) -> Array:
         """(cells, modes) their change that removes those forces, as the nodes have `moved`."""
-        return on_modes
+        return mode_forces
 
     @abstractmethod
-    def strains(self, u: Array, cells: Indices) -> Array:
+    def deformation_gradients(self, u: Array, cells: Indices) -> Array:
         """(cells, points, 3, 3) the F that the materials of some cells see, for their values."""
 
     @abstractmethod
@@ -93,6 +93,12 @@ class Body(ABC):
     @abstractmethod
     def cauchy(self) -> Array:
         """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
+
+    def _tangent_along(self, F: Array) -> Array:
+        """(cells, points) F : ∂P/∂F : F, which is the stiffness against a pure change of volume."""
+        shape = self.volumes.shape
+        A, flat = self.material.dP_dF.reshape(*shape, 9, 9), F.reshape(*shape, 9)
+        return np.asarray(np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat)))
 
 
 def projection(positions: Array, volumes: Array, linear: bool) -> Array:

@@ -11,7 +11,6 @@ mean-dilatation element. The forces are the virtual work, so the stiffness is sy
 material's tangent is.
 """
 
-import ctypes
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -20,9 +19,9 @@ import numpy as np
 from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
-from duhem.base.parallel import together
-from duhem.fem.core.basis import Section, cofactor, cofactor_slope
-from duhem.fem.core.kernels import Compiler, aligned, call
+from duhem.fem.core.basis import Section
+from duhem.fem.core.cofactor import cofactor, cofactor_derivative, determinant
+from duhem.fem.core.kernels import Compiler, Kernels, aligned
 from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.elements.body import BLOCK, Body, projection
 from duhem.fem.elements.enhanced_point import kernel_source
@@ -30,8 +29,8 @@ from duhem.fem.elements.points import Region
 
 _HOURGLASS_STIFFNESS = 1e-3
 """Against d, in units of 2G. It stands in for the hardening that perfect plasticity lacks."""
-_FOR_EVER = 1e30
-_NUDGE = 1e-4
+_LONG_TIME = 1e30
+_DIFFERENCE_STEP = 1e-4
 """The share of a displacement over which a change of volume is linear enough."""
 
 
@@ -45,99 +44,109 @@ class Enhanced(Body):
         nodes, symmetric = basis.size // basis.dim, self.material.symmetric
         source = f"#define SYMMETRIC {int(symmetric)}\n"
         source += kernel_source(basis.dim, nodes, mesh.topology.dim, points)
-        with together(mesh.comm):
-            self._library = compiler(source)
-        self._library.room_bytes.restype = ctypes.c_size_t
-        self._room = aligned(self._library.room_bytes() // 8, np.float64)
-        blocks, each = (
-            -(-cells // BLOCK),
-            BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2)),
-        )
+        self._kernels = Kernels(mesh.comm, compiler, source)
+        self._workspace = aligned(self._kernels.size("workspace_bytes") // 8, np.float64)
+        blocks = -(-cells // BLOCK)
+        each = BLOCK * self.modes * (self.modes + basis.size * (1 if symmetric else 2))
         self._condensed = aligned(blocks * each, np.float64).reshape(blocks, each)
 
         hourglass = np.zeros((cells, 1))
         for region in regions:
             # A material that relaxes must not hang on a stiffness that does not.
-            softest = min(initial_moduli([region.material], dt)[0] for dt in (0.0, _FOR_EVER))
+            softest = min(initial_moduli([region.material], dt)[0] for dt in (0.0, _LONG_TIME))
             hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
         natural = np.broadcast_to(self.material.points, (cells, *self.material.points.shape))
-        parts = [*self._slopes(), projection(natural, self.volumes, True), self.volumes, hourglass]
+        parts = [
+            *self._shape_gradients(),
+            projection(natural, self.volumes, True),
+            self.volumes,
+            hourglass,
+        ]
         self._table = _blocked([part.reshape(cells, np.prod(part.shape[1:])) for part in parts])
-        del basis.slopes, basis.inverse_jacobian
+        del basis.gradients, basis.inverse_jacobian
 
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
-        F = self._strains(u, self._table)
+        F = self._deform(u, self._table)
         if not self.material.update(F.reshape(-1, 3, 3), dt, tangent):
             return None
-        self.tried = u, F, self.material.P.reshape(F.shape).copy()
-        return self._forces(self.tried[2])
+        self.trial = u, F, self.material.P.reshape(F.shape).copy()
+        return self._forces(self.trial[2])
 
-    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
         size = self.basis.size + self.modes
         K = np.empty((len(self.volumes[cells]), size, size))
-        self._stiffness(cells, surplus, K, None)
+        self._stiffness(cells, extra_pressure, K, None)
         return K
 
-    def condensed(self, cells: slice, surplus: Array | None) -> Array:
+    def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
         K = np.empty((len(self.volumes[cells]), self.basis.size, self.basis.size))
-        self._stiffness(cells, surplus, K, self._condensed[cells.start // BLOCK :])
+        self._stiffness(cells, extra_pressure, K, self._condensed[cells.start // BLOCK :])
         return K
 
-    def pass_on(self, on_modes: Array) -> Array:
-        forces = np.empty((len(on_modes), self.basis.size))
-        call(self._library.pass_on, len(forces), self._condensed, on_modes, forces)
+    def condense_forces(self, mode_forces: Array) -> Array:
+        forces = np.empty((len(mode_forces), self.basis.size))
+        self._kernels.call("condense_forces", len(forces), self._condensed, mode_forces, forces)
         return forces
 
-    def recover(self, moved: Array, on_modes: Array) -> Array:
-        step = np.empty_like(on_modes)
-        call(self._library.recover, len(step), self._condensed, np.hstack([moved, on_modes]), step)
+    def recover_modes(self, moved: Array, mode_forces: Array) -> Array:
+        step = np.empty_like(mode_forces)
+        self._kernels.call(
+            "recover_modes",
+            len(step),
+            self._condensed,
+            np.hstack([moved, mode_forces]),
+            step,
+        )
         return step
 
-    def strains(self, u: Array, cells: Indices) -> Array:
-        return self._strains(u, _blocked([self._table[cells // BLOCK, :, cells % BLOCK]]))
+    def deformation_gradients(self, u: Array, cells: Indices) -> Array:
+        return self._deform(u, _blocked([self._table[cells // BLOCK, :, cells % BLOCK]]))
 
     def pressure(self, du: Array | None = None) -> Array:
-        u, F, P = self.tried
+        u, F, P = self.trial
         volume, work = _determinant(F), np.einsum("cqij,cqij->cq", P, F) / 3
         pressure = work / volume
         if du is not None:
-            A, flat = self.material.dP_dF.reshape(*volume.shape, 9, 9), F.reshape(*volume.shape, 9)
-            FAF = np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat))
-            after, before = (self._strains(u + way * _NUDGE * du, self._table) for way in (1, -1))
-            swelling = (_determinant(after) - _determinant(before)) / (2 * _NUDGE)
-            pressure += (FAF / 3 - 2 * work) / (3 * volume**2) * swelling
+            FAF = self._tangent_along(F)
+            after, before = (
+                self._deform(u + sign * _DIFFERENCE_STEP * du, self._table) for sign in (1, -1)
+            )
+            dJ = (_determinant(after) - _determinant(before)) / (2 * _DIFFERENCE_STEP)
+            pressure += (FAF / 3 - 2 * work) / (3 * volume**2) * dJ
         return np.asarray(pressure)
 
     def pressure_forces(self, pressure: Array) -> Array:
-        _, F, P = self.tried
+        _, F, P = self.trial
         return self._forces(P + pressure[..., None, None] * cofactor(F)) - self._forces(P)
 
     def cauchy(self) -> Array:
-        _, F, P = self.tried
+        _, F, P = self.trial
         return np.asarray(P @ F.mT / _determinant(F)[..., None, None])
 
-    def _strains(self, u: Array, table: Array) -> Array:
+    def _deform(self, u: Array, table: Array) -> Array:
         """NaN where a cell has turned inside out."""
         F = np.empty((len(u), self.volumes.shape[1], 3, 3))
-        call(self._library.deform, self._room, len(u), table, u, F)
+        self._kernels.call("deform", self._workspace, len(u), table, u, F)
         return F
 
     def _forces(self, P: Array) -> Array:
-        u = self.tried[0]
+        u = self.trial[0]
         forces: Array = np.empty_like(u)
-        call(self._library.forces, self._room, len(u), self._table, u, P, forces)
+        self._kernels.call("forces", self._workspace, len(u), self._table, u, P, forces)
         return forces
 
-    def _stiffness(self, cells: slice, surplus: Array | None, *results: Array | None) -> None:
-        u, F, P = (each[cells] for each in self.tried)
+    def _stiffness(
+        self, cells: slice, extra_pressure: Array | None, *results: Array | None
+    ) -> None:
+        u, F, P = (each[cells] for each in self.trial)
         A = self.material.dP_dF.reshape(*self.volumes.shape, 9, 9)[cells]
-        if surplus is not None:
-            more = surplus[cells, :, None, None]
-            P, A = P + more * cofactor(F), A + more * cofactor_slope(F)
+        if extra_pressure is not None:
+            more = extra_pressure[cells, :, None, None]
+            P, A = P + more * cofactor(F), A + more * cofactor_derivative(F)
         given = self._table[(cells.start or 0) // BLOCK :], u, P, A
-        call(self._library.stiffness, self._room, len(u), *given, *results)
+        self._kernels.call("stiffness", self._workspace, len(u), *given, *results)
 
-    def _slopes(self) -> tuple[Array, Array, Array]:
+    def _shape_gradients(self) -> tuple[Array, Array, Array]:
         """Those that give G, D and the nodes' own F, as (cells, [points,] 3, nodes [and modes])."""
         basis, volumes, cell = self.basis, self.volumes, self.space.mesh.basix_cell()
         dim, corners = basis.nodes.shape[2], 2 * basix.geometry(cell) - 1
@@ -148,16 +157,16 @@ class Enhanced(Body):
                 np.einsum("cq,cq...->c...", volumes / volumes.sum(1)[:, None], values)
             )
 
-        slopes = np.pad(basis.slopes, [(0, 0), (0, 0), (0, 3 - basis.dim), (0, 0)])
+        gradients = np.pad(basis.gradients, [(0, 0), (0, 0), (0, 3 - basis.dim), (0, 0)])
         if basis.hoop is not None:
-            slopes[:, :, 2] = basis.hoop
-        uniform = mean(slopes)
+            gradients[:, :, 2] = basis.hoop
+        uniform = mean(gradients)
         axes = corners.T @ basis.nodes / len(corners)
         lengths, across = np.linalg.norm(axes, axis=2), np.linalg.inv(axes)
 
-        varying = np.zeros((*slopes.shape[:3], slopes.shape[3] + dim))
+        varying = np.zeros((*gradients.shape[:3], gradients.shape[3] + dim))
         varying[:, :, :dim, -dim:] = across[:, None] * -2 * at[:, None]
-        gradients, amplitudes = [], []
+        hourglass_gradients, amplitudes = [], []
         for along in (list(each) for n in (2, 3) for each in combinations(range(dim), n)):
             # The amplitude of this hourglass mode, which is zero in any linear field.
             pattern = corners[:, along].prod(axis=1)
@@ -166,16 +175,16 @@ class Enhanced(Body):
             )
             amplitudes.append((pattern - linear) / len(corners))
             natural = at[:, along].prod(axis=1)[:, None] / at * np.isin(range(dim), along)
-            # ξηζ would shear a thin plate that bends, so its slopes are those of the longest side.
+            # ξηζ would shear a thin plate that bends, so its gradients scale with the longest side.
             scale = lengths / lengths.max(axis=1)[:, None] if len(along) == 3 else np.ones(dim)
-            gradients.append(natural @ (across * scale[..., None, :]).mT)
+            hourglass_gradients.append(natural @ (across * scale[..., None, :]).mT)
         hourglasses = np.stack(amplitudes, axis=1)[:, None]
-        varying[:, :, :dim, : len(corners)] = np.stack(gradients, axis=3) @ hourglasses
+        varying[:, :, :dim, : len(corners)] = np.stack(hourglass_gradients, axis=3) @ hourglasses
         if basis.hoop is not None:
             varying[:, :, 2, : len(corners)] = basis.hoop
         # With a mean of zero, a uniform stress does no work on D, which is the patch test.
         varying -= mean(varying)[:, None]
-        return np.pad(uniform, [(0, 0), (0, 0), (0, dim)]), varying, slopes
+        return np.pad(uniform, [(0, 0), (0, 0), (0, dim)]), varying, gradients
 
 
 def _blocked(parts: list[Array]) -> Array:
@@ -191,4 +200,4 @@ def _blocked(parts: list[Array]) -> Array:
 
 
 def _determinant(F: Array) -> Array:
-    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cofactor(F)[..., 0, :]))
+    return determinant(F, cofactor(F))

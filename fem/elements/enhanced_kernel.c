@@ -63,9 +63,9 @@ LINES columns_{{ loop.index0 }}(const real *restrict z, const real *restrict P,
 }
 {% endfor %}
 
-/* A block of the table that enhanced.py makes. In a plane, the third slope is that of the hoop. */
+/* A block of the table that enhanced.py makes. In a plane, the third gradient is that of the hoop. */
 typedef struct {
-    real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], slopes[POINTS][3][NODES];
+    real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], gradients[POINTS][3][NODES];
     real projection[POINTS][POINTS], volume[POINTS], hourglass;
 } shape;
 
@@ -114,7 +114,7 @@ static void kinematics(cells *c)
         EACH(e, ENTRIES) {
             real D = {0};
             EACH(a, ALL_NODES) D += c->u[a][COMPONENT(e)] * s->varying[q][COLUMN[e]][a];
-            EACH(a, NODES) F[ROW[e]][COLUMN[e]] += c->u[a][COMPONENT(e)] * s->slopes[q][COLUMN[e]][a];
+            EACH(a, NODES) F[ROW[e]][COLUMN[e]] += c->u[a][COMPONENT(e)] * s->gradients[q][COLUMN[e]][a];
             c->z[q][e] = G[e], c->z[q][ENTRIES + e] = D;
         }
         EACH(i, 3) EACH(J, 3)
@@ -165,13 +165,13 @@ static void growth(const cells *c, real factor, real f[ALL_NODES][DIM])
     memset(f, 0, SIZE * sizeof(real));
     LOOP(q, POINTS) EACH(e, ENTRIES) {
         const real stress = factor * c->s->volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
-        EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s->slopes[q][COLUMN[e]][a];
+        EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s->gradients[q][COLUMN[e]][a];
     }
 }
 
-void deform(void *room, int64_t n, const shape *table, const double *u, double *F)
+void deform(void *memory, int64_t n, const shape *table, const double *u, double *F)
 {
-    cells *c = room;
+    cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real seen[POINTS][9];
         c->s = table++, LOAD(c->u, u);
@@ -181,10 +181,10 @@ void deform(void *room, int64_t n, const shape *table, const double *u, double *
     }
 }
 
-void forces(void *room, int64_t n, const shape *table, const double *u, const double *P,
+void forces(void *memory, int64_t n, const shape *table, const double *u, const double *P,
             double *result)
 {
-    cells *c = room;
+    cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real f[ALL_NODES][DIM];
         c->s = table++, LOAD(c->u, u), LOAD(c->P, P);
@@ -207,7 +207,7 @@ typedef struct {
 typedef struct { real inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; } condensed;
 #define PASSED(left, r, m) (SYMMETRIC ? -left->inner[m][r] : left->passed[r][m])
 
-size_t room_bytes(void) { return sizeof(workspace); }
+size_t workspace_bytes(void) { return sizeof(workspace); }
 
 /* The second derivative of the logarithm of the cell's size, times the force on that. */
 static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
@@ -216,16 +216,16 @@ static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
     const real *flat = dsize[0], scale = -c->pressure * c->size;
     LOOP(r, SIZE) LOOP(b, ALL_NODES) EACH(k, DIM) w->K[r][b][k] = scale * flat[r] * dsize[b][k];
     LOOP(q, POINTS) LOOP(a, NODES) {
-        const real(*slopes)[NODES] = c->s->slopes[q], (*F)[3] = c->F[q];
+        const real(*gradients)[NODES] = c->s->gradients[q], (*F)[3] = c->F[q];
         real mixed[DIM][DIM][3] = {0};
         EACH(e, ENTRIES) EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
             const int sign = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]) ? 1 : -1;
             mixed[COMPONENT(e)][COMPONENT(g)][COLUMN[g]] +=
-                sign * c->pressure * c->s->volume[q] * slopes[COLUMN[e]][a]
+                sign * c->pressure * c->s->volume[q] * gradients[COLUMN[e]][a]
                 * F[3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
         }
         EACH(i, DIM) EACH(k, DIM) if (i != k || DIM == 2) LOOP(b, NODES) EACH(L, 3)
-            w->K[DIM * a + i][b][k] += mixed[i][k][L] * slopes[L][b];
+            w->K[DIM * a + i][b][k] += mixed[i][k][L] * gradients[L][b];
     }
 }
 
@@ -250,13 +250,13 @@ static void add_point(workspace *w, int q)
     }
     const real(*MB)[SIZE] = (const void *)w->MB;
     LOOP(a, ALL_NODES) {
-        real(*K)[SIZE] = (void *)w->K[DIM * a], slope[3], dv[DIM];
-        EACH(J, 3) slope[J] = s->varying[q][J][a];
+        real(*K)[SIZE] = (void *)w->K[DIM * a], gradient[3], dv[DIM];
+        EACH(J, 3) gradient[J] = s->varying[q][J][a];
         EACH(i, DIM) dv[i] = w->dv[q][a][i];
         for (int column = SYMMETRIC * DIM * a; column < SIZE; column++) {
             real sum[DIM];
             EACH(i, DIM) sum[i] = K[i][column] + dv[i] * MB[V][column];
-            EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[ENTRIES + e][column];
+            EACH(e, ENTRIES) sum[COMPONENT(e)] += gradient[COLUMN[e]] * MB[ENTRIES + e][column];
             EACH(i, DIM) K[i][column] = sum[i];
         }
     }
@@ -285,10 +285,10 @@ static void condense(real K[SIZE][SIZE], condensed *left)
 }
 
 /* With `left`, the modes are condensed, and K is only that of the nodes. */
-void stiffness(void *room, int64_t n, const shape *table, const double *u, const double *P,
+void stiffness(void *memory, int64_t n, const shape *table, const double *u, const double *P,
                const double *A, double *K, condensed *left)
 {
-    workspace *w = room;
+    workspace *w = memory;
     cells *c = &w->c;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[ALL_NODES][DIM];
@@ -316,18 +316,18 @@ void stiffness(void *room, int64_t n, const shape *table, const double *u, const
 }
 
 /* The forces on the nodes that stand for these on the modes. */
-void pass_on(int64_t n, const condensed *left, const double *on_modes, double *result)
+void condense_forces(int64_t n, const condensed *left, const double *mode_forces, double *result)
 {
     for (int64_t first = 0; first < n; first += LANES, left++) {
         real given[INNER], f[OUTER] = {0};
-        LOAD(given, on_modes);
+        LOAD(given, mode_forces);
         LOOP(r, OUTER) EACH(m, INNER) f[r] += PASSED(left, r, m) * given[m];
         STORE(f, result);
     }
 }
 
 /* Newton's step of the modes, from that of the nodes and then the forces on the modes. */
-void recover(int64_t n, const condensed *left, const double *values, double *result)
+void recover_modes(int64_t n, const condensed *left, const double *values, double *result)
 {
     for (int64_t first = 0; first < n; first += LANES, left++) {
         real given[SIZE], step[INNER] = {0};

@@ -12,11 +12,11 @@ logarithmic strain.
 """
 
 from functools import cache
-from importlib.resources import files
 
 import jinja2
 import numpy as np
 
+from duhem.fem.core.kernels import read_source
 from duhem.material.equations.algebra import IDENTITY, cofactor, contract, invariants
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Expr, Sym, exp, flatten, inputs, log, ordered
@@ -56,7 +56,7 @@ def kernel_source(dim: int, nodes: int, modes: int, points: int) -> str:
     unit = inputs("unit", len(entries))
     none = 0 * unit
     directions = ([*unit, *none, 0], [*none, *unit, 0], [*none, *none, 1])
-    template = jinja2.Template((files(__package__) / "enhanced_kernel.c").read_text("utf-8"))
+    template = jinja2.Template(read_source(__package__, "enhanced_kernel.c"))
     return template.render(
         dim=dim,
         nodes=nodes,

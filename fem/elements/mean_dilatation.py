@@ -10,15 +10,15 @@ The projection couples the points of a cell, which UFL cannot express. So the fo
 batched matrix products here, and their derivative is in stiffness_kernel.c.
 """
 
-import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
-from duhem.fem.core.basis import Section, cofactor
-from duhem.fem.core.kernels import Compiler, kernel
+from duhem.fem.core.basis import Section
+from duhem.fem.core.cofactor import cofactor, determinant
+from duhem.fem.core.kernels import Compiler, Kernels, read_source
 from duhem.fem.elements.body import SIMPLICES, Body, projection
 from duhem.fem.elements.points import Region
 
@@ -50,8 +50,8 @@ class MeanDilatation(Body):
         `patches`, (cells,), numbers the patch of each linear simplex. A patch lies on one rank.
         """
         super().__init__(mesh, order, regions, section)
-        self._kernel = kernel(mesh.comm, compiler, __package__, "stiffness")
-        self._kernel.argtypes = [ctypes.c_void_p, *[ctypes.c_int64] * 4, ctypes.c_void_p]
+        source = read_source(__package__, "stiffness_kernel.c")
+        self._kernels = Kernels(mesh.comm, compiler, source)
         self.patches = patches
         cells, count = self.volumes.shape
         self._projection = np.broadcast_to(np.eye(count), (cells, count, count))
@@ -66,7 +66,7 @@ class MeanDilatation(Body):
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
         F = self.basis.deformation(u)
         cof = cofactor(F)
-        J = np.einsum("cqj,cqj->cq", F[..., 0, :], cof[..., 0, :])
+        J = determinant(F, cof)
         theta = self._project(J)
         valid = (J > 0) & (theta > 0)
         ratio = np.cbrt(np.divide(theta, J, out=np.full_like(J, np.nan), where=valid))
@@ -77,11 +77,11 @@ class MeanDilatation(Body):
         mean_stress = np.einsum("cqij,cqij->cq", P, F) / 3
         # The Cauchy mean stress that the cell feels, less the one of each point.
         excess = self._project(mean_stress / theta) - mean_stress / J
-        self.tried = (F, cof, J, theta, ratio, P, mean_stress, excess)
+        self.trial = (F, cof, J, theta, ratio, P, mean_stress, excess)
         stress = P + excess[..., None, None] * cof
         return self.basis.forces(stress * self.volumes[..., None, None])
 
-    def strains(self, u: Array, cells: Indices) -> Array:
+    def deformation_gradients(self, u: Array, cells: Indices) -> Array:
         """Not for patches."""
         F = self.basis.deformation(u, cells)
         J = np.linalg.det(F)
@@ -89,49 +89,52 @@ class MeanDilatation(Body):
         return np.asarray(np.cbrt(theta / J)[..., None, None] * F)
 
     def pressure(self, du: Array | None = None) -> Array:
-        F, cof, J, theta, ratio, _, mean_stress, excess = self.tried
+        F, cof, J, theta, ratio, _, mean_stress, excess = self.trial
         pressure = excess + mean_stress / J
         if du is not None:
-            A, flat = self.material.dP_dF.reshape(*J.shape, 9, 9), F.reshape(*J.shape, 9)
-            FAF = np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat))
+            FAF = self._tangent_along(F)
             bulk = (ratio**2 * FAF / 3 - 2 * mean_stress) / (3 * theta**2)
             dJ = np.einsum("cqij,cqij->cq", cof, self.basis.deformation(du) - np.eye(3))
             pressure += self._project(bulk * self._project(dJ))
         return np.asarray(pressure)
 
     def pressure_forces(self, pressure: Array) -> Array:
-        return self.basis.forces(self.tried[1] * (pressure * self.volumes)[..., None, None])
+        return self.basis.forces(self.trial[1] * (pressure * self.volumes)[..., None, None])
 
-    def stiffness(self, cells: slice = slice(None), surplus: Array | None = None) -> Array:
+    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
         """With patches there is one more row and column, for the θ of the cell's patch."""
         basis, patched = self.basis, self.patches is not None
         A = self.material.dP_dF.reshape(*self.volumes.shape, 81)
-        fields = [basis.slopes, basis.hoop, None if patched else self._projection, self.volumes]
-        *tried, excess = (field[cells] for field in self.tried)
+        fields = [basis.gradients, basis.hoop, None if patched else self._projection, self.volumes]
+        *trial, excess = (field[cells] for field in self.trial)
         parts = [None if field is None else field[cells] for field in fields]
-        parts += [*tried, excess if surplus is None else excess + surplus[cells], A[cells]]
+        parts += [
+            *trial,
+            excess if extra_pressure is None else excess + extra_pressure[cells],
+            A[cells],
+        ]
         parts = [None if part is None else np.ascontiguousarray(part) for part in parts]
         addresses = np.array([0 if part is None else part.ctypes.data for part in parts], np.uintp)
-        shape = basis.slopes[cells].shape
+        shape = basis.gradients[cells].shape
         K = np.empty((shape[0], basis.size + patched, basis.size + patched))
-        self._kernel(addresses.ctypes.data, *shape, K.ctypes.data)
+        self._kernels.call("stiffness", addresses, *shape, K)
         return K
 
-    def patch_slopes(self) -> Array:
+    def patch_gradients(self) -> Array:
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
-        return self.basis.forces(self.tried[1] * self._shares()[..., None, None])
+        return self.basis.forces(self.trial[1] * self._volume_fractions()[..., None, None])
 
     def cauchy(self) -> Array:
-        F, _, _, theta, _, P, _, _ = self.tried
+        F, _, _, theta, _, P, _, _ = self.trial
         return np.asarray(P @ F.mT / theta[..., None, None])
 
     def _project(self, values: Array) -> Array:
         if self.patches is None:
             return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
-        means = np.bincount(self.patches, (self._shares() * values)[:, 0])
+        means = np.bincount(self.patches, (self._volume_fractions() * values)[:, 0])
         return np.asarray(means[self.patches, None], dtype=float)
 
-    def _shares(self) -> Array:
+    def _volume_fractions(self) -> Array:
         """(cells, 1) each cell's share of the volume of its patch."""
         assert self.patches is not None
         return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]

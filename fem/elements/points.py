@@ -195,12 +195,12 @@ class QuadratureMaterial:
         """Return to undeformed material."""
         states = [each.material.initial_state(len(each.points)) for each in self._batches]
         self.committed = Committed(states, *np.zeros((3, self.cells * len(self.points))))
-        self._tried: list[Step] | None = None
+        self._trial: list[Step] | None = None
 
     def restore(self, state: Array, energy: Array, dissipated: Array, range_ratio: Array) -> None:
         """Return to what these attributes once were."""
         states = [state[each.points, : each.material.state_size] for each in self._batches]
-        self.committed, self._tried = Committed(states, energy, dissipated, range_ratio), None
+        self.committed, self._trial = Committed(states, energy, dissipated, range_ratio), None
 
     def update(self, F: Array, dt: float, tangent: bool = True) -> bool:
         """Try a step from the committed state to F, (points, 3, 3).
@@ -208,7 +208,7 @@ class QuadratureMaterial:
         Collective: every rank learns whether all points of all ranks converged. Without
         `tangent`, that of the last try stays.
         """
-        self._tried, tried = None, []
+        self._trial, trial = None, []
         with together(self.comm):
             for batch, state in zip(self._batches, self.committed.states, strict=True):
                 points, R = batch.place, batch.rotations
@@ -224,23 +224,23 @@ class QuadratureMaterial:
                         A = (A.reshape(-1, 27, 3) @ R.mT).reshape(-1, 3, 3, 9)
                         A = (R[:, None] @ A).reshape(-1, 3, 3, 3, 3)
                     self.dP_dF[points] = A
-                tried.append(replace(step, S=_NOTHING, P=_NOTHING, tangent=None))
-        if all(self.comm.allgather(len(tried) == len(self._batches))):
-            self._tried = tried
-        return self._tried is not None
+                trial.append(replace(step, S=_NOTHING, P=_NOTHING, tangent=None))
+        if all(self.comm.allgather(len(trial) == len(self._batches))):
+            self._trial = trial
+        return self._trial is not None
 
     def commit(self) -> None:
         """Keep the last try, which must have succeeded."""
-        if self._tried is None:
+        if self._trial is None:
             raise WorkError("There is no step to commit. Call update, and check that it is True.")
         energy, dissipation, ratio = np.empty((3, len(self.energy)))
-        for batch, step in zip(self._batches, self._tried, strict=True):
+        for batch, step in zip(self._batches, self._trial, strict=True):
             points = batch.place
             energy[points], dissipation[points] = step.energy, step.dissipation
             ratio[points] = step.range_ratio
-        states = [step.state for step in self._tried]
+        states = [step.state for step in self._trial]
         totals = self.dissipated + dissipation, np.maximum(self.range_ratio, ratio)
-        self.committed, self._tried = Committed(states, energy, *totals), None
+        self.committed, self._trial = Committed(states, energy, *totals), None
 
     def _split(self, region: Region) -> list[_Batch]:
         count, cells = len(self.points), np.asarray(region.cells, dtype=np.intp)

@@ -1,4 +1,4 @@
-/* The cell matrices of the mean-dilatation element in element.py, for any type of cell.
+/* The cell matrices of the mean-dilatation element in mean_dilatation.py, for any type of cell.
  *
  * The second variation of the work is a quadratic form in ten strains: the nine of δF, and
  * s = δ ln (θ/J)^(1/3). The columns of a matrix are formed for eight nodes at a time.
@@ -19,12 +19,12 @@ typedef double at_nodes __attribute__((vector_size(LANES * sizeof(double))));
 /* Each array is [cells][points][...], and the projection [cells][points][points]. There is no hoop
  * without axisymmetry. Without a projection, θ is one more unknown, after those of the nodes. */
 typedef struct {
-    const double *slopes, *hoop, *projection, *volume;
+    const double *gradients, *hoop, *projection, *volume;
     const double *F, *cof, *J, *theta, *ratio, *P, *mean, *excess, *A;
 } fields;
 
 /* The derivatives of the strains with respect to the displacements of a block of nodes. */
-typedef struct { at_nodes slope[3], hoop, dJ[3], s[3]; } strains;
+typedef struct { at_nodes gradient[3], hoop, dJ[3], s[3]; } strains;
 
 INLINE void moduli(const fields *f, int64_t p, double M[10][10])
 {
@@ -41,7 +41,7 @@ INLINE void moduli(const fields *f, int64_t p, double M[10][10])
         M[r][9] = scale * AF + mixed, M[9][r] = scale * FA + mixed;
         M[9][9] += scale * F[r] * AF;
     }
-    /* The excess pressure times the slope of cof F. */
+    /* The excess pressure times the derivative of cof F. */
     EACH(i, 3) EACH(J, 3) {
         double *row = M[3 * i + J];
         const double excess = volume * f->excess[p];
@@ -65,13 +65,13 @@ INLINE void one_cell(const int dim, const fields *f, int64_t cell, int points, i
             const int64_t p = cell * points + q;
             EACH(n, LANES) {
                 const int a = first + n;
-                const double *slopes = f->slopes + p * dim * nodes;
-                EACH(J, dim) b[q].slope[J][n] = a < nodes ? slopes[J * nodes + a] : 0;
+                const double *gradients = f->gradients + p * dim * nodes;
+                EACH(J, dim) b[q].gradient[J][n] = a < nodes ? gradients[J * nodes + a] : 0;
                 if (dim == 2) b[q].hoop[n] = f->hoop && a < nodes ? f->hoop[p * nodes + a] : 0;
             }
             EACH(k, dim) {
                 at_nodes dJ = {0};
-                EACH(L, dim) dJ += f->cof[9 * p + 3 * k + L] * b[q].slope[L];
+                EACH(L, dim) dJ += f->cof[9 * p + 3 * k + L] * b[q].gradient[L];
                 b[q].dJ[k] = dim == 2 && k == 0 ? dJ + f->cof[9 * p + 8] * b[q].hoop : dJ;
             }
         }
@@ -92,7 +92,7 @@ INLINE void one_cell(const int dim, const fields *f, int64_t cell, int points, i
         LOOP(block, blocks) EACH(r, 10) EACH(k, dim) {
             const strains *b = &B[block][q];
             at_nodes sum = M[r][9] * b->s[k];
-            EACH(L, dim) sum += M[r][3 * k + L] * b->slope[L];
+            EACH(L, dim) sum += M[r][3 * k + L] * b->gradient[L];
             MB[block][q][r][k] = dim == 2 && k == 0 ? sum + M[r][8] * b->hoop : sum;
         }
     }
@@ -104,7 +104,7 @@ INLINE void one_cell(const int dim, const fields *f, int64_t cell, int points, i
             const strains *b = &B[a / LANES][q];
             at_nodes(*stress)[3] = MB[block][q];
             rows[i][k] += b->s[i][n] * stress[9][k];
-            EACH(J, dim) rows[i][k] += b->slope[J][n] * stress[3 * i + J][k];
+            EACH(J, dim) rows[i][k] += b->gradient[J][n] * stress[3 * i + J][k];
             if (dim == 2 && i == 0) rows[i][k] += b->hoop[n] * stress[8][k];
         }
         const int first = dim * block * LANES, left = size - first;

@@ -1,7 +1,7 @@
 """The axes of anisotropic materials: from directions to rotations, and where a case gets them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +99,21 @@ def read_axes(
         place = _place(mesh, cells[bad][0])
         raise InputError(f"{source}: {cause} at the cell near {place}. Set `axes`. {_FORMS}")
     return None if (np.eye(3) == R).all() else R.mT[:, :2]
+
+
+def combined_axes(regions: Indices, axes_of_regions: Sequence[Array | None]) -> Array | None:
+    """(cells, 2, 3) the material axes of a whole mesh, or None if no region has any.
+
+    `regions`, (cells,), gives each cell's position in `axes_of_regions`. The cells of a region
+    whose entry is None keep the global axes.
+    """
+    if all(own is None for own in axes_of_regions):
+        return None
+    axes = np.tile(np.eye(2, 3), (len(regions), 1, 1))
+    for number, own in enumerate(axes_of_regions):
+        if own is not None:
+            axes[regions == number] = own
+    return axes
 
 
 def axes_files(material: Mapping[str, Any], mesh: MeshFile, folder: Path) -> list[Path]:

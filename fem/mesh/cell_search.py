@@ -97,10 +97,10 @@ def pull_back(
         before = reference[moving]
         table = element.tabulate(1, before)[..., 0].transpose(1, 0, 2) @ offsets[moving]
         # A quarter-point cell is singular at its tip.
-        slopes = table[:, 1:]
-        metric = slopes @ slopes.mT
+        gradients = table[:, 1:]
+        metric = gradients @ gradients.mT
         metric += np.eye(dim) * (1e-15 * np.trace(metric, axis1=1, axis2=2)[:, None, None] + 1e-300)
-        after = np.clip(before - np.linalg.solve(metric, slopes @ table[:, :1].mT)[..., 0], 0, 1)
+        after = np.clip(before - np.linalg.solve(metric, gradients @ table[:, :1].mT)[..., 0], 0, 1)
         if len(corners) == dim + 1:
             after /= np.maximum(1, after.sum(axis=1, keepdims=True))
         reference[moving] = after

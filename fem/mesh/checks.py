@@ -52,9 +52,9 @@ def check_geometry(file: MeshFile, kind: str) -> None:
 
     element = coordinate_element(file)
     points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
-    slopes = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
+    gradients = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
     nodes = file.points[basix_cells(file), : file.dim]
-    volumes = np.linalg.det(slopes @ nodes[:, None])
+    volumes = np.linalg.det(gradients @ nodes[:, None])
     flat = 1e-12 * np.ptp(nodes, axis=1).max(axis=1) ** file.dim
     if file.dim == 3:
         bad = volumes.min(axis=1) <= flat

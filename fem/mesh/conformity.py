@@ -10,7 +10,12 @@ from scipy.spatial import KDTree
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
 from duhem.fem.mesh.cell_search import PointTree, outward_normals, pull_back
-from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
+from duhem.fem.mesh.geometry import (
+    basix_cells,
+    coordinate_element,
+    equal_pairs,
+    point_text,
+)
 from duhem.meshes.mesh import CLOSE, FACETS, MeshFile, components, labels, shape_of
 
 _TOUCH = 1e-3
@@ -32,16 +37,16 @@ def check_conforming(file: MeshFile) -> None:
 
     The cells must not be inverted.
     """
-    skin, pieces = _Skin(file), file.pieces()
-    if (apart := pieces != pieces[skin.places]).any():
-        raise skin.unmerged(file.points[apart.argmax()])
-    (free,) = np.nonzero(~skin.cracks())
+    boundary, pieces = _Boundary(file), file.pieces()
+    if (apart := pieces != pieces[boundary.places]).any():
+        raise boundary.unmerged(file.points[apart.argmax()])
+    (free,) = np.nonzero(~boundary.cracks())
     if len(free):
-        _check_contact(skin, free)
-        _check_slivers(skin, free)
+        _check_contact(boundary, free)
+        _check_slivers(boundary, free)
 
 
-class _Skin:
+class _Boundary:
     """The facets that only one cell has."""
 
     def __init__(self, file: MeshFile) -> None:
@@ -88,7 +93,7 @@ class _Skin:
 
     def cracks(self) -> Flags:
         """(facets,) those that face a twin of the same body, node for node."""
-        a, b = _equal_pairs(labels(self.matches[self.vertices]))
+        a, b = equal_pairs(labels(self.matches[self.vertices]))
         cracks = np.zeros(len(self.cells), dtype=bool)
         facing = np.einsum("ni,ni->n", self.normals[a], self.normals[b]) < 0
         if not facing.any():
@@ -97,8 +102,8 @@ class _Skin:
         bodies = self._bodies()
         joined = bodies[self.cells[a]] == bodies[self.cells[b]]
         a_places, b_places = (np.sort(self.places[self.vertices[each]]) for each in (a, b))
-        if (loose := a[~joined & (a_places == b_places).all(axis=1)]).size:
-            ring = self.vertices[loose[0]]
+        if (unmerged := a[~joined & (a_places == b_places).all(axis=1)]).size:
+            ring = self.vertices[unmerged[0]]
             doubled = np.bincount(self.places)[self.places[ring]] > 1
             raise self.unmerged(self.points[ring[doubled.argmax()]])
         cracks[a[joined]] = cracks[b[joined]] = True
@@ -113,7 +118,7 @@ class _Skin:
     def _neighbours(self, rings: Indices) -> Indices:
         facets = self.file.cells[:, rings].reshape(-1, rings.shape[1])
         numbers = labels(facets)
-        a, b = _equal_pairs(numbers)
+        a, b = equal_pairs(numbers)
         bad = np.bincount(numbers)[numbers[a]] > 2
         if self.file.dim == 3:
             # Cells on opposite sides of a facet run around it in opposite directions.
@@ -154,82 +159,79 @@ class _Skin:
         return firsts(np.minimum(self.close, _TOUCH * least)), firsts(_MATCH * least)
 
 
-def _equal_pairs(numbers: Indices) -> tuple[Indices, Indices]:
-    """Positions that hold equal numbers."""
-    order = np.argsort(numbers, kind="stable")
-    equal = np.diff(numbers[order]) == 0
-    return order[:-1][equal], order[1:][equal]
-
-
 def _thickness(vertices: Array, normals: Array) -> Array:
     return np.asarray(np.ptp(normals @ vertices.mT, axis=2).min(axis=1))
 
 
-def _samples(skin: _Skin, free: Indices) -> Array:
+def _samples(boundary: _Boundary, free: Indices) -> Array:
     """(facets, samples, dim) points within these facets, clear of their edges."""
-    shape = basix.cell.sub_entity_type(skin.element.cell_type, skin.file.dim - 1, 0)
+    shape = basix.cell.sub_entity_type(boundary.element.cell_type, boundary.file.dim - 1, 0)
     parts = 7 if len(free) <= _FEW_FACETS else 3 if shape == basix.CellType.triangle else 2
     lattice = basix.create_lattice(shape, parts, basix.LatticeType.equispaced, False)
-    samples = np.empty((len(free), len(lattice), skin.file.dim))
-    for side, corners in enumerate(skin.corners):
-        reference = corners[0] + lattice @ (corners[1 : skin.file.dim] - corners[0])
-        weights = skin.element.tabulate(0, reference)[0, :, :, 0][:, skin.closures[side]]
-        own = skin.sides[free] == side
-        samples[own] = weights @ skin.points[skin.facet_nodes[free[own]]]
+    samples = np.empty((len(free), len(lattice), boundary.file.dim))
+    for side, corners in enumerate(boundary.corners):
+        reference = corners[0] + lattice @ (corners[1 : boundary.file.dim] - corners[0])
+        weights = boundary.element.tabulate(0, reference)[0, :, :, 0][:, boundary.closures[side]]
+        own = boundary.sides[free] == side
+        samples[own] = weights @ boundary.points[boundary.facet_nodes[free[own]]]
     return samples
 
 
-def _check_contact(skin: _Skin, free: Indices) -> None:
+def _check_contact(boundary: _Boundary, free: Indices) -> None:
     """Refuse a node or another point of a free facet that is on or in a cell that lacks it."""
-    samples = _samples(skin, free)
-    nodes, first = np.unique(skin.facet_nodes[free], return_index=True)
-    points = np.concatenate([skin.points[nodes], samples.reshape(-1, skin.file.dim)])
-    facets = np.concatenate([free[first // skin.closures.shape[1]], free.repeat(samples.shape[1])])
-    linear = basix.create_element(basix.ElementFamily.P, skin.element.cell_type, 1)
+    samples = _samples(boundary, free)
+    nodes, first = np.unique(boundary.facet_nodes[free], return_index=True)
+    points = np.concatenate([boundary.points[nodes], samples.reshape(-1, boundary.file.dim)])
+    facets = np.concatenate(
+        [free[first // boundary.closures.shape[1]], free.repeat(samples.shape[1])]
+    )
+    linear = basix.create_element(basix.ElementFamily.P, boundary.element.cell_type, 1)
     tree, count = PointTree(points), linear.dim
-    straight = linear.tabulate(0, skin.element.points)[0, :, :, 0]
-    for start in range(0, len(skin.nodes), _BATCH):
-        cell_nodes = skin.nodes[start : start + _BATCH]
-        positions = skin.points[cell_nodes]
-        vertices = skin.points[skin.file.vertices[start : start + _BATCH]]
-        reach = np.minimum(skin.close, _TOUCH * _thickness(vertices, outward_normals(vertices)))
+    straight = linear.tabulate(0, boundary.element.points)[0, :, :, 0]
+    for start in range(0, len(boundary.nodes), _BATCH):
+        cell_nodes = boundary.nodes[start : start + _BATCH]
+        positions = boundary.points[cell_nodes]
+        vertices = boundary.points[boundary.file.vertices[start : start + _BATCH]]
+        reach = np.minimum(boundary.close, _TOUCH * _thickness(vertices, outward_normals(vertices)))
         # A quadratic cell strays from its straight one by less than twice what its nodes do.
         bulge = np.linalg.norm(positions - straight @ positions[:, :count], axis=2).max(axis=1)
         hits = []
         for cells, found in tree.near(vertices, 2 * bulge + reach):
-            owners, is_node = skin.cells[facets[found]], found < len(nodes)
-            own = (owners == cells + start) | (owners == skin.neighbours[cells + start].T).any(0)
-            matches = skin.matches[nodes[found[is_node]]]
-            own[is_node] |= (matches == skin.matches[cell_nodes[cells[is_node]]].T).any(axis=0)
+            owners, is_node = boundary.cells[facets[found]], found < len(nodes)
+            own = (owners == cells + start) | (owners == boundary.neighbours[cells + start].T).any(
+                0
+            )
+            matches = boundary.matches[nodes[found[is_node]]]
+            own[is_node] |= (matches == boundary.matches[cell_nodes[cells[is_node]]].T).any(axis=0)
             if not own.all():
                 cells, found = cells[~own], found[~own]
-                _, distance = pull_back(skin.element, positions[cells], points[found])
-                touch = np.minimum(reach[cells], _TOUCH * skin.thickness[facets[found]])
+                _, distance = pull_back(boundary.element, positions[cells], points[found])
+                touch = np.minimum(reach[cells], _TOUCH * boundary.thickness[facets[found]])
                 hits += found[distance <= touch].tolist()
         if hits and min(hits) < len(nodes):
-            raise skin.error(
+            raise boundary.error(
                 "the node at {} is a hanging node: it lies on or in a cell that does not have it, "
                 "so cells touch or overlap there without being joined",
                 points[min(hits)],
             )
         if hits:
-            raise skin.error(
+            raise boundary.error(
                 "the face at {} lies on or in another cell but matches none of its faces, as "
                 "beside a hanging node, so cells touch or overlap there without being joined",
                 points[min(hits)],
             )
 
 
-def _check_slivers(skin: _Skin, free: Indices) -> None:
+def _check_slivers(boundary: _Boundary, free: Indices) -> None:
     """Refuse a facet that meets, at each of its vertices, another that lies almost flat on it.
 
     On a curved or warped interface, hanging nodes and crossed diagonals leave such a sliver of
     space, and do not touch the facet that they belong on.
     """
-    width, normals = skin.vertices.shape[1], skin.normals[free]
-    places = skin.places[skin.vertices[free]].ravel()
+    width, normals = boundary.vertices.shape[1], boundary.normals[free]
+    places = boundary.places[boundary.vertices[free]].ravel()
     # Most nodes have no two facets that face each other, since all look much the same way.
-    sums = np.zeros_like(skin.points)
+    sums = np.zeros_like(boundary.points)
     np.add.at(sums, places, normals.repeat(width, axis=0))
     along = np.einsum("ni,ni->n", sums[places], normals.repeat(width, axis=0))
     folded = np.isin(places, places[along <= 0.3 * np.linalg.norm(sums[places], axis=1) + 1e-9])
@@ -243,14 +245,14 @@ def _check_slivers(skin: _Skin, free: Indices) -> None:
 
     def edges(corner: Indices) -> Array:
         """(corners, dim − 1, dim) those that leave each."""
-        ring = (corner[:, None] + [0, 1, -1][: skin.file.dim]) % width
-        tips = skin.points[skin.vertices[free[corner // width, None], ring]]
+        ring = (corner[:, None] + [0, 1, -1][: boundary.file.dim]) % width
+        tips = boundary.points[boundary.vertices[free[corner // width, None], ring]]
         return np.asarray(tips[:, 1:] - tips[:, :1])
 
     def covers(own: Array, other: Array) -> Flags:
         """Whether the middle of the other corner lies over this one."""
-        shares = np.linalg.solve(own @ own.mT, own @ other.sum(axis=1)[..., None])
-        return np.asarray((shares > 1e-3).all(axis=(1, 2)))
+        coordinates = np.linalg.solve(own @ own.mT, own @ other.sum(axis=1)[..., None])
+        return np.asarray((coordinates > 1e-3).all(axis=(1, 2)))
 
     # Each corner is paired with each other at its place, in turn.
     waiting, turn = np.arange(len(corners)), 0
@@ -261,13 +263,13 @@ def _check_slivers(skin: _Skin, free: Indices) -> None:
         waiting = waiting[starts[waiting] + turn < ends[waiting]]
         own, other = edges(a), edges(b)
         rise = np.einsum("ni,nki->n", normals[a // width], other)
-        outside = rise >= -_TOUCH * skin.thickness[free[a // width]]
+        outside = rise >= -_TOUCH * boundary.thickness[free[a // width]]
         over = outside & (covers(own, other) | covers(other, own))
         met[a] = np.maximum(met[a], cosine * over)
     closed = met.reshape(-1, width).min(axis=1)
     if closed.max() > (narrow if width == 3 and (closed > wide).mean() < _RARE else wide):
-        raise skin.error(
+        raise boundary.error(
             "the face near {} shares its corners with faces that lie almost on it but do not "
             "match it, as at a hanging node on a curved surface, so the cells are not joined there",
-            skin.points[skin.vertices[free[closed.argmax()]]].mean(axis=0),
+            boundary.points[boundary.vertices[free[closed.argmax()]]].mean(axis=0),
         )

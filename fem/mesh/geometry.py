@@ -3,6 +3,7 @@
 import basix
 import dolfinx
 import numpy as np
+from dolfinx.io.utils import cell_perm_vtk
 
 from duhem.base.arrays import Array, Indices
 from duhem.meshes.mesh import CELL_TYPES, MeshFile
@@ -24,4 +25,17 @@ def coordinate_element(file: MeshFile) -> basix.finite_element.FiniteElement:
 def basix_cells(file: MeshFile) -> Indices:
     """(cells, nodes) the cells with their nodes in the order of `coordinate_element`."""
     shape = dolfinx.mesh.to_type(CELL_TYPES[file.cell_type][0])
-    return np.asarray(file.cells[:, dolfinx.cpp.io.perm_vtk(shape, file.cells.shape[1])])
+    return np.asarray(file.cells[:, cell_perm_vtk(shape, file.cells.shape[1])])
+
+
+def facet_vertices(file: MeshFile) -> Indices:
+    """(cells, facets, vertices) the nodes at the corners of each facet, in basix's order."""
+    topology = basix.topology(coordinate_element(file).cell_type)
+    return np.asarray(basix_cells(file)[:, topology[file.dim - 1]])
+
+
+def equal_pairs(numbers: Indices) -> tuple[Indices, Indices]:
+    """Positions that hold equal numbers."""
+    order = np.argsort(numbers, kind="stable")
+    equal = np.diff(numbers[order]) == 0
+    return order[:-1][equal], order[1:][equal]

@@ -10,7 +10,7 @@ from itertools import combinations
 import basix
 import numpy as np
 
-from duhem.fem.mesh.geometry import basix_cells, coordinate_element
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, facet_vertices
 from duhem.meshes.mesh import MeshFile, labels
 
 _MOST_FALSE_STRAIN = 0.15
@@ -34,7 +34,7 @@ def _false_strain(file: MeshFile) -> float:
     ]
 
     sides = np.array(basix.topology(cell)[-2])
-    numbers = labels(cells[:, sides].reshape(-1, sides.shape[1]))
+    numbers = labels(facet_vertices(file).reshape(-1, sides.shape[1]))
     outer = (np.bincount(numbers)[numbers] == 1).reshape(len(cells), -1)
     across = np.abs(corners[sides].mean(axis=1)).argmax(axis=1)
     thickness = 2 * volumes.sum() / (volumes[:, None] / (2 * halves[:, across]))[outer].sum()

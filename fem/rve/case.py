@@ -14,20 +14,20 @@ from duhem.base.parallel import Comm
 from duhem.base.settings import Settings, read_toml, suggestion
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
-from duhem.fem.core.memory import Need, Room
+from duhem.fem.core.memory import MemoryEstimate, Resources
 from duhem.fem.elements.points import DescribedMaterial, MaterialReader
 from duhem.fem.rve.cell import Cell, Element
-from duhem.fem.rve.meshed.cell import MeshCell, mesh_need
+from duhem.fem.rve.meshed.mesh_cell import MeshCell, mesh_memory
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
 from duhem.fem.rve.microstructure import Microstructure
-from duhem.fem.rve.voxels.cell import VoxelCell, voxel_need
+from duhem.fem.rve.voxels.voxel_cell import VoxelCell, voxel_memory
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
 from duhem.material.data.load_stages import History
 from duhem.material.data.loading import Loading, LoadPath, load_paths
 from duhem.meshes.cases import RVE_CASES
 from duhem.meshes.voxels import Grid
 
-_CELLS_FOR_A_RANK = 2000
+_MIN_CELLS_PER_RANK = 2000
 """With fewer, an idle rank that joined a cell would mostly add communication."""
 
 
@@ -74,10 +74,10 @@ class RveCase:
         """Each phase's share of the cell's volume."""
         geometry, phases = self.geometry, self.geometry.phases.ravel()
         if isinstance(geometry, Grid):
-            shares = np.bincount(phases) / len(phases)
+            fractions = np.bincount(phases) / len(phases)
         else:
-            shares = np.bincount(phases, geometry.volumes())
-        return dict(zip(self.phases, shares.tolist(), strict=True))
+            fractions = np.bincount(phases, geometry.volumes())
+        return dict(zip(self.phases, fractions.tolist(), strict=True))
 
     def paths(self) -> list[LoadPath]:
         return [
@@ -98,7 +98,7 @@ class RveCase:
     def teams(self, ranks: int, paths: int) -> int:
         """How many cells to run side by side. Whole paths scale best, so as many as can be."""
         fewest, most = self.team_sizes
-        spare = min(ranks // max(paths, 1), self.geometry.phases.size // _CELLS_FOR_A_RANK)
+        spare = min(ranks // max(paths, 1), self.geometry.phases.size // _MIN_CELLS_PER_RANK)
         return max(1, ranks // max(fewest, min(most, self.solver.ranks_per_path or spare)))
 
     def cell(self, comm: Comm, compiler: Compiler) -> Cell:
@@ -118,7 +118,7 @@ def read_rve_case(
     read_material: MaterialReader,
     size: int | None,
     loading: dict[str, Any],
-    room: Room,
+    resources: Resources,
 ) -> RveCase:
     """Read a built-in case or a TOML file. `size` and `loading` override what it says."""
     name = str(case)
@@ -131,8 +131,7 @@ def read_rve_case(
     table = _CaseFile.parse(read_toml(path), name)
     micro = table.microstructure if size is None else table.microstructure.resized(size, name)
     solver, chosen = table.solver, _loading(table, loading, name)
-    is_mesh = micro.kind in ("beads", "a mesh file")
-    if solver.element == "reduced" and (is_mesh or solver.assemble):
+    if solver.element == "reduced" and (micro.is_mesh or solver.assemble):
         raise InputError(
             f'{name}: element = "reduced" makes an assembled matrix singular. Choose another.'
         )
@@ -147,10 +146,12 @@ def read_rve_case(
     states = copies * np.array([material.state_size for material in materials.values()])
     # Making a cell that is far too large would itself take long.
     if micro.generator == "beads":
-        need = mesh_need(micro.cells, 4, micro.cells // 6, 3, states.min())
-        room.ranks_for(need, room.ranks, name)
+        estimate = mesh_memory(micro.cells, 4, micro.cells // 6, 3, states.min())
+        resources.ranks_for(estimate, resources.ranks, name)
     elif micro.generator is not None:
-        room.ranks_for(_grid_need(micro.voxels**3, states.min(), solver), room.ranks, name)
+        resources.ranks_for(
+            _grid_memory(micro.voxels**3, states.min(), solver), resources.ranks, name
+        )
 
     geometry = micro.build(path.parent, list(materials), name, table.phases)
     solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
@@ -158,12 +159,14 @@ def read_rve_case(
     # A patch has up to a few dozen cells, and every rank needs one.
     most = max(1, cells // 64)
     if isinstance(geometry, Grid):
-        need = _grid_need(cells, state, solver)
+        estimate = _grid_memory(cells, state, solver)
         most = cells if solver.assemble else len(geometry.phases)
     else:
         file = geometry.file
         modes = file.dim * (solver.element == "enhanced")
-        need = mesh_need(cells, file.cells.shape[1] + modes, len(file.points), file.dim, state)
+        estimate = mesh_memory(
+            cells, file.cells.shape[1] + modes, len(file.points), file.dim, state
+        )
     present, phases = np.unique(geometry.phases, return_inverse=True)
     keys = [list(materials)[position] for position in present]
     models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]
@@ -177,18 +180,14 @@ def read_rve_case(
         solver,
         models,
         [path, *models, *geometry.sources],
-        (room.ranks_for(need, most, name), most),
+        (resources.ranks_for(estimate, most, name), most),
     )
 
 
 def _element(geometry: Grid | PeriodicMesh, solver: SolverSettings, name: str) -> Element:
-    meshed = isinstance(geometry, PeriodicMesh) and geometry.file.cell_type in (
-        "quad",
-        "hexahedron",
-    )
-    if solver.element == "enhanced" and not (
-        meshed or (isinstance(geometry, Grid) and solver.assemble)
-    ):
+    is_grid = isinstance(geometry, Grid)
+    meshed = not isinstance(geometry, Grid) and geometry.file.cell_type in ("quad", "hexahedron")
+    if solver.element == "enhanced" and not (meshed or (is_grid and solver.assemble)):
         raise InputError(
             f'{name}: element = "enhanced" is for meshes of linear quadrilaterals or hexahedra, '
             "and for voxels with assemble = true. Choose another."
@@ -208,7 +207,7 @@ def _loading(table: _CaseFile, options: dict[str, Any], name: str) -> Loading:
     return Loading.parse(given | {"paths": len(table.history)}, "the loading options")
 
 
-def _grid_need(voxels: int, state_size: float, solver: SolverSettings) -> Need:
+def _grid_memory(voxels: int, state_size: float, solver: SolverSettings) -> MemoryEstimate:
     if solver.assemble:
-        return mesh_need(voxels, 8, voxels, 3, state_size)
-    return voxel_need(voxels, state_size)
+        return mesh_memory(voxels, 8, voxels, 3, state_size)
+    return voxel_memory(voxels, state_size)

@@ -22,7 +22,7 @@ class Solver(Protocol):
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         """The change of x under a load on the unknowns, to a relative accuracy, or None."""
 
-    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+    def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
         """Whether every motion takes work. `noise` is a random load."""
 
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from duhem.base.errors import WorkError
 from duhem.fem.rve.cell import Cell
-from duhem.fem.rve.mixed_control import MixedControl
-from duhem.fem.stepping.newton import Effort
-from duhem.fem.stepping.state import Stop
-from duhem.fem.stepping.stepper import Stalled, Stepper, unloaded
+from duhem.fem.rve.cell_problem import CellProblem
+from duhem.fem.stepping.newton import SolverCounts
+from duhem.fem.stepping.state import LoadSegment
+from duhem.fem.stepping.stepper import Stalled, Stepper, unloaded_state
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.loading import LoadPath
 from duhem.material.tensors import pack
@@ -20,7 +20,7 @@ from duhem.material.tensors import pack
 class Response:
     data: Dataset
     """One row for each step."""
-    effort: Effort
+    counts: SolverCounts
     left_range: bool
     """Whether a learned phase left its training range."""
     buckled: bool
@@ -33,18 +33,20 @@ def follow(
     """Before each step, `on_step` is told the share of the path that is done."""
     F, P = np.empty((2, len(path.F), 3, 3))
     energy, dissipated = np.empty((2, len(path.F)))
-    effort, buckled, n = Effort(), False, 0
+    counts, buckled, n = SolverCounts(), False, 0
     with cell.loading(path.free.ravel()) as solver:
-        problem = MixedControl(cell, path.free.ravel(), solver, tolerance)
-        drives = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3)).reshape(-1, 9)
-        stops = list(map(Stop, drives, np.diff(path.time, prepend=0.0)))
+        problem = CellProblem(cell, path.free.ravel(), solver, tolerance)
+        load_factors = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3)).reshape(
+            -1, 9
+        )
+        segments = list(map(LoadSegment, load_factors, np.diff(path.time, prepend=0.0)))
         on_step(0.0)
         try:
-            stepper = Stepper(problem, stops, tolerance, accuracy)
-            for reached in stepper.follow(unloaded(problem, cell.size, stops)):
-                effort.add(reached.effort)
-                buckled |= reached.mode is not None
-                if reached.footing.done:
+            stepper = Stepper(problem, segments, tolerance, accuracy)
+            for accepted in stepper.follow(unloaded_state(problem, cell.size, segments)):
+                counts.add(accepted.counts)
+                buckled |= accepted.mode is not None
+                if accepted.state.fraction_done:
                     continue
                 F[n], P[n] = np.where(path.free, problem.mean_F, path.F[n]), problem.mean_P
                 energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
@@ -66,4 +68,4 @@ def follow(
         dissipation=np.diff(dissipated, prepend=0.0),
         rate_independent=problem.rate_independent,
     )
-    return Response(data, effort, problem.totals.left_range, buckled)
+    return Response(data, counts, problem.totals.left_range, buckled)

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from duhem.base.errors import InputError
 from duhem.base.files import require_file
 from duhem.base.settings import Settings
-from duhem.fem.mesh.axes import own_axes, rotations
+from duhem.fem.mesh.axes import combined_axes, own_axes, rotations
 from duhem.fem.mesh.checks import check_elements, check_geometry
 from duhem.fem.mesh.grain_rows import grain_rows
 from duhem.fem.mesh.groups import assign_materials
@@ -71,6 +71,11 @@ class Microstructure(Settings):
         is_mesh = str(self.file).lower().endswith(tuple(READERS))
         return self.generator or ("a mesh file" if is_mesh else "a voxel file")
 
+    @property
+    def is_mesh(self) -> bool:
+        """Whether the cell is a mesh, as opposed to a grid of voxels."""
+        return self.kind in ("beads", "a mesh file")
+
     def resized(self, size: int, source: str) -> Self:
         """With `size` voxels along a side, or with a mesh as much finer or coarser than at 25."""
         if self.file is not None:
@@ -99,7 +104,7 @@ class Microstructure(Settings):
         grains = (
             None if self.orientations is None else read_orientations(folder / self.orientations)
         )
-        if self.kind not in ("beads", "a mesh file"):
+        if not self.is_mesh:
             return self._grid(folder, phases, grains, source)
         file = self._mesh(folder, source)
         check_geometry(file, "3d" if file.dim == 3 else "plane-strain")
@@ -107,12 +112,11 @@ class Microstructure(Settings):
         if grains is not None:
             return _of_grains(file, grains, phases, source)
         cell = PeriodicMesh.of(file, assign_materials(file, phases, source, "phases"))
-        axes = None
-        for position, name in enumerate(phases):
-            (cells,) = np.nonzero(cell.phases == position)
-            if (own := own_axes(file, cells, (materials or {}).get(name, {}))) is not None:
-                axes = np.tile(np.eye(2, 3), (len(file.cells), 1, 1)) if axes is None else axes
-                axes[cells] = own
+        parts = [
+            own_axes(file, np.flatnonzero(cell.phases == position), (materials or {}).get(name, {}))
+            for position, name in enumerate(phases)
+        ]
+        axes = combined_axes(cell.phases, parts)
         return cell if axes is None else replace(cell, rotations=rotations(axes))
 
     def _mesh(self, folder: Path, source: str) -> MeshFile:

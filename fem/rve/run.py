@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -21,18 +20,17 @@ from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.rve.case import RveCase
 from duhem.fem.rve.homogenisation import follow
+from duhem.fem.rve.progress import PathProgress
 from duhem.fem.rve.store import Store
 from duhem.fem.rve.teams import team_of
-from duhem.fem.stepping.newton import Effort
+from duhem.fem.stepping.newton import SolverCounts
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.data.loading import LoadPath
 from duhem.material.tensors import log_strain, stretch
 from duhem.meshes.voxels import Grid
 
-_WARM_UP = 3.0
-"""The seconds before which an estimate of the time left would mean little."""
-_NAP = 0.02
+_IDLE_SECONDS = 0.02
 """The seconds for which a rank with no work sleeps, so that it leaves its core to the others."""
 
 
@@ -66,11 +64,20 @@ def generate(
     try:
         waiting = on_root(comm, lambda: store.open(len(paths), inputs))
         teams = case.teams(comm.size, len(waiting))
-        gauge = _Gauge(store, len(paths), len(waiting), teams, silent if comm.rank else progress)
-        with team_of(comm, teams, case.team_sizes[1]) as team, _together_at_last(comm, gauge):
-            tally = _Tally() if team is None else _run(team, case, compiler, paths, waiting, gauge)
-        tallies = comm.allgather(tally)
-        if failures := sorted(failure for each in tallies for failure in each.failures):
+        tracker = PathProgress(
+            store, len(paths), len(waiting), teams, silent if comm.rank else progress
+        )
+        with (
+            team_of(comm, teams, case.team_sizes[1]) as team,
+            _wait_for_all_teams(comm, tracker),
+        ):
+            result = (
+                _TeamResult()
+                if team is None
+                else _run_team(team, case, compiler, paths, waiting, tracker)
+            )
+        results = comm.allgather(result)
+        if failures := sorted(failure for each in results for failure in each.failures):
             kept = f" The others are in {store.folder}, each a dataset of its own."
             raise WorkError(
                 f"{case.name}: {len(failures)} of {len(paths)} paths failed, so {output} was not "
@@ -93,11 +100,11 @@ def generate(
         "paths": len(paths),
         "rows": rows,
         "resumed_paths": len(paths) - len(waiting),
-        "iterations": sum(each.effort.solves for each in tallies),
-        "cutbacks": sum(each.effort.cutbacks for each in tallies),
-        "refinements": sum(each.effort.refinements for each in tallies),
-        "buckled_paths": sum(each.buckled for each in tallies),
-        "out_of_range_paths": sum(each.out_of_range for each in tallies),
+        "iterations": sum(each.counts.solves for each in results),
+        "cutbacks": sum(each.counts.cutbacks for each in results),
+        "refinements": sum(each.counts.refinements for each in results),
+        "buckled_paths": sum(each.buckled for each in results),
+        "out_of_range_paths": sum(each.out_of_range for each in results),
         "ranks": comm.size,
         "teams": teams,
         "seconds": comm.bcast(time.perf_counter() - start),
@@ -105,79 +112,49 @@ def generate(
 
 
 @dataclass
-class _Tally:
+class _TeamResult:
     failures: list[tuple[int, str]] = field(default_factory=list)
-    effort: Effort = field(default_factory=Effort)
+    counts: SolverCounts = field(default_factory=SolverCounts)
     out_of_range: int = 0
     buckled: int = 0
 
 
-@dataclass
-class _Gauge:
-    """The share of this run's work that is done, as far as one rank can tell."""
-
-    store: Store
-    paths: int
-    waiting: int
-    teams: int
-    progress: Progress
-    _start: float = field(default_factory=time.monotonic)
-    _shown: float = 0.0
-    _counted: tuple[float, int] = (-np.inf, 0)
-
-    def show(self, share_of_path: float) -> None:
-        """Other teams are taken to be as far through their paths as this one."""
-        if self.progress is silent:
-            return
-        # Listing a folder is slow on a cluster's file system.
-        if share_of_path == 1 or time.monotonic() > self._counted[0] + 1:
-            self._counted = time.monotonic(), len(self.store.finished())
-        done = self._counted[1]
-        left = self.paths - done
-        fraction = 1 - (left - min(left, self.teams) * (share_of_path % 1)) / max(self.waiting, 1)
-        self._shown = max(self._shown, min(fraction, 0.999))
-        status = f"{done} of {self.paths} paths"
-        if self._shown and (spent := time.monotonic() - self._start) > _WARM_UP:
-            status += f", {timedelta(seconds=round(spent / self._shown - spent))} left"
-        self.progress(self._shown, status)
-
-
-def _run(
+def _run_team(
     team: Comm,
     case: RveCase,
     compiler: Compiler,
     paths: list[LoadPath],
     waiting: list[int],
-    gauge: _Gauge,
-) -> _Tally:
+    tracker: PathProgress,
+) -> _TeamResult:
     """Run paths until the pool is empty. Only the team's first rank counts them."""
-    tally, store, cell = _Tally(), gauge.store, None
+    result, store, cell = _TeamResult(), tracker.store, None
     pool = store.take(waiting)
     while (number := on_root(team, lambda: next(pool, None))) is not None:
         cell = cell or case.cell(team, compiler)
         path = paths[number]
         try:
-            response = follow(cell, path, case.solver.tolerance, case.accuracy(path), gauge.show)
+            response = follow(cell, path, case.solver.tolerance, case.accuracy(path), tracker.show)
         except WorkError as error:
-            tally.failures.append((number, str(error)))
+            result.failures.append((number, str(error)))
             continue
         on_root(team, partial(store.keep, number, response.data))
-        gauge.show(1.0)
-        tally.effort.add(replace(response.effort, residuals=[]))
-        tally.out_of_range += response.left_range
-        tally.buckled += response.buckled
-    return tally if team.rank == 0 else _Tally()
+        tracker.show(1.0)
+        result.counts.add(replace(response.counts, residuals=[]))
+        result.out_of_range += response.left_range
+        result.buckled += response.buckled
+    return result if team.rank == 0 else _TeamResult()
 
 
 @contextmanager
-def _together_at_last(comm: Comm, gauge: _Gauge) -> Iterator[None]:
+def _wait_for_all_teams(comm: Comm, tracker: PathProgress) -> Iterator[None]:
     """Like `together`, but a rank that is early sleeps, and shows the paths that others finish."""
 
     def wait() -> None:
         barrier = comm.Ibarrier()
         while not barrier.Test():
-            gauge.show(0.0)
-            time.sleep(_NAP)
+            tracker.show(0.0)
+            time.sleep(_IDLE_SECONDS)
 
     with together(comm):
         try:
@@ -224,8 +201,8 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
         grains = () if cell.grains is None else (cell.grains, cell.rotations)
         content = digest(cell.phases, cell.spacing, *grains)
     else:
-        turns = () if cell.rotations is None else (cell.rotations,)
-        content = digest(cell.phases, cell.file.points, cell.file.cells, *turns)
+        rotations = () if cell.rotations is None else (cell.rotations,)
+        content = digest(cell.phases, cell.file.points, cell.file.cells, *rotations)
     inputs = {
         "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
         | {"shape": list(cell.phases.shape), "sha256": content},

@@ -18,18 +18,18 @@ import numpy as np
 from pydantic import AfterValidator
 
 from duhem.base.arrays import Array
-from duhem.fem.stepping.problem import ESTIMATE, Problem
-from duhem.fem.stepping.state import Footing
+from duhem.fem.stepping.problem import ESTIMATE_ACCURACY, Problem
+from duhem.fem.stepping.state import ConvergedState
 
-_SHARED = (0.55, 1.2)
+_ALLOWANCE = (0.55, 1.2)
 _RESERVE = (0.6, 0.8)
 """Both for displacements and for forces, in units of the accuracy. They are more than halves,
 since the estimate is about twice the error."""
-_MINOR = (0.25, 0.1)
+_PEAK_FLOOR = (0.25, 0.1)
 """A displacement or a force is judged against its own peak, or this share of the largest."""
-_LEAST_SHARE = 1e-4
+_MIN_ALLOWANCE = 1e-4
 """No increment is asked for less than this share of the error."""
-_ALIKE = 4.0
+_COMPARABLE_RATIO = 4.0
 """Two increments can be compared if their lengths, and their flow, differ by less than this."""
 
 
@@ -42,42 +42,47 @@ class Error:
         return Error(factor * self.x, factor * self.reactions)
 
 
-def flows(now: Footing, accuracy: float) -> bool:
+def dissipates(now: ConvergedState, accuracy: float) -> bool:
     """Whether the last increment dissipated enough to leave an error that could matter."""
-    return now.last_dissipated > _LEAST_SHARE * accuracy * now.peak_energy
+    return now.last_dissipated > _MIN_ALLOWANCE * accuracy * now.peak_energy
 
 
-def proportion(here: Footing, now: Footing) -> float:
+def length_ratio(here: ConvergedState, now: ConvergedState) -> float:
     """The length of the increment to `now`, over that of the one to `here`."""
     if here.last_dt:
         return now.last_dt / here.last_dt
-    return float(np.linalg.norm(now.last_drive) / (np.linalg.norm(here.last_drive) or np.inf))
+    return float(np.linalg.norm(now.load_change) / (np.linalg.norm(here.load_change) or np.inf))
 
 
-def in_line(here: Footing, now: Footing) -> bool:
+def same_load_rate(here: ConvergedState, now: ConvergedState) -> bool:
     """Whether those two increments keep one pace of loading, and are of like length."""
-    if bool(here.last_dt) != bool(now.last_dt) or not 1 / _ALIKE <= proportion(here, now) <= _ALIKE:
+    if (
+        bool(here.last_dt) != bool(now.last_dt)
+        or not 1 / _COMPARABLE_RATIO <= length_ratio(here, now) <= _COMPARABLE_RATIO
+    ):
         return False
-    first, second = here.last_drive * proportion(here, now), now.last_drive
+    first, second = here.load_change * length_ratio(here, now), now.load_change
     return bool(np.linalg.norm(first - second) <= 0.3 * np.linalg.norm(second))
 
 
-def sets_in(here: Footing, now: Footing) -> bool:
+def flow_starts(here: ConvergedState, now: ConvergedState) -> bool:
     """Whether so much more flows that the increment before tells nothing of this one's error."""
-    return now.last_dissipated > _ALIKE * here.last_dissipated * proportion(here, now)
+    return now.last_dissipated > _COMPARABLE_RATIO * here.last_dissipated * length_ratio(here, now)
 
 
-def dies_away(here: Footing, now: Footing, accuracy: float) -> bool:
+def flow_stops(here: ConvergedState, now: ConvergedState, accuracy: float) -> bool:
     """Whether a viscous flow that matters stopped within the increment, whose end cannot see it."""
     expected = here.last_dissipated * now.last_dt / here.last_dt if here.last_dt else 0.0
-    return now.last_dissipated < expected / _ALIKE and expected > 0.05 * accuracy * now.work
+    return (
+        now.last_dissipated < expected / _COMPARABLE_RATIO and expected > 0.05 * accuracy * now.work
+    )
 
 
-def difference(
+def step_doubling_error(
     problem: Problem,
-    before: Footing,
-    here: Footing,
-    now: Footing,
+    before: ConvergedState,
+    here: ConvergedState,
+    now: ConvergedState,
     residual: Array,
     reactions: Array,
 ) -> Error | None:
@@ -87,61 +92,77 @@ def difference(
     in the state of `before` or of `here`.
     """
     problem.restore(before.saved)
-    if (coarse := problem.probe(now.x, now.drive, here.last_dt + now.last_dt)) is None:
+    if (
+        coarse := problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
+    ) is None:
         return None
-    direct, step, nudge = (
-        problem.reactions() - reactions,
-        problem.resolve(coarse - residual, ESTIMATE),
-        1e-3,
-    )
+    direct = problem.reactions() - reactions
+    step = problem.solve_again(coarse - residual, ESTIMATE_ACCURACY)
+    # The change of the reactions that `step` causes is found by a finite difference.
+    perturbation = 1e-3
     problem.restore(here.saved)
-    if step is None or problem.probe(now.x + nudge * step, now.drive, now.last_dt) is None:
+    if (
+        step is None
+        or problem.trial_residual(now.x + perturbation * step, now.load_factors, now.last_dt)
+        is None
+    ):
         return None
-    return Error(step, direct + (problem.reactions() - reactions) / nudge)
+    return Error(step, direct + (problem.reactions() - reactions) / perturbation)
 
 
-def charged(
+def judge_error(
     problem: Problem,
     error: Error,
-    of: Footing,
-    peaks: Footing,
-    parts: tuple[float, float],
+    state: ConvergedState,
+    peaks: ConvergedState,
+    fractions: tuple[float, float],
     accuracy: float,
-) -> tuple[float, Footing]:
+) -> tuple[float, ConvergedState]:
     """An increment's error over what it may leave, and its footing with the reserve drawn on.
 
-    `peaks` is the latest footing. `parts` are its share of the whole run, and of what was left
+    `peaks` is the latest footing. `fractions` are its share of the whole run, and of what was left
     of the way to its stop.
     """
-    flow, (of_run, of_way) = of.last_dissipated, parts
-    flowed = flow / (of.work or 1.0), min(1.0, flow / (2 * of.peak_energy or flow or 1.0))
+    flow, (of_run, of_remainder) = state.last_dissipated, fractions
+    flow_fractions = (
+        flow / (state.work or 1.0),
+        min(1.0, flow / (2 * state.peak_energy or flow or 1.0)),
+    )
 
     def motion(x: Array) -> float:
         return (
-            _relative(problem.motions(x), peaks.peak_motions, _MINOR[0], 1e-12 * problem.length)
+            _relative(
+                problem.displacement_sizes(x),
+                peaks.peak_displacements,
+                _PEAK_FLOOR[0],
+                1e-12 * problem.length,
+            )
             / accuracy
         )
 
     def force(reactions: Array) -> float:
         return (
-            _relative(reactions, peaks.peak_reactions, _MINOR[1], 1e-4 * peaks.peak_force)
+            _relative(reactions, peaks.peak_reactions, _PEAK_FLOOR[1], 1e-4 * peaks.peak_force)
             / accuracy
         )
 
-    kinds = [(motion, error.x, of.drawn_x), (force, error.reactions, of.drawn_reactions)]
-    excess, drawn = 0.0, []
+    kinds = [
+        (motion, error.x, state.x_error_sum),
+        (force, error.reactions, state.reaction_error_sum),
+    ]
+    error_ratio, error_sums = 0.0, []
     for kind, (size_of, own, earlier) in enumerate(kinds):
         size, used = size_of(own), size_of(earlier)
-        steady = _SHARED[kind] * (flowed[kind] + of_run / 2 + _LEAST_SHARE)
-        beyond = own * max(0.0, 1 - steady / size) if size else own
-        room = _RESERVE[kind] - used * (size_of(earlier + own * (0.1 / (size or 1.0))) > used)
-        excess = max(excess, size / (steady + max(room, 0.0) * of_way / 2))
-        drawn.append(earlier + beyond)
-    return excess, replace(of, drawn_x=drawn[0], drawn_reactions=drawn[1])
+        allowance = _ALLOWANCE[kind] * (flow_fractions[kind] + of_run / 2 + _MIN_ALLOWANCE)
+        beyond = own * max(0.0, 1 - allowance / size) if size else own
+        reserve = _RESERVE[kind] - used * (size_of(earlier + own * (0.1 / (size or 1.0))) > used)
+        error_ratio = max(error_ratio, size / (allowance + max(reserve, 0.0) * of_remainder / 2))
+        error_sums.append(earlier + beyond)
+    return error_ratio, replace(state, x_error_sum=error_sums[0], reaction_error_sum=error_sums[1])
 
 
-def _relative(change: Array, peaks: Array, minor: float, least: float) -> float:
-    scale = np.maximum(peaks, max(minor * peaks.max(initial=0.0), least, 1e-300))
+def _relative(change: Array, peaks: Array, floor: float, least: float) -> float:
+    scale = np.maximum(peaks, max(floor * peaks.max(initial=0.0), least, 1e-300))
     return float((np.abs(change) / scale).max(initial=0.0))
 
 

@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.fem.stepping.problem import Balance, Problem
+from duhem.fem.core.reductions import global_dot, global_max_norm, global_norm
+from duhem.fem.stepping.problem import Evaluation, Problem
 
 MAX_ITERATIONS = 25
 _LINE_SEARCHES = 6
 _ROUNDING = 1e-13
 """A correction this small, relative to the body, is lost in the digits of F."""
-_CLOSE = 1e-3
+_NEARLY_CONVERGED = 1e-3
 """Below this relative residual, the stiffness is as good as that of the equilibrium."""
-_TURN = 0.3
+_MAX_TRUSTED_STEP = 0.3
 """The longest step, relative to the body, that is taken on trust."""
 _POINT_FAILED = "a cell turned inside out or a material update failed"
 SINGULAR = "the stiffness matrix is singular, or its solver did not converge"
@@ -28,7 +29,7 @@ class Rejected(Exception):
 
 
 @dataclass
-class Effort:
+class SolverCounts:
     """What it took to reach a load."""
 
     residuals: list[list[float]] = field(default_factory=list)
@@ -40,7 +41,7 @@ class Effort:
     refinements: int = 0
     """Those that were rejected as too long to be accurate."""
 
-    def add(self, other: "Effort") -> None:
+    def add(self, other: "SolverCounts") -> None:
         self.residuals += other.residuals
         self.solves += other.solves
         self.cutbacks += other.cutbacks
@@ -61,7 +62,7 @@ class Equilibrium:
     @property
     def linearised(self) -> bool:
         """Whether the stiffness of the last iteration can stand for its own."""
-        return len(self.norms) > 1 and self.norms[-2] < _CLOSE
+        return len(self.norms) > 1 and self.norms[-2] < _NEARLY_CONVERGED
 
 
 @dataclass(frozen=True)
@@ -69,98 +70,108 @@ class Increment:
     """The equations of one step from a problem's committed state."""
 
     problem: Problem
-    drive: Array
+    load_factors: Array
     dt: float
     tolerance: float
     peak_force: float
     """Judging against the largest forces so far keeps the test meaningful after unloading."""
-    effort: Effort
+    counts: SolverCounts
     shift: float = 0.0
     """The stiffness, for each unit of mass, of springs that hold the unknowns to `anchor`."""
     anchor: Array | None = None
 
     def solve(self, x: Array) -> Equilibrium:
         """Iterate from x. The last try is then the equilibrium. Raises `Rejected`."""
-        problem, balance, settled = self.problem, self.balance(x), False
+        problem, evaluation, settled = self.problem, self.evaluate(x), False
         norms: list[float] = []
         while True:
-            force = max(self.peak_force, math.sqrt(problem.comm.allreduce(balance.squares)))
+            force = max(
+                self.peak_force, math.sqrt(problem.comm.allreduce(evaluation.force_squares))
+            )
             if not math.isfinite(force):
                 raise Rejected("the forces overflow")
-            norms.append(self.norm(balance.residual) / force if force else 0.0)
+            norms.append(self.norm(evaluation.residual) / force if force else 0.0)
             # On springs, the forces that drive the motion may be below the tolerance.
             if settled or (norms[-1] <= self.tolerance and (len(norms) > 1 or not self.shift)):
-                return Equilibrium(x, balance.residual, force, norms)
+                return Equilibrium(x, evaluation.residual, force, norms)
             # Near a bifurcation, rounding alone can keep the corrections large.
-            stuck = len(norms) > 1 and norms[-2] / 2 < norms[-1] < _CLOSE**2
-            if stuck and self._is_rounding(x, balance.residual, 1e-16):
-                return Equilibrium(x, balance.residual, force, norms)
+            stuck = len(norms) > 1 and norms[-2] / 2 < norms[-1] < _NEARLY_CONVERGED**2
+            if stuck and self._is_rounding(x, evaluation.residual, 1e-16):
+                return Equilibrium(x, evaluation.residual, force, norms)
             if len(norms) > MAX_ITERATIONS:
                 raise Rejected(f"Newton's method did not converge in {MAX_ITERATIONS} iterations")
-            step = self.correction(balance, None)
-            if settled := self.largest(step) <= _ROUNDING * problem.length:
+            step = self.correction(evaluation, None)
+            if settled := self.max_norm(step) <= _ROUNDING * problem.length:
                 x = x + step
-                balance = self.balance(x)
+                evaluation = self.evaluate(x)
                 # A tiny correction proves nothing: a solver that has broken down gives one too.
-                if not self._is_rounding(x, balance.residual, _ROUNDING):
+                if not self._is_rounding(x, evaluation.residual, _ROUNDING):
                     raise Rejected("the linear solver made no progress")
             else:
-                x, balance = self._search(x, step, balance)
+                x, evaluation = self._line_search(x, step, evaluation)
 
-    def balance(self, x: Array) -> Balance:
-        if (balance := self._try(x)) is None:
+    def evaluate(self, x: Array) -> Evaluation:
+        if (evaluation := self._try_evaluate(x)) is None:
             raise Rejected(_POINT_FAILED)
-        return balance
+        return evaluation
 
-    def correction(self, balance: Balance, gap: Array | None) -> Array:
-        self.effort.solves += 1
-        if (step := self.problem.correction(balance.residual, gap, self.shift)) is None:
+    def correction(self, evaluation: Evaluation, prescribed_change: Array | None) -> Array:
+        self.counts.solves += 1
+        if (
+            step := self.problem.correction(evaluation.residual, prescribed_change, self.shift)
+        ) is None:
             raise Rejected(SINGULAR)
         return step
 
     def dot(self, a: Array, b: Array) -> float:
-        return float(self.problem.comm.allreduce(float(a @ b)))
+        return global_dot(self.problem.comm, a, b)
 
     def norm(self, a: Array) -> float:
-        return math.sqrt(self.dot(a, a))
+        return global_norm(self.problem.comm, a)
 
-    def largest(self, a: Array) -> float:
-        return float(max(self.problem.comm.allgather(np.abs(a).max(initial=0.0))))
+    def max_norm(self, a: Array) -> float:
+        return global_max_norm(self.problem.comm, a)
 
-    def _try(self, x: Array) -> Balance | None:
+    def _try_evaluate(self, x: Array) -> Evaluation | None:
         problem = self.problem
-        balance = problem.balance(x, self.drive, self.dt)
-        if balance is None or self.anchor is None:
-            return balance
+        evaluation = problem.evaluate(x, self.load_factors, self.dt)
+        if evaluation is None or self.anchor is None:
+            return evaluation
         pull = self.shift * problem.masses * (x - self.anchor)[problem.unknowns]
-        relaxed = balance.relaxed
-        return Balance(
-            balance.residual + pull, balance.squares, relaxed and (lambda: relaxed() + pull)
+        relaxed_residual = evaluation.relaxed_residual
+        return Evaluation(
+            evaluation.residual + pull,
+            evaluation.force_squares,
+            relaxed_residual and (lambda: relaxed_residual() + pull),
         )
 
-    def _search(self, x: Array, step: Array, start: Balance) -> tuple[Array, Balance]:
+    def _line_search(self, x: Array, step: Array, start: Evaluation) -> tuple[Array, Evaluation]:
         """Shorten the step until the residual falls, or the work along it is not far overshot."""
         direction = step[self.problem.unknowns]
         norm, slope = self.norm(start.residual), self.dot(start.residual, direction)
         length = 1.0
         for _ in range(_LINE_SEARCHES):
             trial = x + length * step
-            balance = self._try(trial)
+            evaluation = self._try_evaluate(trial)
             shrink = 0.5
-            if balance is not None:
-                new_slope = self.dot(balance.residual, direction)
-                if self.norm(balance.residual) < norm or (slope < 0 and new_slope < -slope / 2):
-                    return trial, balance
-                if length == 1 and balance.relaxed and self.norm(balance.relaxed()) < norm:
-                    return trial, balance
-                if length == 1 and self._only_stretches(x, step, start, balance):
-                    return trial, self.balance(trial)
+            if evaluation is not None:
+                new_slope = self.dot(evaluation.residual, direction)
+                if self.norm(evaluation.residual) < norm or (slope < 0 and new_slope < -slope / 2):
+                    return trial, evaluation
+                if (
+                    length == 1
+                    and evaluation.relaxed_residual
+                    and self.norm(evaluation.relaxed_residual()) < norm
+                ):
+                    return trial, evaluation
+                if length == 1 and self._only_stretches(x, step, start, evaluation):
+                    return trial, self.evaluate(trial)
                 if slope < 0:
                     shrink = max(0.1, slope / (slope - new_slope))
             length *= shrink
-        raise Rejected(_POINT_FAILED if balance is None else "the residual stopped falling")
+        raise Rejected(_POINT_FAILED if evaluation is None else "the residual stopped falling")
 
-    def _only_stretches(self, x: Array, step: Array, start: Balance, end: Balance) -> bool:
+    def _only_stretches(self, x: Array, step: Array, start: Evaluation, end: Evaluation) -> bool:
         """Whether the residual grew as the square of the step.
 
         It does so where a straight step stretches a slender part that turns. The next iteration
@@ -169,19 +180,19 @@ class Increment:
         grown = self.norm(end.residual)
         if (
             grown < 4 * self.norm(start.residual)
-            or self.largest(step) > _TURN * self.problem.length
+            or self.max_norm(step) > _MAX_TRUSTED_STEP * self.problem.length
         ):
             return False
-        half = self._try(x + step / 2)
+        half = self._try_evaluate(x + step / 2)
         return (
             half is not None and 3.5 < grown / self.norm(half.residual - start.residual / 2) < 4.5
         )
 
-    def _is_rounding(self, x: Array, residual: Array, share: float) -> bool:
+    def _is_rounding(self, x: Array, residual: Array, fraction: float) -> bool:
         """Whether noise in x, of this share of the body's size, could explain a residual.
 
         The last try is then at x again.
         """
-        noise = np.random.default_rng(0).uniform(-4, 4, len(x)) * share * self.problem.length
-        shaken = self.balance(self.problem.constrain(x + noise, self.drive))
-        return self.norm(residual) <= self.norm(shaken.residual - self.balance(x).residual)
+        noise = np.random.default_rng(0).uniform(-4, 4, len(x)) * fraction * self.problem.length
+        perturbed = self.evaluate(self.problem.constrain(x + noise, self.load_factors))
+        return self.norm(residual) <= self.norm(perturbed.residual - self.evaluate(x).residual)

@@ -7,17 +7,17 @@ from typing import Any, Protocol
 from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
 
-ESTIMATE = 0.03
+ESTIMATE_ACCURACY = 0.03
 """The accuracy of a linear solve that only estimates an error."""
 
 
 @dataclass(frozen=True)
-class Balance:
+class Evaluation:
     residual: Array
     """The forces that are out of balance, at this rank's unknowns."""
-    squares: float
+    force_squares: float
     """The sum of squares of this rank's cell forces, against which the residual is judged."""
-    relaxed: Callable[[], Array] | None = None
+    relaxed_residual: Callable[[], Array] | None = None
     """Gives the residual without a stiff part that the next iteration will remove. Collective."""
 
 
@@ -46,40 +46,42 @@ class Problem(Protocol):
     @property
     def rate_independent(self) -> bool: ...
 
-    def constrain(self, x: Array, drive: Array) -> Array:
+    def constrain(self, x: Array, load_factors: Array) -> Array:
         """A copy of x with its prescribed entries set."""
 
-    def balance(self, x: Array, drive: Array, dt: float) -> Balance | None:
+    def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
         """Make a try that a `correction` may follow. None if it fails on any rank."""
 
-    def probe(self, x: Array, drive: Array, dt: float) -> Array | None:
+    def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
         """The residual of a try that leaves the stiffness as it is."""
 
-    def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
-        """Newton's change of x from the last `balance`, as the prescribed entries move by `gap`.
+    def correction(
+        self, residual: Array, prescribed_change: Array | None, shift: float
+    ) -> Array | None:
+        """Newton's change of x from the last `evaluate`, as the prescribed entries move by `prescribed_change`.
 
         The stiffness is raised by `shift` times the masses. None if the solver fails.
         """
 
-    def linearise(self, afresh: bool) -> bool:
-        """Take the stiffness of the last `balance`. False if it is not finite.
+    def linearise(self, reassemble: bool) -> bool:
+        """Take the stiffness of the last `evaluate`. False if it is not finite.
 
-        Unless `afresh`, that of the last `correction` is close enough.
+        Unless `reassemble`, that of the last `correction` is close enough.
         """
 
-    def is_positive(self, shift: float) -> bool:
+    def is_positive_definite(self, shift: float) -> bool:
         """Raise the stiffness by `shift` times the masses. Does every motion then take work?"""
 
-    def resolve(self, residual: Array, accuracy: float) -> Array | None:
+    def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         """One more `correction` with the stiffness and the shift that were last used."""
 
     def may_buckle(self, dt: float) -> bool:
         """False if the stress of the last try is too low for any instability."""
 
-    def noise(self, seed: int) -> Array:
+    def random_vector(self, seed: int) -> Array:
         """A random number for each unknown."""
 
-    def motions(self, x: Array) -> Array:
+    def displacement_sizes(self, x: Array) -> Array:
         """The size of each kind of displacement that is reported, in x or in a change of it."""
 
     def reactions(self) -> Array:
@@ -97,5 +99,5 @@ class Problem(Protocol):
     def restore(self, saved: Any) -> None:
         """Return to what `save` gave."""
 
-    def reported(self, saved: Any) -> None:
+    def drop_output_data(self, saved: Any) -> None:
         """Drop from what `save` gave all that only its report needed."""

@@ -12,23 +12,23 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.fem.stepping.newton import SINGULAR, Equilibrium, Increment, Rejected
-from duhem.fem.stepping.state import Footing
+from duhem.fem.stepping.state import ConvergedState
 
 UNSTABLE = "the equilibrium is unstable"
 JUMP = "the body would snap to a distant equilibrium"
 
-_NEUTRAL = 0.05
+_NEUTRAL_WORK = 0.05
 """A mode is neutral if a motion as large as the body would release less than this share of the
 work done on it. A round column that has buckled may turn about its axis in such a mode."""
-_DIRECTIONS = 16
+_ARNOLDI_VECTORS = 16
 """The most vectors among which a mode is sought."""
-_SPRING_STEPS = 60
+_MAX_SPRING_STAGES = 60
 _RELEASES = 4
-_MOST_DRIFT = 0.1
+_MAX_DRIFT = 0.1
 """The share of the largest displacement by which a body may still move when it is let go."""
 _KINK = 0.25
 """The share of an increment's motion that may lie beyond the path's tangents."""
-_SLIGHT = 0.02
+_NEGLIGIBLE_JUMP = 0.02
 """A jump below this share of the largest displacement is no matter."""
 
 
@@ -41,90 +41,92 @@ def unstable_motion(
     The last try must be `found`, and is so again if that is stable.
     """
     problem = increment.problem
-    if not problem.linearise(afresh=not found.linearised):
+    if not problem.linearise(reassemble=not found.linearised):
         raise Rejected(SINGULAR)
-    if problem.is_positive(0.0):
+    if problem.is_positive_definite(0.0):
         return None
-    problem.linearise(afresh=found.linearised)
-    neutral = _neutral(increment, work)
+    problem.linearise(reassemble=found.linearised)
+    neutral = _neutral_stiffness(increment, work)
     shift = 2 * _positive_shift(increment, neutral)
-    problem.is_positive(shift)
+    problem.is_positive_definite(shift)
     value, mode = _lowest_mode(increment, shift, start - found.x)
     # Past a limit load, the mode is the displacement itself. A neutral one runs across that.
-    along = _product(increment, mode, found.x) ** 2
-    if along > 0.1 * _product(increment, mode, mode) * _product(increment, found.x, found.x):
+    along = _mass_product(increment, mode, found.x) ** 2
+    if along > 0.1 * _mass_product(increment, mode, mode) * _mass_product(
+        increment, found.x, found.x
+    ):
         neutral *= 1e-3
     motion = None if value > -neutral else _downhill(increment, found, mode, start)
     if motion is None:
-        increment.balance(found.x)
+        increment.evaluate(found.x)
     return motion
 
 
-def first_to_buckle(
-    increment: Increment, found: Equilibrium, start: Footing, motion: Array
+def first_buckling_mode(
+    increment: Increment, found: Equilibrium, start: ConvergedState, motion: Array
 ) -> Array:
     """`motion`, or the softest mode of the elastic body if that too leads away from `found`.
 
     When a perfect column yields, many modes turn negative at once. The least imperfection would
     have made it take the one that is nearest to elastic buckling.
     """
-    replace(increment, drive=start.drive, dt=0.0).balance(start.x)
-    if not increment.problem.linearise(afresh=True):
+    replace(increment, load_factors=start.load_factors, dt=0.0).evaluate(start.x)
+    if not increment.problem.linearise(reassemble=True):
         return motion
-    shift = _positive_shift(increment, _neutral(increment, start.work))
+    shift = _positive_shift(increment, _neutral_stiffness(increment, start.work))
     mode = _lowest_mode(increment, shift, start.x - found.x)[1]
     softest = _downhill(increment, found, mode, start.x)
     return motion if softest is None else softest
 
 
-def if_unstable(increment: Increment, x: Array) -> Equilibrium | None:
+def unstable_guess(increment: Increment, x: Array) -> Equilibrium | None:
     """x with its residual, though it is no equilibrium, if its stiffness is not positive."""
-    problem, residual = increment.problem, increment.balance(x).residual
-    usable = problem.may_buckle(increment.dt) and problem.linearise(afresh=True)
-    if usable and not problem.is_positive(0.0):
+    problem, residual = increment.problem, increment.evaluate(x).residual
+    usable = problem.may_buckle(increment.dt) and problem.linearise(reassemble=True)
+    if usable and not problem.is_positive_definite(0.0):
         return Equilibrium(x, residual, increment.peak_force, [])
     return None
 
 
-def on_springs(increment: Increment, anchor: Array, work: float) -> Increment:
+def with_springs(increment: Increment, anchor: Array, work: float) -> Increment:
     """The increment, with springs that are as weak as a neutral mode."""
-    return replace(increment, shift=_neutral(increment, work), anchor=anchor)
+    return replace(increment, shift=_neutral_stiffness(increment, work), anchor=anchor)
 
 
-def settle(springs: Increment, x: Array) -> Equilibrium:
+def solve_with_springs(springs: Increment, x: Array) -> Equilibrium:
     """Newton's method for a body that may have a neutral mode, along which it would wander.
 
-    The springs of `on_springs` hold the body, and are let go a few times. That converges in every
+    The springs of `with_springs` hold the body, and are let go a few times. That converges in every
     other mode. What they still hold at the end is the equilibrium's `drift`.
     """
     increment, norms = replace(springs, shift=0.0, anchor=None), list[float]()
     for _ in range(_RELEASES):
         found = springs.solve(x)
-        drift, x, norms = increment.largest(found.x - x), found.x, norms or found.norms[:-1]
-        residual, springs = increment.balance(x).residual, replace(springs, anchor=x)
+        drift, x, norms = increment.max_norm(found.x - x), found.x, norms or found.norms[:-1]
+        residual, springs = increment.evaluate(x).residual, replace(springs, anchor=x)
         left = increment.norm(residual) / (found.force or 1.0)
         if left <= increment.tolerance:
             return Equilibrium(x, residual, found.force, [*norms, left])
-    if drift > _MOST_DRIFT * increment.largest(x):
+    if drift > _MAX_DRIFT * increment.max_norm(x):
         raise Rejected(UNSTABLE)
     return Equilibrium(x, residual, found.force, [*norms, left], drift)
 
 
-def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
+def descend_to_stable(increment: Increment, x: Array, work: float) -> Equilibrium:
     """Let the body slide from x to a stable equilibrium, as it would in a thick fluid.
 
     Each stage holds the unknowns on springs, just stiff enough to make that stage stable, and lets
     go of them where it ends. Raises `Rejected`.
     """
-    problem, neutral, start = increment.problem, _neutral(increment, work), x
+    problem, neutral, start = increment.problem, _neutral_stiffness(increment, work), x
     shift = failed = 0.0
-    for _ in range(_SPRING_STEPS):
-        increment.balance(x)
-        if not problem.linearise(afresh=True):
+    for _ in range(_MAX_SPRING_STAGES):
+        increment.evaluate(x)
+        if not problem.linearise(reassemble=True):
             raise Rejected(SINGULAR)
-        if not failed and problem.is_positive(neutral):
+        if not failed and problem.is_positive_definite(neutral):
             with suppress(Rejected):
-                found = settle(on_springs(increment, x, work), x)
+                found = solve_with_springs(with_springs(increment, x, work), x)
                 if unstable_motion(increment, found, x, work) is None:
                     return found
             shift = max(shift / 4, neutral)
@@ -134,13 +136,13 @@ def descend(increment: Increment, x: Array, work: float) -> Equilibrium:
             x, failed = replace(increment, shift=shift, anchor=x).solve(x).x, 0.0
         except Rejected:
             failed = 4 * shift
-        if increment.largest(x - start) > problem.length:
+        if increment.max_norm(x - start) > problem.length:
             raise Rejected(JUMP)
     raise Rejected(UNSTABLE)
 
 
 def require_no_jump(
-    increment: Increment, found: Equilibrium, start: Footing, guess: Array, strictly: bool
+    increment: Increment, found: Equilibrium, start: ConvergedState, guess: Array, strictly: bool
 ) -> None:
     """Raise `Rejected` unless the path's tangents at its ends explain the increment's motion.
 
@@ -150,38 +152,47 @@ def require_no_jump(
     The last try must be `found`, and is so again afterwards.
     """
     problem, own = increment.problem, increment.problem.unknowns
-    motion, miss = found.x - start.x, found.x - guess
-    size, missed = increment.largest(motion), increment.largest(miss)
-    if missed <= _KINK * size:
+    motion, predictor_error = found.x - start.x, found.x - guess
+    size, error_size = increment.max_norm(motion), increment.max_norm(predictor_error)
+    if error_size <= _KINK * size:
         return
-    reach = max(problem.motions(x).max() for x in (start.x, found.x))
-    if missed <= (slight := _SLIGHT * reach + 2 * _RELEASES * found.drift):
+    reach = max(problem.displacement_sizes(x).max() for x in (start.x, found.x))
+    if error_size <= (negligible := _NEGLIGIBLE_JUMP * reach + 2 * _RELEASES * found.drift):
         return
-    if strictly and increment.dot(motion[own], (motion - miss)[own]) < 0:
+    if strictly and increment.dot(motion[own], (motion - predictor_error)[own]) < 0:
         raise Rejected(JUMP)
-    back, change = 1e-3, increment.drive - start.drive
-    earlier = found.x - back * motion, increment.drive - back * change, (1 - back) * increment.dt
-    residual = problem.probe(*earlier)
-    last_miss = (
-        None if residual is None else problem.resolve((residual - found.residual) / back, 1e-3)
+    back, change = 1e-3, increment.load_factors - start.load_factors
+    earlier = (
+        found.x - back * motion,
+        increment.load_factors - back * change,
+        (1 - back) * increment.dt,
     )
-    if last_miss is None or problem.probe(found.x, increment.drive, increment.dt) is None:
+    residual = problem.trial_residual(*earlier)
+    end_tangent_error = (
+        None if residual is None else problem.solve_again((residual - found.residual) / back, 1e-3)
+    )
+    if (
+        end_tangent_error is None
+        or problem.trial_residual(found.x, increment.load_factors, increment.dt) is None
+    ):
         raise Rejected(SINGULAR)
-    gap = last_miss - miss
-    share = -increment.dot(miss[own], gap[own]) / (increment.dot(gap[own], gap[own]) or 1.0)
-    beyond = increment.largest(miss + np.clip(share, 0, 1) * gap)
-    explained = not strictly and increment.largest(motion - last_miss) > 0.1 * size
-    if beyond > max(_KINK * size, slight) and not explained:
+    between = end_tangent_error - predictor_error
+    fraction = -increment.dot(predictor_error[own], between[own]) / (
+        increment.dot(between[own], between[own]) or 1.0
+    )
+    beyond = increment.max_norm(predictor_error + np.clip(fraction, 0, 1) * between)
+    explained = not strictly and increment.max_norm(motion - end_tangent_error) > 0.1 * size
+    if beyond > max(_KINK * size, negligible) and not explained:
         raise Rejected(JUMP)
 
 
-def _neutral(increment: Increment, work: float) -> float:
+def _neutral_stiffness(increment: Increment, work: float) -> float:
     """The negative stiffness, for each unit of mass, that still counts as none."""
     length = increment.problem.length
-    return max(_NEUTRAL * work / length**2, 1e-12 * increment.peak_force / length, 1e-300)
+    return max(_NEUTRAL_WORK * work / length**2, 1e-12 * increment.peak_force / length, 1e-300)
 
 
-def _product(increment: Increment, a: Array, b: Array) -> float:
+def _mass_product(increment: Increment, a: Array, b: Array) -> float:
     """The mean over the body of the product of two motions."""
     problem = increment.problem
     return increment.dot(problem.masses * a[problem.unknowns], b[problem.unknowns])
@@ -190,33 +201,35 @@ def _product(increment: Increment, a: Array, b: Array) -> float:
 def _positive_shift(increment: Increment, shift: float, factor: float = 4) -> float:
     """The first shift in a rising series that makes the stiffness positive."""
     for _ in range(50):
-        if increment.problem.is_positive(shift):
+        if increment.problem.is_positive_definite(shift):
             return shift
         shift *= factor
     raise Rejected(SINGULAR)
 
 
-def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[float, Array]:
+def _lowest_mode(increment: Increment, shift: float, preferred: Array) -> tuple[float, Array]:
     """The eigenvalue of the stiffness that has the lowest real part, and its mode.
 
     It is Arnoldi's method on the inverse of the shifted stiffness, which may be unsymmetric. Among
-    equal modes, it takes the one towards which the body is `leaning`.
+    equal modes, it takes the one towards which the body is `preferred`.
     """
     problem, own, masses = increment.problem, increment.problem.unknowns, increment.problem.masses
 
     def inverse(motion: Array) -> Array:
-        if (result := problem.resolve(-masses * motion, 1e-4)) is None:
+        if (result := problem.solve_again(-masses * motion, 1e-4)) is None:
             raise Rejected(SINGULAR)
         return result
 
     def size(x: Array) -> float:
-        return math.sqrt(_product(increment, x, x))
+        return math.sqrt(_mass_product(increment, x, x))
 
-    random = inverse(problem.noise(0))
-    vector = inverse(leaning[own]) * shift + random * (1e-4 * size(leaning) / size(random))
-    vector = vector if size(vector) else random
-    basis, H = [vector / size(vector)], np.zeros((_DIRECTIONS + 1, _DIRECTIONS))
-    for n in range(1, _DIRECTIONS + 1):
+    random_response = inverse(problem.random_vector(0))
+    vector = inverse(preferred[own]) * shift + random_response * (
+        1e-4 * size(preferred) / size(random_response)
+    )
+    vector = vector if size(vector) else random_response
+    basis, H = [vector / size(vector)], np.zeros((_ARNOLDI_VECTORS + 1, _ARNOLDI_VECTORS))
+    for n in range(1, _ARNOLDI_VECTORS + 1):
         vector = inverse(basis[-1][own])
         for _ in range(2):
             parts = problem.comm.allreduce(
@@ -226,14 +239,14 @@ def _lowest_mode(increment: Increment, shift: float, leaning: Array) -> tuple[fl
             vector = vector - parts @ np.array(basis)
         H[n, n - 1] = size(vector)
         values, vectors = np.linalg.eig(H[:n, :n])
-        best = int(np.argmax(values.real))
-        lowest = float((1 / values[best]).real - shift)
-        error = abs(H[n, n - 1] * vectors[-1, best] / values[best])
-        if error < (1e-3 if lowest < 0 else 1e-7) or H[n, n - 1] < 1e-12 * abs(values[best]):
+        dominant = int(np.argmax(values.real))
+        lowest = float((1 / values[dominant]).real - shift)
+        error = abs(H[n, n - 1] * vectors[-1, dominant] / values[dominant])
+        if error < (1e-3 if lowest < 0 else 1e-7) or H[n, n - 1] < 1e-12 * abs(values[dominant]):
             break
         basis.append(vector / H[n, n - 1])
-    mode = vectors[:, best].real @ np.array(basis[:n])
-    return lowest, mode / increment.largest(mode)
+    mode = vectors[:, dominant].real @ np.array(basis[:n])
+    return lowest, mode / increment.max_norm(mode)
 
 
 def _downhill(increment: Increment, found: Equilibrium, mode: Array, start: Array) -> Array | None:
@@ -242,14 +255,16 @@ def _downhill(increment: Increment, found: Equilibrium, mode: Array, start: Arra
     None if that is a small part of the increment's own motion, as when points unload at once.
     """
     problem, own = increment.problem, increment.problem.unknowns
-    scale = increment.largest(found.x - start)
-    lean = _product(increment, mode, start - found.x)
-    if abs(lean) < 1e-7 * scale * _product(increment, mode, mode):
-        lean = increment.dot(mode[own], problem.noise(0))
+    scale = increment.max_norm(found.x - start)
+    lean = _mass_product(increment, mode, start - found.x)
+    if abs(lean) < 1e-7 * scale * _mass_product(increment, mode, mode):
+        lean = increment.dot(mode[own], problem.random_vector(0))
     mode = np.copysign(1, lean) * mode
     size = 0.05 * problem.length
     while size > max(1e-3 * scale, 1e-11 * problem.length):
-        residual = problem.probe(found.x + size * mode, increment.drive, increment.dt)
+        residual = problem.trial_residual(
+            found.x + size * mode, increment.load_factors, increment.dt
+        )
         if residual is not None and increment.dot(residual - found.residual, mode[own]) < 0:
             return np.asarray(size * mode)
         size /= 2

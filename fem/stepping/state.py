@@ -9,55 +9,55 @@ from duhem.base.arrays import Array
 
 
 @dataclass(frozen=True)
-class Stop:
+class LoadSegment:
     """The end of a stretch along which the drive is linear in time."""
 
-    drive: Array
+    load_factors: Array
     duration: float
 
 
 @dataclass(frozen=True)
-class Footing:
+class ConvergedState:
     """All that the next increment takes from those before."""
 
     x: Array
-    last_x: Array
+    x_change: Array
     """The change of x in the last increment."""
-    drive: Array
-    last_drive: Array
+    load_factors: Array
+    load_change: Array
     """The change of the drive in it."""
-    peak_motions: Array
+    peak_displacements: Array
     peak_reactions: Array
-    """The largest that each of the problem's `motions` and `reactions` has been."""
-    drawn_x: Array
-    drawn_reactions: Array
+    """The largest that each of the problem's `displacement_sizes` and `reactions` has been."""
+    x_error_sum: Array
+    reaction_error_sum: Array
     """The sums of the errors that increments have left beyond their own share."""
     peak_force: float = 0.0
     peak_energy: float = 0.0
-    stop: int = 0
+    segment: int = 0
     """The position of the stop that comes next."""
-    done: float = 0.0
+    fraction_done: float = 0.0
     """The share of the way to it."""
-    share: float = 1.0
+    next_fraction: float = 1.0
     """The share of that way that is tried next."""
-    accurate_share: float = 1.0
+    accurate_fraction: float = 1.0
     """The one that accuracy alone would allow."""
     last_dt: float = 0.0
     dissipated: float = 0.0
     last_dissipated: float = 0.0
     """The part of it that the last increment added."""
-    loose: bool = False
+    may_have_neutral_mode: bool = False
     """Whether the body may have a neutral mode."""
     saved: Any = None
     """The problem's own state."""
-    error: Array | None = None
+    newton_error: Array | None = None
     """The problem's estimate of what Newton's tolerance left in x."""
-    misses: list[Array] = field(default_factory=list)
+    predictor_errors: list[Array] = field(default_factory=list)
     """How far the last increments were from repeating those before them."""
 
     @property
-    def best(self) -> Array:
-        return self.x if self.error is None else self.x - self.error
+    def corrected_x(self) -> Array:
+        return self.x if self.newton_error is None else self.x - self.newton_error
 
     @property
     def work(self) -> float:
@@ -65,6 +65,6 @@ class Footing:
         return 2 * self.peak_energy + self.dissipated
 
 
-def continues(change: Array, last: Array) -> bool:
+def same_direction(change: Array, last: Array) -> bool:
     """Whether a change of the drive keeps roughly to the direction of the last one."""
     return bool(change @ last > 0.7 * np.linalg.norm(change) * np.linalg.norm(last))

@@ -10,20 +10,34 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.base.errors import WorkError
-from duhem.fem.stepping import accuracy as errors
 from duhem.fem.stepping import stability
-from duhem.fem.stepping.newton import MAX_ITERATIONS, Effort, Equilibrium, Increment, Rejected
+from duhem.fem.stepping.accuracy import (
+    Error,
+    dissipates,
+    flow_starts,
+    flow_stops,
+    judge_error,
+    length_ratio,
+    same_load_rate,
+    step_doubling_error,
+)
+from duhem.fem.stepping.newton import MAX_ITERATIONS, Equilibrium, Increment, Rejected, SolverCounts
+from duhem.fem.stepping.predictor import predict
 from duhem.fem.stepping.problem import Problem
-from duhem.fem.stepping.state import Footing, Stop, continues
+from duhem.fem.stepping.state import ConvergedState, LoadSegment
 
 MAX_HALVINGS = 12
 """Of a step in which no equilibrium is found."""
 _SHORTEST = 2.0**-36
 """An increment of this share of a step takes no time, so what it leaves is no error of time."""
-_MOST_INSTANTS = 50
+_MAX_INSTANTS = 50
 """More of those in one step mean that the flow runs away."""
 _RESOLUTION = 0.002
 """The share of the load, or of the time, to which a loss of stability is located."""
+_UNKNOWN_ERROR = 1.6
+"""The error ratio that is assumed where none can be measured. It halves the increment."""
+_MISSED_FLOW_ERROR = 4.0
+"""The error ratio that is assumed where a viscous flow ended within the increment."""
 
 
 class Stalled(WorkError):
@@ -31,165 +45,197 @@ class Stalled(WorkError):
 
 
 @dataclass(frozen=True)
-class Reached:
+class AcceptedIncrement:
     """An increment that has been accepted for good."""
 
-    footing: Footing
-    before: Footing | None
+    state: ConvergedState
+    before: ConvergedState | None
     """The one before it, against which the error of the next is measured."""
-    effort: Effort
+    counts: SolverCounts
     """What it took, with the rejected ones before it."""
     mode: Array | None = None
     """The motion in which it left a path that had become unstable."""
 
 
-class _Room(Enum):
+class _CutBack(Enum):
     """What is to be gained by cutting an increment back."""
 
-    AMPLE = auto()
-    LITTLE = auto()
+    USEFUL = auto()
+    NEEDLESS = auto()
     """It already locates a loss of stability well enough."""
-    NONE = auto()
+    IMPOSSIBLE = auto()
     """It is the shortest."""
 
 
 @dataclass(frozen=True)
-class _Try:
-    footing: Footing
+class _Trial:
+    state: ConvergedState
     found: Equilibrium
     reactions: Array
     mode: Array | None
 
 
 @dataclass(frozen=True)
-class _Held:
+class _Pending:
     """An increment whose error is not known yet, and what it takes to try it again."""
 
-    reached: Reached
-    before: Footing | None
-    share: float
+    accepted: AcceptedIncrement
+    before: ConvergedState | None
+    fraction: float
 
 
-def unloaded(problem: Problem, size: int, stops: Sequence[Stop]) -> Footing:
+def unloaded_state(problem: Problem, size: int, segments: Sequence[LoadSegment]) -> ConvergedState:
     """The start. The peak displacements are at least those that will be prescribed."""
-    largest = np.abs([stop.drive for stop in stops]).max(axis=0)
-    x, drive = np.zeros(size), 0 * largest
-    motions, reactions = problem.motions(problem.constrain(x, largest)), problem.reactions()
-    return Footing(x, x, drive, drive, motions, reactions, x, reactions, saved=problem.save())
+    largest = np.abs([segment.load_factors for segment in segments]).max(axis=0)
+    x, load_factors = np.zeros(size), 0 * largest
+    reactions = problem.reactions()
+    return ConvergedState(
+        x=x,
+        x_change=x,
+        load_factors=load_factors,
+        load_change=load_factors,
+        peak_displacements=problem.displacement_sizes(problem.constrain(x, largest)),
+        peak_reactions=reactions,
+        x_error_sum=x,
+        reaction_error_sum=reactions,
+        saved=problem.save(),
+    )
 
 
 class Stepper:
     """Takes a problem through one stop after another. `accuracy` is 0 for no control of errors."""
 
     def __init__(
-        self, problem: Problem, stops: Sequence[Stop], tolerance: float, accuracy: float
+        self, problem: Problem, segments: Sequence[LoadSegment], tolerance: float, accuracy: float
     ) -> None:
-        self._problem, self._stops = problem, stops
+        self._problem, self._segments = problem, segments
         self._tolerance, self._accuracy = tolerance, accuracy
-        self._effort = Effort()
+        self._counts = SolverCounts()
         """What has been spent since the last increment that was accepted."""
         self._instants = Counter[int]()
 
-    def follow(self, here: Footing, before: Footing | None = None) -> Iterator[Reached]:
+    def follow(
+        self, here: ConvergedState, before: ConvergedState | None = None
+    ) -> Iterator[AcceptedIncrement]:
         """Each increment from `here` to the last stop, while the problem is at its end.
 
         An increment whose error the one before cannot show is held back until the next one has.
         """
         problem, retry = self._problem, ""
-        held: _Held | None = None
-        while here.stop < len(self._stops):
-            share = self._fitted(here)
+        pending: _Pending | None = None
+        while here.segment < len(self._segments):
+            fraction = self._next_fraction(here)
             try:
-                tried = self._attempt(here, share, retry)
+                trial = self._attempt(here, fraction, retry)
             except Rejected as reason:
                 problem.restore(here.saved)
-                if share <= self._least(here):
-                    yield from [held.reached] if held else []
-                    raise Stalled(f"{reason}, even in 1/{1 / share:.0f} of a step") from None
-                here, retry = replace(here, share=share / 2), str(reason)
-                self._effort.cutbacks += 1
+                if fraction <= self._min_fraction(here):
+                    yield from [pending.accepted] if pending else []
+                    raise Stalled(f"{reason}, even in 1/{1 / fraction:.0f} of a step") from None
+                here, retry = replace(here, next_fraction=fraction / 2), str(reason)
+                self._counts.cutbacks += 1
                 continue
 
-            change = self._change(before, here, tried, held is not None)
-            if held:
+            change = self._doubling_error(before, here, trial, pending is not None)
+            if pending:
                 assert before is not None
-                factor = 1 / errors.proportion(here, tried.footing)
-                excess, here = self._charged(change, factor, before, here, tried.footing)
-                earlier, held = held, None
-                excess = 4.0 if self._dies_away(here, tried.footing) else excess
-                if self._is_too_long(earlier.share, excess, here):
-                    self._effort.add(replace(earlier.reached.effort, residuals=[]))
-                    here, before = (
-                        self._shortened(before, earlier.share, max(excess, 1.6)),
-                        earlier.before,
-                    )
+                factor = 1 / length_ratio(here, trial.state)
+                error_ratio, here = self._judge_error(change, factor, before, here, trial.state)
+                earlier, pending = pending, None
+                if self._flow_stops(here, trial.state):
+                    error_ratio = _MISSED_FLOW_ERROR
+                if self._is_too_long(earlier.fraction, error_ratio, here):
+                    self._counts.add(replace(earlier.accepted.counts, residuals=[]))
+                    error_ratio = max(error_ratio, _UNKNOWN_ERROR)
+                    here = self._shortened(before, earlier.fraction, error_ratio)
+                    before = earlier.before
                     continue
                 problem.restore(here.saved)
-                yield replace(earlier.reached, footing=here)
-                problem.reported(here.saved)
+                yield replace(earlier.accepted, state=here)
+                problem.drop_output_data(here.saved)
 
-            now = replace(tried.footing, drawn_x=here.drawn_x, drawn_reactions=here.drawn_reactions)
-            known = not (self._accuracy and errors.flows(now, self._accuracy))
-            excess = 0.0 if known or self._has_sequel(now) else 1.6
-            if self._dies_away(here, now):
-                excess = 4.0
-            elif not known and self._is_comparable(before, here, now):
-                known = True
-                excess, now = self._charged(change, errors.proportion(here, now), here, now, now)
-            if self._is_too_long(share, excess, here):
-                here = self._shortened(here, share, excess)
+            now = replace(
+                trial.state,
+                x_error_sum=here.x_error_sum,
+                reaction_error_sum=here.reaction_error_sum,
+            )
+            error_is_known = not (self._accuracy and dissipates(now, self._accuracy))
+            error_ratio = (
+                0.0 if error_is_known or self._can_be_checked_later(now) else _UNKNOWN_ERROR
+            )
+            if self._flow_stops(here, now):
+                error_ratio = _MISSED_FLOW_ERROR
+            elif not error_is_known and self._is_comparable(before, here, now):
+                error_is_known = True
+                error_ratio, now = self._judge_error(
+                    change, length_ratio(here, now), here, now, now
+                )
+            if self._is_too_long(fraction, error_ratio, here):
+                here = self._shortened(here, fraction, error_ratio)
                 continue
 
-            easy = not retry and len(tried.found.norms) <= MAX_ITERATIONS // 3
-            now = self._planned(here, now, share, excess if known else None, easy)
-            self._effort.residuals.append(tried.found.norms)
-            reached = Reached(now, here if self._accuracy else None, self._effort, tried.mode)
-            held = None if known else _Held(reached, before, share)
-            before, here, retry, self._effort = reached.before, now, "", Effort()
+            easy = not retry and len(trial.found.norms) <= MAX_ITERATIONS // 3
+            now = self._with_next_fraction(
+                here, now, fraction, error_ratio if error_is_known else None, easy
+            )
+            self._counts.residuals.append(trial.found.norms)
+            accepted = AcceptedIncrement(
+                now, here if self._accuracy else None, self._counts, trial.mode
+            )
+            pending = None if error_is_known else _Pending(accepted, before, fraction)
+            before, here, retry, self._counts = accepted.before, now, "", SolverCounts()
             problem.restore(now.saved)
-            if known:
-                yield reached
-                problem.reported(now.saved)
+            if error_is_known:
+                yield accepted
+                problem.drop_output_data(now.saved)
 
-    def _fitted(self, here: Footing) -> float:
+    def _next_fraction(self, here: ConvergedState) -> float:
         """The share of equal increments that fill the rest of the way to the stop."""
-        left = 1 - here.done
-        if self._accuracy and here.share >= left and errors.flows(here, self._accuracy):
-            whole = self._after(here, left)
-            if not (errors.in_line(here, whole) or self._has_sequel(whole)):
+        left = 1 - here.fraction_done
+        if self._accuracy and here.next_fraction >= left and dissipates(here, self._accuracy):
+            whole = self._advanced(here, left)
+            if not (same_load_rate(here, whole) or self._can_be_checked_later(whole)):
                 return left / 2
-        return left / math.ceil(left / here.share * (1 - 1e-9))
+        return left / math.ceil(left / here.next_fraction * (1 - 1e-9))
 
-    def _least(self, here: Footing) -> float:
-        return min(0.5**MAX_HALVINGS, here.accurate_share / 16)
+    def _min_fraction(self, here: ConvergedState) -> float:
+        return min(0.5**MAX_HALVINGS, here.accurate_fraction / 16)
 
-    def _after(self, here: Footing, share: float) -> Footing:
+    def _advanced(self, here: ConvergedState, fraction: float) -> ConvergedState:
         """`here`, with the place and the drive of an increment of this share."""
-        stop, done = self._stops[here.stop], here.done + share
-        if done > 1 - 1e-3 * share:
-            drive, place = stop.drive, {"stop": here.stop + 1, "done": 0.0}
+        segment, fraction_done = self._segments[here.segment], here.fraction_done + fraction
+        position = here.segment
+        if fraction_done > 1 - 1e-3 * fraction:
+            load_factors, position, fraction_done = segment.load_factors, position + 1, 0.0
         else:
-            start = self._stops[here.stop - 1].drive if here.stop else 0 * stop.drive
-            drive, place = start + done * (stop.drive - start), {"done": done}
-        dt = share * stop.duration
-        return replace(here, drive=drive, last_drive=drive - here.drive, last_dt=dt, **place)  # type: ignore[arg-type]
-
-    def _has_sequel(self, now: Footing) -> bool:
-        """Whether an increment can follow that is in line with the last one."""
-        if now.done or now.stop == len(self._stops):
-            return bool(now.done)
-        following = self._after(
-            now, min(1.0, now.last_dt / (self._stops[now.stop].duration or np.inf))
+            end = segment.load_factors
+            start = self._segments[position - 1].load_factors if position else 0 * end
+            load_factors = start + fraction_done * (end - start)
+        return replace(
+            here,
+            segment=position,
+            fraction_done=fraction_done,
+            load_factors=load_factors,
+            load_change=load_factors - here.load_factors,
+            last_dt=fraction * segment.duration,
         )
-        return bool(now.last_dt) and errors.in_line(now, following)
 
-    def _stable(
+    def _can_be_checked_later(self, now: ConvergedState) -> bool:
+        """Whether an increment can follow that is in line with the last one."""
+        if now.fraction_done or now.segment == len(self._segments):
+            return bool(now.fraction_done)
+        following = self._advanced(
+            now, min(1.0, now.last_dt / (self._segments[now.segment].duration or np.inf))
+        )
+        return bool(now.last_dt) and same_load_rate(now, following)
+
+    def _stable_equilibrium(
         self,
         increment: Increment,
-        here: Footing,
+        here: ConvergedState,
         guess: Array,
         springs: Increment | None,
-        room: _Room,
+        cut_back: _CutBack,
     ) -> tuple[Equilibrium, Array | None]:
         """The stable equilibrium that the path leads to, and the motion with which it branched.
 
@@ -197,154 +243,151 @@ class Stepper:
         """
         problem, work = self._problem, here.work
         try:
-            found = stability.settle(springs, guess) if springs else increment.solve(guess)
+            found = (
+                stability.solve_with_springs(springs, guess) if springs else increment.solve(guess)
+            )
         except Rejected:
-            if room is _Room.AMPLE or not (near := stability.if_unstable(increment, guess)):
+            if cut_back is _CutBack.USEFUL:
+                raise
+            if (near := stability.unstable_guess(increment, guess)) is None:
                 raise
             found, motion = near, 0 * guess
         else:
             if not problem.may_buckle(increment.dt):
                 return found, None
-            stability.require_no_jump(increment, found, here, guess, room is not _Room.NONE)
+            strictly = cut_back is not _CutBack.IMPOSSIBLE
+            stability.require_no_jump(increment, found, here, guess, strictly)
             if (away := stability.unstable_motion(increment, found, here.x, work)) is None:
                 return found, None
-            if room is _Room.AMPLE:
+            if cut_back is _CutBack.USEFUL:
                 raise Rejected(stability.UNSTABLE)
             motion = away
-        motion, left = stability.first_to_buckle(increment, found, here, motion), found.x
-        found = stability.descend(increment, left + motion, work)
+        motion, left = stability.first_buckling_mode(increment, found, here, motion), found.x
+        found = stability.descend_to_stable(increment, left + motion, work)
         stability.require_no_jump(increment, found, here, guess, strictly=False)
-        return found, motion if increment.largest(motion) else found.x - left
+        return found, motion if increment.max_norm(motion) else found.x - left
 
-    def _attempt(self, here: Footing, share: float, retry: str) -> _Try:
+    def _attempt(self, here: ConvergedState, fraction: float, retry: str) -> _Trial:
         """Take an increment, and commit it. `retry` is why the last try failed, if it did."""
-        problem, now = self._problem, self._after(here, share)
+        problem, now = self._problem, self._advanced(here, fraction)
         increment = Increment(
-            problem, now.drive, now.last_dt, self._tolerance, here.peak_force, self._effort
+            problem, now.load_factors, now.last_dt, self._tolerance, here.peak_force, self._counts
         )
         # Springs would act as an imperfection, and hide a bifurcation that is being located.
-        careful = (here.loose or retry not in ("", stability.UNSTABLE)) and here.work > 0
-        springs = stability.on_springs(increment, here.x, here.work) if careful else None
-        guess, repeated = _predict(springs or increment, here, extrapolate=not retry)
-        room = _Room.LITTLE if self._is_resolved(now) else _Room.AMPLE
-        room = _Room.NONE if share <= self._least(here) else room
-        found, mode = self._stable(increment, here, guess, springs, room)
+        wandering = here.may_have_neutral_mode or retry not in ("", stability.UNSTABLE)
+        springs = None
+        if wandering and here.work > 0:
+            springs = stability.with_springs(increment, here.x, here.work)
+        guess, repeated = predict(springs or increment, here, extrapolate=not retry)
+        cut_back = _CutBack.NEEDLESS if self._locates_instability(now) else _CutBack.USEFUL
+        cut_back = _CutBack.IMPOSSIBLE if fraction <= self._min_fraction(here) else cut_back
+        found, mode = self._stable_equilibrium(increment, here, guess, springs, cut_back)
 
         reactions, error = problem.reactions(), problem.commit()
-        best = found.x if error is None else found.x - error
+        corrected_x = found.x if error is None else found.x - error
         energy, dissipated = problem.energies()
+        displacements = problem.displacement_sizes(found.x)
+        neutral = here.may_have_neutral_mode or mode is not None or bool(found.drift)
+        predictor_errors = []
+        if repeated is not None:
+            predictor_errors = [*here.predictor_errors[-1:], corrected_x - repeated]
         now = replace(
             now,
             x=found.x,
-            loose=here.loose or mode is not None or bool(found.drift),
-            last_x=best - here.best,
-            peak_motions=np.maximum(here.peak_motions, problem.motions(found.x)),
+            may_have_neutral_mode=neutral,
+            x_change=corrected_x - here.corrected_x,
+            peak_displacements=np.maximum(here.peak_displacements, displacements),
             peak_reactions=np.maximum(here.peak_reactions, np.abs(reactions)),
             peak_force=found.force,
             peak_energy=max(here.peak_energy, energy),
             dissipated=dissipated,
             last_dissipated=dissipated - here.dissipated,
             saved=problem.save(),
-            error=error,
-            misses=[] if repeated is None else [*here.misses[-1:], best - repeated],
+            newton_error=error,
+            predictor_errors=predictor_errors,
         )
-        return _Try(now, found, reactions, mode)
+        return _Trial(now, found, reactions, mode)
 
-    def _is_resolved(self, now: Footing) -> bool:
+    def _locates_instability(self, now: ConvergedState) -> bool:
         """Whether an increment is a small part of the load, and of the time, so far."""
-        moving = now.last_drive != 0
-        if np.linalg.norm(now.last_drive) > _RESOLUTION * np.linalg.norm(now.drive[moving]):
+        moving = now.load_change != 0
+        if np.linalg.norm(now.load_change) > _RESOLUTION * np.linalg.norm(now.load_factors[moving]):
             return False
-        time = sum(stop.duration for stop in self._stops[: now.stop])
-        time += now.done * self._stops[now.stop].duration if now.done else 0.0
+        time = sum(segment.duration for segment in self._segments[: now.segment])
+        if now.fraction_done:
+            time += now.fraction_done * self._segments[now.segment].duration
         return self._problem.rate_independent or now.last_dt <= _RESOLUTION * time
 
-    def _is_comparable(self, before: Footing | None, here: Footing, now: Footing) -> bool:
+    def _is_comparable(
+        self, before: ConvergedState | None, here: ConvergedState, now: ConvergedState
+    ) -> bool:
         """Whether the increment before can show the error of the one to `now`."""
-        return before is not None and errors.in_line(here, now) and not errors.sets_in(here, now)
+        return before is not None and same_load_rate(here, now) and not flow_starts(here, now)
 
-    def _dies_away(self, here: Footing, now: Footing) -> bool:
+    def _flow_stops(self, here: ConvergedState, now: ConvergedState) -> bool:
         viscous = self._accuracy and not self._problem.rate_independent
-        return bool(viscous) and errors.dies_away(here, now, self._accuracy)
+        return bool(viscous) and flow_stops(here, now, self._accuracy)
 
-    def _change(
-        self, before: Footing | None, here: Footing, tried: _Try, held: bool
-    ) -> errors.Error | None:
-        """The `difference` of the last two increments, if it says anything of either."""
-        now = tried.footing
-        own = errors.flows(now, self._accuracy) and self._is_comparable(before, here, now)
-        if before is None or not (own or held):
+    def _doubling_error(
+        self, before: ConvergedState | None, here: ConvergedState, trial: _Trial, pending: bool
+    ) -> Error | None:
+        """The `step_doubling_error` of the last two increments, if it says anything of either."""
+        now = trial.state
+        own = dissipates(now, self._accuracy) and self._is_comparable(before, here, now)
+        if before is None or not (own or pending):
             return None
-        found = tried.found.residual, tried.reactions
-        return errors.difference(self._problem, before, here, now, *found)
+        found = trial.found.residual, trial.reactions
+        return step_doubling_error(self._problem, before, here, now, *found)
 
-    def _charged(
+    def _judge_error(
         self,
-        change: errors.Error | None,
+        change: Error | None,
         factor: float,
-        start: Footing,
-        end: Footing,
-        last: Footing,
-    ) -> tuple[float, Footing]:
+        start: ConvergedState,
+        end: ConvergedState,
+        last: ConvergedState,
+    ) -> tuple[float, ConvergedState]:
         """`accuracy.charged` for the increment between two footings."""
         if change is None:
-            return 1.6, end
-        share = (end.done or 1.0) - start.done
-        parts = share / len(self._stops), share / (1 - start.done)
-        return errors.charged(self._problem, change.times(factor), end, last, parts, self._accuracy)
+            return _UNKNOWN_ERROR, end
+        fraction = (end.fraction_done or 1.0) - start.fraction_done
+        parts = fraction / len(self._segments), fraction / (1 - start.fraction_done)
+        return judge_error(self._problem, change.times(factor), end, last, parts, self._accuracy)
 
-    def _is_too_long(self, share: float, excess: float, here: Footing) -> bool:
-        if excess > 1 and share < _SHORTEST:
-            self._instants[here.stop] += 1
-            if self._instants[here.stop] > _MOST_INSTANTS:
+    def _is_too_long(self, fraction: float, error_ratio: float, here: ConvergedState) -> bool:
+        if error_ratio > 1 and fraction < _SHORTEST:
+            self._instants[here.segment] += 1
+            if self._instants[here.segment] > _MAX_INSTANTS:
                 self._problem.restore(here.saved)
                 raise Stalled("the flow runs away faster than any increment can follow")
-        return excess > 1 and share >= _SHORTEST
+        return error_ratio > 1 and fraction >= _SHORTEST
 
-    def _shortened(self, here: Footing, share: float, excess: float) -> Footing:
+    def _shortened(
+        self, here: ConvergedState, fraction: float, error_ratio: float
+    ) -> ConvergedState:
         """Go back to `here`, since an increment of this share left too much error."""
         self._problem.restore(here.saved)
-        self._effort.refinements += 1
-        share *= max(0.8 / excess, 0.1)
-        return replace(here, share=share, accurate_share=share)
+        self._counts.refinements += 1
+        fraction *= max(0.8 / error_ratio, 0.1)
+        return replace(here, next_fraction=fraction, accurate_fraction=fraction)
 
-    def _planned(
-        self, here: Footing, now: Footing, share: float, excess: float | None, easy: bool
-    ) -> Footing:
-        """`now`, with the share that the next increment tries. `excess` is None if not known."""
-        accurate = share if excess is None else share * 0.85 / min(excess or 1e-12, 1.0)
-        following = min(accurate, max(here.share, 2 * share if easy else 0.0))
-        if not now.done and now.stop < len(self._stops) and (excess is None or following < 1):
-            this, then = (self._stops[each.stop].duration for each in (here, now))
+    def _with_next_fraction(
+        self,
+        here: ConvergedState,
+        now: ConvergedState,
+        fraction: float,
+        error_ratio: float | None,
+        easy: bool,
+    ) -> ConvergedState:
+        """`now`, with the share that the next increment tries. `error_ratio` is None if not known."""
+        accurate = fraction
+        if error_ratio is not None:
+            accurate = fraction * 0.85 / min(error_ratio or 1e-12, 1.0)
+        following = min(accurate, max(here.next_fraction, 2 * fraction if easy else 0.0))
+        starts_segment = not now.fraction_done and now.segment < len(self._segments)
+        if starts_segment and (error_ratio is None or following < 1):
+            # The next segment may last longer or shorter, and the increment keeps its duration.
+            this, then = (self._segments[each.segment].duration for each in (here, now))
             scale = this / then if this and then else 1.0
             following, accurate = following * scale, accurate * scale
-        return replace(now, share=min(following, 1.0), accurate_share=min(accurate, 1.0))
-
-
-def _predict(increment: Increment, here: Footing, extrapolate: bool) -> tuple[Array, Array | None]:
-    """Repeat the last increment as far as the load repeats it, and linearise the rest.
-
-    After a reversal nothing is repeated. The linearisation is then at the committed state, where
-    the tangent is the elastic one that unloading needs. While the repetition misses in the same
-    way from one increment to the next, that miss is added too. Gives x, and the bare repetition.
-    """
-    change, last = increment.drive - here.drive, here.last_drive
-    repeat = 0.0
-    if extrapolate and continues(change, last):
-        repeat = min(2.0, float(change @ last / (last @ last)))
-    elif extrapolate and here.last_dt and not (change.any() or last.any()):
-        repeat = min(2.0, increment.dt / here.last_dt)
-    guess, repeated = here.x, None
-    if repeat:
-        guess = repeated = here.best + repeat * here.last_x
-        if len(here.misses) == 2:
-            older, newer = here.misses
-            trend = increment.dot(older, newer) / (increment.dot(older, older) or 1.0)
-            smooth = here.error is not None or increment.norm(newer) < 0.15 * increment.norm(
-                here.last_x
-            )
-            guess = guess + smooth * min(max(trend, 0.0), 1.0) * newer
-    x = increment.problem.constrain(guess, increment.drive)
-    if np.linalg.norm(change - repeat * last) > 1e-9 * np.linalg.norm(change):
-        x = x + increment.correction(increment.balance(guess), x - guess)
-    return x, repeated
+        return replace(now, next_fraction=min(following, 1.0), accurate_fraction=min(accurate, 1.0))

@@ -1,68 +1,21 @@
 """A case's displacements and loads, placed on the nodes and facets of this rank."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from dolfinx import fem
 
-from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.arrays import Indices
 from duhem.base.errors import InputError
 from duhem.base.parallel import together
 from duhem.fem.core.basis import Section
 from duhem.fem.mesh.geometry import point_text
-from duhem.fem.structure.case import AXES, Case, Curve, Pressure, VectorCondition, tabulate
+from duhem.fem.structure.case import AXES, Case, Pressure, VectorCondition
 from duhem.fem.structure.domain import Domain
-from duhem.fem.structure.surface import Patch, patches
+from duhem.fem.structure.rigid_motion import require_no_rigid_motion
+from duhem.fem.structure.schedule import Schedule
+from duhem.fem.structure.surface import FacetGroup, facet_groups
 from duhem.meshes.mesh import CLOSE
-
-
-class Schedule:
-    """The curves of a case. Each, divided by its largest size, is one entry of the drive."""
-
-    def __init__(self, end: float) -> None:
-        self.end = end
-        self.tables: list[Array] = []
-        self.scales: list[float] = []
-
-    def add(self, curve: Curve) -> int:
-        self.tables.append(tabulate(curve, self.end))
-        self.scales.append(float(np.abs(self.tables[-1][1]).max()) or 1.0)
-        return len(self.tables) - 1
-
-    def drive(self, time: float) -> Array:
-        return np.array([np.interp(time, times, values) for times, values in self.tables]) / (
-            self.scales
-        )
-
-    def values(self, drive: Array) -> Array:
-        return np.asarray(drive * self.scales)
-
-    def moves(self, curve: int) -> bool:
-        return bool(self.tables[curve][1].any())
-
-    def knots(self) -> Array:
-        """The times within the run at which some curve may bend."""
-        times = np.unique(np.concatenate([times for times, _ in self.tables]))
-        return np.asarray(times[(times > 0) & (times < self.end)])
-
-    def stops(self, steps: int) -> tuple[list[float], list[int]]:
-        """The times between which the drive is linear, and how many of them each step has passed.
-
-        A peak must not be stepped over, and a load that is there at time zero comes at once.
-        """
-        knots, times, ends = self.knots(), [0.0] * bool(self.drive(0.0).any()), []
-        margin = 1e-9 * self.end / steps
-        for start, end in pairwise(self.end * (np.arange(steps + 1) / steps)):
-            first, last = np.searchsorted(knots, [start + margin * bool(start), end - margin])
-            times += [*knots[first:last].tolist(), float(end)]
-            ends.append(len(times))
-        return times, ends
-
-    def agree(self, a: int, b: int) -> bool:
-        times = np.concatenate([[0.0, self.end], self.knots()])
-        first, second = (np.interp(times, *self.tables[curve]) for curve in (a, b))
-        return bool(np.abs(first - second).max() <= 1e-9 * np.abs([first, second]).max())
 
 
 @dataclass(frozen=True)
@@ -84,7 +37,7 @@ class Load:
     where: str
     axis: int | None
     curve: int
-    surface: list[Patch]
+    surface: list[FacetGroup]
 
 
 class Conditions:
@@ -107,7 +60,7 @@ class Conditions:
                     dofs = dim * nodes + axis
                     self.supports.append(Support(name, where, axis, schedule.add(curve), dofs))
                 continue
-            surface = patches(space, domain.facets(place, f"{source}, {where}"), section)
+            surface = facet_groups(space, domain.facets(place, f"{source}, {where}"), section)
             if isinstance(condition, Pressure):
                 self.loads.append(Load(name, where, None, schedule.add(condition.value), surface))
             elif isinstance(condition, VectorCondition):
@@ -134,43 +87,10 @@ class Conditions:
                         )
                 self.curve_of[support.dofs] = support.curve
         fixed = self.curve_of.reshape(-1, dim) >= 0
-        _require_held(domain, space, fixed, axisymmetric, source)
+        require_no_rigid_motion(domain, space, fixed, axisymmetric, source)
 
 
 def _default_name(case: Case, place: object, where: str) -> str:
     """The group's name, unless the place is a plane or another condition has taken the name."""
     taken = {condition.name for _, condition in case.conditions()}
     return where if isinstance(place, dict) or str(place) in taken else str(place)
-
-
-def _require_held(
-    domain: Domain, space: fem.FunctionSpace, fixed: Flags, axisymmetric: bool, source: str
-) -> None:
-    """Refuse `fixed`, (nodes, dim), if some connected part of the mesh can move rigidly."""
-    file, dim = domain.file, domain.dim
-    part_of_point = file.pieces()
-    parts = part_of_point.max() + 1
-    part = np.zeros(len(fixed), dtype=np.intp)
-    part[space.dofmap.list] = part_of_point[domain.cell_nodes[:, :1]]
-    anchors = file.points[np.unique(part_of_point, return_index=True)[1]]
-
-    nodes, axes = np.nonzero(fixed)
-    arms = (space.tabulate_dof_coordinates()[nodes] - anchors[part[nodes]]) / domain.length
-    # The work of each constraint on the three translations and the three rotations.
-    work = np.hstack([np.eye(3)[axes], np.cross(arms, np.eye(3)[axes])])
-    modes = [1] if axisymmetric else [0, 1, 5] if dim == 2 else list(range(6))
-    gram = np.zeros((parts, len(modes), len(modes)))
-    np.add.at(gram, part[nodes], work[:, modes, None] * work[:, None, modes])
-    for number, matrix in enumerate(domain.comm.allreduce(gram)):
-        values, vectors = np.linalg.eigh(matrix)
-        if values[0] > 1e-13 * values[-1]:
-            continue
-        if loose := [m for i, m in enumerate(modes) if m < 3 and matrix[i, i] == 0]:
-            motion = f"move along {AXES[loose[0]]}"
-        else:
-            spin = np.abs(vectors[dim:, 0])
-            motion = f"rotate about {AXES[int(np.argmax(spin)) if dim == 3 else 2]}"
-        body = "the body" if parts == 1 else f"the part at {point_text(anchors[number, :dim])}"
-        raise InputError(
-            f"{source}: {body} is free to {motion}. Add a [[displacement]] that holds it."
-        )

@@ -94,13 +94,13 @@ class Domain:
         nodes = self.file.points[self.cell_nodes, : self.dim]
         size = np.ptp(nodes, axis=1).max(axis=1)
         (near,) = np.nonzero(np.abs(nodes.mean(axis=1) - point).max(axis=1) <= 1.5 * size)
-        miss, best = np.inf, None
+        distance, best = np.inf, None
         if len(near):
-            reference, misses = pull_back(element, nodes[near], point)
-            closest = np.argmin(misses / size[near])
-            miss = misses[closest] / size[near[closest]]
+            reference, distances = pull_back(element, nodes[near], point)
+            closest = np.argmin(distances / size[near])
+            distance = distances[closest] / size[near[closest]]
             best = int(near[closest]), reference[closest]
-        everyone = self.comm.allgather(miss)
+        everyone = self.comm.allgather(distance)
         if min(everyone) > _PROBE_REACH:
             raise InputError(f"{source}: {point_text(point)} is outside the mesh. {self._bounds()}")
         return best if np.argmin(everyone) == self.comm.rank else None

@@ -14,7 +14,7 @@ from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
 from duhem.fem.elements.points import DescribedMaterial, MaterialReader, Region
-from duhem.fem.mesh.axes import axes_files, read_axes
+from duhem.fem.mesh.axes import axes_files, combined_axes, read_axes
 from duhem.fem.mesh.checks import check_elements, check_geometry
 from duhem.fem.mesh.conformity import check_conforming
 from duhem.fem.mesh.groups import assign_materials
@@ -100,13 +100,11 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
-    axes = None
+    parts = []
     for number, (key, table) in enumerate(case.materials.items()):
         cells, source = np.flatnonzero(regions == number), f"{path}, [materials.{key}]"
-        if (own := read_axes(table, mesh, cells, path.parent, source)) is not None:
-            axes = np.tile(np.eye(2, 3), (len(regions), 1, 1)) if axes is None else axes
-            axes[cells] = own
-    return axes
+        parts.append(read_axes(table, mesh, cells, path.parent, source))
+    return combined_axes(regions, parts)
 
 
 def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str:

@@ -11,7 +11,7 @@ from duhem.base.parallel import Comm
 from duhem.fem.structure.domain import Domain
 
 
-class Order:
+class GlobalRows:
     """Where each rank's rows lie in a whole array that rank 0 holds. Methods are collective."""
 
     def __init__(self, comm: Comm, rows: Indices) -> None:
@@ -47,8 +47,8 @@ class Ordering:
         """Collective."""
         # The mesh's own communicator keeps these messages apart from the caller's.
         comm, shared = space.mesh.comm, space.dofmap.index_map
-        self.cells = Order(comm, domain.cell_numbers)
+        self.cells = GlobalRows(comm, domain.cell_numbers)
         here = shared.local_to_global(np.arange(shared.size_local + shared.num_ghosts, dtype="i4"))
         first_use = np.unique(self.cells.gather(here[space.dofmap.list]), return_index=True)[1]
         numbers = None if comm.rank else np.argsort(np.argsort(first_use))
-        self.nodes = Order(comm, Order(comm, here).scatter(numbers))
+        self.nodes = GlobalRows(comm, GlobalRows(comm, here).scatter(numbers))

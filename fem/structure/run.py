@@ -19,20 +19,22 @@ from duhem.fem.elements.body import SIMPLICES, Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.points import Region
-from duhem.fem.stepping.newton import Effort
-from duhem.fem.stepping.state import Stop
-from duhem.fem.stepping.stepper import Reached, Stalled, Stepper, unloaded
+from duhem.fem.stepping.newton import SolverCounts
+from duhem.fem.stepping.state import LoadSegment
+from duhem.fem.stepping.stepper import AcceptedIncrement, Stalled, Stepper, unloaded_state
 from duhem.fem.structure.conditions import Conditions
 from duhem.fem.structure.domain import Domain
 from duhem.fem.structure.job import Job
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.output import results as files
-from duhem.fem.structure.output.checkpoint import Checkpoint, Stored, stored
+from duhem.fem.structure.output.checkpoint import Checkpoint, RunIdentity, read_identity
+from duhem.fem.structure.output.earlier_runs import remove_results
 from duhem.fem.structure.output.excursions import as_dataset, described, worst_paths
+from duhem.fem.structure.output.folder import OutputFolder
 from duhem.fem.structure.output.force_plot import plot_forces
-from duhem.fem.structure.output.measurements import Gauges
+from duhem.fem.structure.output.measurements import Measurements
 from duhem.fem.structure.probes import Probes
-from duhem.fem.structure.problem import Structure
+from duhem.fem.structure.structure_problem import StructureProblem
 from duhem.material.contract import Material
 from duhem.material.data.dataset_io import write_dataset
 from duhem.material.verdict import Facts
@@ -64,15 +66,20 @@ def _has_range(material: Material) -> bool:
 
 
 def _body(
-    mesh: Mesh, order: int, of: Stored, regions: list[Region], compiler: Compiler, section: Section
+    mesh: Mesh,
+    order: int,
+    identity: RunIdentity,
+    regions: list[Region],
+    compiler: Compiler,
+    section: Section,
 ) -> Body:
-    if order == 1 and of.enhanced and mesh.basix_cell() not in SIMPLICES:
+    if order == 1 and identity.enhanced and mesh.basix_cell() not in SIMPLICES:
         return Enhanced(mesh, regions, compiler, section)
     return MeanDilatation(mesh, order, regions, compiler, section)
 
 
 @contextmanager
-def _freed(structure: Structure) -> Iterator[Structure]:
+def _closing_collectively(structure: StructureProblem) -> Iterator[StructureProblem]:
     """Not after an error of one rank alone, where a collective call would wait for ever."""
     try:
         yield structure
@@ -94,18 +101,18 @@ class _Run:
         self._numbers = domain.cell_numbers
         regions = job.regions_of(self._numbers)
         section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
-        self._results = resources.enter_context(
-            closing(files.Results(folder, job.mesh, job.sources))
-        )
+        self._output = resources.enter_context(closing(OutputFolder(folder, job.sources)))
         # A run goes on with the cells that it began with.
-        found = on_root(comm, lambda: stored(self._results.place_for(job.inputs)))
-        of = found if found and found.inputs == job.inputs else Stored(job.inputs, job.tapered)
-        self._order = 2 if of.raised else job.order
-        self._body = body = _body(domain.mesh, self._order, of, regions, compiler, section)
+        found = on_root(comm, lambda: read_identity(self._output.place_for(job.inputs)))
+        identity = (
+            found if found and found.inputs == job.inputs else RunIdentity(job.inputs, job.tapered)
+        )
+        self._order = 2 if identity.raised else job.order
+        self._body = body = _body(domain.mesh, self._order, identity, regions, compiler, section)
         conditions = Conditions(case, domain, body.space, section, job.source)
         self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         probes = Probes(case.probe, domain, body, job.source)
-        structure = Structure(
+        structure = StructureProblem(
             body,
             conditions,
             domain.length,
@@ -115,37 +122,45 @@ class _Run:
             job.source,
             compiler,
         )
-        self._structure = resources.enter_context(_freed(structure))
-        self._gauges = Gauges(job, domain, structure, ordering)
+        self._structure = resources.enter_context(_closing_collectively(structure))
+        self._gauges = Measurements(job, domain, structure, ordering)
 
-        self.place = on_root(comm, lambda: self._results.open(job.inputs))
+        self.place = on_root(comm, lambda: self._output.open(job.inputs))
+        self._results = files.ResultWriter(self.place, job.mesh)
         learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
-        self._checkpoint = Checkpoint(self.place, of, ordering, structure, learned)
-        times, self._ends = self._schedule.stops(case.time.steps)
+        self._checkpoint = Checkpoint(self.place, identity, ordering, structure, learned)
+        times, self._ends = self._schedule.segment_ends(case.time.steps)
         self._starts = [0.0, *times]
-        self._stops = [Stop(self._schedule.drive(b), b - a) for a, b in pairwise(self._starts)]
-        start = unloaded(structure, structure.size, self._stops)
+        self._segments = [
+            LoadSegment(self._schedule.load_factors(b), b - a) for a, b in pairwise(self._starts)
+        ]
+        start = unloaded_state(structure, structure.size, self._segments)
         self.record, self._here, self._before = self._checkpoint.resume(start)
         self._resumed = len(self.record.steps)
         self._limit: dict[str, Any] | None = None
+        on_root(comm, lambda: remove_results(self.place, keep=len(self.record.rows)))
         on_root(comm, lambda: self._results.start(self.record.rows))
 
     def follow(self, progress: Progress) -> str | None:
         """Solve and write the steps that remain. Gives the cause, if one fails."""
         case, record, steps = self._job.case, self.record, self._job.case.time.steps
-        starts, stops, ends = self._starts, self._stops, self._ends
-        here = replace(self._here, stop=ends[self._resumed - 1] if self._resumed else 0)
-        stepper = Stepper(self._structure, stops, case.solver.tolerance, case.time.accuracy)
-        effort = Effort()
+        starts, segments, ends = self._starts, self._segments, self._ends
+        here = replace(self._here, segment=ends[self._resumed - 1] if self._resumed else 0)
+        stepper = Stepper(self._structure, segments, case.solver.tolerance, case.time.accuracy)
+        counts = SolverCounts()
         try:
-            for reached in stepper.follow(here, self._before):
-                here, now = reached.footing, starts[reached.footing.stop]
-                now += here.done * stops[here.stop].duration if here.done else 0.0
-                effort.add(reached.effort)
-                self._note(now, reached)
-                if not here.done and here.stop == ends[len(record.steps)]:
-                    self._write(now, reached, effort)
-                    effort = Effort()
+            for accepted in stepper.follow(here, self._before):
+                here, now = accepted.state, starts[accepted.state.segment]
+                now += (
+                    here.fraction_done * segments[here.segment].duration
+                    if here.fraction_done
+                    else 0.0
+                )
+                counts.add(accepted.counts)
+                self._record_increment(now, accepted)
+                if not here.fraction_done and here.segment == ends[len(record.steps)]:
+                    self._write_step(now, accepted, counts)
+                    counts = SolverCounts()
                     progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
         except Stalled as error:
             number, loads = len(record.steps) + 1, self._gauges.loads(here.x)
@@ -158,40 +173,40 @@ class _Run:
             )
         return None
 
-    def _note(self, now: float, reached: Reached) -> None:
-        record, x = self.record, reached.footing.x
+    def _record_increment(self, now: float, accepted: AcceptedIncrement) -> None:
+        record, x = self.record, accepted.state.x
         record.times.append(now)
         record.curves.append(self._gauges.curves(x))
         self._checkpoint.log(x)
-        if reached.mode is not None:
-            place = self._gauges.furthest(reached.mode)
+        if accepted.mode is not None:
+            place = self._gauges.most_displaced_node(accepted.mode)
             record.bifurcations.append({"time": now, "loads": self._gauges.loads(x), "at": place})
 
-    def _write(self, now: float, reached: Reached, effort: Effort) -> None:
+    def _write_step(self, now: float, accepted: AcceptedIncrement, counts: SolverCounts) -> None:
         """In an order that lets a kill fall anywhere."""
-        x, record = reached.footing.x, self.record
+        x, record = accepted.state.x, self.record
         record.rows.append({"time": now, **self._gauges.history(x)})
         record.steps.append(
             {
                 "time": now,
-                "iterations": effort.solves,
-                "cutbacks": effort.cutbacks,
-                "refinements": effort.refinements,
-                "residuals": effort.residuals,
+                "iterations": counts.solves,
+                "cutbacks": counts.cutbacks,
+                "refinements": counts.refinements,
+                "residuals": counts.residuals,
                 **self._gauges.totals(),
             }
         )
         fields = self._gauges.fields(x)
         on_root(self._comm, lambda: self._results.add_fields(fields))
         if len(record.steps) < self._job.case.time.steps:
-            self._checkpoint.save(record, reached.footing, reached.before)
+            self._checkpoint.save(record, accepted.state, accepted.before)
         on_root(self._comm, lambda: self._results.add_row(record.rows[-1]))
 
     def finish(self, failure: str | None) -> dict[str, Any]:
         comm, job, record, steps = self._comm, self._job, self.record, self.record.steps
         folder, totals = self.place if failure else self._folder, self._gauges.totals()
         paths = self._save_excursions() if totals["out_of_range"] else []
-        if drawn := bool(record.curves and self._gauges.panels):
+        if has_plot := bool(record.curves and self._gauges.panels):
             curves = np.array(record.curves)
             on_root(comm, lambda: plot_forces(self._gauges.panels, curves, self.place / files.PLOT))
         seconds = max(comm.allgather(time.perf_counter() - self._start))
@@ -200,7 +215,7 @@ class _Run:
             "output": str(folder),
             "history": str(folder / files.HISTORY),
             "fields": str(folder / files.FIELDS),
-            "plot": str(folder / files.PLOT) if drawn else None,
+            "plot": str(folder / files.PLOT) if has_plot else None,
             "converged": failure is None,
             "failure": failure,
             "limit": self._limit,
@@ -239,7 +254,9 @@ class _Run:
             "material_share": max(comm.allgather(self._body.material.seconds)) / seconds,
             "steps": steps,
         }
-        on_root(comm, lambda: self._results.finish(summary))
+        on_root(comm, lambda: self._results.write_summary(summary))
+        if failure is None:
+            on_root(comm, lambda: self._output.publish(len(steps)))
         return summary
 
     def _save_excursions(self) -> list[dict[str, Any]]:

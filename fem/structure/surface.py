@@ -5,10 +5,11 @@ import numpy as np
 from dolfinx import fem
 
 from duhem.base.arrays import Array, Flags, Indices
-from duhem.fem.core.basis import Basis, Section, cofactor, cofactor_slope
+from duhem.fem.core.basis import Basis, Section
+from duhem.fem.core.cofactor import cofactor, cofactor_derivative
 
 
-class Patch:
+class FacetGroup:
     """The same facet of each of some cells. Its forces are ordered as those of the cells."""
 
     def __init__(
@@ -41,12 +42,14 @@ class Patch:
         """(cells, nodes × dim) the forces of a unit pressure, at the cells' displacements u."""
         return -self._nodal((cofactor(self._basis.deformation(u)) @ self._areas[..., None])[..., 0])
 
-    def pressure_slope(self, u: Array) -> Array:
+    def pressure_derivative(self, u: Array) -> Array:
         """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
         basis = self._basis
-        slope = cofactor_slope(basis.deformation(u)).reshape(*basis.measure.shape, 3, 3, 9)
-        area_slope = np.einsum("cqiJm,cqJ->cqim", slope[:, :, : basis.dim], self._areas)
-        K = np.einsum("qa,cqin->cain", basis.values, area_slope @ basis.operator())
+        derivative = cofactor_derivative(basis.deformation(u)).reshape(
+            *basis.measure.shape, 3, 3, 9
+        )
+        area_derivative = np.einsum("cqiJm,cqJ->cqim", derivative[:, :, : basis.dim], self._areas)
+        K = np.einsum("qa,cqin->cain", basis.values, area_derivative @ basis.operator())
         return np.asarray(-K.reshape(len(u), u.shape[1], u.shape[1]))
 
     def _nodal(self, forces: Array) -> Array:
@@ -54,10 +57,10 @@ class Patch:
         return (basis.values.T @ forces[..., : basis.dim]).reshape(basis.dofs.shape)
 
 
-def patches(space: fem.FunctionSpace, facets: Flags, section: Section) -> list[Patch]:
+def facet_groups(space: fem.FunctionSpace, facets: Flags, section: Section) -> list[FacetGroup]:
     """The surface that `facets`, (cells, facets), marks on this rank."""
     return [
-        Patch(space, np.flatnonzero(marks), facet, section)
+        FacetGroup(space, np.flatnonzero(marks), facet, section)
         for facet, marks in enumerate(facets.T)
         if marks.any()
     ]

@@ -61,7 +61,7 @@ results = MPI.COMM_WORLD.gather([attempt(*job) for job in {jobs!r}])
 if results:
     print(json.dumps(results))
 """
-    result = mpiexec(ranks, sys.executable, "-c", script, cwd=folder, timeout=200)
+    result = mpiexec(ranks, sys.executable, "-c", script, cwd=folder)
     assert result.returncode == 0, result.stderr
     first, *others = json.loads(result.stdout)
     assert others == [first] * (ranks - 1)

@@ -13,7 +13,7 @@ from duhem.fem.core.basis import Section
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.points import Region
-from duhem.fem.structure.surface import patches
+from duhem.fem.structure.surface import facet_groups
 
 J2 = {"young": 200.0, "poisson": 0.3, "yield_stress": 4.0, "hardening": 10.0}
 ELEMENTS = [
@@ -66,12 +66,14 @@ def test_stiffness_is_the_derivative_of_the_forces(cell, order, axisymmetric):
 
 
 @pytest.mark.parametrize(("cell", "order", "axisymmetric"), ELEMENTS)
-def test_pressure_slope_is_the_derivative_of_its_forces(cell, order, axisymmetric):
+def test_the_load_stiffness_of_a_pressure_is_the_derivative_of_its_forces(
+    cell, order, axisymmetric
+):
     body, x = strained_body(cell, order, axisymmetric)
     u = x[body.basis.dofs]
-    for patch in patches(body.space, np.ones((len(u), 3), dtype=bool), Section(axisymmetric)):
-        expected = differences(patch.pressure, u)
-        np.testing.assert_allclose(patch.pressure_slope(u), expected, atol=1e-7)
+    for group in facet_groups(body.space, np.ones((len(u), 3), dtype=bool), Section(axisymmetric)):
+        expected = differences(group.pressure, u)
+        np.testing.assert_allclose(group.pressure_derivative(u), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -98,10 +100,12 @@ def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, sectio
     whole = -np.linalg.solve(
         K[:, held:, held:] + np.diag(np.arange(held, u.shape[1]) < n), load[:, held:, None]
     )
-    nodal = body.condensed(slice(0, 2), None)[:, held:, held:] + np.eye(n - held)
-    on_modes = load[:, n:].copy()
-    moved = -np.linalg.solve(nodal, (load[:, :n] + body.pass_on(on_modes))[:, held:, None])[..., 0]
-    modes = body.recover(np.pad(moved, [(0, 0), (held, 0)]), on_modes)
+    nodal = body.condensed_stiffness(slice(0, 2), None)[:, held:, held:] + np.eye(n - held)
+    mode_forces = load[:, n:].copy()
+    moved = -np.linalg.solve(
+        nodal, (load[:, :n] + body.condense_forces(mode_forces))[:, held:, None]
+    )[..., 0]
+    modes = body.recover_modes(np.pad(moved, [(0, 0), (held, 0)]), mode_forces)
     np.testing.assert_allclose(np.hstack([moved, modes]), whole[..., 0], rtol=1e-7, atol=1e-9)
 
 
@@ -128,7 +132,10 @@ def test_no_stress_makes_a_cell_of_rubber_prefer_to_hourglass(stretch, aspect):
     signs = np.sign(X - X.mean(axis=0))
     patterns = np.column_stack([signs * np.roll(signs, 1, axis=1), signs.prod(axis=1)])
     modes = np.kron(patterns, np.eye(3))
-    assert np.linalg.eigvalsh(modes.T @ body.condensed(slice(0, 1), None)[0] @ modes).min() > 0
+    assert (
+        np.linalg.eigvalsh(modes.T @ body.condensed_stiffness(slice(0, 1), None)[0] @ modes).min()
+        > 0
+    )
 
 
 def test_ufl_forms_on_the_quadrature_functions_give_the_same_system():

@@ -15,7 +15,7 @@ from duhem.fem.plugin import MaterialProblem, QuadratureMaterial, Region
 
 
 def test_the_example_on_two_ranks_agrees_with_duhem_solve(tmp_path):
-    done = mpiexec(2, sys.executable, ROOT / "examples/own_form.py", timeout=200)
+    done = mpiexec(2, sys.executable, ROOT / "examples/own_form.py")
     assert done.returncode == 0, done.stderr
     with io.XDMFFile(MPI.COMM_SELF, tmp_path / "bar.xdmf", "w") as file:
         file.write_mesh(mesh.create_box(MPI.COMM_SELF, [(0, 0, 0), (4, 1, 1)], (4, 2, 2)))

@@ -27,8 +27,7 @@ from support import run
 
 import duhem
 from duhem.export.file.model import write_model
-from duhem.fem.rve import run as rve
-from duhem.fem.rve import teams
+from duhem.fem.core.memory import Resources
 from duhem.material.data.dataset import Dataset
 from duhem.material.frameworks import Architecture
 from duhem.material.tensors import unpack
@@ -180,15 +179,15 @@ def test_a_second_run_is_kept_out_of_the_first_one_s_folder(tmp_path, monkeypatc
         statuses.append((fraction, status))
 
     messages, statuses = [], []
-    monkeypatch.setattr(rve, "_WARM_UP", 0)
+    monkeypatch.setattr("duhem.fem.rve.progress._WARM_UP", -1)
     assert duhem.rve("alloy", tmp_path / "data.h5", progress=intrude, **SMALL)["rows"] == 32
     assert statuses == sorted(statuses, key=lambda status: status[0])
-    assert re.fullmatch(r"2 of 4 paths, 0:\d\d:\d\d left", dict(statuses)[0.5])
+    assert re.fullmatch(r"2 of 4 paths, \d+:\d\d:\d\d left", dict(statuses)[0.5])
 
 
 @pytest.mark.parametrize("case", ["alloy", "composite", "file"])
 def test_a_cell_that_cannot_fit_in_memory_is_refused(tmp_path, monkeypatch, case):
-    monkeypatch.setattr(teams.Room, "of", lambda comm: teams.Room(1, 1e9))
+    monkeypatch.setattr(Resources, "of", lambda comm: Resources(1, 1e9))
     size = 200
     if case == "file":
         case, size = write_case(tmp_path, np.zeros((99, 99, 99), dtype=np.uint8), [SOFT]), None

@@ -100,7 +100,7 @@ def test_a_run_that_refines_resumes_to_the_same_answer(cube, monkeypatch):
             raise duhem.WorkError("stop")
 
     whole, expected = run_case(cube, turning(8))
-    monkeypatch.setattr("duhem.fem.structure.output.checkpoint._PATIENCE", 0)
+    monkeypatch.setattr("duhem.fem.structure.output.checkpoint._WAIT_FACTOR", 0)
     with pytest.raises(duhem.WorkError, match="stop"):
         duhem.solve(cube / "case.toml", cube / "again", progress=stop)
     resumed = duhem.solve(cube / "case.toml", cube / "again")

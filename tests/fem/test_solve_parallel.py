@@ -64,7 +64,7 @@ def solve_on(ranks, folder, **cases):
     """Each case's summary or error, as all ranks got it. Some names spoil rank 1's material."""
     for name, text in cases.items():
         (folder / f"{name}.toml").write_text(text)
-    done = mpiexec(ranks, sys.executable, "-c", SOLVE, *cases, cwd=folder, timeout=200)
+    done = mpiexec(ranks, sys.executable, "-c", SOLVE, *cases, cwd=folder)
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
     first, *others = (json.loads((folder / f"rank{n}.json").read_text()) for n in range(ranks))
     assert all(other == first for other in others)

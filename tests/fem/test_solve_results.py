@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import sys
 from xml.etree import ElementTree
 
@@ -39,6 +38,8 @@ x = [[0, 0], [1.1, 0.12], [1.5, 0.1]]
 """
 KILLED = """
 import duhem, os, signal
+from duhem.fem.structure.output import checkpoint
+checkpoint._WAIT_FACTOR = 0  # A checkpoint after every step, however slow the disk is.
 def progress(fraction, status):
     if fraction >= 0.5:
         os.kill(os.getpid(), signal.SIGKILL)
@@ -127,13 +128,15 @@ def test_a_second_solve_may_not_share_the_folder(strip):
 
 def test_a_run_killed_on_two_ranks_resumes_on_one_to_the_same_answer(learned):
     folder, whole, history = learned
-    done = mpiexec(2, sys.executable, "-c", KILLED, cwd=folder, timeout=120)
-    assert done.returncode in (signal.SIGKILL, -signal.SIGKILL, 128 + signal.SIGKILL), done.stderr
+    done = mpiexec(2, sys.executable, "-c", KILLED, cwd=folder)
+    # The launcher's code depends on which rank dies first, so the folder shows where the run ended.
+    assert done.returncode != 0
     killed = folder / "killed"
+    assert not (killed / "summary.json").exists()
     assert len(pd.read_csv(killed / "history.csv")) == len(listed_fields(killed)) == 3
 
     summary = duhem.solve(folder / "case.toml", killed)
-    assert 1 <= summary["resumed_steps"] <= 3
+    assert summary["resumed_steps"] == 3
     assert summary["iterations"] == whole["iterations"]
     np.testing.assert_allclose(pd.read_csv(killed / "history.csv"), history, 1e-7, 1e-7)
     for a, b in zip(listed_fields(killed), listed_fields(folder / "out"), strict=True):

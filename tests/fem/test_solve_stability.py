@@ -79,9 +79,7 @@ def test_a_square_column_under_a_force_may_buckle_in_any_direction(tmp_path, sol
 def test_two_ranks_find_the_buckling_load(tmp_path, solver):
     text = column(tmp_path, 5, table("displacement", '"right"', x=-1), solver)
     (tmp_path / "case.toml").write_text(text)
-    done = duhem_cli(
-        "solve", "case.toml", "-o", "out", "--json", ranks=2, cwd=tmp_path, timeout=120
-    )
+    done = duhem_cli("solve", "case.toml", "-o", "out", "--json", ranks=2, cwd=tmp_path)
     (fork,) = json.loads(done.stdout)["bifurcations"]
     assert fork["loads"]["grip.force_x"] == pytest.approx(-EULER, rel=0.007)
 

@@ -6,8 +6,8 @@ from fem_support import STEEL, block, hold, rectangle, run_case
 from mpi4py import MPI
 
 import duhem
-from duhem.fem.stepping.newton import Effort, Increment, Rejected
-from duhem.fem.stepping.problem import Balance
+from duhem.fem.stepping.newton import Increment, Rejected, SolverCounts
+from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.linear import solvers
 
 BENT = f"""mesh = "m.msh"
@@ -83,24 +83,24 @@ def test_a_case_may_set_petsc_s_options(bar):
 
 
 class Spring:
-    """x = drive, with a solver that gives only a share of each correction."""
+    """x = load_factors, with a solver that gives only a fraction of each correction."""
 
     comm, length, unknowns = MPI.COMM_SELF, 1.0, np.arange(1)
 
-    def __init__(self, share):
-        self.share = share
+    def __init__(self, fraction):
+        self.fraction = fraction
 
-    def constrain(self, x, drive):
+    def constrain(self, x, load_factors):
         return x.copy()
 
-    def balance(self, x, drive, dt):
-        return Balance(x - drive, float(drive @ drive))
+    def evaluate(self, x, load_factors, dt):
+        return Evaluation(x - load_factors, float(load_factors @ load_factors))
 
-    def correction(self, residual, gap, shift):
-        return -self.share * residual
+    def correction(self, residual, prescribed_change, shift):
+        return -self.fraction * residual
 
 
-@pytest.mark.parametrize("share", [0, 1e-15])
-def test_a_correction_of_nothing_is_not_convergence(share):
+@pytest.mark.parametrize("fraction", [0, 1e-15])
+def test_a_correction_of_nothing_is_not_convergence(fraction):
     with pytest.raises(Rejected, match="made no progress"):
-        Increment(Spring(share), np.ones(1), 1.0, 1e-9, 0.0, Effort()).solve(np.zeros(1))
+        Increment(Spring(fraction), np.ones(1), 1.0, 1e-9, 0.0, SolverCounts()).solve(np.zeros(1))

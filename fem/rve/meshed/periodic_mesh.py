@@ -14,7 +14,13 @@ from scipy.spatial import KDTree
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
 from duhem.fem.mesh.conformity import check_conforming
-from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
+from duhem.fem.mesh.geometry import (
+    basix_cells,
+    coordinate_element,
+    equal_pairs,
+    facet_vertices,
+    point_text,
+)
 from duhem.meshes.mesh import CLOSE, MeshFile, components, labels
 from duhem.meshes.voxels import Grid
 
@@ -45,9 +51,9 @@ class PeriodicMesh:
         cells = images[file.cells]
         piece = components(cells, len(np.unique(images)))
         if piece.any():
-            loose = file.cells[piece[cells[:, 0]] == np.bincount(piece).argmin()][0]
+            detached = file.cells[piece[cells[:, 0]] == np.bincount(piece).argmin()][0]
             raise InputError(
-                f"{file.path}: the cells around {point_text(file.points[loose].mean(axis=0))} "
+                f"{file.path}: the cells around {point_text(file.points[detached].mean(axis=0))} "
                 "share no node with the rest. Join the parts with gmsh's BooleanFragments."
             )
         check_conforming(file)
@@ -81,9 +87,9 @@ class PeriodicMesh:
         """(cells,) each cell's share of the box."""
         element = coordinate_element(self.file)
         points, weights = basix.make_quadrature(element.cell_type, 3 * element.degree)
-        slopes = element.tabulate(1, points)[1:, :, :, 0]
+        gradients = element.tabulate(1, points)[1:, :, :, 0]
         nodes = self.file.points[basix_cells(self.file), : self.file.dim] / self.sides
-        measures = [np.abs(np.linalg.det(slopes[:, q] @ nodes)) for q in range(len(points))]
+        measures = [np.abs(np.linalg.det(gradients[:, q] @ nodes)) for q in range(len(points))]
         return np.asarray(weights @ np.array(measures))
 
     def patches(self) -> Indices | None:
@@ -109,11 +115,9 @@ class PeriodicMesh:
 
     def _neighbours(self) -> list[list[int]]:
         """For each cell, those of its phase that share a facet with it."""
-        facets = _facets(self.file)
+        facets = facet_vertices(self.file)
         label = labels(facets.reshape(-1, facets.shape[2]))
-        order = np.argsort(label, kind="stable")
-        cell, shared = order // facets.shape[1], np.diff(label[order]) == 0
-        pairs = np.column_stack([cell[:-1], cell[1:]])[shared]
+        pairs = np.column_stack(equal_pairs(label)) // facets.shape[1]
         neighbours: list[list[int]] = [[] for _ in facets]
         for a, b in pairs[self.phases[pairs[:, 0]] == self.phases[pairs[:, 1]]].tolist():
             neighbours[a].append(b)
@@ -151,7 +155,7 @@ def _pairs(file: MeshFile, axis: int) -> Indices:
     ends = points[:, axis].min(), points[:, axis].max()
     close = CLOSE * np.ptp(points, axis=0).max()
     faces = [np.flatnonzero(np.abs(points[:, axis] - end) <= close) for end in ends]
-    across, facets = np.delete(points, axis, axis=1), _facets(file)
+    across, facets = np.delete(points, axis, axis=1), facet_vertices(file)
     tiles = [facets[np.isin(facets, face).all(axis=2)] for face in faces]
     for end, tile in zip(ends, tiles, strict=True):
         if not len(tile):
@@ -179,9 +183,3 @@ def _pairs(file: MeshFile, axis: int) -> Indices:
             f". {_MEND}"
         )
     return np.array([here, image[here]])
-
-
-def _facets(file: MeshFile) -> Indices:
-    """(cells, facets, vertices)"""
-    topology = basix.topology(coordinate_element(file).cell_type)
-    return np.asarray(basix_cells(file)[:, topology[file.dim - 1]])

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import fft
 
 from duhem.base.arrays import Array
-from duhem.fem.core.basis import cofactor
+from duhem.fem.core.cofactor import cofactor
 from duhem.fem.rve.voxels.slabs import Slabs
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -20,14 +20,14 @@ _PAIRS = (CORNERS[None] - CORNERS[:, None] + 1) @ [9, 3, 1]
 class FourierPreconditioner:
     """A symmetric, positive semi-definite inverse, which ignores motions that strain nothing."""
 
-    def __init__(self, slabs: Slabs, slopes: Array, precision: DTypeLike) -> None:
-        """`slopes`, (8, 3, points), are those of a voxel's shape functions."""
+    def __init__(self, slabs: Slabs, gradients: Array, precision: DTypeLike) -> None:
+        """`gradients`, (8, 3, points), are those of a voxel's shape functions."""
         self._slabs, self._precision = slabs, precision
         nx, ny, nz = slabs.shape
         waves = fft.fftfreq(nx), fft.fftfreq(ny)[slabs.rows], fft.rfftfreq(nz)
         self._phases = [np.exp(2j * np.pi * np.outer(k, [-1, 0, 1])) for k in waves]
         # These are the translations and, with one point in a voxel, its hourglass modes.
-        laplacian = np.einsum("aJq,bJq->ab", slopes, slopes)
+        laplacian = np.einsum("aJq,bJq->ab", gradients, gradients)
         self._strains = self._symbol(laplacian[..., None])[..., 0] > 1e-13 * laplacian.trace()
 
     def update(self, matrix: Array) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 from scipy import fft
 
@@ -34,10 +33,6 @@ class Slabs:
         received = np.empty_like(field[0])
         self.comm.Sendrecv(field[-1], self._after, recvbuf=received, source=self._before)
         field[0] += received
-
-    def add_up(self, values: Array) -> None:
-        """Replace `values` by their sum over the ranks."""
-        self.comm.Allreduce(MPI.IN_PLACE, values)
 
     def transform(self, field: NDArray[np.floating]) -> Spectrum:
         """(nx, 3, rows, nz // 2 + 1) this rank's part of a field's Fourier transform."""

@@ -1,4 +1,4 @@
-/* Trilinear hexahedra on a slab of a periodic grid: the element of element.py, without a mesh.
+/* Trilinear hexahedra on a slab of a periodic grid: mean_dilatation.py without a mesh.
  *
  * The loader defines POINTS (1 or 8), MEAN_DILATATION and SYMMETRIC (0 or 1), and REAL, the
  * precision of the stiffness. Forces are always in double precision.
@@ -25,28 +25,28 @@ typedef REAL at_nodes __attribute__((vector_size(8 * sizeof(REAL)), aligned(size
 typedef struct {
     int64_t planes, ny, nz;
     double spacing[3], volume; /* of one point */
-    at_points slopes[8][3];
+    at_points gradients[8][3];
 } grid;
 
-/* The shape functions' slopes along the axes of a grain. With them F comes out as F R, which is
+/* The shape functions' gradients along the axes of a grain. With them F comes out as F R, which is
  * what the grain's material must see, and no stress or tangent has to be turned back. */
 typedef struct {
     int64_t grain;
     at_points by_node[8][3];
     at_nodes by_point[POINTS][3];
-} slopes;
+} gradients;
 
 typedef struct { at_points F[3][3], ratio; } strain;
 typedef struct { at_points cof[3][3], J, theta; } volume;
 typedef struct { at_points P[3][3], mean, excess; } stress;
 
-INLINE void orient(slopes *G, const grid *g, const double *turns, int64_t grain)
+INLINE void orient(gradients *G, const grid *g, const double *turns, int64_t grain)
 {
     if (G->grain == grain) return;
     G->grain = grain;
     const double *R = turns + 9 * grain;
     LOOP(a, 8) EACH(J, 3) EACH(q, POINTS) {
-        const at_points *d = g->slopes[a];
+        const at_points *d = g->gradients[a];
         G->by_node[a][J][q] = d[0][q] * R[J] + d[1][q] * R[3 + J] + d[2][q] * R[6 + J];
         G->by_point[q][J][a] = G->by_node[a][J][q];
     }
@@ -103,7 +103,7 @@ void deform(const grid *g, int64_t n, const int64_t *voxels, const int64_t *grai
             double *seen)
 {
     const int64_t area = g->ny * g->nz;
-    slopes G = {.grain = -1};
+    gradients G = {.grain = -1};
     LOOP(c, n) {
         int64_t plane[8], place[8];
         strain *e = strains + c;
@@ -130,8 +130,8 @@ void deform(const grid *g, int64_t n, const int64_t *voxels, const int64_t *grai
     }
 }
 
-/* K[a][i][k], with node b in the lanes, from the ten strains of element.py. */
-static void stiffness(at_nodes K[8][3][3], const slopes *G, const strain *e, const volume *v,
+/* K[a][i][k], with node b in the lanes, from the ten strains of stiffness_kernel.c. */
+static void stiffness(at_nodes K[8][3][3], const gradients *G, const strain *e, const volume *v,
                       const stress *t, const double *tangents, double weight)
 {
     at_nodes dJ[POINTS][3], dtheta[3] = {0}, s[POINTS][3], T[POINTS][10][3];
@@ -188,9 +188,9 @@ static void stiffness(at_nodes K[8][3][3], const slopes *G, const strain *e, con
     EACH(i, 3) LOOP(half, 2) {
         at_nodes sum[4][3] = {0};
         LOOP(q, POINTS) EACH(J, 3 + MEAN_DILATATION) {
-            const REAL *slope = (const REAL *)(J < 3 ? &G->by_point[q][J] : &s[q][i]) + 4 * half;
+            const REAL *gradient = (const REAL *)(J < 3 ? &G->by_point[q][J] : &s[q][i]) + 4 * half;
             const at_nodes *row = T[q][J < 3 ? 3 * i + J : 9];
-            EACH(a, 4) EACH(k, 3) if (WANTED(i, k)) sum[a][k] += slope[a] * row[k];
+            EACH(a, 4) EACH(k, 3) if (WANTED(i, k)) sum[a][k] += gradient[a] * row[k];
         }
         EACH(a, 4) EACH(k, 3) if (WANTED(i, k)) K[4 * half + a][i][k] = sum[a][k];
     }
@@ -203,7 +203,7 @@ void integrate(const grid *g, int64_t n, const int64_t *voxels, const int64_t *g
                double *forces, double *sums, const double *unit, REAL *stencil, double *summed)
 {
     const int64_t area = g->ny * g->nz, blocks = (area + 7) / 8;
-    slopes G = {.grain = -1};
+    gradients G = {.grain = -1};
     at_nodes K[8][3][3], sum[8][3][3] = {0};
     LOOP(c, n) {
         int64_t plane[8], place[8];
@@ -260,7 +260,7 @@ void integrate(const grid *g, int64_t n, const int64_t *voxels, const int64_t *g
 /* The stencil times the displacement w + H X. `moments` gets the sum over all pairs of nodes of
  * the force between them times the offset from the second to the first.
  *
- * `shifted`, [planes + 1][3][3][(ny + 2) nz + 8], is room for w moved by -1, 0 and 1 along z and
+ * `shifted`, [planes + 1][3][3][(ny + 2) nz + 8], is workspace for w moved by -1, 0 and 1 along z and
  * wrapped along y, so that the neighbours of a block of nodes are consecutive too. */
 void multiply(const grid *g, const at_nodes *stencil, const double *w, const double *H,
               REAL *shifted, double *forces, double *moments)

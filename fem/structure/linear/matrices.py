@@ -1,6 +1,5 @@
 """A structure's stiffness in PETSc: the matrix itself, and what a preconditioner is made from."""
 
-import ctypes
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
@@ -12,13 +11,14 @@ from petsc4py import PETSc
 from scipy import sparse
 
 from duhem.base.arrays import Array, Indices
-from duhem.fem.core.kernels import Compiler, kernel
+from duhem.fem.core.kernels import Compiler, Kernels, read_source
 
 
 class Matrices:
-    """Every method is collective, and `close` must be called.
+    """The full stiffness matrix and its symmetric part.
 
-    Prescribed entries keep their rows, so that multigrid sees whole nodes.
+    Every method is collective, and `close` must be called. Prescribed entries keep their rows, so
+    that multigrid sees whole nodes.
     """
 
     def __init__(
@@ -29,7 +29,7 @@ class Matrices:
         blocked: bool,
         compiler: Compiler,
     ) -> None:
-        """`fixed` lists the prescribed ones among this rank's own entries.
+        """`fixed` lists those of this rank's own entries that are prescribed.
 
         A `blocked` matrix multiplies twice as fast, but no preconditioner can be made from it.
         """
@@ -38,71 +38,73 @@ class Matrices:
         self._sum = _LocalSum(space, compiler)
         self._rows = (fixed + dim * nodes.local_range[0]).astype(PETSc.IntType)
         pattern = _pattern(space)
-        self.whole = _matrix(space, pattern, symmetric, "baij" if blocked else "aij")
-        self.part = self.whole
-        """The symmetric part, as it was at the last `renew_part`."""
+        self.full = _matrix(space, pattern, symmetric, "baij" if blocked else "aij")
+        self.symmetric_part = self.full
+        """The symmetric part, as it was at the last `update_symmetric_part`."""
         if blocked or not symmetric:
-            self.part = _matrix(space, pattern, True, "aij")
+            self.symmetric_part = _matrix(space, pattern, True, "aij")
         self.version = self._part_version = 0
-        """It rises with each change of the whole matrix."""
+        """`version` rises with each change of the full matrix."""
         self._diagonal: float | None = None
-        """That of the prescribed entries, once they are held."""
+        """The diagonal value of the prescribed rows, or None before `apply_supports`."""
         self._shift = 0.0
 
     def assemble(self, parts: Iterable[tuple[Indices | slice, Array]]) -> bool:
-        """Sum the matrices, (cells, n, n), of some cells after another. False unless finite."""
+        """Sum batches of cells and their matrices, (cells, n, n). Return whether all is finite."""
         self._sum.values[:] = 0
         for cells, K in parts:
             self._sum.add(cells, K)
         if not all(self._comm.allgather(bool(np.isfinite(self._sum.values.sum())))):
             return False
-        self._sum.put_in(self.whole)
+        self._sum.put_in(self.full)
         self._diagonal, self._shift = None, 0.0
         return True
 
-    def hold(self, shift: float) -> None:
-        """Take out the prescribed entries, and raise the assembled diagonal by this much in all."""
+    def apply_supports(self, shift: float) -> None:
+        """Decouple the prescribed entries, and set the total shift of the assembled diagonal."""
         if self._diagonal is None:
-            diagonal = self.whole.getDiagonal()
+            diagonal = self.full.getDiagonal()
             self._diagonal = diagonal.norm(PETSc.NormType.N1) / diagonal.size or 1.0
             diagonal.destroy()
-            self.whole.zeroRowsColumns(self._rows, self._diagonal)
+            self.full.zeroRowsColumns(self._rows, self._diagonal)
             self.version += 1
         if shift != self._shift:
-            self.whole.shift(shift - self._shift)
+            self.full.shift(shift - self._shift)
             self._shift, self.version = shift, self.version + 1
 
     @property
     def scale(self) -> float:
-        """The mean size of the diagonal, after `hold`."""
+        """The mean size of the diagonal, after `apply_supports`."""
         assert self._diagonal is not None
         return self._diagonal
 
-    def renew_part(self) -> None:
-        """After `hold`."""
-        if (part := self.part) is self.whole or self._part_version == self.version:
+    def update_symmetric_part(self) -> None:
+        """Bring `symmetric_part` up to date. `apply_supports` must have been called."""
+        if (
+            symmetric_part := self.symmetric_part
+        ) is self.full or self._part_version == self.version:
             return
-        self._sum.put_in(part)
-        part.zeroRowsColumns(self._rows, self.scale)
-        part.shift(self._shift)
+        self._sum.put_in(symmetric_part)
+        symmetric_part.zeroRowsColumns(self._rows, self.scale)
+        symmetric_part.shift(self._shift)
         if not self.symmetric:
-            transpose = part.transpose(PETSc.Mat())
-            part.axpy(1.0, transpose, PETSc.Mat.Structure.SUBSET_NONZERO_PATTERN)
-            part.scale(0.5)
+            transpose = symmetric_part.transpose(PETSc.Mat())
+            symmetric_part.axpy(1.0, transpose, PETSc.Mat.Structure.SUBSET_NONZERO_PATTERN)
+            symmetric_part.scale(0.5)
             transpose.destroy()
         self._part_version = self.version
 
     def close(self) -> None:
-        self.part.destroy()
-        self.whole.destroy()
+        self.symmetric_part.destroy()
+        self.full.destroy()
 
 
 class _LocalSum:
     """This rank's part of the matrix. PETSc takes whole rows several times faster than cells."""
 
     def __init__(self, space: fem.FunctionSpace, compiler: Compiler) -> None:
-        self._scatter = kernel(space.mesh.comm, compiler, __package__, "scatter")
-        self._scatter.argtypes = [*[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 6]
+        source = read_source(__package__, "scatter_kernel.c")
+        self._kernels = Kernels(space.mesh.comm, compiler, source)
         dofmap, self._dim = space.dofmap, space.dofmap.index_map_bs
         shape = dofmap.list.shape
         self._nodes = dofmap.index_map.local_to_global(dofmap.list.ravel()).reshape(shape)
@@ -121,7 +123,7 @@ class _LocalSum:
     def add(self, cells: Indices | slice, K: Array) -> None:
         given = [np.ascontiguousarray(each) for each in (self._rows[cells], self._nodes[cells], K)]
         arrays = (*given, self._starts, self._columns, self.values)
-        self._scatter(*given[0].shape, self._dim, *(array.ctypes.data for array in arrays))
+        self._kernels.call("scatter", *given[0].shape, self._dim, *arrays)
 
     def put_in(self, matrix: PETSc.Mat) -> None:
         matrix.zeroEntries()
@@ -136,6 +138,7 @@ class _LocalSum:
 
 def _pattern(space: fem.FunctionSpace) -> Any:
     comm, dofmap = space.mesh.comm, space.dofmap
+    # dolfinx has no public way to make a pattern, or a matrix, without a form.
     pattern = dolfinx.cpp.la.SparsityPattern(
         comm, [dofmap.index_map] * 2, [dofmap.index_map_bs] * 2
     )
@@ -146,7 +149,7 @@ def _pattern(space: fem.FunctionSpace) -> Any:
 
 
 def _matrix(space: fem.FunctionSpace, pattern: Any, symmetric: bool, kind: str) -> PETSc.Mat:
-    """It has a block for each node, and the rigid-body modes."""
+    """An empty matrix with a block for each node, and the rigid-body modes for multigrid."""
     dofmap = space.dofmap
     matrix = dolfinx.cpp.la.petsc.create_matrix(space.mesh.comm, pattern, kind)
     matrix.setOption(PETSc.Mat.Option.SYMMETRIC, symmetric)

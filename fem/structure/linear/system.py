@@ -6,7 +6,7 @@ from dolfinx import fem
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.structure.linear.matrices import Matrices
-from duhem.fem.structure.linear.options import Solver
+from duhem.fem.structure.linear.options import SolverSettings
 from duhem.fem.structure.linear.solvers import LinearSolver, Plan
 
 
@@ -18,7 +18,7 @@ class LinearSystem:
         space: fem.FunctionSpace,
         fixed: Indices,
         symmetric: bool,
-        settings: Solver,
+        settings: SolverSettings,
         source: str,
         compiler: Compiler,
     ) -> None:
@@ -27,22 +27,24 @@ class LinearSystem:
         plan = Plan.of(space.mesh.comm, dim * space.dofmap.index_map.size_global, dim, settings)
         blocked = plan.method == "multigrid" and symmetric and not settings.petsc
         self.matrices = Matrices(space, fixed, symmetric, blocked, compiler)
-        self._solution, self._load = self.matrices.whole.createVecs()
-        self.solver = self._judge = LinearSolver(self.matrices, plan, settings.petsc, source)
+        self._solution, self._load = self.matrices.full.createVecs()
+        self.solver = self._stability_solver = LinearSolver(
+            self.matrices, plan, settings.petsc, source
+        )
         if settings.petsc:
             # Nothing is known of what a case's own preconditioner does with an unstable body.
-            self._judge = LinearSolver(self.matrices, plan, {}, source)
+            self._stability_solver = LinearSolver(self.matrices, plan, {}, source)
 
     def multiply(self, x: Array) -> Array:
         """The whole matrix, before it is held, times a vector."""
         self._solution.array[:] = x
-        self.matrices.whole.mult(self._solution, self._load)
+        self.matrices.full.mult(self._solution, self._load)
         return np.array(self._load.array_r)
 
-    def is_positive(self, noise: Array) -> bool:
+    def is_positive_definite(self, noise: Array) -> bool:
         """Whether every motion of the held matrix takes work. `noise` is a random load."""
         self._load.array[:] = noise
-        return self._judge.is_positive(self._load, self._solution)
+        return self._stability_solver.is_positive_definite(self._load, self._solution)
 
     def solve(self, load: Array, accuracy: float) -> Array | None:
         """The held matrix's solution, which is zero where prescribed, or None if the solver failed.
@@ -57,7 +59,7 @@ class LinearSystem:
         return np.array(self._solution.array_r)
 
     def close(self) -> None:
-        for each in (self.solver, self._judge, self.matrices):
+        for each in (self.solver, self._stability_solver, self.matrices):
             each.close()
         self._solution.destroy()
         self._load.destroy()

@@ -15,9 +15,9 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
 from duhem.base.outputs import append, new_hdf5, remove_if_empty, require_writable
 from duhem.base.parallel import on_root, together
-from duhem.fem.stepping.state import Footing
-from duhem.fem.structure.ordering import Order, Ordering
-from duhem.fem.structure.problem import Structure
+from duhem.fem.stepping.state import ConvergedState
+from duhem.fem.structure.ordering import GlobalRows, Ordering
+from duhem.fem.structure.structure_problem import StructureProblem
 
 FORMAT = "duhem-solve-checkpoint"
 VERSION = 2
@@ -25,13 +25,26 @@ FOLDER = "checkpoint"
 
 _STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
-_OF_NODES = ("x", "last_x", "drawn_x")
-_MISSES = ("first_miss", "second_miss")
-_HEAD = (
-    "drive", "last_drive", "share", "peak_force", "peak_energy", "peak_motions", "peak_reactions",
-    "accurate_share", "last_dt", "last_dissipated", "drawn_reactions", "loose",
-)  # fmt: skip
-_PATIENCE = 20
+_PREDICTOR_ERRORS = ("first_miss", "second_miss")
+# The keys below are names in the file, and must stay. The values are fields of `ConvergedState`.
+_OF_NODES = {"x": "x", "last_x": "x_change", "drawn_x": "x_error_sum"}
+_HEAD_OF_VERSION_1 = {
+    "drive": "load_factors",
+    "last_drive": "load_change",
+    "share": "next_fraction",
+    "peak_force": "peak_force",
+}
+_HEAD = _HEAD_OF_VERSION_1 | {
+    "peak_energy": "peak_energy",
+    "peak_motions": "peak_displacements",
+    "peak_reactions": "peak_reactions",
+    "accurate_share": "accurate_fraction",
+    "last_dt": "last_dt",
+    "last_dissipated": "last_dissipated",
+    "drawn_reactions": "reaction_error_sum",
+    "loose": "may_have_neutral_mode",
+}
+_WAIT_FACTOR = 20
 """A checkpoint waits for this many times as long as the last one took."""
 
 
@@ -54,7 +67,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Stored:
+class RunIdentity:
     inputs: str
     """The digest of the inputs."""
     raised: bool
@@ -63,7 +76,7 @@ class Stored:
     """Whether linear cells may have enhanced strains. Those of version 1 had none."""
 
 
-def stored(place: Path) -> Stored | None:
+def read_identity(place: Path) -> RunIdentity | None:
     """What the checkpoint in a folder of results is of, if it has one."""
     if not (path := place / FOLDER / _STATE).exists():
         return None
@@ -74,7 +87,7 @@ def stored(place: Path) -> Stored | None:
                 f"reads up to {VERSION}. Upgrade duhem, or choose another output."
             )
         flags = (bool(file.attrs.get(name, False)) for name in ("raised", "enhanced"))
-        return Stored(str(file.attrs["inputs"]), *flags)
+        return RunIdentity(str(file.attrs["inputs"]), *flags)
 
 
 def discard(place: Path) -> None:
@@ -88,10 +101,15 @@ class Checkpoint:
     """Only rank 0 touches the files. Every method is collective, its errors included."""
 
     def __init__(
-        self, place: Path, of: Stored, ordering: Ordering, structure: Structure, logs: bool
+        self,
+        place: Path,
+        identity: RunIdentity,
+        ordering: Ordering,
+        structure: StructureProblem,
+        logs: bool,
     ) -> None:
         """Only if it `logs` can the displacements of all increments be read back."""
-        self._comm, self._of, self._ordering = structure.comm, of, ordering
+        self._comm, self._identity, self._ordering = structure.comm, identity, ordering
         self._structure, self._material = structure, structure.body.material
         self._place, self._path = place, place / FOLDER / _STATE
         self._parts = [
@@ -102,10 +120,10 @@ class Checkpoint:
         self._logs = [place / FOLDER / name for name in _LOGS] if logs else []
         self._due = 0.0
 
-    def resume(self, start: Footing) -> tuple[Record, Footing, Footing | None]:
+    def resume(self, start: ConvergedState) -> tuple[Record, ConvergedState, ConvergedState | None]:
         """The record, and what `save` was given. Without a checkpoint, a new record and `start`."""
         structure = self._structure
-        if on_root(self._comm, lambda: stored(self._place)) != self._of:
+        if on_root(self._comm, lambda: read_identity(self._place)) != self._identity:
             on_root(
                 self._comm, lambda: [require_writable(log).write_bytes(b"") for log in self._logs]
             )
@@ -132,12 +150,14 @@ class Checkpoint:
         self._material.restore(**fields)
         energy, dissipated = structure.energies()
         known: dict[str, Any] = {"peak_energy": energy, "dissipated": dissipated} | head
-        known |= {name: values(name) for name in _OF_NODES if name in names}
-        footing = replace(
-            start, **known, misses=[values(name) for name in _MISSES if name in names]
+        known |= {key: values(name) for name, key in _OF_NODES.items() if name in names}
+        state = replace(
+            start,
+            **known,
+            predictor_errors=[values(name) for name in _PREDICTOR_ERRORS if name in names],
         )
-        structure.resume(footing.x, footing.drive, footing.peak_force)
-        return record, replace(footing, saved=structure.save()), before
+        structure.resume(state.x, state.load_factors, state.peak_force)
+        return record, replace(state, saved=structure.save()), before
 
     def log(self, x: Array) -> None:
         """Add the displacement of an increment."""
@@ -163,7 +183,7 @@ class Checkpoint:
             found.append(self._comm.scatter(pieces).reshape(increments, len(cells), size))
         return np.concatenate(found, axis=2)
 
-    def save(self, record: Record, footing: Footing, before: Footing | None) -> None:
+    def save(self, record: Record, state: ConvergedState, before: ConvergedState | None) -> None:
         """Replace the checkpoint, unless that would take much of the time of the run."""
         start = time.monotonic()
         if not self._comm.bcast(start >= self._due):
@@ -174,26 +194,26 @@ class Checkpoint:
             shape = -1, len(self._material.points), *values.shape[1:]
             return self._ordering.cells.gather(values.reshape(shape))
 
-        arrays = {name: getattr(footing, name) for name in _HEAD}
+        arrays = {name: getattr(state, key) for name, key in _HEAD.items()}
         if before is not None:
             self._structure.restore(before.saved)
             arrays[_EARLIER] = by_cell("state")
-            self._structure.restore(footing.saved)
+            self._structure.restore(state.saved)
         arrays |= {name: by_cell(name) for name in _OF_POINTS}
-        for name in _OF_NODES:
-            arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(footing, name))
-        for name, miss in zip(_MISSES, footing.misses, strict=False):
-            arrays[name], arrays[f"{name}_modes"] = self._gathered(miss)
+        for name, key in _OF_NODES.items():
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(state, key))
+        for name, error in zip(_PREDICTOR_ERRORS, state.predictor_errors, strict=False):
+            arrays[name], arrays[f"{name}_modes"] = self._gathered(error)
 
         def write() -> None:
             with new_hdf5(self._path) as file:
-                file.attrs.update(format=FORMAT, version=VERSION, **vars(self._of))
+                file.attrs.update(format=FORMAT, version=VERSION, **vars(self._identity))
                 file["record"] = json.dumps(vars(record))
                 while arrays:
                     file.update([arrays.popitem()])
 
         on_root(self._comm, write)
-        self._due = time.monotonic() + _PATIENCE * (time.monotonic() - start)
+        self._due = time.monotonic() + _WAIT_FACTOR * (time.monotonic() - start)
 
     def _gathered(self, x: Array) -> list[Array]:
         parts = zip(np.split(x, [self._structure.nodal]), self._parts, strict=True)
@@ -211,7 +231,8 @@ class Checkpoint:
             if first:
                 record.unchecked_steps = len(record.steps)
                 record.steps = [step | {"refinements": 0} for step in record.steps]
-            head = {name: file[name][()] for name in (_HEAD[:4] if first else _HEAD)}
+            keys = _HEAD_OF_VERSION_1 if first else _HEAD
+            head = {key: file[name][()] for name, key in keys.items()}
             for log, (order, width) in zip(self._logs, self._parts, strict=False):
                 length = 8 * len(record.times) * order.size * width
                 if not (first and log.name == _LOGS[1]) and log.stat().st_size < length:
@@ -220,7 +241,7 @@ class Checkpoint:
                     values.truncate(length)
             return record, head, list(file)
 
-    def _read(self, name: str, order: Order) -> Array:
+    def _read(self, name: str, order: GlobalRows) -> Array:
         values = None
         with together(self._comm), _readable(self._path):
             if self._comm.rank == 0:

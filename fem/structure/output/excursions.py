@@ -44,7 +44,9 @@ def worst_paths(
     points = ratios[cells].argmax(axis=1)
     # The paths are rebuilt from the displacements, since nobody knows the worst beforehand.
     history = checkpoint.logged(cells, increments)
-    F = np.array([body.strains(u, cells)[np.arange(len(cells)), points] for u in history])
+    F = np.array(
+        [body.deformation_gradients(u, cells)[np.arange(len(cells)), points] for u in history]
+    )
     F = body.material.in_own_axes(F, cells * len(body.material.points) + points)
     mine = [
         Excursion(int(materials[c]), int(numbers[c]), worst[c], body.basis.positions[c, q], F[:, i])

@@ -10,9 +10,9 @@ from duhem.fem.structure.case import AXES
 from duhem.fem.structure.conditions import Load, Support
 from duhem.fem.structure.domain import Domain
 from duhem.fem.structure.job import Job
-from duhem.fem.structure.ordering import Order, Ordering
+from duhem.fem.structure.ordering import GlobalRows, Ordering
 from duhem.fem.structure.output.force_plot import Panel
-from duhem.fem.structure.problem import Structure
+from duhem.fem.structure.structure_problem import StructureProblem
 from duhem.material.equations.monitor import CAUSES
 from duhem.material.tensors import deviator, norm
 
@@ -25,17 +25,19 @@ class Fields:
     cells: dict[str, Array]
 
 
-class Gauges:
+class Measurements:
     """Reads a structure's committed state. Every method is collective."""
 
-    def __init__(self, job: Job, domain: Domain, structure: Structure, ordering: Ordering) -> None:
+    def __init__(
+        self, job: Job, domain: Domain, structure: StructureProblem, ordering: Ordering
+    ) -> None:
         self._domain, self._structure = domain, structure
         self._constant = {"material": job.regions.astype(float) + 1}
         if job.axes is not None:
             self._constant |= {"axis_x": job.axes[:, 0], "axis_y": job.axes[:, 1]}
         self._cells = ordering.cells
         used, self._first_use = np.unique(domain.cell_nodes, return_index=True)
-        self._file_nodes = Order(domain.mesh.comm, used)
+        self._file_nodes = GlobalRows(domain.mesh.comm, used)
         element = structure.body.space.element.basix_element
         self._at_nodes = element.tabulate(0, coordinate_element(domain.file).points)[0, :, :, 0]
 
@@ -60,16 +62,16 @@ class Gauges:
 
     def curves(self, x: Array) -> list[tuple[float, float]]:
         """The displacement and the force, or the pressure, of each of the `panels`."""
-        structure, levels = self._structure, self._structure.levels
+        structure, curve_values = self._structure, self._structure.curve_values
         forces = structure.reactions()[self._moving].tolist()
-        shares = np.array([weights @ x for _, weights, _ in self._loads])
-        motions = self._domain.comm.allreduce(shares).tolist()
+        local_values = np.array([weights @ x for _, weights, _ in self._loads])
+        displacements = self._domain.comm.allreduce(local_values).tolist()
         return [
-            (float(levels[grip.curve]), force)
+            (float(curve_values[grip.curve]), force)
             for grip, force in zip(self._grips, forces, strict=True)
         ] + [
-            (motion / area, float(levels[load.curve]) * (1 if load.axis is None else area))
-            for (load, _, area), motion in zip(self._loads, motions, strict=True)
+            (motion / area, float(curve_values[load.curve]) * (1 if load.axis is None else area))
+            for (load, _, area), motion in zip(self._loads, displacements, strict=True)
         ]
 
     def loads(self, x: Array) -> dict[str, float]:
@@ -82,7 +84,7 @@ class Gauges:
         ]
         return {name: force for name, (_, force) in zip(names, self.curves(x), strict=True)}
 
-    def furthest(self, motion: Array) -> list[float]:
+    def most_displaced_node(self, motion: Array) -> list[float]:
         """The undeformed position of the node that moves most."""
         structure, dim = self._structure, self._domain.dim
         sizes = np.linalg.norm(motion[: structure.nodal].reshape(-1, dim), axis=1)
@@ -94,22 +96,22 @@ class Gauges:
         """The columns of history.csv after `time`. Forces are those applied to the body."""
         structure, dim = self._structure, self._domain.dim
         conditions, first = structure.conditions, self._domain.comm.rank == 0
-        prescribed = structure.levels
-        shares: dict[str, float] = {}
+        prescribed = structure.curve_values
+        local_values: dict[str, float] = {}
         for support, force in zip(conditions.supports, structure.reactions(), strict=True):
             axis = AXES[support.axis]
-            shares[f"{support.name}.force_{axis}"] = force if first else 0.0
-            shares[f"{support.name}.u_{axis}"] = prescribed[support.curve] if first else 0.0
+            local_values[f"{support.name}.force_{axis}"] = force if first else 0.0
+            local_values[f"{support.name}.u_{axis}"] = prescribed[support.curve] if first else 0.0
         for load in conditions.loads:
             if load.name is not None:
                 total = np.zeros(dim)
-                for patch in load.surface:
-                    total += structure.applied(load, patch).reshape(-1, dim).sum(axis=0)
+                for group in load.surface:
+                    total += structure.applied(load, group).reshape(-1, dim).sum(axis=0)
                 for i in range(dim) if load.axis is None else [load.axis]:
-                    shares[f"{load.name}.force_{AXES[i]}"] = total[i]
-        totals = self._domain.comm.allreduce(np.array(list(shares.values())))
+                    local_values[f"{load.name}.force_{AXES[i]}"] = total[i]
+        totals = self._domain.comm.allreduce(np.array(list(local_values.values())))
         probes = zip(structure.probes.names, structure.probes.read(x).tolist(), strict=True)
-        return dict(zip(shares, totals.tolist(), strict=True)) | {
+        return dict(zip(local_values, totals.tolist(), strict=True)) | {
             f"{name}.u_{AXES[i]}": u[i] for name, u in probes for i in range(dim)
         }
 
@@ -162,9 +164,9 @@ class Gauges:
     def _weights(self, load: Load) -> tuple[Array, float]:
         """This rank's forces of a unit load on the undeformed surface, and the whole area."""
         dofs, weights, area = self._structure.body.basis.dofs, np.zeros(self._structure.size), 0.0
-        for patch in load.surface:
-            unit = patch.normal_load() if load.axis is None else patch.traction(load.axis)
-            np.add.at(weights, dofs[patch.cells], unit)
-            area += patch.traction(0).sum()
+        for group in load.surface:
+            unit = group.normal_load() if load.axis is None else group.traction(load.axis)
+            np.add.at(weights, dofs[group.cells], unit)
+            area += group.traction(0).sum()
         # A load on the axis of symmetry has no area.
         return weights, float(self._domain.comm.allreduce(area)) or 1.0

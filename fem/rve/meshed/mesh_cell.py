@@ -17,7 +17,8 @@ from duhem.base.parallel import Comm, together
 from duhem.fem.core.basis import Section
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.krylov import Krylov
-from duhem.fem.core.memory import Need
+from duhem.fem.core.memory import MemoryEstimate
+from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.core.sparse import direct_solver, negative_pivots, sparse_matrix
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.enhanced import Enhanced
@@ -32,12 +33,14 @@ _ITERATIONS = 30
 """How many iterations a solve may take before the stiffness is factorised again."""
 
 
-def mesh_need(cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float) -> Need:
+def mesh_memory(
+    cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float
+) -> MemoryEstimate:
     """The points' fields, copies of the cell matrices as they are assembled, and the factors."""
     points = nodes_per_cell if nodes_per_cell != dim + 1 else 1
     per_cell = points * (3 * state_size + 400) + 8 * (3 * nodes_per_cell + 4) ** 2
     factors = 180 * (3 * nodes) ** (4 / 3) if dim == 3 else 600 * 3 * nodes
-    return Need(8 * (cells * per_cell + factors), 200 * cells * nodes_per_cell)
+    return MemoryEstimate(8 * (cells * per_cell + factors), 200 * cells * nodes_per_cell)
 
 
 class MeshCell:
@@ -90,7 +93,7 @@ class MeshCell:
         count = self._body.modes // 3
         modes = self.nodes + count * mine[:, None] + np.arange(count)
         self.size = 3 * (self.nodes + count * len(cells)) + 9
-        self._spread = _spreading(
+        self._to_cells = _cell_map(
             mesh.images[cells[mine]], modes, self._body.basis.nodes, self.size
         )
         self._linearised: tuple[sparse.csr_array, sparse.bsr_array] | None = None
@@ -108,15 +111,19 @@ class MeshCell:
         if tangent:
             self._linearised = None
         with together(self.comm):
-            forces = self._body.forces((self._spread @ x).reshape(len(self._body.volumes), -1), dt)
+            forces = self._body.forces(
+                (self._to_cells @ x).reshape(len(self._body.volumes), -1), dt
+            )
         if any(self.comm.allgather(forces is None)):
             return None
         assert forces is not None
-        return self.add_up(self._spread.T @ forces.ravel()), float(np.vdot(forces, forces))
+        return sum_in_place(self.comm, self._to_cells.T @ forces.ravel()), float(
+            np.vdot(forces, forces)
+        )
 
     def multiply(self, x: Array) -> Array:
-        spread, blocks = self._stiffness()
-        return self.add_up(spread.T @ (blocks @ (spread @ x)))
+        to_cells, blocks = self._stiffness()
+        return sum_in_place(self.comm, to_cells.T @ (blocks @ (to_cells @ x)))
 
     def commit(self) -> Totals:
         material, volumes = self._body.material, self._body.volumes.ravel()
@@ -124,7 +131,7 @@ class MeshCell:
         material.commit()
         added = material.dissipated - before
         mine = [volumes @ material.energy, volumes @ added, material.left_range.sum()]
-        energy, dissipation, outside = self.add_up(np.array(mine))
+        energy, dissipation, outside = sum_in_place(self.comm, np.array(mine))
         return Totals(energy, dissipation, bool(outside))
 
     def save(self) -> Committed:
@@ -140,16 +147,16 @@ class MeshCell:
     def _stiffness(self) -> tuple[sparse.csr_array, sparse.bsr_array]:
         """T and K, such that this rank's part of the stiffness is Tᵀ K T. K has a block a cell."""
         if self._linearised is None:
-            K, spread, patches = self._body.stiffness(), self._spread, self._body.patches
+            K, to_cells, patches = self._body.stiffness(), self._to_cells, self._body.patches
             cells, size = K.shape[:2]
             if patches is not None and isinstance(self._body, MeanDilatation):
-                slopes = self._body.patch_slopes().ravel()
-                places = patches.repeat(size - 1), np.arange(len(slopes))
-                theta = sparse.csr_array((slopes, places)) @ spread
-                rows = np.column_stack([places[1].reshape(cells, -1), len(slopes) + patches])
-                spread = sparse.vstack([spread, theta], format="csr")[rows.ravel()]
+                gradients = self._body.patch_gradients().ravel()
+                places = patches.repeat(size - 1), np.arange(len(gradients))
+                theta = sparse.csr_array((gradients, places)) @ to_cells
+                rows = np.column_stack([places[1].reshape(cells, -1), len(gradients) + patches])
+                to_cells = sparse.vstack([to_cells, theta], format="csr")[rows.ravel()]
             blocks = sparse.bsr_array((K, np.arange(cells), np.arange(cells + 1)))
-            self._linearised = spread, blocks
+            self._linearised = to_cells, blocks
         return self._linearised
 
     def is_finite(self) -> bool:
@@ -158,25 +165,21 @@ class MeshCell:
 
     def assembled(self, unknowns: Indices) -> sparse.coo_array:
         """This rank's share of the symmetric part of the last stiffness."""
-        spread, blocks = self._stiffness()
+        to_cells, blocks = self._stiffness()
         if not self._body.material.symmetric:
             blocks = (blocks + blocks.T) / 2
-        spread = spread[:, unknowns]
-        return (spread.T @ (blocks.tocsr() @ spread)).tocoo()
-
-    def add_up(self, values: Array) -> Array:
-        self.comm.Allreduce(MPI.IN_PLACE, values)
-        return values
+        to_cells = to_cells[:, unknowns]
+        return (to_cells.T @ (blocks.tocsr() @ to_cells)).tocoo()
 
 
 class _MeshSolver:
     """A `Solver` by GMRES, with the factors of the symmetric part of an earlier stiffness."""
 
-    def __init__(self, cell: MeshCell, everyone: Indices, mine: Indices) -> None:
-        self._cell, self._everyone, self._mine = cell, everyone, mine
+    def __init__(self, cell: MeshCell, all_unknowns: Indices, mine: Indices) -> None:
+        self._cell, self._all_unknowns, self._mine = cell, all_unknowns, mine
         self._krylov = Krylov(cell.comm, len(mine), "fgmres", self._multiply, self._precondition)
         self._factors = ExitStack()
-        self._patience, self._wasted = len(everyone) ** (2 / 3) / 10, np.inf
+        self._factorisation_cost, self._extra_iterations = len(all_unknowns) ** (2 / 3) / 10, np.inf
         """About as many iterations as cost one factorisation, and those that old factors cost."""
         self._diagonal: Array | float = 0.0
         self._negative = 0
@@ -184,18 +187,18 @@ class _MeshSolver:
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         self._diagonal = diagonal
         for _ in range(2 if self._cell.is_finite() else 0):
-            if self._wasted > self._patience:
+            if self._extra_iterations > self._factorisation_cost:
                 self._factorise()
             v, solved = self._krylov.solve(load, accuracy, _ITERATIONS)
-            self._wasted += max(0, self._krylov.iterations - 2) if solved else np.inf
+            self._extra_iterations += max(0, self._krylov.iterations - 2) if solved else np.inf
             if solved:
                 return self._expanded(v)
         return None
 
-    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
+    def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
         self._diagonal = diagonal
-        if self._wasted <= self._patience and not self._negative:
-            verdict = self._krylov.is_positive(noise, _ITERATIONS)
+        if self._extra_iterations <= self._factorisation_cost and not self._negative:
+            verdict = self._krylov.is_positive_definite(noise, _ITERATIONS)
             if verdict is not None:
                 return verdict
         self._factorise()
@@ -207,8 +210,8 @@ class _MeshSolver:
 
     def _factorise(self) -> None:
         self._factors.close()
-        part = self._cell.assembled(self._everyone)
-        own = np.searchsorted(self._everyone, self._mine)
+        part = self._cell.assembled(self._all_unknowns)
+        own = np.searchsorted(self._all_unknowns, self._mine)
         rows, columns = (np.concatenate([each, own]).astype(PETSc.IntType) for each in part.coords)
         matrix = sparse_matrix(self._cell.comm, len(own), rows, columns)
         values = np.concatenate([part.data, np.broadcast_to(self._diagonal, own.shape)])
@@ -219,12 +222,12 @@ class _MeshSolver:
         for each in (matrix, self._solver, pc, self._solution, self._load):
             self._factors.callback(each.destroy)
         self._solver.setUp()
-        self._negative, self._wasted = negative_pivots(pc), 0
+        self._negative, self._extra_iterations = negative_pivots(pc), 0
 
     def _expanded(self, v: Array) -> Array:
         x = np.zeros(self._cell.size)
         x[self._mine] = v
-        return self._cell.add_up(x)
+        return sum_in_place(self._cell.comm, x)
 
     def _multiply(self, v: Array) -> Array:
         return np.asarray(self._cell.multiply(self._expanded(v))[self._mine] + self._diagonal * v)
@@ -235,7 +238,7 @@ class _MeshSolver:
         return np.array(self._solution.array_r)
 
 
-def _spreading(images: Indices, modes: Indices, positions: Array, size: int) -> sparse.csr_array:
+def _cell_map(images: Indices, modes: Indices, positions: Array, size: int) -> sparse.csr_array:
     """The map from x to the cells' values, less a translation of each cell.
 
     `images` is (cells, nodes), `modes` (cells, modes), and `positions` (cells, nodes, dim).
@@ -253,6 +256,6 @@ def _spreading(images: Indices, modes: Indices, positions: Array, size: int) -> 
     )
     arms = sparse.coo_array(offsets.reshape(-1, 3))
     affine = [sparse.kron(arms, np.eye(3)[:, [i]], "coo") for i in range(3)]
-    spread = sparse.csr_array(sparse.hstack([sparse.kron(picks, np.eye(3), "coo"), *affine]))
-    spread.eliminate_zeros()
-    return spread
+    to_cells = sparse.csr_array(sparse.hstack([sparse.kron(picks, np.eye(3), "coo"), *affine]))
+    to_cells.eliminate_zeros()
+    return to_cells

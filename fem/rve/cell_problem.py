@@ -14,20 +14,21 @@ import numpy as np
 
 from duhem.base.arrays import Array, Flags
 from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.core.reductions import global_norm
 from duhem.fem.rve.cell import Cell, Solver, Totals
-from duhem.fem.stepping.problem import Balance
-from duhem.fem.stepping.state import continues
+from duhem.fem.stepping.problem import Evaluation
+from duhem.fem.stepping.state import same_direction
 from duhem.material.contract import Material
 from duhem.material.tensors import deviator, norm
 
 _ACCURACY = (0.01, 0.1)
 """The range of a linear solve's relative residual. More digits would not speed Newton up."""
 _LAST_ACCURACY = 0.1
-_ROUGH = 3e-3
+_LARGE_RESIDUAL = 3e-3
 """Above this relative residual, points are starting or ceasing to flow, and tangents change."""
-_SLOW = 0.2
+_SLOW_CONVERGENCE = 0.2
 """An old stiffness is replaced if an iteration with it leaves this share of the residual."""
-_LIFE = 8
+_MAX_TANGENT_AGE = 8
 """An increment does not start with a stiffness that is older than this many tries."""
 
 
@@ -35,15 +36,15 @@ _LIFE = 8
 class _Attempt:
     """One attempt at an increment."""
 
-    drive: Array
+    load_factors: Array
     dt: float
-    rough: bool | None = None
+    large_residual: bool | None = None
     """Whether its first residual was."""
-    corrected: float = math.inf
+    last_norm: float = math.inf
     """The norm of the residual that it last corrected."""
 
 
-class MixedControl:
+class CellProblem:
     """The `Problem` of a cell. The drive is F̄ − I, or the mean P over `modulus` where free."""
 
     length = 1.0
@@ -58,77 +59,93 @@ class MixedControl:
         self.totals = Totals(0.0, 0.0, False)
         """Those of the last increment, but with the dissipation and the range of the whole path."""
         self._attempt: _Attempt | None = None
-        self._drive = self._change = np.zeros(9)
+        self._load_factors = self._load_change = np.zeros(9)
         self._means = np.array([self.mean_F.ravel(), self.mean_P.ravel()])
         self._force = self._peak_force = 0.0
-        self._renew, self._age = True, 0
+        self._needs_tangent, self._tangent_age = True, 0
         self._diagonal: Array | float = 0.0
-        self._noise = np.random.default_rng(self.comm.rank)
+        self._random = np.random.default_rng(self.comm.rank)
         self._softest = lru_cache(1)(partial(_softest, cell.materials))
 
-    def constrain(self, x: Array, drive: Array) -> Array:
-        return np.concatenate([x[:-9], np.where(self._free, x[-9:], drive)])
+    def constrain(self, x: Array, load_factors: Array) -> Array:
+        return np.concatenate([x[:-9], np.where(self._free, x[-9:], load_factors)])
 
-    def balance(self, x: Array, drive: Array, dt: float) -> Balance | None:
+    def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
         attempt = self._attempt
-        if attempt is None or attempt.dt != dt or not np.array_equal(attempt.drive, drive):
-            self._renew |= attempt is not None or not continues(drive - self._drive, self._change)
-            attempt = self._attempt = _Attempt(drive, dt)
+        if (
+            attempt is None
+            or attempt.dt != dt
+            or not np.array_equal(attempt.load_factors, load_factors)
+        ):
+            self._needs_tangent |= attempt is not None or not same_direction(
+                load_factors - self._load_factors, self._load_change
+            )
+            attempt = self._attempt = _Attempt(load_factors, dt)
         self._x = x
-        if (tried := self._try(x, drive, dt, self._renew)) is None:
-            self._renew = True
+        if (trial := self._try(x, load_factors, dt, self._needs_tangent)) is None:
+            self._needs_tangent = True
             return None
-        self._residual, squares = tried
-        self._force = max(self._peak_force, math.sqrt(self.comm.allreduce(squares)))
-        self._age = 0 if self._renew else self._age + 1
-        self._renew = self._age > 0 and self._norm(self._residual) > _SLOW * attempt.corrected
-        return Balance(self._residual, squares)
+        self._residual, force_squares = trial
+        self._force = max(self._peak_force, math.sqrt(self.comm.allreduce(force_squares)))
+        self._tangent_age = 0 if self._needs_tangent else self._tangent_age + 1
+        self._needs_tangent = (
+            self._tangent_age > 0
+            and global_norm(self.comm, self._residual) > _SLOW_CONVERGENCE * attempt.last_norm
+        )
+        return Evaluation(self._residual, force_squares)
 
-    def probe(self, x: Array, drive: Array, dt: float) -> Array | None:
-        return None if (tried := self._try(x, drive, dt, False)) is None else tried[0]
+    def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
+        return None if (trial := self._try(x, load_factors, dt, False)) is None else trial[0]
 
-    def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
+    def correction(
+        self, residual: Array, prescribed_change: Array | None, shift: float
+    ) -> Array | None:
         assert self._attempt is not None
-        if gap is not None:
-            residual = residual + self._cell.multiply(gap)[self.unknowns]
-        if (size := self._norm(residual)) == 0:
+        if prescribed_change is not None:
+            residual = residual + self._cell.multiply(prescribed_change)[self.unknowns]
+        if (size := global_norm(self.comm, residual)) == 0:
             return np.zeros(self._cell.size)
-        rough, needed = size > _ROUGH * self._force, self._tolerance * self._force / size
-        self._attempt.corrected = size
-        if self._attempt.rough is None:
-            self._attempt.rough = rough
+        large_residual, needed = (
+            size > _LARGE_RESIDUAL * self._force,
+            self._tolerance * self._force / size,
+        )
+        self._attempt.last_norm = size
+        if self._attempt.large_residual is None:
+            self._attempt.large_residual = large_residual
         # The next try needs no tangent if it is likely to be the last.
-        self._renew |= (rough and needed < 0.1) or bool(shift)
+        self._needs_tangent |= (large_residual and needed < 0.1) or bool(shift)
         self._diagonal = shift * self.masses if shift else 0.0
-        return self.resolve(residual, float(np.clip(0.3 * needed, *_ACCURACY)))
+        return self.solve_again(residual, float(np.clip(0.3 * needed, *_ACCURACY)))
 
-    def linearise(self, afresh: bool) -> bool:
+    def linearise(self, reassemble: bool) -> bool:
         assert self._attempt is not None
-        if self._age:
-            self._renew = True
-            return self.balance(self._x, self._attempt.drive, self._attempt.dt) is not None
+        if self._tangent_age:
+            self._needs_tangent = True
+            return self.evaluate(self._x, self._attempt.load_factors, self._attempt.dt) is not None
         return True
 
-    def is_positive(self, shift: float) -> bool:
+    def is_positive_definite(self, shift: float) -> bool:
         self._diagonal = shift * self.masses if shift else 0.0
-        return self._solver.is_positive(self._noise.normal(size=len(self.unknowns)), self._diagonal)
+        return self._solver.is_positive_definite(
+            self._random.normal(size=len(self.unknowns)), self._diagonal
+        )
 
-    def resolve(self, residual: Array, accuracy: float) -> Array | None:
+    def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         return self._solver.solve(-residual, accuracy, self._diagonal)
 
     def may_buckle(self, dt: float) -> bool:
         """In a dense cell whose strain is prescribed, only a stress like the moduli can."""
         assert self._attempt is not None
-        if self._cell.porous or self._attempt.drive[self._free].any():
+        if self._cell.porous or self._attempt.load_factors[self._free].any():
             return True
         F, P = self._means.reshape(2, 3, 3)
         shear, bulk = self._softest(0.0 if self.rate_independent else float(f"{dt:.1g}"))
         return bool(norm(deviator(P @ F.T)) > 0.2 * shear or norm(P @ F.T) > 0.02 * bulk)
 
-    def noise(self, seed: int) -> Array:
+    def random_vector(self, seed: int) -> Array:
         return np.random.default_rng([seed, self.comm.rank]).normal(size=len(self.unknowns))
 
-    def motions(self, x: Array) -> Array:
+    def displacement_sizes(self, x: Array) -> Array:
         return np.abs(x[-9:])
 
     def reactions(self) -> Array:
@@ -139,12 +156,17 @@ class MixedControl:
         new, old = self._cell.commit(), self.totals
         left_range = old.left_range or new.left_range
         self.totals = Totals(new.energy, old.dissipation + new.dissipation, left_range)
-        error, means = self.resolve(-self._residual, _LAST_ACCURACY), self._means
+        error, means = self.solve_again(-self._residual, _LAST_ACCURACY), self._means
         if error is not None:
             means = means - [error[-9:], self._cell.multiply(error)[-9:] / self._cell.volume]
         self.mean_F, self.mean_P = means.reshape(2, 3, 3)
-        self._drive, self._change = self._attempt.drive, self._attempt.drive - self._drive
-        self._renew = bool(self._attempt.rough) or self._age >= _LIFE
+        self._load_factors, self._load_change = (
+            self._attempt.load_factors,
+            self._attempt.load_factors - self._load_factors,
+        )
+        self._needs_tangent = (
+            bool(self._attempt.large_residual) or self._tangent_age >= _MAX_TANGENT_AGE
+        )
         self._attempt, self._peak_force = None, self._force
         return error
 
@@ -152,28 +174,28 @@ class MixedControl:
         return self.totals.energy, self.totals.dissipation
 
     def save(self) -> Any:
-        own = self.totals, self.mean_F, self.mean_P, self._drive, self._change, self._peak_force
-        return self._cell.save(), own
+        results = self.totals, self.mean_F, self.mean_P
+        loading = self._load_factors, self._load_change, self._peak_force
+        return self._cell.save(), results, loading
 
     def restore(self, saved: Any) -> None:
-        self._cell.restore(saved[0])
-        self.totals, self.mean_F, self.mean_P, self._drive, self._change, self._peak_force = saved[
-            1
-        ]
+        cell, results, loading = saved
+        self._cell.restore(cell)
+        self.totals, self.mean_F, self.mean_P = results
+        self._load_factors, self._load_change, self._peak_force = loading
 
-    def reported(self, saved: Any) -> None:
+    def drop_output_data(self, saved: Any) -> None:
         pass
 
-    def _try(self, x: Array, drive: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
-        if (tried := self._cell.forces(x, dt, tangent)) is None:
+    def _try(
+        self, x: Array, load_factors: Array, dt: float, tangent: bool
+    ) -> tuple[Array, float] | None:
+        if (trial := self._cell.forces(x, dt, tangent)) is None:
             return None
-        forces, squares = tried
+        forces, force_squares = trial
         self._means = np.array([np.eye(3).ravel() + x[-9:], forces[-9:] / self._cell.volume])
-        forces[-9:] -= np.where(self._free, drive, 0) * self.modulus * self._cell.volume
-        return forces[self.unknowns], squares
-
-    def _norm(self, residual: Array) -> float:
-        return math.sqrt(self.comm.allreduce(float(residual @ residual)))
+        forces[-9:] -= np.where(self._free, load_factors, 0) * self.modulus * self._cell.volume
+        return forces[self.unknowns], force_squares
 
 
 def _softest(materials: list[Material], dt: float) -> tuple[float, float]:

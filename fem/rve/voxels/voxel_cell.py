@@ -8,17 +8,16 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from importlib.resources import files
-from typing import Any
 
 import numpy as np
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
-from duhem.fem.core.kernels import Compiler, aligned, call
+from duhem.fem.core.kernels import Compiler, Kernels, aligned, read_source
 from duhem.fem.core.krylov import Krylov
-from duhem.fem.core.memory import Need
+from duhem.fem.core.memory import MemoryEstimate
 from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner, positive_inverse
 from duhem.fem.rve.voxels.slabs import Slabs
@@ -32,9 +31,9 @@ _SINGLE_PRECISION = 3e5
 _ITERATIONS = 2000
 
 
-def voxel_need(voxels: int, state_size: float) -> Need:
+def voxel_memory(voxels: int, state_size: float) -> MemoryEstimate:
     """A voxel has two states at each point, a stencil, and some dozens of nodal vectors."""
-    return Need(voxels * (2 * 8 * 8 * state_size + 8 * 243 + 1500), voxels * 80)
+    return MemoryEstimate(voxels * (2 * 8 * 8 * state_size + 8 * 243 + 1500), voxels * 80)
 
 
 @dataclass
@@ -43,7 +42,7 @@ class _Batch:
     voxels: Indices
     grains: Indices
     state: Array
-    tried: Array
+    trial_state: Array
 
 
 class VoxelCell:
@@ -66,15 +65,15 @@ class VoxelCell:
         self.size, self.shape = 3 * phases.size + 9, (planes, 3, ny, nz)
         spacing = grid.spacing / max(grid.spacing * grid.phases.shape)
         self.volume = float(spacing.prod() * grid.phases.size)
-        slopes = _slopes(spacing, 1 if element == "reduced" else 2)
-        self._points = slopes.shape[2]
+        gradients = _shape_gradients(spacing, 1 if element == "reduced" else 2)
+        self._points = gradients.shape[2]
         self._weight = spacing.prod() / self._points
-        geometry = np.array([*spacing, self._weight, *slopes.flat])
+        geometry = np.array([*spacing, self._weight, *gradients.flat])
         self._grid = np.concatenate([np.array(phases.shape), geometry.view(np.int64)])
         self._offsets = CORNERS * spacing
 
         grains = np.zeros_like(phases) if grid.grains is None else grid.grains[self.slabs.planes]
-        self._turns = np.ascontiguousarray(grid.rotations)
+        self._rotations = np.ascontiguousarray(grid.rotations)
         self._batches = []
         for number, material in enumerate(materials):
             voxels, none = np.flatnonzero(phases == number), material.initial_state(0)
@@ -82,19 +81,19 @@ class VoxelCell:
                 self._batches.append(_Batch(material, part, grains.ravel()[part], none, none))
 
         least, greatest = initial_moduli(self.materials)
-        self.unit = np.array(greatest * spacing.prod() / spacing.min() ** 2)
+        self.stiffness_scale = np.array(greatest * spacing.prod() / spacing.min() ** 2)
         single = greatest / spacing.min() ** 2 < _SINGLE_PRECISION * least
         self.symmetric = all(each.symmetric_tangent for each in self.materials)
         precision = np.float32 if single else np.float64
-        with together(comm):
-            self._library = compiler(
-                f"#define POINTS {self._points}\n"
-                f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
-                f"#define SYMMETRIC {int(self.symmetric)}\n"
-                f"#define REAL {'float' if single else 'double'}\n"
-                + (files(__package__) / "voxel_kernel.c").read_text("utf-8")
-            )
-        self.fourier = FourierPreconditioner(self.slabs, slopes, precision)
+        source = (
+            f"#define POINTS {self._points}\n"
+            f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
+            f"#define SYMMETRIC {int(self.symmetric)}\n"
+            f"#define REAL {'float' if single else 'double'}\n"
+            + read_source(__package__, "voxel_kernel.c")
+        )
+        self._kernels = Kernels(comm, compiler, source)
+        self.fourier = FourierPreconditioner(self.slabs, gradients, precision)
         self._stencil = aligned((planes + 1) * math.ceil(ny * nz / 8) * 243 * 8, precision)
         self._shifted = np.zeros((planes + 1, 9, (ny + 2) * nz + 8), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
@@ -115,7 +114,7 @@ class VoxelCell:
             yield solver
 
     def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
-        self._spread(x[:-9])
+        self._set_fluctuation(x[:-9])
         self._forces[:] = 0
         if tangent:
             self._stencil[:] = 0
@@ -125,18 +124,18 @@ class VoxelCell:
         if not all(self.comm.allgather(converged)):
             return None
         self.slabs.add_ghost(self._forces)
-        self.slabs.add_up(sums[:9])
+        sum_in_place(self.comm, sums[:9])
         if tangent:
-            self.slabs.add_up(summed)
+            sum_in_place(self.comm, summed)
             self._summarise(summed)
         return np.concatenate([self._forces[:-1].ravel(), sums[:9]]), float(sums[9])
 
     def multiply(self, x: Array) -> Array:
-        return np.asarray(np.concatenate(self.product(x[:-9], x[-9:])) * self.unit)
+        return np.asarray(np.concatenate(self.product(x[:-9], x[-9:])) * self.stiffness_scale)
 
     def commit(self) -> Totals:
         for batch in self._batches:
-            batch.state = batch.tried
+            batch.state = batch.trial_state
         energy, dissipation, outside = self.comm.allreduce(self._totals)
         return Totals(energy * self._weight, dissipation * self._weight, bool(outside))
 
@@ -151,17 +150,17 @@ class VoxelCell:
         self._totals[:] = 0
         for batch in self._batches:
             count = len(batch.voxels)
-            where = (self._grid, count, batch.voxels, batch.grains, self._turns)
-            self._call("deform", *where, self._w, F, self._strains, self._F)
+            where = (self._grid, count, batch.voxels, batch.grains, self._rotations)
+            self._kernels.call("deform", *where, self._w, F, self._strains, self._F)
             step = batch.material.update(self._F[: count * self._points], batch.state, dt, tangent)
             if not step.converged.all():
                 return False
-            batch.tried = step.state
+            batch.trial_state = step.state
             self._totals += step.energy.sum(), step.dissipation.sum(), step.range_ratio.max() > 1
             P = np.ascontiguousarray(step.P)
             A = np.ascontiguousarray(step.dP_dF) if tangent else None
-            outputs = (self._forces, sums, self.unit, self._stencil, summed)
-            self._call("integrate", *where, self._strains, P, A, *outputs)
+            outputs = (self._forces, sums, self.stiffness_scale, self._stencil, summed)
+            self._kernels.call("integrate", *where, self._strains, P, A, *outputs)
         return True
 
     def _summarise(self, summed: Array) -> None:
@@ -172,37 +171,36 @@ class VoxelCell:
         self.macro = np.einsum("aJ,aikb,bL->iJkL", X, summed, X).reshape(9, 9)
         # The kernel's moments are right for w, but for F̄ they lack this much of `macro`.
         d = X[None] - X[:, None]
-        self._lacking = self.macro + np.einsum("abJ,aikb,abL->iJkL", d, summed, d).reshape(9, 9)
+        self._macro_correction = self.macro + np.einsum("abJ,aikb,abL->iJkL", d, summed, d).reshape(
+            9, 9
+        )
 
     def product(self, w: Array, H: Array) -> tuple[Array, Array]:
-        """The stiffness over `unit`, times w and H: a view of the nodal part, and the rest."""
-        self._spread(w)
+        """The stiffness over `stiffness_scale`, times w and H: a view of the nodal part, and the rest."""
+        self._set_fluctuation(w)
         moments = np.zeros(9)
         fields = (self._stencil, self._w, H, self._shifted, self._forces, moments)
-        self._call("multiply", self._grid, *fields)
+        self._kernels.call("multiply", self._grid, *fields)
         self.slabs.add_ghost(self._forces)
-        self.slabs.add_up(moments)
-        return self._forces[:-1].ravel(), moments + self._lacking @ H
+        sum_in_place(self.comm, moments)
+        return self._forces[:-1].ravel(), moments + self._macro_correction @ H
 
-    def _spread(self, w: Array) -> None:
+    def _set_fluctuation(self, w: Array) -> None:
         self._w[:-1] = w.reshape(self.shape)
         self.slabs.fill_ghost(self._w)
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        call(getattr(self._library, name), *arguments)
 
 
 class _VoxelSolver:
     """A `Solver` by Krylov methods, preconditioned by the average voxel."""
 
-    def __init__(self, cell: VoxelCell, mine: Flags) -> None:
-        """`mine` are the entries of F̄ that this rank solves for."""
-        self._cell, self._mine, self._nodal = cell, mine, cell.size - 9
+    def __init__(self, cell: VoxelCell, free: Flags) -> None:
+        """`free` are the entries of F̄ that this rank solves for."""
+        self._cell, self._free, self._nodal = cell, free, cell.size - 9
         self._diagonal: Array | float = 0.0
         # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
         self._methods = [
             Krylov(
-                cell.comm, self._nodal + int(mine.sum()), method, self._multiply, self._precondition
+                cell.comm, self._nodal + int(free.sum()), method, self._multiply, self._precondition
             )
             for method in ("minres" if cell.symmetric else "bcgs", "gmres")
         ]
@@ -212,11 +210,15 @@ class _VoxelSolver:
         for krylov in self._methods if self._prepare(diagonal) else []:
             v, solved = krylov.solve(load, accuracy, _ITERATIONS)
             if solved:
-                return np.concatenate([v[: self._nodal], self._mean(v)]) / float(self._cell.unit)
+                return np.concatenate([v[: self._nodal], self._mean(v)]) / float(
+                    self._cell.stiffness_scale
+                )
         return None
 
-    def is_positive(self, noise: Array, diagonal: Array | float) -> bool:
-        return self._prepare(diagonal) and bool(self._methods[0].is_positive(noise, _ITERATIONS))
+    def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
+        return self._prepare(diagonal) and bool(
+            self._methods[0].is_positive_definite(noise, _ITERATIONS)
+        )
 
     def close(self) -> None:
         for krylov in self._methods:
@@ -224,20 +226,20 @@ class _VoxelSolver:
 
     def _prepare(self, diagonal: Array | float) -> bool:
         if finite := bool(np.isfinite(self._cell.macro).all()):
-            block = self._cell.macro[np.ix_(self._mine, self._mine)]
+            block = self._cell.macro[np.ix_(self._free, self._free)]
             self._compliance = positive_inverse((block + block.T) / 2)
-            self._diagonal = diagonal / float(self._cell.unit)
+            self._diagonal = diagonal / float(self._cell.stiffness_scale)
         return finite
 
     def _mean(self, v: Array) -> Array:
         H = np.zeros(9)
-        H[self._mine] = v[self._nodal :]
-        self._cell.slabs.add_up(H)
+        H[self._free] = v[self._nodal :]
+        sum_in_place(self._cell.comm, H)
         return H
 
     def _multiply(self, v: Array) -> Array:
         forces, moments = self._cell.product(v[: self._nodal], self._mean(v))
-        result = np.concatenate([forces, moments[self._mine]])
+        result = np.concatenate([forces, moments[self._free]])
         return result + self._diagonal * v if np.ndim(self._diagonal) else result
 
     def _precondition(self, v: Array) -> Array:
@@ -245,10 +247,10 @@ class _VoxelSolver:
         return np.concatenate([w.ravel(), self._compliance @ v[self._nodal :]])
 
 
-def _slopes(spacing: Array, order: int) -> Array:
+def _shape_gradients(spacing: Array, order: int) -> Array:
     """(8, 3, order³) the slopes of a voxel's shape functions at its Gauss points."""
     along = (np.polynomial.legendre.leggauss(order)[0] + 1) / 2
-    values, slopes = np.array([1 - along, along]), np.outer([-1, 1], np.ones(order))
-    axes = [[slopes if axis == J else values for axis in range(3)] for J in range(3)]
+    values, gradients = np.array([1 - along, along]), np.outer([-1, 1], np.ones(order))
+    axes = [[gradients if axis == J else values for axis in range(3)] for J in range(3)]
     products = [np.einsum("ap,bq,cr->abcpqr", *factors).reshape(8, -1) for factors in axes]
     return np.stack(products, axis=1) / spacing[:, None]

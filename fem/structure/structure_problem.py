@@ -9,26 +9,27 @@ from dolfinx import la
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.kernels import Compiler
+from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.body import BLOCK, Body
-from duhem.fem.stepping.problem import Balance
+from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
-from duhem.fem.structure.linear.options import Solver
+from duhem.fem.structure.linear.options import SolverSettings
 from duhem.fem.structure.linear.system import LinearSystem
-from duhem.fem.structure.ordering import Order
+from duhem.fem.structure.ordering import GlobalRows
 from duhem.fem.structure.probes import Probes
-from duhem.fem.structure.surface import Patch
+from duhem.fem.structure.surface import FacetGroup
 
 _CHUNK = 100_000
 """How many entries of cell matrices are formed at once: few enough to stay in the cache."""
-_ROUGHEST = 1e-2
+_LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
-_PREDICTOR = 1e-5
+_PREDICTOR_ACCURACY = 1e-5
 """That of a predictor. A rough one leaves the cells at a grip strained enough to yield."""
-_RUBBERY = 30.0
+_INCOMPRESSIBLE_CONTRAST = 30.0
 """The 3K/2G above which a material is nearly incompressible: Poisson's ratio 0.475."""
 
 
-class Structure:
+class StructureProblem:
     """A `Problem` whose x is the displacement at this rank's nodes and ghosts, then its modes.
 
     In a nearly incompressible solid, a Newton step changes volumes at second order, which gives
@@ -41,9 +42,9 @@ class Structure:
         body: Body,
         conditions: Conditions,
         length: float,
-        order: Order,
+        node_rows: GlobalRows,
         probes: Probes,
-        settings: Solver,
+        settings: SolverSettings,
         source: str,
         compiler: Compiler,
     ) -> None:
@@ -66,17 +67,17 @@ class Structure:
         self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
         self.forces = np.zeros(self.size)
         """The residual of the last try, which at a prescribed entry is the reaction."""
-        self.levels = np.zeros(len(conditions.schedule.tables))
+        self.curve_values = np.zeros(len(conditions.schedule.tables))
         """The value of each curve in the last try."""
         self._u = np.zeros(self._dofs.shape)
-        self._squares = self._peak_squares = 0.0
-        self._rubbery = body.contrast > _RUBBERY
-        self._mixed = any(self.comm.allgather(bool(self._rubbery.any())))
-        self._expected = self._committed = np.zeros_like(body.volumes)
+        self._force_squares = self._peak_force_squares = 0.0
+        self._incompressible = body.contrast > _INCOMPRESSIBLE_CONTRAST
+        self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
+        self._expected_pressure = self._committed_pressure = np.zeros_like(body.volumes)
         """(cells, points) pressures, used only where the material is rubbery."""
         self._attempt: Array | None = None
         """The drive of the increment that is being tried."""
-        self._order, self.probes = order, probes
+        self._node_rows, self.probes = node_rows, probes
         self._checks = 0
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
@@ -84,78 +85,92 @@ class Structure:
         fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
         self.system = LinearSystem(body.space, fixed, symmetric, settings, source, compiler)
 
-    def constrain(self, x: Array, drive: Array) -> Array:
+    def constrain(self, x: Array, load_factors: Array) -> Array:
         curves, x = self.conditions.curve_of, x.copy()
         (held,) = np.nonzero(curves >= 0)
-        x[held] = self.conditions.schedule.values(drive)[curves[held]]
+        x[held] = self.conditions.schedule.values(load_factors)[curves[held]]
         return x
 
-    def balance(self, x: Array, drive: Array, dt: float) -> Balance | None:
-        if (residual := self._try(x, drive, dt, tangent=True)) is None:
+    def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
+        if (residual := self._try(x, load_factors, dt, tangent=True)) is None:
             return None
-        if self._attempt is not drive:
-            self._attempt, self._expected = drive, self._committed
-        return Balance(residual, self._squares, self._relaxed if self._mixed else None)
+        if self._attempt is not load_factors:
+            self._attempt, self._expected_pressure = load_factors, self._committed_pressure
+        return Evaluation(
+            residual, self._force_squares, self._relaxed_residual if self._mixed else None
+        )
 
-    def probe(self, x: Array, drive: Array, dt: float) -> Array | None:
-        return self._try(x, drive, dt, tangent=False)
+    def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
+        return self._try(x, load_factors, dt, tangent=False)
 
-    def applied(self, load: Load, patch: Patch) -> Array:
+    def applied(self, load: Load, group: FacetGroup) -> Array:
         """(cells, nodes × dim) the forces of a load on one of its patches, in the last try."""
         axis = load.axis
-        unit = patch.pressure(self._at_nodes(patch)) if axis is None else patch.traction(axis)
-        return np.asarray(self.levels[load.curve] * unit)
+        unit = group.pressure(self._at_nodes(group)) if axis is None else group.traction(axis)
+        return np.asarray(self.curve_values[load.curve] * unit)
 
     def reactions(self) -> Array:
         """The force that each support applies, in the last try."""
         supports = self.conditions.supports
-        shares = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
-        return np.asarray(self.comm.allreduce(np.array(shares)))
+        local_sums = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
+        return np.asarray(self.comm.allreduce(np.array(local_sums)))
 
-    def motions(self, x: Array) -> Array:
+    def displacement_sizes(self, x: Array) -> Array:
         """The largest of any node, and then each component at each probe."""
-        largest = max(self.comm.allgather(np.abs(x[: self.owned]).max(initial=0.0)))
+        largest = global_max_norm(self.comm, x[: self.owned])
         return np.concatenate([[largest], np.abs(self.probes.read(x)).ravel()])
 
-    def correction(self, residual: Array, gap: Array | None, shift: float) -> Array | None:
+    def correction(
+        self, residual: Array, prescribed_change: Array | None, shift: float
+    ) -> Array | None:
         if not self.system.matrices.assemble(self._cell_matrices(self._mixed)):
             return None
-        accuracy = self._accuracy(residual) if gap is None else _PREDICTOR
-        pushed = 0.0 if gap is None else self.system.multiply(gap[: self.owned])
-        self.system.matrices.hold(shift * self._mass)
-        step = self._solve(residual, accuracy, pushed, gap)
+        accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
+        prescribed_forces = (
+            0.0
+            if prescribed_change is None
+            else self.system.multiply(prescribed_change[: self.owned])
+        )
+        self.system.matrices.apply_supports(shift * self._mass)
+        step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
         if step is not None and self._mixed:
-            self._expected = self.body.pressure((step if gap is None else step + gap)[self._dofs])
+            self._expected_pressure = self.body.pressure(
+                (step if prescribed_change is None else step + prescribed_change)[self._dofs]
+            )
         return step
 
-    def linearise(self, afresh: bool) -> bool:
-        return not afresh or self.system.matrices.assemble(self._cell_matrices(mixed=False))
+    def linearise(self, reassemble: bool) -> bool:
+        return not reassemble or self.system.matrices.assemble(self._cell_matrices(mixed=False))
 
-    def is_positive(self, shift: float) -> bool:
-        self.system.matrices.hold(shift * self._mass)
+    def is_positive_definite(self, shift: float) -> bool:
+        self.system.matrices.apply_supports(shift * self._mass)
         self._checks += 1
         load = np.zeros(self.owned)
         load[self.free] = np.random.default_rng([self.comm.rank, self._checks]).normal(
             size=len(self.free)
         )
-        return self.system.is_positive(load)
+        return self.system.is_positive_definite(load)
 
-    def resolve(self, residual: Array, accuracy: float) -> Array | None:
+    def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         return self._solve(residual, accuracy, 0.0, None)
 
     def may_buckle(self, dt: float) -> bool:
         return True
 
-    def noise(self, seed: int) -> Array:
+    def random_vector(self, seed: int) -> Array:
         """It is the same on any number of ranks, so that a perfect body buckles the same way."""
-        values = np.random.default_rng(seed).normal(size=(self._order.size, self.body.basis.dim))
-        return np.pad(values[self._order.rows].ravel()[self.free], (0, self.size - self.nodal))
+        values = np.random.default_rng(seed).normal(
+            size=(self._node_rows.size, self.body.basis.dim)
+        )
+        return np.pad(values[self._node_rows.rows].ravel()[self.free], (0, self.size - self.nodal))
 
     def commit(self) -> None:
         self.body.material.commit()
         if self._mixed:
-            self._committed = self.body.pressure()
-        self._peak_squares = max(self._peak_squares, self.comm.allreduce(self._squares))
+            self._committed_pressure = self.body.pressure()
+        self._peak_force_squares = max(
+            self._peak_force_squares, self.comm.allreduce(self._force_squares)
+        )
 
     def energies(self) -> tuple[float, float]:
         material, volumes = self.body.material, self.body.volumes.ravel()
@@ -164,77 +179,97 @@ class Structure:
         return energy, dissipated
 
     def save(self) -> Any:
-        own = self._u, self.levels, self.forces, self._committed, self._peak_squares
-        return [self.body.material.committed, self.body.tried, own]
+        own = (
+            self._u,
+            self.curve_values,
+            self.forces,
+            self._committed_pressure,
+            self._peak_force_squares,
+        )
+        return [self.body.material.committed, self.body.trial, own]
 
     def restore(self, saved: Any) -> None:
-        self.body.material.committed, self.body.tried, own = saved
-        self._u, self.levels, self.forces, self._committed, self._peak_squares = own
+        self.body.material.committed, self.body.trial, own = saved
+        (
+            self._u,
+            self.curve_values,
+            self.forces,
+            self._committed_pressure,
+            self._peak_force_squares,
+        ) = own
 
-    def reported(self, saved: Any) -> None:
+    def drop_output_data(self, saved: Any) -> None:
         saved[1] = None
 
-    def resume(self, x: Array, drive: Array, peak_force: float) -> None:
+    def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
-        self._peak_squares = peak_force**2
-        if self.probe(x, drive, 0.0) is not None and self._mixed:
-            self._committed = self.body.pressure()
+        self._peak_force_squares = peak_force**2
+        if self.trial_residual(x, load_factors, 0.0) is not None and self._mixed:
+            self._committed_pressure = self.body.pressure()
 
     def close(self) -> None:
         self.system.close()
 
-    def _try(self, x: Array, drive: Array, dt: float, tangent: bool) -> Array | None:
-        self._u, self.levels = x[self._dofs], self.conditions.schedule.values(drive)
+    def _try(self, x: Array, load_factors: Array, dt: float, tangent: bool) -> Array | None:
+        self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
         forces = self.body.forces(self._u, dt, tangent)
         if forces is None:
             return None
-        self._squares = float(np.vdot(forces, forces))
+        self._force_squares = float(np.vdot(forces, forces))
         for load in self.conditions.loads:
-            for patch in load.surface:
-                applied = self.applied(load, patch)
-                forces[patch.cells, : applied.shape[1]] -= applied
-                self._squares += float(np.vdot(applied, applied))
+            for group in load.surface:
+                applied = self.applied(load, group)
+                forces[group.cells, : applied.shape[1]] -= applied
+                self._force_squares += float(np.vdot(applied, applied))
         self.forces = self._collect(forces)
         return np.asarray(self.forces[self.unknowns])
 
     def _solve(
-        self, residual: Array, accuracy: float, pushed: Array | float, gap: Array | None
+        self,
+        residual: Array,
+        accuracy: float,
+        prescribed_forces: Array | float,
+        prescribed_change: Array | None,
     ) -> Array | None:
         """The modes are solved for cell by cell, and only the nodes by the linear solver."""
         body, nodes = self.body, self.body.basis.dofs
-        on_modes = residual[len(self.free) :].reshape(len(nodes), body.modes)
+        mode_forces = residual[len(self.free) :].reshape(len(nodes), body.modes)
         load = np.zeros(self.owned)
         load[self.free] = residual[: len(self.free)]
-        load += self._at_own_nodes(body.pass_on(on_modes))
-        if (solution := self.system.solve(-load - pushed, accuracy)) is None:
+        load += self._at_own_nodes(body.condense_forces(mode_forces))
+        if (solution := self.system.solve(-load - prescribed_forces, accuracy)) is None:
             return None
         self._shared.array[: self.owned] = solution
         self._shared.scatter_forward()
         step = np.array(self._shared.array)
-        moved = (step if gap is None else step + gap[: self.nodal])[nodes]
-        return np.concatenate([step, body.recover(moved, on_modes).ravel()])
+        moved = (step if prescribed_change is None else step + prescribed_change[: self.nodal])[
+            nodes
+        ]
+        return np.concatenate([step, body.recover_modes(moved, mode_forces).ravel()])
 
     def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
         body = self.body
         chunk = BLOCK * max(1, _CHUNK // (BLOCK * body.basis.size**2))
-        surplus = self._surplus() if mixed else None
+        extra_pressure = self._extra_pressure() if mixed else None
         for start in range(0, len(self._dofs), chunk):
             cells = slice(start, start + chunk)
-            yield cells, body.condensed(cells, surplus)
+            yield cells, body.condensed_stiffness(cells, extra_pressure)
         for load in self._pressures:
-            for patch in load.surface:
-                slope = patch.pressure_slope(self._at_nodes(patch))
-                yield patch.cells, -self.levels[load.curve] * slope
+            for group in load.surface:
+                derivative = group.pressure_derivative(self._at_nodes(group))
+                yield group.cells, -self.curve_values[load.curve] * derivative
 
-    def _at_nodes(self, patch: Patch) -> Array:
-        return np.asarray(self._u[patch.cells, : self.body.basis.size])
+    def _at_nodes(self, group: FacetGroup) -> Array:
+        return np.asarray(self._u[group.cells, : self.body.basis.size])
 
-    def _surplus(self) -> Array:
+    def _extra_pressure(self) -> Array:
         """(cells, points) the pressure that is expected, less that of the last try."""
-        return np.where(self._rubbery[:, None], self._expected - self.body.pressure(), 0.0)
+        return np.where(
+            self._incompressible[:, None], self._expected_pressure - self.body.pressure(), 0.0
+        )
 
-    def _relaxed(self) -> Array:
-        change = self._collect(self.body.pressure_forces(self._surplus()))
+    def _relaxed_residual(self) -> Array:
+        change = self._collect(self.body.pressure_forces(self._extra_pressure()))
         return np.asarray((self.forces + change)[self.unknowns])
 
     def _collect(self, forces: Array) -> Array:
@@ -254,8 +289,8 @@ class Structure:
 
     def _accuracy(self, residual: Array) -> float:
         """Enough to keep Newton's convergence quadratic, and no more than its tolerance needs."""
-        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._squares]))
+        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
         if not squares:
-            return _ROUGHEST
-        relative = math.sqrt(squares / max(forces, self._peak_squares, squares))
-        return min(_ROUGHEST, max(10 * relative, 0.3 * self._tolerance / relative))
+            return _LOOSEST_ACCURACY
+        relative = math.sqrt(squares / max(forces, self._peak_force_squares, squares))
+        return min(_LOOSEST_ACCURACY, max(10 * relative, 0.3 * self._tolerance / relative))

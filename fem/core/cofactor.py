@@ -1,0 +1,32 @@
+"""The cofactor of many 3 × 3 tensors, its derivative, and their determinant."""
+
+import numpy as np
+
+from duhem.base.arrays import Array
+
+_PERMUTATION = np.cross(np.eye(3)[:, None], np.eye(3))
+_COFACTOR_DERIVATIVE = np.einsum("ikm,JLN->mNiJkL", _PERMUTATION, _PERMUTATION).reshape(9, 81)
+_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_CHUNK = 1024
+"""Points that are worked on at once: few enough to stay in the processor's cache."""
+
+
+def cofactor(F: Array) -> Array:
+    """(..., 3, 3) cof F = det F · F⁻ᵀ."""
+    cof = np.empty(F.shape)
+    entries, out = F.reshape(-1, 3, 3), cof.reshape(-1, 3, 3)
+    for start in range(0, len(entries), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        a, b = (entries[part].transpose(1, 2, 0)[rows] for rows in (_NEXT, _LAST))
+        out[part] = (a[:, _NEXT] * b[:, _LAST] - a[:, _LAST] * b[:, _NEXT]).transpose(2, 0, 1)
+    return cof
+
+
+def cofactor_derivative(F: Array) -> Array:
+    """(..., 9, 9) ∂(cof F)_iJ/∂F_kL, which is linear in F."""
+    return np.asarray(F.reshape(-1, 9) @ _COFACTOR_DERIVATIVE).reshape(*F.shape[:-2], 9, 9)
+
+
+def determinant(F: Array, cof: Array) -> Array:
+    """(...) det F, from F and its `cofactor`, both (..., 3, 3)."""
+    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cof[..., 0, :]))

@@ -1,0 +1,43 @@
+"""The progress of `duhem rve`, with an estimate of the time that is left."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import numpy as np
+
+from duhem.base.parallel import Progress, silent
+from duhem.fem.rve.store import Store
+
+_WARM_UP = 3.0
+"""The seconds before which an estimate of the time left would mean little."""
+
+
+@dataclass
+class PathProgress:
+    """The share of this run's work that is done, as far as one rank can tell."""
+
+    store: Store
+    paths: int
+    waiting: int
+    teams: int
+    progress: Progress
+    _start: float = field(default_factory=time.monotonic)
+    _shown: float = 0.0
+    _counted: tuple[float, int] = (-np.inf, 0)
+
+    def show(self, path_fraction: float) -> None:
+        """Other teams are taken to be as far through their paths as this one."""
+        if self.progress is silent:
+            return
+        # Listing a folder is slow on a cluster's file system.
+        if path_fraction == 1 or time.monotonic() > self._counted[0] + 1:
+            self._counted = time.monotonic(), len(self.store.finished())
+        done = self._counted[1]
+        left = self.paths - done
+        fraction = 1 - (left - min(left, self.teams) * (path_fraction % 1)) / max(self.waiting, 1)
+        self._shown = max(self._shown, min(fraction, 0.999))
+        status = f"{done} of {self.paths} paths"
+        if self._shown and (spent := time.monotonic() - self._start) > _WARM_UP:
+            status += f", {timedelta(seconds=round(spent / self._shown - spent))} left"
+        self.progress(self._shown, status)

@@ -1,0 +1,55 @@
+"""How the prescribed displacements and the loads of a case vary in time."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.fem.structure.case import Curve, tabulate
+
+
+class Schedule:
+    """The curves of a case. Each, divided by its largest size, is one entry of the drive."""
+
+    def __init__(self, end: float) -> None:
+        self.end = end
+        self.tables: list[Array] = []
+        self.scales: list[float] = []
+
+    def add(self, curve: Curve) -> int:
+        self.tables.append(tabulate(curve, self.end))
+        self.scales.append(float(np.abs(self.tables[-1][1]).max()) or 1.0)
+        return len(self.tables) - 1
+
+    def load_factors(self, time: float) -> Array:
+        values = [np.interp(time, *table) for table in self.tables]
+        return np.asarray(np.array(values) / self.scales)
+
+    def values(self, load_factors: Array) -> Array:
+        return np.asarray(load_factors * self.scales)
+
+    def moves(self, curve: int) -> bool:
+        return bool(self.tables[curve][1].any())
+
+    def knots(self) -> Array:
+        """The times within the run at which some curve may bend."""
+        times = np.unique(np.concatenate([times for times, _ in self.tables]))
+        return np.asarray(times[(times > 0) & (times < self.end)])
+
+    def segment_ends(self, steps: int) -> tuple[list[float], list[int]]:
+        """The times between which the drive is linear, and how many of them each step has passed.
+
+        A peak must not be stepped over, and a load that is there at time zero comes at once.
+        """
+        knots, times, ends = self.knots(), [0.0] * bool(self.load_factors(0.0).any()), []
+        margin = 1e-9 * self.end / steps
+        for start, end in pairwise(self.end * (np.arange(steps + 1) / steps)):
+            first, last = np.searchsorted(knots, [start + margin * bool(start), end - margin])
+            times += [*knots[first:last].tolist(), float(end)]
+            ends.append(len(times))
+        return times, ends
+
+    def agree(self, a: int, b: int) -> bool:
+        times = np.concatenate([[0.0, self.end], self.knots()])
+        first, second = (np.interp(times, *self.tables[curve]) for curve in (a, b))
+        return bool(np.abs(first - second).max() <= 1e-9 * np.abs([first, second]).max())
