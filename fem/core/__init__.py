@@ -1,1 +1,1 @@
-"""Numerical tools that the rest of fem shares: C kernels, shape functions and PETSc."""
+"""Numerical tools that the rest of fem shares: C kernels, shape functions, MPI and PETSc."""

@@ -15,8 +15,8 @@ class Section:
     axisymmetric: bool = False
     """Whether x is the radius, and F33 the hoop stretch."""
     prism: bool = False
-    """Whether the nodes move along all three axes, with nothing that varies along z. One more node
-    then holds the third column of F − I."""
+    """Whether the nodes move along all three axes, while nothing varies along z. Each cell then has
+    one extra node, whose three values are the third column of F − I."""
     thickness: float = 1.0
 
 
@@ -39,15 +39,17 @@ class Basis:
         self.nodes: Array = space.tabulate_dof_coordinates()[nodes, :dim]
         """(cells, nodes, dim) reference positions of the nodes."""
         self.values: Array = table[0]
-        """(points, nodes)"""
+        """(points, nodes) the values of the shape functions."""
         self.positions = self.values @ self.nodes
-        """(cells, points, dim)"""
+        """(cells, points, dim) the undeformed positions of the points."""
         gradients = table[1:].transpose(1, 0, 2)
+        """(cells, points, dim, nodes) the shape functions' gradients in the undeformed body."""
         jacobian = gradients @ self.nodes[:, None]
         self.inverse_jacobian = np.linalg.inv(jacobian)
         """(cells, points, dim, dim) ∂ξ_j/∂X_i at [i, j], with ξ in the reference cell."""
         self.measure: Array = np.abs(np.linalg.det(jacobian)) * section.thickness
-        """(cells, points) volume per volume of the reference cell; for a full turn if any."""
+        """(cells, points) the undeformed volume per volume of the reference cell. It includes the
+        thickness, or the full circumference under axisymmetry."""
         self.gradients: Array = self.inverse_jacobian @ gradients
         """(cells, points, dim, nodes) those of the shape functions."""
         if section.prism:
@@ -56,7 +58,7 @@ class Basis:
         self.size = self.dim * int(self.gradients.shape[3])
         """The number of a cell's values."""
         self.hoop: Array | None = None
-        """(cells, points, nodes) the shape functions over the radius."""
+        """(cells, points, nodes) the shape functions divided by the radius, if axisymmetric."""
         if section.axisymmetric:
             radius = self.positions[..., :1]
             self.measure *= 2 * np.pi * radius[..., 0]

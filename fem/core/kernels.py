@@ -1,4 +1,7 @@
-"""The C functions of this package. The compiler is handed in, as it belongs to the runtimes."""
+"""Compiling and calling fem's C kernels.
+
+The compiler is passed in, since it belongs to duhem.export, which fem may not import.
+"""
 
 import ctypes
 from collections.abc import Callable

@@ -27,7 +27,10 @@ class _Shell:
 
 
 class Krylov:
-    """Every method is collective, and `close` must be called: PETSc frees nothing on its own."""
+    """A preconditioned Krylov method, of PETSc's type `method`, on `owned` entries of this rank.
+
+    Every method is collective, and `close` must be called: PETSc frees nothing on its own.
+    """
 
     def __init__(
         self, comm: Comm, owned: int, method: str, multiply: Operator, precondition: Operator
@@ -42,7 +45,7 @@ class Krylov:
         self._pc.setType("python")
         self._pc.setPythonContext(_Shell(precondition))
         self.iterations = 0
-        """Those of the last solve."""
+        """The number of iterations of the last solve."""
 
     def solve(self, load: Array, accuracy: float, limit: int) -> tuple[Array, bool]:
         """An approximate solution, and whether its residual fell to `accuracy` of the load's."""
@@ -55,7 +58,7 @@ class Krylov:
         return scale * self._solution.array_r, self._solver.getConvergedReason() > 0
 
     def is_positive_definite(self, noise: Array, limit: int) -> bool | None:
-        """See `probe_curvature`."""
+        """`probe_curvature` with the random load `noise`, for at most `limit` iterations."""
         self._load.array[:] = noise
         self._solver.setUp()
         return probe_curvature(self._matrix, self._pc, self._load, self._solution, limit)
@@ -70,9 +73,9 @@ def probe_curvature(
 ) -> bool | None:
     """Whether a symmetric matrix is positive definite, or None if this preconditioner cannot tell.
 
-    Conjugate gradients cannot reduce the part of a load that lies along a negative mode, unless
-    they meet a direction of negative curvature. A random load has a part along every mode. `pc`
-    must be positive itself.
+    Conjugate gradients cannot reduce the part of a load that lies along a negative mode without
+    meeting a direction of negative curvature. The random load `noise` has a part along every mode.
+    `pc` must itself be positive definite. `result` is overwritten.
     """
     solver = PETSc.KSP().create(matrix.getComm())
     solver.setType("cg")

@@ -12,17 +12,17 @@ from duhem.base.parallel import Comm
 
 @dataclass(frozen=True)
 class MemoryEstimate:
-    """An upper estimate of a cell's memory, in bytes."""
+    """An upper estimate of a periodic cell's memory, in bytes."""
 
     divided: float
-    """What a team divides among its ranks."""
+    """The part that the ranks of a team divide among themselves."""
     per_rank: float
-    """What every rank holds, and uses while it reads the microstructure."""
+    """The part that every rank holds in full, or needs while it reads the microstructure."""
 
 
 @dataclass(frozen=True)
 class Resources:
-    """The ranks of a job, and the free memory of the one that has least."""
+    """The number of a job's ranks, and the free bytes of the rank that has least."""
 
     ranks: int
     memory: float
@@ -36,7 +36,7 @@ class Resources:
         return cls(comm.size, min(comm.allgather(free)))
 
     def ranks_for(self, estimate: MemoryEstimate, most: int, source: str) -> int:
-        """The fewest ranks that can hold a cell, where at most `most` can share it."""
+        """The fewest ranks that can hold a cell. Raises InputError if `most` ranks cannot."""
         ranks = min(self.ranks, most)
         if (total := estimate.divided + ranks * estimate.per_rank) >= ranks * self.memory:
             raise InputError(

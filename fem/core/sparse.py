@@ -7,7 +7,7 @@ from duhem.base.parallel import Comm
 
 
 def sparse_matrix(comm: Comm, owned: int, rows: Indices, columns: Indices) -> PETSc.Mat:
-    """A symmetric one with room for this rank's entries, which `setValuesCOO` takes in order."""
+    """A symmetric matrix preallocated for these entries, which `setValuesCOO` takes in order."""
     matrix = PETSc.Mat().create(comm)
     matrix.setSizes(((owned, None), (owned, None)))
     matrix.setType("aij")
@@ -26,7 +26,7 @@ def negative_pivots(pc: PETSc.PC) -> int:
 
 
 def direct_solver(matrix: PETSc.Mat) -> PETSc.KSP:
-    """LDLᵀ of a symmetric matrix, which need not be positive."""
+    """A solver by the LDLᵀ factors of a symmetric matrix, which need not be positive definite."""
     solver = PETSc.KSP().create(matrix.getComm())
     solver.setOperators(matrix)
     solver.setType("preonly")
@@ -36,7 +36,7 @@ def direct_solver(matrix: PETSc.Mat) -> PETSc.KSP:
     pc.setFactorSetUpSolverType()
     factor = pc.getFactorMatrix()
     factor.setMumpsIcntl(7, 5)  # METIS, whose ordering is the same in every run
-    factor.setMumpsIcntl(14, 100)  # room for the pivoting that a soft tangent needs
+    factor.setMumpsIcntl(14, 100)  # memory for the pivoting that a soft tangent needs
     factor.setMumpsIcntl(13, 1)  # or the last front's negative pivots are not counted in parallel
     # It is a new reference, which would keep the factors alive after the solver is destroyed.
     factor.destroy()

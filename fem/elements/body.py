@@ -16,21 +16,22 @@ from duhem.fem.elements.points import QuadratureMaterial, Region
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
 BLOCK = 8
-"""Cells are condensed so many at a time."""
+"""The enhanced element's kernel works on this many cells at once, one in each SIMD lane."""
 
 
 class Body(ABC):
-    """The mesh has no ghost cells.
+    """The elements of one rank, on a mesh without ghost cells.
 
     A cell's values are the displacements of its nodes, and then the amplitudes of its `modes`.
     """
 
     modes = 0
-    """How many unknowns each cell has to itself."""
+    """The number of internal unknowns of each cell, which are condensed out before assembly."""
     patches: Indices | None = None
     """(cells,) the patch of each cell, where cells share their change of volume."""
     trial: Any = None
-    """What the last `forces` left for the other methods. It is replaced, and never changed."""
+    """The results of the last `forces` that other methods need. It is replaced and never changed in
+    place, so a snapshot may keep it."""
 
     def __init__(self, mesh: Mesh, order: int, regions: Sequence[Region], section: Section) -> None:
         dim, cell = mesh.topology.dim, mesh.basix_cell()
@@ -51,39 +52,43 @@ class Body(ABC):
 
     @abstractmethod
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
-        """Try a step to the cells' values u, (cells, values), and give their forces.
+        """Try a step to the cells' values u, and return their forces. Both are (cells, values).
 
-        Collective. None if a cell turned inside out or a point failed, on any rank.
+        Collective. None if a cell turned inside out or a material update failed, on any rank.
         """
 
     @abstractmethod
     def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
-        """(cells, values, values) the derivative of the last `forces`. `cells` starts a block.
+        """(cells, values, values) the derivative of the last `forces`.
 
-        A `extra_pressure`, (all cells, points), is added to the `pressure` in the geometric stiffness.
+        `cells` must start at a multiple of `BLOCK`. An `extra_pressure`, (all cells, points), is
+        added to the `pressure` in the geometric stiffness.
         """
 
     def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
-        """The `stiffness` of the nodes, while the modes stay in balance."""
+        """(cells, nodes × dim, nodes × dim) the `stiffness`, with the modes condensed out."""
         return self.stiffness(cells, extra_pressure)
 
     def condense_forces(self, mode_forces: Array) -> Array:
-        """(cells, nodes × dim) what forces on the modes put on the nodes, once `condensed_stiffness`."""
+        """(cells, nodes × dim) the nodal equivalent of forces on the modes, (cells, modes).
+
+        This and `recover_modes` use the last `condensed_stiffness`.
+        """
         return np.zeros((len(mode_forces), self.basis.size))
 
     def recover_modes(self, moved: Array, mode_forces: Array) -> Array:
-        """(cells, modes) their change that removes those forces, as the nodes have `moved`."""
+        """(cells, modes) the modes' correction, given the nodes' and the forces on the modes."""
         return mode_forces
 
     @abstractmethod
     def deformation_gradients(self, u: Array, cells: Indices) -> Array:
-        """(cells, points, 3, 3) the F that the materials of some cells see, for their values."""
+        """(cells, points, 3, 3) the F that the materials of some cells see, for their values u."""
 
     @abstractmethod
     def pressure(self, du: Array | None = None) -> Array:
-        """(cells, points) the mean stress that the cells feel, positive in tension.
+        """(cells, points) the mean stress that enters the cells' forces, positive in tension.
 
-        It is that of the last `forces`, or its linear estimate after a further displacement.
+        It is that of the last `forces`, or its linear estimate after a further displacement `du`.
         """
 
     @abstractmethod

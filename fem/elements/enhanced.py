@@ -1,12 +1,12 @@
 """The enhanced element: linear quadrilaterals and hexahedra that bend.
 
-Each cell has Wilson's incompatible modes, 1 − ξ² along each of its axes, as unknowns of its own.
-They take up the shear that the nodes alone would give a bent cell, and let it contract across.
-The nodes and the modes give a point's departure D from the cell's mean deformation gradient, and
-enhanced_point.py says what the material sees of those.
+Each cell has Wilson's incompatible modes, 1 − ξ² along each of its axes, as internal unknowns. They
+remove the false shear that the nodes alone would give a bent cell, and let it contract laterally.
+The nodes and the modes give a point's departure D from the cell's mean deformation gradient G.
+enhanced_point.py derives from those the strain d, and the F that the material sees.
 
-The logarithm of a point's volume ratio is that of the whole cell, plus the linear part of tr d.
-The modes can cancel that part, so one volume constraint remains for each cell, as in the
+The logarithm of a point's volume ratio is that of the whole cell, plus the linear part of tr d. The
+modes can cancel that part, so one volume constraint remains for each cell, as in the
 mean-dilatation element. The forces are the virtual work, so the stiffness is symmetric if the
 material's tangent is.
 """
@@ -28,10 +28,13 @@ from duhem.fem.elements.enhanced_point import kernel_source
 from duhem.fem.elements.points import Region
 
 _HOURGLASS_STIFFNESS = 1e-3
-"""Against d, in units of 2G. It stands in for the hardening that perfect plasticity lacks."""
+"""A stiffness against d, in units of 2G. It replaces the hardening that perfect plasticity
+lacks."""
 _LONG_TIME = 1e30
+"""A step of this duration gives a viscous material's relaxed stiffness."""
 _DIFFERENCE_STEP = 1e-4
-"""The share of a displacement over which a change of volume is linear enough."""
+"""The fraction of a displacement over which the change of volume is taken by central
+differences."""
 
 
 class Enhanced(Body):
@@ -52,7 +55,7 @@ class Enhanced(Body):
 
         hourglass = np.zeros((cells, 1))
         for region in regions:
-            # A material that relaxes must not hang on a stiffness that does not.
+            # This stiffness never relaxes, so it must be small beside the relaxed modulus too.
             softest = min(initial_moduli([region.material], dt)[0] for dt in (0.0, _LONG_TIME))
             hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
         natural = np.broadcast_to(self.material.points, (cells, *self.material.points.shape))
@@ -91,11 +94,7 @@ class Enhanced(Body):
     def recover_modes(self, moved: Array, mode_forces: Array) -> Array:
         step = np.empty_like(mode_forces)
         self._kernels.call(
-            "recover_modes",
-            len(step),
-            self._condensed,
-            np.hstack([moved, mode_forces]),
-            step,
+            "recover_modes", len(step), self._condensed, np.hstack([moved, mode_forces]), step
         )
         return step
 
@@ -124,7 +123,7 @@ class Enhanced(Body):
         return np.asarray(P @ F.mT / _determinant(F)[..., None, None])
 
     def _deform(self, u: Array, table: Array) -> Array:
-        """NaN where a cell has turned inside out."""
+        """(cells, points, 3, 3) the F that the materials see, or NaN in an inverted cell."""
         F = np.empty((len(u), self.volumes.shape[1], 3, 3))
         self._kernels.call("deform", self._workspace, len(u), table, u, F)
         return F
@@ -147,7 +146,11 @@ class Enhanced(Body):
         self._kernels.call("stiffness", self._workspace, len(u), *given, *results)
 
     def _shape_gradients(self) -> tuple[Array, Array, Array]:
-        """Those that give G, D and the nodes' own F, as (cells, [points,] 3, nodes [and modes])."""
+        """The gradients that give G, D and the F of the nodes alone.
+
+        Their shapes are (cells, 3, nodes + modes), (cells, points, 3, nodes + modes) and (cells,
+        points, 3, nodes). Under axisymmetry, the third direction is the hoop.
+        """
         basis, volumes, cell = self.basis, self.volumes, self.space.mesh.basix_cell()
         dim, corners = basis.nodes.shape[2], 2 * basix.geometry(cell) - 1
         at = 2 * self.material.points - 1
@@ -188,7 +191,10 @@ class Enhanced(Body):
 
 
 def _blocked(parts: list[Array]) -> Array:
-    """(blocks, numbers, BLOCK) the rows of the cells, side by side. The last cell fills a block."""
+    """(blocks, columns, BLOCK) arrays of shape (cells, ...) joined in the kernel's layout.
+
+    Copies of the last cell fill up the last block.
+    """
     cells, width = len(parts[0]), sum(part.shape[1] for part in parts)
     blocks, start = -(-cells // BLOCK), 0
     table = aligned(blocks * width * BLOCK, np.float64).reshape(blocks, width, BLOCK)

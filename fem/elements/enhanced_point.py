@@ -1,4 +1,4 @@
-"""What a point of the enhanced element sees, and the C that is derived from that.
+"""The kinematics at a point of the enhanced element, and the C that is derived from them.
 
 G is the cell's mean deformation gradient, D the point's departure from it, and v the logarithm of
 the point's volume ratio. The material sees

@@ -23,12 +23,13 @@ from duhem.fem.elements.body import SIMPLICES, Body, projection
 from duhem.fem.elements.points import Region
 
 _SIMPLEX_STIFFNESS = 5.0
-"""Against the variation of J, in units of 2G/3. All of the bulk modulus would lock a nearly
-incompressible solid, and none would be far too soft in bending. Up to a Poisson's ratio of 0.36,
-this leaves the usual quadratic simplex."""
+"""The stiffness against the variation of J within a quadratic simplex, in units of 2G/3. The full
+bulk modulus would lock a nearly incompressible solid, and none would be far too soft in bending. Up
+to a Poisson's ratio of 0.36, this leaves the usual quadratic simplex."""
 _HOURGLASS_STIFFNESS = 0.005
-"""The same for quadrilaterals and hexahedra. With a third of it, cells in a steel bar's neck still
-zigzag, as the stress there exceeds the hardening modulus. More stiffens coarse meshes."""
+"""The same stiffness for quadrilaterals and hexahedra. With a third of it, cells in a steel bar's
+neck still zigzag, as the stress there exceeds the hardening modulus. More stiffens coarse
+meshes."""
 
 
 class MeanDilatation(Body):
@@ -82,7 +83,7 @@ class MeanDilatation(Body):
         return self.basis.forces(stress * self.volumes[..., None, None])
 
     def deformation_gradients(self, u: Array, cells: Indices) -> Array:
-        """Not for patches."""
+        """This does not support `patches`, whose θ depends on other cells."""
         F = self.basis.deformation(u, cells)
         J = np.linalg.det(F)
         theta = np.einsum("cpq,cq->cp", self._projection[cells], J)
@@ -135,6 +136,6 @@ class MeanDilatation(Body):
         return np.asarray(means[self.patches, None], dtype=float)
 
     def _volume_fractions(self) -> Array:
-        """(cells, 1) each cell's share of the volume of its patch."""
+        """(cells, 1) each cell's fraction of the volume of its patch."""
         assert self.patches is not None
         return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]

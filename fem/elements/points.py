@@ -73,7 +73,7 @@ class QuadratureMaterial:
     """The stress, tangent and state of a mesh's materials, at this rank's own points.
 
     Points are ordered cell by cell. `update` tries a step, any number of times, and `commit`
-    keeps the last try.
+    keeps the last trial.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class QuadratureMaterial:
 
         self.mesh, self.comm = mesh, mesh.comm
         self.stress = function(3, 3)
-        """The first Piola-Kirchhoff stress of the last try, for use in forms."""
+        """The first Piola-Kirchhoff stress of the last trial, for use in forms."""
         self.tangent = function(3, 3, 3, 3)
         """Its derivative with respect to F."""
         self.dx = ufl.dx(domain=mesh, metadata={"quadrature_degree": degree})
@@ -206,7 +206,7 @@ class QuadratureMaterial:
         """Try a step from the committed state to F, (points, 3, 3).
 
         Collective: every rank learns whether all points of all ranks converged. Without
-        `tangent`, that of the last try stays.
+        `tangent`, the tangent of the last trial stays.
         """
         self._trial, trial = None, []
         with together(self.comm):
@@ -230,7 +230,7 @@ class QuadratureMaterial:
         return self._trial is not None
 
     def commit(self) -> None:
-        """Keep the last try, which must have succeeded."""
+        """Keep the last trial, which must have succeeded."""
         if self._trial is None:
             raise WorkError("There is no step to commit. Call update, and check that it is True.")
         energy, dissipation, ratio = np.empty((3, len(self.energy)))

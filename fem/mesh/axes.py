@@ -49,9 +49,10 @@ def rotations(axes: ArrayLike) -> Array:
 
 
 def own_axes(mesh: MeshFile, cells: Indices, material: Mapping[str, Any]) -> Array | None:
-    """(cells, 2, 3) the x and y that the file gives the cells of a material, or None.
+    """(cells, 2, 3) the x and y axes that the mesh file gives the cells of a material, or None.
 
-    `material` is its table in the case. What is in doubt is refused unless it is the same to that.
+    `material` is its table in the case. Axes that are ambiguous or unusable are refused, unless the
+    material's symmetry makes the doubt irrelevant.
     """
     law = LAWS.get(str(material.get("law")))
     isotropic = law is not None and law.isotropic
@@ -150,7 +151,7 @@ def _is_number(value: object) -> bool:
 
 
 def _directions(entry: Any, mesh: MeshFile, cells: Indices, folder: Path, source: str) -> Array:
-    """(all cells, 1 or 2, 3)"""
+    """(all cells, 1 or 2, 3) the directions that one entry of `axes` gives."""
     count = len(mesh.cells)
     if isinstance(entry, list) and len(entry) in (2, 3) and all(map(_is_number, entry)):
         values = np.tile(np.array(entry, dtype=float), (count, 1))

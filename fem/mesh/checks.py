@@ -10,13 +10,14 @@ from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.meshes.mesh import CLOSE, MeshFile
 
 Kind = Literal["3d", "plane-strain", "axisymmetric"]
-"""Of a structural analysis."""
+"""The kind of a structural analysis."""
 
 
 def check_elements(file: MeshFile, kind: str | None) -> None:
-    """Refuse a 2-D deck whose elements are for another kind of analysis. None is an RVE's.
+    """Refuse a 2-D deck whose elements are for another kind of analysis.
 
-    A 2-D RVE is in generalised plane strain, and so in plane strain too if it is loaded so.
+    `kind` is None for an RVE. A 2-D RVE is in generalised plane strain, of which plane strain is a
+    special case.
     """
     allowed = [kind] if kind else ["plane-strain", "generalised plane strain"]
     for name, own in file.kinds.items():

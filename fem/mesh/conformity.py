@@ -10,22 +10,18 @@ from scipy.spatial import KDTree
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
 from duhem.fem.mesh.cell_search import PointTree, outward_normals, pull_back
-from duhem.fem.mesh.geometry import (
-    basix_cells,
-    coordinate_element,
-    equal_pairs,
-    point_text,
-)
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, equal_pairs, point_text
 from duhem.meshes.mesh import CLOSE, FACETS, MeshFile, components, labels, shape_of
 
 _TOUCH = 1e-3
-"""A gap that is over this share of the thickness of its cells is a gap, in however large a mesh."""
+"""Cells do not touch if their gap is over this fraction of their thickness, in any size of mesh."""
 _MATCH = 1e-2
-"""Nodes on the two sides of a crack match if they are this close, over the same thickness."""
+"""Nodes on the two sides of a crack match if they are within this fraction of that thickness."""
 _SLIVER = 29
 """Facets that meet at fewer degrees are taken for two meshes of one curved surface."""
 _PORE, _RARE = 15, 0.02
-"""Missing tetrahedra leave pores down to this many degrees, at up to this share of the facets."""
+"""Missing tetrahedra may leave pores as sharp as `_PORE` degrees, at up to the fraction `_RARE` of
+the facets. Those are not taken for slivers."""
 _FEW_FACETS = 5000
 """A boundary of up to this many facets is tried at many points of each."""
 _BATCH = 1 << 15
@@ -78,7 +74,8 @@ class _Boundary:
             self.normals[batch] = normals[np.arange(len(normals)), self.sides[batch]]
             self.thickness[batch] = _thickness(vertices, normals)
         self.places, self.matches = self._coincident()
-        """(nodes,) the first of those that touch each, and of those that it matches."""
+        """(nodes,) each: the first node that coincides with each node, and the first that matches
+        it across a crack."""
 
     def error(self, cause: str, point: Array, mend: str = _JOIN) -> InputError:
         place = point_text(point[: self.file.dim], self.close)

@@ -1,4 +1,4 @@
-"""A mesh file's cells as basix numbers them, and its points in messages."""
+"""A mesh file's cells and facets as basix numbers them, and its points in messages."""
 
 import basix
 import dolfinx
@@ -35,7 +35,7 @@ def facet_vertices(file: MeshFile) -> Indices:
 
 
 def equal_pairs(numbers: Indices) -> tuple[Indices, Indices]:
-    """Positions that hold equal numbers."""
+    """Two arrays of positions, which pair each entry of `numbers` with the next equal one."""
     order = np.argsort(numbers, kind="stable")
     equal = np.diff(numbers[order]) == 0
     return order[:-1][equal], order[1:][equal]

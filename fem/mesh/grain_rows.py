@@ -15,9 +15,11 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,15})(\D*)")
 
 
 def grain_rows(mesh: MeshFile, grains: Grains) -> Indices:
-    """(cells,) by the one series of numbered groups that holds each cell once and fits the table.
+    """(cells,) the row of the table that each cell takes.
 
-    Rows with no numbers count from 0 if a group is 0, and from 1 if the highest is their count.
+    A cell's grain number comes from the one series of numbered groups that holds each cell once and
+    fits the table. Rows that have no numbers count from 0 if a group has the number 0, and from 1
+    if the highest number is the count of rows.
     """
     series, count = dict(_series(mesh)), len(grains.rotations)
     if named := {name: own for name, own in series.items() if name.casefold() == grains.key}:
@@ -75,7 +77,10 @@ def _series(mesh: MeshFile) -> Iterator[tuple[str, Indices]]:
 
 
 def _memberships(group: Group) -> Iterator[tuple[str, int]]:
-    """An array's value counts, the last number in a name, and the number of a physical group."""
+    """The series that a group may belong to, each with the group's number in it.
+
+    The number is the value of a cell array, the last number in the name, or a physical tag.
+    """
     if group.number is not None and group.name.endswith(f"={group.number}"):
         yield group.name.rpartition("=")[0], group.number
         return

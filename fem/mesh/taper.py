@@ -22,7 +22,7 @@ def tapers_too_much(file: MeshFile) -> bool:
 
 
 def _false_strain(file: MeshFile) -> float:
-    """Its root mean square over the true strain, for linear quadrilaterals or hexahedra."""
+    """The root mean square of false over true strain, in linear quadrilaterals or hexahedra."""
     cell, cells = coordinate_element(file).cell_type, basix_cells(file)
     corners, nodes = 2 * basix.geometry(cell) - 1, file.points[cells, : file.dim]
     axes = corners.T @ nodes / len(corners)

@@ -28,7 +28,7 @@ from duhem.meshes.cases import RVE_CASES
 from duhem.meshes.voxels import Grid
 
 _MIN_CELLS_PER_RANK = 2000
-"""With fewer, an idle rank that joined a cell would mostly add communication."""
+"""With fewer elements for each, a further rank in a team would mostly add communication."""
 
 
 class SolverSettings(Settings):
@@ -71,7 +71,7 @@ class RveCase:
 
     @property
     def fractions(self) -> dict[str, float]:
-        """Each phase's share of the cell's volume."""
+        """The volume fraction of each phase."""
         geometry, phases = self.geometry, self.geometry.phases.ravel()
         if isinstance(geometry, Grid):
             fractions = np.bincount(phases) / len(phases)
@@ -86,9 +86,10 @@ class RveCase:
         ] or load_paths(self.loading, self.phases.values())
 
     def accuracy(self, path: LoadPath) -> float:
-        """By default, a step of a path that is sampled to train on is one increment.
+        """The accuracy of time integration along a path, or 0 for one increment in each step.
 
-        A model takes one update for each row too, so the error of a step is not learned.
+        That is the default for paths that are sampled for training. A model takes one update for
+        each row too, so it does not learn the error of a step.
         """
         if self.solver.accuracy is not None:
             return self.solver.accuracy
@@ -96,7 +97,7 @@ class RveCase:
         return ACCURACY if self.histories or (viscous and path.has_long_hold) else 0.0
 
     def teams(self, ranks: int, paths: int) -> int:
-        """How many cells to run side by side. Whole paths scale best, so as many as can be."""
+        """How many teams run paths side by side. Separate paths scale best, so as many as fit."""
         fewest, most = self.team_sizes
         spare = min(ranks // max(paths, 1), self.geometry.phases.size // _MIN_CELLS_PER_RANK)
         return max(1, ranks // max(fewest, min(most, self.solver.ranks_per_path or spare)))

@@ -17,13 +17,13 @@ Element = Literal["mean-dilatation", "full", "reduced", "enhanced"]
 
 
 class Solver(Protocol):
-    """Works with a cell's last stiffness, plus a `diagonal` at this rank's unknowns, or plus 0."""
+    """Solves with a cell's last stiffness, plus a `diagonal` at this rank's unknowns."""
 
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         """The change of x under a load on the unknowns, to a relative accuracy, or None."""
 
     def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
-        """Whether every motion takes work. `noise` is a random load."""
+        """Whether that matrix is positive definite. `noise` is a random load on the unknowns."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Totals:
 
     energy: float
     dissipation: float
-    """That of the increment."""
+    """The energy dissipated in the increment."""
     left_range: bool
     """Whether a learned phase was outside its training range."""
 
@@ -48,7 +48,7 @@ class Cell(Protocol):
     volume: float
     materials: list[Material]
     nodes: int
-    """How many the whole cell has."""
+    """The number of nodes of the whole cell, on all ranks."""
     porous: bool
     """Whether it has holes."""
 
@@ -59,7 +59,7 @@ class Cell(Protocol):
         """Start from undeformed material, with a solver for the last stiffness."""
 
     def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
-        """Try a step: the forces conjugate to x, and the sum of squares of this rank's cells'.
+        """Try a step. Return the forces conjugate to x, and this rank's `force_squares`.
 
         None if it fails on any rank. Without `tangent`, the stiffness stays as it was.
         """
@@ -68,7 +68,7 @@ class Cell(Protocol):
         """The last stiffness times a change of x."""
 
     def commit(self) -> Totals:
-        """Keep the last try."""
+        """Keep the last trial."""
 
     def save(self) -> Any:
         """The committed state."""

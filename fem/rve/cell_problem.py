@@ -1,8 +1,8 @@
-"""Equilibrium of a periodic cell under mixed control, with as few material updates as will do.
+"""Equilibrium of a periodic cell under mixed control, with as few material updates as possible.
 
-An update costs as much as twenty iterations of a linear solve, and its tangent twice that again.
-So a stiffness is kept while it still works, and the last correction of an increment is applied
-to the mean stress by that stiffness, without another update.
+An update costs as much as twenty iterations of a linear solve, and its tangent twice that again. So
+a stiffness is kept while Newton's method still converges well with it. The last correction of an
+increment is applied to the mean stress through that stiffness, without another update.
 """
 
 import math
@@ -27,9 +27,9 @@ _LAST_ACCURACY = 0.1
 _LARGE_RESIDUAL = 3e-3
 """Above this relative residual, points are starting or ceasing to flow, and tangents change."""
 _SLOW_CONVERGENCE = 0.2
-"""An old stiffness is replaced if an iteration with it leaves this share of the residual."""
+"""An old stiffness is replaced if an iteration with it leaves this fraction of the residual."""
 _MAX_TANGENT_AGE = 8
-"""An increment does not start with a stiffness that is older than this many tries."""
+"""An increment does not start with a stiffness that is older than this many trials."""
 
 
 @dataclass
@@ -39,13 +39,17 @@ class _Attempt:
     load_factors: Array
     dt: float
     large_residual: bool | None = None
-    """Whether its first residual was."""
+    """Whether its first residual was above `_LARGE_RESIDUAL`."""
     last_norm: float = math.inf
     """The norm of the residual that it last corrected."""
 
 
 class CellProblem:
-    """The `Problem` of a cell. The drive is F̄ − I, or the mean P over `modulus` where free."""
+    """The `Problem` of a periodic cell.
+
+    There are nine load factors. Each is an entry of F̄ − I or, where that entry is `free`, the
+    entry of the mean stress P divided by `modulus`.
+    """
 
     length = 1.0
 
@@ -57,7 +61,7 @@ class CellProblem:
         self.masses = np.where(self.unknowns < cell.size - 9, 1 / cell.nodes, 1.0)
         self.mean_F, self.mean_P = np.eye(3), np.zeros((3, 3))
         self.totals = Totals(0.0, 0.0, False)
-        """Those of the last increment, but with the dissipation and the range of the whole path."""
+        """The energy is the last increment's. The dissipation and the range cover the path."""
         self._attempt: _Attempt | None = None
         self._load_factors = self._load_change = np.zeros(9)
         self._means = np.array([self.mean_F.ravel(), self.mean_P.ravel()])
@@ -77,9 +81,8 @@ class CellProblem:
             or attempt.dt != dt
             or not np.array_equal(attempt.load_factors, load_factors)
         ):
-            self._needs_tangent |= attempt is not None or not same_direction(
-                load_factors - self._load_factors, self._load_change
-            )
+            continues = same_direction(load_factors - self._load_factors, self._load_change)
+            self._needs_tangent |= attempt is not None or not continues
             attempt = self._attempt = _Attempt(load_factors, dt)
         self._x = x
         if (trial := self._try(x, load_factors, dt, self._needs_tangent)) is None:
@@ -105,14 +108,12 @@ class CellProblem:
             residual = residual + self._cell.multiply(prescribed_change)[self.unknowns]
         if (size := global_norm(self.comm, residual)) == 0:
             return np.zeros(self._cell.size)
-        large_residual, needed = (
-            size > _LARGE_RESIDUAL * self._force,
-            self._tolerance * self._force / size,
-        )
+        large_residual = size > _LARGE_RESIDUAL * self._force
+        needed = self._tolerance * self._force / size
         self._attempt.last_norm = size
         if self._attempt.large_residual is None:
             self._attempt.large_residual = large_residual
-        # The next try needs no tangent if it is likely to be the last.
+        # The next trial needs no tangent if it is likely to be the last.
         self._needs_tangent |= (large_residual and needed < 0.1) or bool(shift)
         self._diagonal = shift * self.masses if shift else 0.0
         return self.solve_again(residual, float(np.clip(0.3 * needed, *_ACCURACY)))
@@ -134,7 +135,7 @@ class CellProblem:
         return self._solver.solve(-residual, accuracy, self._diagonal)
 
     def may_buckle(self, dt: float) -> bool:
-        """In a dense cell whose strain is prescribed, only a stress like the moduli can."""
+        """Without holes or a prescribed stress, it takes a stress comparable to the moduli."""
         assert self._attempt is not None
         if self._cell.porous or self._attempt.load_factors[self._free].any():
             return True
@@ -160,10 +161,8 @@ class CellProblem:
         if error is not None:
             means = means - [error[-9:], self._cell.multiply(error)[-9:] / self._cell.volume]
         self.mean_F, self.mean_P = means.reshape(2, 3, 3)
-        self._load_factors, self._load_change = (
-            self._attempt.load_factors,
-            self._attempt.load_factors - self._load_factors,
-        )
+        self._load_change = self._attempt.load_factors - self._load_factors
+        self._load_factors = self._attempt.load_factors
         self._needs_tangent = (
             bool(self._attempt.large_residual) or self._tangent_age >= _MAX_TANGENT_AGE
         )
@@ -199,6 +198,6 @@ class CellProblem:
 
 
 def _softest(materials: list[Material], dt: float) -> tuple[float, float]:
-    """The least of the materials' least moduli in a step of dt, and of their greatest."""
+    """The smallest shear-like and bulk-like moduli among the materials, in a step of dt."""
     least, greatest = np.min([initial_moduli([material], dt) for material in materials], axis=0)
     return least, greatest

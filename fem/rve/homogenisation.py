@@ -30,7 +30,7 @@ class Response:
 def follow(
     cell: Cell, path: LoadPath, tolerance: float, accuracy: float, on_step: Callable[[float], None]
 ) -> Response:
-    """Before each step, `on_step` is told the share of the path that is done."""
+    """Load the cell along a path. Before each step, `on_step` is told the fraction that is done."""
     F, P = np.empty((2, len(path.F), 3, 3))
     energy, dissipated = np.empty((2, len(path.F)))
     counts, buckled, n = SolverCounts(), False, 0

@@ -15,7 +15,10 @@ _WARM_UP = 3.0
 
 @dataclass
 class PathProgress:
-    """The share of this run's work that is done, as far as one rank can tell."""
+    """Reports the fraction of this run's work that is done, as far as one rank can tell.
+
+    Of all the `paths`, `waiting` were still to do when the run began.
+    """
 
     store: Store
     paths: int
@@ -27,7 +30,7 @@ class PathProgress:
     _counted: tuple[float, int] = (-np.inf, 0)
 
     def show(self, path_fraction: float) -> None:
-        """Other teams are taken to be as far through their paths as this one."""
+        """Report, on the assumption that other teams are as far through their paths as this one."""
         if self.progress is silent:
             return
         # Listing a folder is slow on a cluster's file system.

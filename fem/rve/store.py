@@ -14,10 +14,10 @@ from duhem.material.data.dataset_io import read_dataset, write_dataset
 
 @dataclass
 class Store:
-    """Each finished path is a dataset that records the inputs that made it.
+    """Keeps each finished path as a dataset, which records the inputs that made it.
 
-    A rank takes a path by making a file that must not exist yet. No rank has to answer another
-    for that, so none waits while rank 0 is in a long step.
+    A team claims a path by creating a file that must not exist yet. That needs no message between
+    ranks, so no team waits while rank 0 is in a long step.
     """
 
     folder: Path

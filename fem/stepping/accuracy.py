@@ -1,14 +1,16 @@
-"""The error that an increment's length leaves, and how much of it can be afforded.
+"""The error of time integration: its estimate, and how much of it an increment may leave.
 
-Two increments in a row are taken again as one, from the state before them. The materials are
-integrated to first order, so the difference measures the error of each. That costs two evaluations
-of the forces and a rough linear solve, and needs no knowledge of any material's state.
+The estimate is by step doubling. Two successive increments are taken again as one, from the state
+before them. The materials are integrated to first order, so the difference measures the error of
+each. That costs two evaluations of the forces and a rough linear solve, and needs no knowledge of
+any material's state.
 
-Errors add up over a run, so half of the accuracy is shared out among the increments. An error in a
-force fades as the material flows, so there an increment's share is the part of the stored energy
-that it dissipates. An error in a displacement stays, so there it is the increment's part of all the
-work so far. The other half is a reserve. What an increment takes from it is added up with its sign,
-so errors that cancel over a cycle, or that the peak outgrows, cost nothing.
+Errors add up over a run, so half of the accuracy is divided among the increments as their
+allowance. An error in a force fades as the material flows, so its allowance is in proportion to the
+part of the stored energy that the increment dissipates. An error in a displacement stays, so its
+allowance is in proportion to the increment's part of all the work so far. The other half of the
+accuracy is a reserve. What the increments take from it is summed with its sign, so errors cost
+nothing if they cancel over a cycle, or if the peak outgrows them.
 """
 
 from dataclasses import dataclass, replace
@@ -23,18 +25,21 @@ from duhem.fem.stepping.state import ConvergedState
 
 _ALLOWANCE = (0.55, 1.2)
 _RESERVE = (0.6, 0.8)
-"""Both for displacements and for forces, in units of the accuracy. They are more than halves,
-since the estimate is about twice the error."""
+"""The total allowance and the reserve, each for displacements and for forces, in units of the
+accuracy. They are more than halves, since the estimate is about twice the true error."""
 _PEAK_FLOOR = (0.25, 0.1)
-"""A displacement or a force is judged against its own peak, or this share of the largest."""
+"""A displacement or a force is judged against its own peak, but at least against this fraction of
+the largest peak of its kind."""
 _MIN_ALLOWANCE = 1e-4
-"""No increment is asked for less than this share of the error."""
+"""Every increment is allowed at least this fraction of the total error."""
 _COMPARABLE_RATIO = 4.0
-"""Two increments can be compared if their lengths, and their flow, differ by less than this."""
+"""Two increments can be compared if their lengths and their dissipation are within this factor."""
 
 
 @dataclass(frozen=True)
 class Error:
+    """An estimated error of x and of the reactions."""
+
     x: Array
     reactions: Array
 
@@ -48,14 +53,14 @@ def dissipates(now: ConvergedState, accuracy: float) -> bool:
 
 
 def length_ratio(here: ConvergedState, now: ConvergedState) -> float:
-    """The length of the increment to `now`, over that of the one to `here`."""
+    """The length of the increment that ends at `now`, over that of the one that ends at `here`."""
     if here.last_dt:
         return now.last_dt / here.last_dt
     return float(np.linalg.norm(now.load_change) / (np.linalg.norm(here.load_change) or np.inf))
 
 
 def same_load_rate(here: ConvergedState, now: ConvergedState) -> bool:
-    """Whether those two increments keep one pace of loading, and are of like length."""
+    """Whether two successive increments have about the same load rate, and comparable lengths."""
     if (
         bool(here.last_dt) != bool(now.last_dt)
         or not 1 / _COMPARABLE_RATIO <= length_ratio(here, now) <= _COMPARABLE_RATIO
@@ -66,12 +71,12 @@ def same_load_rate(here: ConvergedState, now: ConvergedState) -> bool:
 
 
 def flow_starts(here: ConvergedState, now: ConvergedState) -> bool:
-    """Whether so much more flows that the increment before tells nothing of this one's error."""
+    """Whether the dissipation rose so much that the increment before says nothing of the error."""
     return now.last_dissipated > _COMPARABLE_RATIO * here.last_dissipated * length_ratio(here, now)
 
 
 def flow_stops(here: ConvergedState, now: ConvergedState, accuracy: float) -> bool:
-    """Whether a viscous flow that matters stopped within the increment, whose end cannot see it."""
+    """Whether a significant viscous flow ended within the increment, unseen by its end state."""
     expected = here.last_dissipated * now.last_dt / here.last_dt if here.last_dt else 0.0
     return (
         now.last_dissipated < expected / _COMPARABLE_RATIO and expected > 0.05 * accuracy * now.work
@@ -88,24 +93,21 @@ def step_doubling_error(
 ) -> Error | None:
     """What one increment in place of the last two would change, or None if that one fails.
 
-    `residual` and `reactions` are those of `now`, whose stiffness the problem must have. It is left
-    in the state of `before` or of `here`.
+    `before`, `here` and `now` are three successive states. `residual` and `reactions` are those of
+    `now`, whose stiffness the problem must have. The problem is left at `before` or at `here`.
     """
     problem.restore(before.saved)
-    if (
-        coarse := problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
-    ) is None:
+    coarse = problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
+    if coarse is None:
         return None
     direct = problem.reactions() - reactions
     step = problem.solve_again(coarse - residual, ESTIMATE_ACCURACY)
-    # The change of the reactions that `step` causes is found by a finite difference.
-    perturbation = 1e-3
     problem.restore(here.saved)
-    if (
-        step is None
-        or problem.trial_residual(now.x + perturbation * step, now.load_factors, now.last_dt)
-        is None
-    ):
+    if step is None:
+        return None
+    # A finite difference gives the change of the reactions along `step`.
+    perturbation = 1e-3
+    if problem.trial_residual(now.x + perturbation * step, now.load_factors, now.last_dt) is None:
         return None
     return Error(step, direct + (problem.reactions() - reactions) / perturbation)
 
@@ -118,10 +120,11 @@ def judge_error(
     fractions: tuple[float, float],
     accuracy: float,
 ) -> tuple[float, ConvergedState]:
-    """An increment's error over what it may leave, and its footing with the reserve drawn on.
+    """An increment's error over what it may leave, and its `state` with the error sums updated.
 
-    `peaks` is the latest footing. `fractions` are its share of the whole run, and of what was left
-    of the way to its stop.
+    The ratio is above 1 if the increment is too long. `peaks` is the latest state, whose peak
+    values set the scale. `fractions` are the increment's length over that of the whole run, and
+    over what was left of its segment.
     """
     flow, (of_run, of_remainder) = state.last_dissipated, fractions
     flow_fractions = (
@@ -130,21 +133,12 @@ def judge_error(
     )
 
     def motion(x: Array) -> float:
-        return (
-            _relative(
-                problem.displacement_sizes(x),
-                peaks.peak_displacements,
-                _PEAK_FLOOR[0],
-                1e-12 * problem.length,
-            )
-            / accuracy
-        )
+        sizes, least = problem.displacement_sizes(x), 1e-12 * problem.length
+        return _relative(sizes, peaks.peak_displacements, _PEAK_FLOOR[0], least) / accuracy
 
     def force(reactions: Array) -> float:
-        return (
-            _relative(reactions, peaks.peak_reactions, _PEAK_FLOOR[1], 1e-4 * peaks.peak_force)
-            / accuracy
-        )
+        least = 1e-4 * peaks.peak_force
+        return _relative(reactions, peaks.peak_reactions, _PEAK_FLOOR[1], least) / accuracy
 
     kinds = [
         (motion, error.x, state.x_error_sum),
@@ -155,6 +149,7 @@ def judge_error(
         size, used = size_of(own), size_of(earlier)
         allowance = _ALLOWANCE[kind] * (flow_fractions[kind] + of_run / 2 + _MIN_ALLOWANCE)
         beyond = own * max(0.0, 1 - allowance / size) if size else own
+        # An error that reduces the sum so far may use the whole reserve.
         reserve = _RESERVE[kind] - used * (size_of(earlier + own * (0.1 / (size or 1.0))) > used)
         error_ratio = max(error_ratio, size / (allowance + max(reserve, 0.0) * of_remainder / 2))
         error_sums.append(earlier + beyond)
@@ -162,6 +157,7 @@ def judge_error(
 
 
 def _relative(change: Array, peaks: Array, floor: float, least: float) -> float:
+    """The largest ratio of `change` to its peak. Small peaks are raised by `floor` and `least`."""
     scale = np.maximum(peaks, max(floor * peaks.max(initial=0.0), least, 1e-300))
     return float((np.abs(change) / scale).max(initial=0.0))
 
@@ -178,4 +174,4 @@ def _accuracy(value: float) -> float:
 
 
 Accuracy = Annotated[float, AfterValidator(_accuracy)]
-"""The error that time steps may leave, over the peak."""
+"""The error that time integration may leave, as a fraction of the peak value."""

@@ -1,6 +1,6 @@
 """Newton's method for one increment, with a line search.
 
-Every decision rests on numbers that all ranks share, so they take it together.
+Every decision rests on numbers that are the same on all ranks, so no rank takes another branch.
 """
 
 import math
@@ -17,9 +17,9 @@ _LINE_SEARCHES = 6
 _ROUNDING = 1e-13
 """A correction this small, relative to the body, is lost in the digits of F."""
 _NEARLY_CONVERGED = 1e-3
-"""Below this relative residual, the stiffness is as good as that of the equilibrium."""
+"""Below this relative residual, the stiffness can stand in for that at the equilibrium."""
 _MAX_TRUSTED_STEP = 0.3
-"""The longest step, relative to the body, that is taken on trust."""
+"""The longest step, relative to the body's size, that may be taken though the residual grows."""
 _POINT_FAILED = "a cell turned inside out or a material update failed"
 SINGULAR = "the stiffness matrix is singular, or its solver did not converge"
 
@@ -30,7 +30,7 @@ class Rejected(Exception):
 
 @dataclass
 class SolverCounts:
-    """What it took to reach a load."""
+    """The iterations and the rejected increments that it took to reach a load."""
 
     residuals: list[list[float]] = field(default_factory=list)
     """The relative residual norms of each accepted increment, from the predictor on."""
@@ -39,7 +39,7 @@ class SolverCounts:
     cutbacks: int = 0
     """Increments that were rejected since they found no stable equilibrium."""
     refinements: int = 0
-    """Those that were rejected as too long to be accurate."""
+    """Increments that were rejected as too long to be accurate."""
 
     def add(self, other: "SolverCounts") -> None:
         self.residuals += other.residuals
@@ -53,7 +53,7 @@ class Equilibrium:
     x: Array
     residual: Array
     force: float
-    """What the residual was judged against."""
+    """The norm of the forces, by which the residual is divided."""
     norms: list[float]
     """The relative residual before each iteration, and after the last."""
     drift: float = 0.0
@@ -61,7 +61,7 @@ class Equilibrium:
 
     @property
     def linearised(self) -> bool:
-        """Whether the stiffness of the last iteration can stand for its own."""
+        """Whether the stiffness of the last iteration can stand in for that at x."""
         return len(self.norms) > 1 and self.norms[-2] < _NEARLY_CONVERGED
 
 
@@ -77,21 +77,20 @@ class Increment:
     """Judging against the largest forces so far keeps the test meaningful after unloading."""
     counts: SolverCounts
     shift: float = 0.0
-    """The stiffness, for each unit of mass, of springs that hold the unknowns to `anchor`."""
+    """The stiffness per unit of mass of artificial springs that tie the unknowns to `anchor`."""
     anchor: Array | None = None
 
     def solve(self, x: Array) -> Equilibrium:
-        """Iterate from x. The last try is then the equilibrium. Raises `Rejected`."""
+        """Iterate from x. The problem's last trial is then the equilibrium. Raises `Rejected`."""
         problem, evaluation, settled = self.problem, self.evaluate(x), False
         norms: list[float] = []
         while True:
-            force = max(
-                self.peak_force, math.sqrt(problem.comm.allreduce(evaluation.force_squares))
-            )
+            squares = problem.comm.allreduce(evaluation.force_squares)
+            force = max(self.peak_force, math.sqrt(squares))
             if not math.isfinite(force):
                 raise Rejected("the forces overflow")
             norms.append(self.norm(evaluation.residual) / force if force else 0.0)
-            # On springs, the forces that drive the motion may be below the tolerance.
+            # With springs, iterate at least once: a slow drift has forces below the tolerance.
             if settled or (norms[-1] <= self.tolerance and (len(norms) > 1 or not self.shift)):
                 return Equilibrium(x, evaluation.residual, force, norms)
             # Near a bifurcation, rounding alone can keep the corrections large.
@@ -111,15 +110,15 @@ class Increment:
                 x, evaluation = self._line_search(x, step, evaluation)
 
     def evaluate(self, x: Array) -> Evaluation:
+        """Make a trial at x, with the forces of the springs added. Raises `Rejected`."""
         if (evaluation := self._try_evaluate(x)) is None:
             raise Rejected(_POINT_FAILED)
         return evaluation
 
     def correction(self, evaluation: Evaluation, prescribed_change: Array | None) -> Array:
         self.counts.solves += 1
-        if (
-            step := self.problem.correction(evaluation.residual, prescribed_change, self.shift)
-        ) is None:
+        step = self.problem.correction(evaluation.residual, prescribed_change, self.shift)
+        if step is None:
             raise Rejected(SINGULAR)
         return step
 
@@ -158,11 +157,8 @@ class Increment:
                 new_slope = self.dot(evaluation.residual, direction)
                 if self.norm(evaluation.residual) < norm or (slope < 0 and new_slope < -slope / 2):
                     return trial, evaluation
-                if (
-                    length == 1
-                    and evaluation.relaxed_residual
-                    and self.norm(evaluation.relaxed_residual()) < norm
-                ):
+                relaxed = evaluation.relaxed_residual
+                if length == 1 and relaxed and self.norm(relaxed()) < norm:
                     return trial, evaluation
                 if length == 1 and self._only_stretches(x, step, start, evaluation):
                     return trial, self.evaluate(trial)
@@ -174,8 +170,9 @@ class Increment:
     def _only_stretches(self, x: Array, step: Array, start: Evaluation, end: Evaluation) -> bool:
         """Whether the residual grew as the square of the step.
 
-        It does so where a straight step stretches a slender part that turns. The next iteration
-        takes that out, and a shorter step would only crawl. At a kink it grows in proportion.
+        That happens where a slender part rotates, since a straight step also stretches it. The next
+        iteration removes the stretch, whereas shorter steps would converge very slowly. At a kink
+        in the response, the residual grows in proportion to the step.
         """
         grown = self.norm(end.residual)
         if (
@@ -189,9 +186,9 @@ class Increment:
         )
 
     def _is_rounding(self, x: Array, residual: Array, fraction: float) -> bool:
-        """Whether noise in x, of this share of the body's size, could explain a residual.
+        """Whether noise in x, of this fraction of the body's size, could explain a residual.
 
-        The last try is then at x again.
+        The problem's last trial is at x again afterwards.
         """
         noise = np.random.default_rng(0).uniform(-4, 4, len(x)) * fraction * self.problem.length
         perturbed = self.evaluate(self.problem.constrain(x + noise, self.load_factors))

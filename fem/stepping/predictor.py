@@ -10,11 +10,12 @@ from duhem.fem.stepping.state import ConvergedState, same_direction
 def predict(
     increment: Increment, here: ConvergedState, extrapolate: bool
 ) -> tuple[Array, Array | None]:
-    """Repeat the last increment as far as the load repeats it, and linearise the rest.
+    """The first guess at x, and the plain linear extrapolation that it is based on, if any.
 
-    After a reversal nothing is repeated. The linearisation is then at the committed state, where
-    the tangent is the elastic one that unloading needs. While the repetition misses in the same
-    way from one increment to the next, that miss is added too. Gives x, and the bare repetition.
+    The last increment is extrapolated as far as the load continues it, and the rest of the load is
+    applied by a linear solve. After a reversal nothing is extrapolated. The solve then uses the
+    committed state's tangent, which is the elastic one that unloading needs. If the last two
+    extrapolations had a similar error, the guess is corrected for that too.
     """
     change, last = increment.load_factors - here.load_factors, here.load_change
     repeat = 0.0

@@ -1,4 +1,4 @@
-"""What load stepping needs of a structure or a periodic cell."""
+"""The interface through which load stepping sees a structure or a periodic cell."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,24 +8,27 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
 
 ESTIMATE_ACCURACY = 0.03
-"""The accuracy of a linear solve that only estimates an error."""
+"""The relative residual of a linear solve whose result only estimates an error."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The out-of-balance forces of one trial."""
+
     residual: Array
-    """The forces that are out of balance, at this rank's unknowns."""
+    """(unknowns,) the internal forces less the external ones, on this rank."""
     force_squares: float
     """The sum of squares of this rank's cell forces, against which the residual is judged."""
     relaxed_residual: Callable[[], Array] | None = None
-    """Gives the residual without a stiff part that the next iteration will remove. Collective."""
+    """Computes the residual without the false pressure that a step causes in a nearly
+    incompressible solid, and that the next iteration will remove. Collective."""
 
 
 class Problem(Protocol):
-    """Equilibrium in the values x, under a drive: a few dimensionless load parameters.
+    """Equilibrium equations in the values x, under a few dimensionless load factors.
 
-    Every method is collective. A try is a step from the committed state, and any number of them
-    may come before `commit` keeps the last. A change of x is zero at the prescribed entries.
+    Every method is collective. A trial is a step from the committed state. Any number of trials may
+    be made before `commit` keeps the last one. A correction of x is zero at the prescribed entries.
     """
 
     @property
@@ -37,67 +40,68 @@ class Problem(Protocol):
 
     @property
     def unknowns(self) -> Indices:
-        """The entries of x that this rank solves for."""
+        """The positions in x of the entries that this rank solves for."""
 
     @property
     def masses(self) -> Array:
-        """The weight of each unknown in the mean square of a motion."""
+        """(unknowns,) the weight of each unknown in the mean square of a displacement."""
 
     @property
     def rate_independent(self) -> bool: ...
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
-        """A copy of x with its prescribed entries set."""
+        """A copy of x whose prescribed entries have their values under these load factors."""
 
     def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
-        """Make a try that a `correction` may follow. None if it fails on any rank."""
+        """Make a trial with its tangent, for a `correction`. None if it fails on any rank."""
 
     def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
-        """The residual of a try that leaves the stiffness as it is."""
+        """Make a trial that leaves the stiffness as it is. Return its residual, or None."""
 
     def correction(
         self, residual: Array, prescribed_change: Array | None, shift: float
     ) -> Array | None:
-        """Newton's change of x from the last `evaluate`, as the prescribed entries move by `prescribed_change`.
+        """Newton's correction of x at the last `evaluate`, or None if the linear solver fails.
 
-        The stiffness is raised by `shift` times the masses. None if the solver fails.
+        The prescribed entries move by `prescribed_change`. The diagonal of the stiffness is raised
+        by `shift` times the masses.
         """
 
     def linearise(self, reassemble: bool) -> bool:
-        """Take the stiffness of the last `evaluate`. False if it is not finite.
+        """Take the stiffness of the last `evaluate`, and return whether it is finite.
 
-        Unless `reassemble`, that of the last `correction` is close enough.
+        Without `reassemble`, the stiffness of the last `correction` may stand in for it.
         """
 
     def is_positive_definite(self, shift: float) -> bool:
-        """Raise the stiffness by `shift` times the masses. Does every motion then take work?"""
+        """Whether the stiffness is positive definite, with `shift` times the masses added."""
 
     def solve_again(self, residual: Array, accuracy: float) -> Array | None:
-        """One more `correction` with the stiffness and the shift that were last used."""
+        """Another `correction` with the last stiffness and shift, to a relative `accuracy`."""
 
     def may_buckle(self, dt: float) -> bool:
-        """False if the stress of the last try is too low for any instability."""
+        """False if the stress of the last trial is too low for any instability."""
 
     def random_vector(self, seed: int) -> Array:
-        """A random number for each unknown."""
+        """(unknowns,) normally distributed numbers."""
 
     def displacement_sizes(self, x: Array) -> Array:
-        """The size of each kind of displacement that is reported, in x or in a change of it."""
+        """The absolute value of each displacement that is reported, in x or in a change of it."""
 
     def reactions(self) -> Array:
-        """The forces that are reported, in the last try."""
+        """The forces that are reported, in the last trial."""
 
     def commit(self) -> Array | None:
-        """Keep the last try. A problem may return its estimate of the error that is left in x."""
+        """Keep the last trial. A problem may return its estimate of the error that is left in x."""
 
     def energies(self) -> tuple[float, float]:
-        """The committed free energy of the body, and all that it has dissipated."""
+        """The committed free energy of the body, and the total that it has dissipated."""
 
     def save(self) -> Any:
-        """The committed state, with what is reported of it."""
+        """A snapshot of the committed state, with the data that its output needs."""
 
     def restore(self, saved: Any) -> None:
-        """Return to what `save` gave."""
+        """Return to a snapshot from `save`."""
 
     def drop_output_data(self, saved: Any) -> None:
-        """Drop from what `save` gave all that only its report needed."""
+        """Free the part of a snapshot that only its output needed."""

@@ -1,4 +1,4 @@
-"""Whether an equilibrium is stable, the way to one that is, and whether the body jumped there.
+"""Stability of an equilibrium: testing it, leaving an unstable one, and detecting a snap-through.
 
 The stiffness is the consistent tangent, in which points that flow go on flowing. So a plastic
 column buckles at the tangent-modulus load, as Shanley found that it does.
@@ -18,27 +18,28 @@ UNSTABLE = "the equilibrium is unstable"
 JUMP = "the body would snap to a distant equilibrium"
 
 _NEUTRAL_WORK = 0.05
-"""A mode is neutral if a motion as large as the body would release less than this share of the
-work done on it. A round column that has buckled may turn about its axis in such a mode."""
+"""A mode is neutral if a motion as large as the body would release less than this fraction of the
+work done on the body. A round column that has buckled may turn about its axis in such a mode."""
 _ARNOLDI_VECTORS = 16
-"""The most vectors among which a mode is sought."""
+"""The largest Krylov space in which the lowest mode is sought."""
 _MAX_SPRING_STAGES = 60
 _RELEASES = 4
+"""How many times the springs are anchored anew at the displacement that they led to."""
 _MAX_DRIFT = 0.1
-"""The share of the largest displacement by which a body may still move when it is let go."""
+"""The fraction of the largest displacement by which the last release may still move the body."""
 _KINK = 0.25
-"""The share of an increment's motion that may lie beyond the path's tangents."""
+"""The fraction of an increment's motion that the path's tangents may leave unexplained."""
 _NEGLIGIBLE_JUMP = 0.02
-"""A jump below this share of the largest displacement is no matter."""
+"""A jump below this fraction of the largest displacement is ignored."""
 
 
 def unstable_motion(
     increment: Increment, found: Equilibrium, start: Array, work: float
 ) -> Array | None:
-    """A change of x that leads away from `found`, or None if that is stable.
+    """A change of x that leads away from `found`, or None if that equilibrium is stable.
 
-    `start` is the x from which the increment set out, and `work` what has been done on the body.
-    The last try must be `found`, and is so again if that is stable.
+    `start` is x at the start of the increment, and `work` is the work done on the body so far. The
+    problem's last trial must be `found`, and is so again afterwards if `found` is stable.
     """
     problem = increment.problem
     if not problem.linearise(reassemble=not found.linearised):
@@ -50,11 +51,10 @@ def unstable_motion(
     shift = 2 * _positive_shift(increment, neutral)
     problem.is_positive_definite(shift)
     value, mode = _lowest_mode(increment, shift, start - found.x)
-    # Past a limit load, the mode is the displacement itself. A neutral one runs across that.
+    # Past a limit load, the mode is along the displacement. A neutral mode is normal to it.
     along = _mass_product(increment, mode, found.x) ** 2
-    if along > 0.1 * _mass_product(increment, mode, mode) * _mass_product(
-        increment, found.x, found.x
-    ):
+    mode_square, x_square = (_mass_product(increment, each, each) for each in (mode, found.x))
+    if along > 0.1 * mode_square * x_square:
         neutral *= 1e-3
     motion = None if value > -neutral else _downhill(increment, found, mode, start)
     if motion is None:
@@ -65,7 +65,7 @@ def unstable_motion(
 def first_buckling_mode(
     increment: Increment, found: Equilibrium, start: ConvergedState, motion: Array
 ) -> Array:
-    """`motion`, or the softest mode of the elastic body if that too leads away from `found`.
+    """The softest mode of the elastic body if it leads away from `found`, and else `motion`.
 
     When a perfect column yields, many modes turn negative at once. The least imperfection would
     have made it take the one that is nearest to elastic buckling.
@@ -80,7 +80,11 @@ def first_buckling_mode(
 
 
 def unstable_guess(increment: Increment, x: Array) -> Equilibrium | None:
-    """x with its residual, though it is no equilibrium, if its stiffness is not positive."""
+    """x as if it were an equilibrium, if the stiffness there is not positive definite.
+
+    Newton's method may fail next to an instability, and the search for a stable branch then starts
+    from its first guess.
+    """
     problem, residual = increment.problem, increment.evaluate(x).residual
     usable = problem.may_buckle(increment.dt) and problem.linearise(reassemble=True)
     if usable and not problem.is_positive_definite(0.0):
@@ -89,15 +93,16 @@ def unstable_guess(increment: Increment, x: Array) -> Equilibrium | None:
 
 
 def with_springs(increment: Increment, anchor: Array, work: float) -> Increment:
-    """The increment, with springs that are as weak as a neutral mode."""
+    """The increment, with weak springs to `anchor` that just stabilise a neutral mode."""
     return replace(increment, shift=_neutral_stiffness(increment, work), anchor=anchor)
 
 
 def solve_with_springs(springs: Increment, x: Array) -> Equilibrium:
     """Newton's method for a body that may have a neutral mode, along which it would wander.
 
-    The springs of `with_springs` hold the body, and are let go a few times. That converges in every
-    other mode. What they still hold at the end is the equilibrium's `drift`.
+    `springs` is an increment from `with_springs`. It is solved a few times, each time with the
+    springs anchored at the last solution. That converges in every mode but a neutral one. The
+    motion in the last solve is the equilibrium's `drift`.
     """
     increment, norms = replace(springs, shift=0.0, anchor=None), list[float]()
     for _ in range(_RELEASES):
@@ -113,10 +118,10 @@ def solve_with_springs(springs: Increment, x: Array) -> Equilibrium:
 
 
 def descend_to_stable(increment: Increment, x: Array, work: float) -> Equilibrium:
-    """Let the body slide from x to a stable equilibrium, as it would in a thick fluid.
+    """Let the body slide from x to a stable equilibrium, as it would in a viscous fluid.
 
-    Each stage holds the unknowns on springs, just stiff enough to make that stage stable, and lets
-    go of them where it ends. Raises `Rejected`.
+    Each stage ties the unknowns to where the last one ended, by springs that are just stiff enough
+    to make the stage stable. Raises `Rejected`.
     """
     problem, neutral, start = increment.problem, _neutral_stiffness(increment, work), x
     shift = failed = 0.0
@@ -144,12 +149,14 @@ def descend_to_stable(increment: Increment, x: Array, work: float) -> Equilibriu
 def require_no_jump(
     increment: Increment, found: Equilibrium, start: ConvergedState, guess: Array, strictly: bool
 ) -> None:
-    """Raise `Rejected` unless the path's tangents at its ends explain the increment's motion.
+    """Raise `Rejected` unless the path's tangents at the increment's ends explain its motion.
 
-    `guess` is the x that the start predicted. `strictly`, the motion must lie between the tangents,
-    as it does in a short increment of a smooth path. Otherwise the last tangent need only be of its
-    order, as it is just past a bifurcation. At a jump it shrinks with the increment.
-    The last try must be `found`, and is so again afterwards.
+    `guess` is the x that was predicted from the start. If `strictly`, the motion must lie between
+    the two tangents, as it does in a short increment of a smooth path. Otherwise the motion along
+    the end's tangent need only be of the same order, as it is just past a bifurcation. At a jump,
+    that motion shrinks with the increment while the true one does not.
+
+    The problem's last trial must be `found`, and is so again afterwards.
     """
     problem, own = increment.problem, increment.problem.unknowns
     motion, predictor_error = found.x - start.x, found.x - guess
@@ -187,7 +194,7 @@ def require_no_jump(
 
 
 def _neutral_stiffness(increment: Increment, work: float) -> float:
-    """The negative stiffness, for each unit of mass, that still counts as none."""
+    """The size of a negative stiffness per unit of mass that still counts as zero."""
     length = increment.problem.length
     return max(_NEUTRAL_WORK * work / length**2, 1e-12 * increment.peak_force / length, 1e-300)
 
@@ -210,8 +217,8 @@ def _positive_shift(increment: Increment, shift: float, factor: float = 4) -> fl
 def _lowest_mode(increment: Increment, shift: float, preferred: Array) -> tuple[float, Array]:
     """The eigenvalue of the stiffness that has the lowest real part, and its mode.
 
-    It is Arnoldi's method on the inverse of the shifted stiffness, which may be unsymmetric. Among
-    equal modes, it takes the one towards which the body is `preferred`.
+    This is Arnoldi's method on the inverse of the shifted stiffness, which may be unsymmetric.
+    Among modes of equal eigenvalue, it finds the one that is nearest to the motion `preferred`.
     """
     problem, own, masses = increment.problem, increment.problem.unknowns, increment.problem.masses
 
@@ -250,7 +257,7 @@ def _lowest_mode(increment: Increment, shift: float, preferred: Array) -> tuple[
 
 
 def _downhill(increment: Increment, found: Equilibrium, mode: Array, start: Array) -> Array | None:
-    """The largest multiple of `mode` at which the forces still push the body on.
+    """The largest multiple of `mode` at which the forces still push the body further along it.
 
     None if that is a small part of the increment's own motion, as when points unload at once.
     """

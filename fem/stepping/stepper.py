@@ -27,13 +27,14 @@ from duhem.fem.stepping.problem import Problem
 from duhem.fem.stepping.state import ConvergedState, LoadSegment
 
 MAX_HALVINGS = 12
-"""Of a step in which no equilibrium is found."""
+"""How many times an increment is halved while it finds no equilibrium."""
 _SHORTEST = 2.0**-36
-"""An increment of this share of a step takes no time, so what it leaves is no error of time."""
+"""An increment below this fraction of a segment counts as instantaneous, and is accepted whatever
+its estimated error."""
 _MAX_INSTANTS = 50
-"""More of those in one step mean that the flow runs away."""
+"""More instantaneous increments than this in one segment mean that the flow runs away."""
 _RESOLUTION = 0.002
-"""The share of the load, or of the time, to which a loss of stability is located."""
+"""The fraction of the load, or of the time, to which a loss of stability is located."""
 _UNKNOWN_ERROR = 1.6
 """The error ratio that is assumed where none can be measured. It halves the increment."""
 _MISSED_FLOW_ERROR = 4.0
@@ -46,29 +47,31 @@ class Stalled(WorkError):
 
 @dataclass(frozen=True)
 class AcceptedIncrement:
-    """An increment that has been accepted for good."""
+    """An increment that will not be taken back."""
 
     state: ConvergedState
     before: ConvergedState | None
-    """The one before it, against which the error of the next is measured."""
+    """The state at its start, which is needed to estimate the error of the next increment."""
     counts: SolverCounts
-    """What it took, with the rejected ones before it."""
+    """What it cost, with the rejected increments before it."""
     mode: Array | None = None
-    """The motion in which it left a path that had become unstable."""
+    """The buckling mode, if the increment left a path that had become unstable."""
 
 
 class _CutBack(Enum):
-    """What is to be gained by cutting an increment back."""
+    """Whether a shorter increment would help to locate a loss of stability."""
 
     USEFUL = auto()
     NEEDLESS = auto()
-    """It already locates a loss of stability well enough."""
+    """The increment is already short enough for that."""
     IMPOSSIBLE = auto()
-    """It is the shortest."""
+    """The increment is the shortest that is allowed."""
 
 
 @dataclass(frozen=True)
 class _Trial:
+    """An increment that has converged, and whose accuracy has not been judged."""
+
     state: ConvergedState
     found: Equilibrium
     reactions: Array
@@ -77,7 +80,7 @@ class _Trial:
 
 @dataclass(frozen=True)
 class _Pending:
-    """An increment whose error is not known yet, and what it takes to try it again."""
+    """An increment whose error only the next one can show, and what is needed to repeat it."""
 
     accepted: AcceptedIncrement
     before: ConvergedState | None
@@ -85,7 +88,10 @@ class _Pending:
 
 
 def unloaded_state(problem: Problem, size: int, segments: Sequence[LoadSegment]) -> ConvergedState:
-    """The start. The peak displacements are at least those that will be prescribed."""
+    """The state at time zero, for an x of this size.
+
+    The peak displacements start at the largest that will be prescribed.
+    """
     largest = np.abs([segment.load_factors for segment in segments]).max(axis=0)
     x, load_factors = np.zeros(size), 0 * largest
     reactions = problem.reactions()
@@ -103,7 +109,7 @@ def unloaded_state(problem: Problem, size: int, segments: Sequence[LoadSegment])
 
 
 class Stepper:
-    """Takes a problem through one stop after another. `accuracy` is 0 for no control of errors."""
+    """Takes a problem through its load segments. An `accuracy` of 0 turns error control off."""
 
     def __init__(
         self, problem: Problem, segments: Sequence[LoadSegment], tolerance: float, accuracy: float
@@ -117,9 +123,11 @@ class Stepper:
     def follow(
         self, here: ConvergedState, before: ConvergedState | None = None
     ) -> Iterator[AcceptedIncrement]:
-        """Each increment from `here` to the last stop, while the problem is at its end.
+        """Yield each increment from `here` on, with the problem in the state at its end.
 
-        An increment whose error the one before cannot show is held back until the next one has.
+        `before` is the state one increment before `here`, if it is known. An increment's error is
+        estimated together with the increment before it. Where those two are not comparable, it is
+        held back until the next increment gives an estimate. Raises `Stalled`.
         """
         problem, retry = self._problem, ""
         pending: _Pending | None = None
@@ -190,7 +198,7 @@ class Stepper:
                 problem.drop_output_data(now.saved)
 
     def _next_fraction(self, here: ConvergedState) -> float:
-        """The share of equal increments that fill the rest of the way to the stop."""
+        """The length of the next increment, such that equal ones fill the rest of the segment."""
         left = 1 - here.fraction_done
         if self._accuracy and here.next_fraction >= left and dissipates(here, self._accuracy):
             whole = self._advanced(here, left)
@@ -202,7 +210,7 @@ class Stepper:
         return min(0.5**MAX_HALVINGS, here.accurate_fraction / 16)
 
     def _advanced(self, here: ConvergedState, fraction: float) -> ConvergedState:
-        """`here`, with the place and the drive of an increment of this share."""
+        """`here`, with the load factors and the place in the segments of one increment later."""
         segment, fraction_done = self._segments[here.segment], here.fraction_done + fraction
         position = here.segment
         if fraction_done > 1 - 1e-3 * fraction:
@@ -221,7 +229,7 @@ class Stepper:
         )
 
     def _can_be_checked_later(self, now: ConvergedState) -> bool:
-        """Whether an increment can follow that is in line with the last one."""
+        """Whether an increment at the same load rate can follow, to show the last one's error."""
         if now.fraction_done or now.segment == len(self._segments):
             return bool(now.fraction_done)
         following = self._advanced(
@@ -237,7 +245,7 @@ class Stepper:
         springs: Increment | None,
         cut_back: _CutBack,
     ) -> tuple[Equilibrium, Array | None]:
-        """The stable equilibrium that the path leads to, and the motion with which it branched.
+        """The stable equilibrium that the path leads to, and the buckling mode if it branched.
 
         An instability is a reason to cut back until it has been located. Raises `Rejected`.
         """
@@ -268,7 +276,7 @@ class Stepper:
         return found, motion if increment.max_norm(motion) else found.x - left
 
     def _attempt(self, here: ConvergedState, fraction: float, retry: str) -> _Trial:
-        """Take an increment, and commit it. `retry` is why the last try failed, if it did."""
+        """Solve and commit an increment. `retry` is why the last attempt failed, or is empty."""
         problem, now = self._problem, self._advanced(here, fraction)
         increment = Increment(
             problem, now.load_factors, now.last_dt, self._tolerance, here.peak_force, self._counts
@@ -321,7 +329,7 @@ class Stepper:
     def _is_comparable(
         self, before: ConvergedState | None, here: ConvergedState, now: ConvergedState
     ) -> bool:
-        """Whether the increment before can show the error of the one to `now`."""
+        """Whether the increment that ends at `here` can show the error of the next, to `now`."""
         return before is not None and same_load_rate(here, now) and not flow_starts(here, now)
 
     def _flow_stops(self, here: ConvergedState, now: ConvergedState) -> bool:
@@ -331,7 +339,7 @@ class Stepper:
     def _doubling_error(
         self, before: ConvergedState | None, here: ConvergedState, trial: _Trial, pending: bool
     ) -> Error | None:
-        """The `step_doubling_error` of the last two increments, if it says anything of either."""
+        """The `step_doubling_error` of the last two increments, if either can be judged by it."""
         now = trial.state
         own = dissipates(now, self._accuracy) and self._is_comparable(before, here, now)
         if before is None or not (own or pending):
@@ -347,7 +355,7 @@ class Stepper:
         end: ConvergedState,
         last: ConvergedState,
     ) -> tuple[float, ConvergedState]:
-        """`accuracy.charged` for the increment between two footings."""
+        """`judge_error` for the increment from `start` to `end`, with `change` times `factor`."""
         if change is None:
             return _UNKNOWN_ERROR, end
         fraction = (end.fraction_done or 1.0) - start.fraction_done
@@ -365,7 +373,7 @@ class Stepper:
     def _shortened(
         self, here: ConvergedState, fraction: float, error_ratio: float
     ) -> ConvergedState:
-        """Go back to `here`, since an increment of this share left too much error."""
+        """Go back to `here`, since an increment of this length left too much error."""
         self._problem.restore(here.saved)
         self._counts.refinements += 1
         fraction *= max(0.8 / error_ratio, 0.1)
@@ -379,7 +387,7 @@ class Stepper:
         error_ratio: float | None,
         easy: bool,
     ) -> ConvergedState:
-        """`now`, with the share that the next increment tries. `error_ratio` is None if not known."""
+        """`now`, with the length of the next increment. `error_ratio` is None if unknown."""
         accurate = fraction
         if error_ratio is not None:
             accurate = fraction * 0.85 / min(error_ratio or 1e-12, 1.0)

@@ -11,7 +11,7 @@ from duhem.base.arrays import Array
 from duhem.base.settings import Settings, suggestion
 from duhem.fem.mesh.checks import Kind
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
-from duhem.fem.structure.linear.options import SolverSettings
+from duhem.fem.structure.linear.options import Solver
 
 AXES = ("x", "y", "z")
 MAX_STEPS = 10_000
@@ -100,7 +100,7 @@ class Case(Settings):
     thickness: float | None = Field(default=None, gt=0)
     materials: dict[str, dict[str, Any]]
     time: Time = Time()
-    solver: SolverSettings = SolverSettings()
+    solver: Solver = Solver()
     displacement: list[VectorCondition] = Field(default_factory=list)
     traction: list[VectorCondition] = Field(default_factory=list)
     pressure: list[Pressure] = Field(default_factory=list)

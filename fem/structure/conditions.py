@@ -41,7 +41,10 @@ class Load:
 
 
 class Conditions:
-    """Collective. Conditions that conflict, or that leave the body free to move, are refused."""
+    """The supports and the loads of a case.
+
+    Making it is collective. Conditions that conflict, or leave the body free to move, are refused.
+    """
 
     def __init__(
         self, case: Case, domain: Domain, space: fem.FunctionSpace, section: Section, source: str

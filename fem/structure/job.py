@@ -26,7 +26,7 @@ from duhem.meshes.readers.formats import read_mesh
 
 @dataclass(frozen=True)
 class Job:
-    """It is the same on every rank."""
+    """All the inputs of a solve. They are the same on every rank."""
 
     source: str
     case: Case
@@ -49,7 +49,7 @@ class Job:
         return common_unit({k: each.description for k, each in self.materials.items()}, self.source)
 
     def regions_of(self, cells: Indices) -> list[Region]:
-        """Those of a rank that has these cells of the file."""
+        """The regions of a rank that has these cells of the mesh file."""
         regions = []
         for number, material in enumerate(self.materials.values()):
             members = np.flatnonzero(self.regions[cells] == number)

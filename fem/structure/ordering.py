@@ -12,7 +12,7 @@ from duhem.fem.structure.domain import Domain
 
 
 class GlobalRows:
-    """Where each rank's rows lie in a whole array that rank 0 holds. Methods are collective."""
+    """Where each rank's rows lie in a global array on rank 0. Every method is collective."""
 
     def __init__(self, comm: Comm, rows: Indices) -> None:
         """Ranks may share a row, if they have the same values in it."""

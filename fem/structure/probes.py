@@ -11,7 +11,7 @@ from duhem.fem.structure.domain import Domain
 
 
 class Probes:
-    """Every method is collective."""
+    """Interpolates the displacement at a case's probes. Every method is collective."""
 
     def __init__(self, probes: Sequence[Probe], domain: Domain, body: Body, source: str) -> None:
         self.names, self._comm = [probe.name for probe in probes], domain.comm

@@ -80,7 +80,7 @@ def _body(
 
 @contextmanager
 def _closing_collectively(structure: StructureProblem) -> Iterator[StructureProblem]:
-    """Not after an error of one rank alone, where a collective call would wait for ever."""
+    """Close the structure at the end, unless one rank alone failed and would wait for ever."""
     try:
         yield structure
     except (InputError, WorkError):
@@ -90,19 +90,19 @@ def _closing_collectively(structure: StructureProblem) -> Iterator[StructureProb
 
 
 class _Run:
-    """Every method is collective."""
+    """One run of a solve, from its start or from a checkpoint. Every method is collective."""
 
     def __init__(
         self, comm: Comm, job: Job, folder: Path, compiler: Compiler, resources: ExitStack
     ) -> None:
-        """All mistakes of the case come out before the folder is touched."""
+        """Every mistake in the case is found before the output folder is touched."""
         self._start, self._comm, self._job, self._folder = time.perf_counter(), comm, job, folder
         case, domain = job.case, Domain(comm, job.mesh)
         self._numbers = domain.cell_numbers
         regions = job.regions_of(self._numbers)
         section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
         self._output = resources.enter_context(closing(OutputFolder(folder, job.sources)))
-        # A run goes on with the cells that it began with.
+        # A resumed run keeps the kind of element that it began with.
         found = on_root(comm, lambda: read_identity(self._output.place_for(job.inputs)))
         identity = (
             found if found and found.inputs == job.inputs else RunIdentity(job.inputs, job.tapered)
@@ -151,11 +151,8 @@ class _Run:
         try:
             for accepted in stepper.follow(here, self._before):
                 here, now = accepted.state, starts[accepted.state.segment]
-                now += (
-                    here.fraction_done * segments[here.segment].duration
-                    if here.fraction_done
-                    else 0.0
-                )
+                if here.fraction_done:
+                    now += here.fraction_done * segments[here.segment].duration
                 counts.add(accepted.counts)
                 self._record_increment(now, accepted)
                 if not here.fraction_done and here.segment == ends[len(record.steps)]:
@@ -183,7 +180,7 @@ class _Run:
             record.bifurcations.append({"time": now, "loads": self._gauges.loads(x), "at": place})
 
     def _write_step(self, now: float, accepted: AcceptedIncrement, counts: SolverCounts) -> None:
-        """In an order that lets a kill fall anywhere."""
+        """Write a step's fields, checkpoint and row, in an order that survives a kill."""
         x, record = accepted.state.x, self.record
         record.rows.append({"time": now, **self._gauges.history(x)})
         record.steps.append(
@@ -203,6 +200,7 @@ class _Run:
         on_root(self._comm, lambda: self._results.add_row(record.rows[-1]))
 
     def finish(self, failure: str | None) -> dict[str, Any]:
+        """Write the plot, the paths that left the range, and the summary, which is returned."""
         comm, job, record, steps = self._comm, self._job, self.record, self.record.steps
         folder, totals = self.place if failure else self._folder, self._gauges.totals()
         paths = self._save_excursions() if totals["out_of_range"] else []

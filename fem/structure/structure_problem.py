@@ -13,7 +13,7 @@ from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.body import BLOCK, Body
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
-from duhem.fem.structure.linear.options import SolverSettings
+from duhem.fem.structure.linear.options import Solver
 from duhem.fem.structure.linear.system import LinearSystem
 from duhem.fem.structure.ordering import GlobalRows
 from duhem.fem.structure.probes import Probes
@@ -24,17 +24,17 @@ _CHUNK = 100_000
 _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
-"""That of a predictor. A rough one leaves the cells at a grip strained enough to yield."""
+"""The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
 _INCOMPRESSIBLE_CONTRAST = 30.0
 """The 3K/2G above which a material is nearly incompressible: Poisson's ratio 0.475."""
 
 
 class StructureProblem:
-    """A `Problem` whose x is the displacement at this rank's nodes and ghosts, then its modes.
+    """A `Problem` whose x is the displacements of this rank's nodes and ghosts, then its modes.
 
     In a nearly incompressible solid, a Newton step changes volumes at second order, which gives
-    huge false pressures. So there the geometric stiffness and the line search take the pressure
-    that the last linear solve expected, as those of a mixed method do. The answer is the same.
+    huge false pressures. There, the geometric stiffness and the line search use the pressure that
+    the last linear solve predicted, as they would in a mixed method. The equilibrium is the same.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class StructureProblem:
         length: float,
         node_rows: GlobalRows,
         probes: Probes,
-        settings: SolverSettings,
+        settings: Solver,
         source: str,
         compiler: Compiler,
     ) -> None:
@@ -54,9 +54,9 @@ class StructureProblem:
         self._tolerance, dofmap = settings.tolerance, body.space.dofmap
         self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
         self.nodal = len(self._shared.array)
-        """The first so many entries of x are those of the nodes."""
+        """The number of entries at the start of x that belong to nodes, ghosts included."""
         self.owned = int(dofmap.index_map.size_local * dofmap.index_map_bs)
-        """The first so many of those are this rank's own."""
+        """The number of entries at the start of x that belong to this rank's own nodes."""
         cells = len(body.basis.dofs)
         self.size = self.nodal + cells * body.modes
         modes = np.arange(self.nodal, self.size)
@@ -66,17 +66,17 @@ class StructureProblem:
         self._mass = 1 / dofmap.index_map.size_global
         self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
         self.forces = np.zeros(self.size)
-        """The residual of the last try, which at a prescribed entry is the reaction."""
+        """The residual of the last trial, in the shape of x. At a support it is the reaction."""
         self.curve_values = np.zeros(len(conditions.schedule.tables))
-        """The value of each curve in the last try."""
+        """The value of each of the schedule's curves in the last trial."""
         self._u = np.zeros(self._dofs.shape)
         self._force_squares = self._peak_force_squares = 0.0
         self._incompressible = body.contrast > _INCOMPRESSIBLE_CONTRAST
         self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
         self._expected_pressure = self._committed_pressure = np.zeros_like(body.volumes)
-        """(cells, points) pressures, used only where the material is rubbery."""
+        """(cells, points) each. They are used only in nearly incompressible cells."""
         self._attempt: Array | None = None
-        """The drive of the increment that is being tried."""
+        """The load factors of the increment that is being tried."""
         self._node_rows, self.probes = node_rows, probes
         self._checks = 0
 
@@ -104,19 +104,19 @@ class StructureProblem:
         return self._try(x, load_factors, dt, tangent=False)
 
     def applied(self, load: Load, group: FacetGroup) -> Array:
-        """(cells, nodes × dim) the forces of a load on one of its patches, in the last try."""
+        """(cells, nodes × dim) the forces of a load on a group of its facets, in the last trial."""
         axis = load.axis
         unit = group.pressure(self._at_nodes(group)) if axis is None else group.traction(axis)
         return np.asarray(self.curve_values[load.curve] * unit)
 
     def reactions(self) -> Array:
-        """The force that each support applies, in the last try."""
+        """The force that each support applies, in the last trial."""
         supports = self.conditions.supports
         local_sums = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
         return np.asarray(self.comm.allreduce(np.array(local_sums)))
 
     def displacement_sizes(self, x: Array) -> Array:
-        """The largest of any node, and then each component at each probe."""
+        """The largest component at any node, and then each component at each probe."""
         largest = global_max_norm(self.comm, x[: self.owned])
         return np.concatenate([[largest], np.abs(self.probes.read(x)).ravel()])
 
@@ -126,17 +126,14 @@ class StructureProblem:
         if not self.system.matrices.assemble(self._cell_matrices(self._mixed)):
             return None
         accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
-        prescribed_forces = (
-            0.0
-            if prescribed_change is None
-            else self.system.multiply(prescribed_change[: self.owned])
-        )
+        prescribed_forces: Array | float = 0.0
+        if prescribed_change is not None:
+            prescribed_forces = self.system.multiply(prescribed_change[: self.owned])
         self.system.matrices.apply_supports(shift * self._mass)
         step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
         if step is not None and self._mixed:
-            self._expected_pressure = self.body.pressure(
-                (step if prescribed_change is None else step + prescribed_change)[self._dofs]
-            )
+            change = step if prescribed_change is None else step + prescribed_change
+            self._expected_pressure = self.body.pressure(change[self._dofs])
         return step
 
     def linearise(self, reassemble: bool) -> bool:
@@ -158,7 +155,7 @@ class StructureProblem:
         return True
 
     def random_vector(self, seed: int) -> Array:
-        """It is the same on any number of ranks, so that a perfect body buckles the same way."""
+        """The same on any number of ranks, so that a perfect body always buckles the same way."""
         values = np.random.default_rng(seed).normal(
             size=(self._node_rows.size, self.body.basis.dim)
         )
@@ -179,24 +176,14 @@ class StructureProblem:
         return energy, dissipated
 
     def save(self) -> Any:
-        own = (
-            self._u,
-            self.curve_values,
-            self.forces,
-            self._committed_pressure,
-            self._peak_force_squares,
-        )
-        return [self.body.material.committed, self.body.trial, own]
+        last_trial = self._u, self.curve_values, self.forces
+        history = self._committed_pressure, self._peak_force_squares
+        return [self.body.material.committed, self.body.trial, last_trial, history]
 
     def restore(self, saved: Any) -> None:
-        self.body.material.committed, self.body.trial, own = saved
-        (
-            self._u,
-            self.curve_values,
-            self.forces,
-            self._committed_pressure,
-            self._peak_force_squares,
-        ) = own
+        self.body.material.committed, self.body.trial, last_trial, history = saved
+        self._u, self.curve_values, self.forces = last_trial
+        self._committed_pressure, self._peak_force_squares = history
 
     def drop_output_data(self, saved: Any) -> None:
         saved[1] = None
@@ -263,7 +250,7 @@ class StructureProblem:
         return np.asarray(self._u[group.cells, : self.body.basis.size])
 
     def _extra_pressure(self) -> Array:
-        """(cells, points) the pressure that is expected, less that of the last try."""
+        """(cells, points) the pressure that the last solve predicted, less the last trial's."""
         return np.where(
             self._incompressible[:, None], self._expected_pressure - self.body.pressure(), 0.0
         )
@@ -288,7 +275,11 @@ class StructureProblem:
         return np.array(self._shared.array[: self.owned])
 
     def _accuracy(self, residual: Array) -> float:
-        """Enough to keep Newton's convergence quadratic, and no more than its tolerance needs."""
+        """The relative residual to ask of a linear solve.
+
+        It is small enough to keep Newton's convergence quadratic, and no smaller than Newton's
+        tolerance needs.
+        """
         squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
         if not squares:
             return _LOOSEST_ACCURACY

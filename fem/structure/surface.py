@@ -10,7 +10,10 @@ from duhem.fem.core.cofactor import cofactor, cofactor_derivative
 
 
 class FacetGroup:
-    """The same facet of each of some cells. Its forces are ordered as those of the cells."""
+    """Boundary facets that have the same local number in their cells, and so share a quadrature.
+
+    Their forces are ordered as those of the cells.
+    """
 
     def __init__(
         self, space: fem.FunctionSpace, cells: Indices, facet: int, section: Section

@@ -1,6 +1,7 @@
 """A periodic cell on a dolfinx mesh, with an assembled stiffness.
 
-Ranks share out the cells and the factorisation. Each holds all of x, which is small beside those.
+The ranks divide the elements and the factorisation. Each holds all of x, which is small beside
+those.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +37,7 @@ _ITERATIONS = 30
 def mesh_memory(
     cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float
 ) -> MemoryEstimate:
-    """The points' fields, copies of the cell matrices as they are assembled, and the factors."""
+    """Counts the fields at the points, the copies of the element matrices, and the factors."""
     points = nodes_per_cell if nodes_per_cell != dim + 1 else 1
     per_cell = points * (3 * state_size + 400) + 8 * (3 * nodes_per_cell + 4) ** 2
     factors = 180 * (3 * nodes) ** (4 / 3) if dim == 3 else 600 * 3 * nodes
@@ -145,7 +146,7 @@ class MeshCell:
         return np.concatenate([np.arange(3, self.size - 9), self.size - 9 + np.flatnonzero(free)])
 
     def _stiffness(self) -> tuple[sparse.csr_array, sparse.bsr_array]:
-        """T and K, such that this rank's part of the stiffness is Tᵀ K T. K has a block a cell."""
+        """T and the block-diagonal K, such that this rank's part of the stiffness is Tᵀ K T."""
         if self._linearised is None:
             K, to_cells, patches = self._body.stiffness(), self._to_cells, self._body.patches
             cells, size = K.shape[:2]
@@ -160,11 +161,11 @@ class MeshCell:
         return self._linearised
 
     def is_finite(self) -> bool:
-        """Whether the last stiffness is."""
+        """Whether the last stiffness is finite on all ranks."""
         return all(self.comm.allgather(bool(np.isfinite(self._stiffness()[1].data).all())))
 
     def assembled(self, unknowns: Indices) -> sparse.coo_array:
-        """This rank's share of the symmetric part of the last stiffness."""
+        """This rank's contribution to the symmetric part of the last stiffness."""
         to_cells, blocks = self._stiffness()
         if not self._body.material.symmetric:
             blocks = (blocks + blocks.T) / 2
@@ -180,7 +181,7 @@ class _MeshSolver:
         self._krylov = Krylov(cell.comm, len(mine), "fgmres", self._multiply, self._precondition)
         self._factors = ExitStack()
         self._factorisation_cost, self._extra_iterations = len(all_unknowns) ** (2 / 3) / 10, np.inf
-        """About as many iterations as cost one factorisation, and those that old factors cost."""
+        """The cost of a factorisation, and what reusing the last one has cost, in iterations."""
         self._diagonal: Array | float = 0.0
         self._negative = 0
 

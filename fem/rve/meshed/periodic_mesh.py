@@ -80,11 +80,11 @@ class PeriodicMesh:
 
     @property
     def sides(self) -> Array:
-        """(dim,) those of the box."""
+        """(dim,) the side lengths of the box."""
         return np.asarray(np.ptp(self.file.points[:, : self.file.dim], axis=0))
 
     def volumes(self) -> Array:
-        """(cells,) each cell's share of the box."""
+        """(cells,) each cell's fraction of the volume of the box."""
         element = coordinate_element(self.file)
         points, weights = basix.make_quadrature(element.cell_type, 3 * element.degree)
         gradients = element.tabulate(1, points)[1:, :, :, 0]

@@ -27,7 +27,8 @@ from duhem.meshes.voxels import Grid
 _BATCH = 256
 """Voxels in one call of a material: few enough for their tangents to stay in the cache."""
 _SINGLE_PRECISION = 3e5
-"""The limit for it on the contrast of stiffness, times the square of the voxels along a side."""
+"""Single precision is used while the contrast of stiffness, times the square of the number of
+voxels along a side, is below this."""
 _ITERATIONS = 2000
 
 
@@ -164,7 +165,10 @@ class VoxelCell:
         return True
 
     def _summarise(self, summed: Array) -> None:
-        """Keep what the sum of all voxels' matrices, [a, i, k, b], tells about F̄."""
+        """Update the preconditioner and F̄'s stiffness from the sum of all voxels' matrices.
+
+        `summed` is (8, 3, 3, 8), indexed [node a, direction i, direction k, node b].
+        """
         X = self._offsets
         if np.isfinite(summed).all():
             self.fourier.update(summed.transpose(0, 1, 3, 2).reshape(24, 24) / self.nodes)
@@ -176,7 +180,11 @@ class VoxelCell:
         )
 
     def product(self, w: Array, H: Array) -> tuple[Array, Array]:
-        """The stiffness over `stiffness_scale`, times w and H: a view of the nodal part, and the rest."""
+        """The stiffness over `stiffness_scale`, times a fluctuation w and a mean gradient H, (9,).
+
+        Returns the nodal forces, as a view that the next call overwrites, and the nine conjugate to
+        H.
+        """
         self._set_fluctuation(w)
         moments = np.zeros(9)
         fields = (self._stencil, self._w, H, self._shifted, self._forces, moments)
@@ -194,7 +202,7 @@ class _VoxelSolver:
     """A `Solver` by Krylov methods, preconditioned by the average voxel."""
 
     def __init__(self, cell: VoxelCell, free: Flags) -> None:
-        """`free` are the entries of F̄ that this rank solves for."""
+        """`free`, (9,), marks the entries of F̄ that this rank solves for."""
         self._cell, self._free, self._nodal = cell, free, cell.size - 9
         self._diagonal: Array | float = 0.0
         # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
@@ -248,7 +256,7 @@ class _VoxelSolver:
 
 
 def _shape_gradients(spacing: Array, order: int) -> Array:
-    """(8, 3, order³) the slopes of a voxel's shape functions at its Gauss points."""
+    """(8, 3, order³) the gradients of a voxel's shape functions at its Gauss points."""
     along = (np.polynomial.legendre.leggauss(order)[0] + 1) / 2
     values, gradients = np.array([1 - along, along]), np.outer([-1, 1], np.ones(order))
     axes = [[gradients if axis == J else values for axis in range(3)] for J in range(3)]

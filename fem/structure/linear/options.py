@@ -7,7 +7,7 @@ from pydantic import Field
 from duhem.base.settings import Settings
 
 
-class SolverSettings(Settings):
+class Solver(Settings):
     method: Literal["auto", "direct", "multigrid"] = "auto"
     tolerance: float = Field(default=1e-9, ge=1e-13, le=1e-3)
     petsc: dict[Annotated[str, Field(pattern=r"^[a-z]\w*$")], bool | int | float | str] = Field(

@@ -17,7 +17,7 @@ from duhem.fem.core.memory import Resources
 from duhem.fem.core.sparse import direct_solver, negative_pivots
 from duhem.fem.stepping.problem import ESTIMATE_ACCURACY
 from duhem.fem.structure.linear.matrices import Matrices
-from duhem.fem.structure.linear.options import SolverSettings
+from duhem.fem.structure.linear.options import Solver
 from duhem.fem.structure.linear.petsc_options import PREFIX, case_options, read_options
 
 DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
@@ -29,25 +29,27 @@ _INDEFINITE = (
     PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC,
 )
 _SMALL = 8000
-"""Below so many unknowns, factors are not worth keeping."""
+"""With fewer unknowns than this, factors are cheap and are not reused for later matrices."""
 _SLOW_ITERATIONS_PER_DIGIT = 15
-"""More iterations than this for each digit are the sign of a slender or a rubbery body."""
+"""More iterations than this for each digit indicate a slender or a nearly incompressible body."""
 _TIGHT_ACCURACY = 1e-5
-"""The accuracy for those: stiff modes fill a residual and hide the soft ones."""
+"""The relative residual for such bodies, whose stiff modes dominate it and hide the soft ones."""
 _MULTIGRID_SETUP = 12
 """The cost of forming the coarse matrices again, in iterations."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The method that a structure's linear solver starts with: "direct" or "multigrid"."""
+
     method: str
     may_factorise: bool
     """Whether multigrid that stalls gives way to factors."""
     factorisation_cost: float
-    """Its cost, in iterations with its factors, or zero where keeping them gains little."""
+    """The cost of factorising, in iterations with the factors, or zero if reuse gains little."""
 
     @classmethod
-    def of(cls, comm: Comm, size: int, dim: int, settings: SolverSettings) -> "Plan":
+    def of(cls, comm: Comm, size: int, dim: int, settings: Solver) -> "Plan":
         """Collective."""
         resources, method = Resources.of(comm), settings.method
         factor_bytes = 8 * (40 * size ** (4 / 3) if dim == 3 else 300 * size)
@@ -59,11 +61,12 @@ class Plan:
 
 
 class LinearSolver:
-    """A Krylov method, with factors or with multigrid. Every method is collective.
+    """A Krylov method, preconditioned by factors or by multigrid. Every method is collective.
 
-    A preconditioner serves later matrices too, until the extra iterations have cost as much as a
-    new one. All decisions rest on counts, not on clocks, so a run can be repeated exactly. It is
-    made from the symmetric part of the matrix, so that it also tells whether that is positive.
+    A preconditioner is reused for later matrices until the extra iterations have cost as much as a
+    new one. It is made from the symmetric part of the matrix, so that it also tells whether that is
+    positive definite. All decisions rest on counts, not on clocks, so a run can be repeated
+    exactly.
     """
 
     def __init__(
@@ -77,7 +80,7 @@ class LinearSolver:
         self._comm = matrices.full.getComm().tompi4py()
         self._solver: PETSc.KSP | None = None
         self._version = -1
-        """That of the matrix from which the preconditioner was made."""
+        """The version of the matrix from which the preconditioner was made."""
         self._iterations, self._iterations_per_digit, self._extra_iterations = 0, 0.0, math.inf
         self._softness = math.inf
         """The largest ratio of the mean diagonal to the stiffness along any solution so far."""
@@ -232,7 +235,7 @@ class LinearSolver:
 
 @contextmanager
 def _preconditioner(solver: PETSc.KSP) -> Iterator[PETSc.PC]:
-    """A new reference, which would keep it alive after the solver is destroyed."""
+    """The solver's preconditioner. The reference is dropped afterwards, or it would leak."""
     pc = solver.getPC()
     try:
         yield pc
@@ -241,7 +244,7 @@ def _preconditioner(solver: PETSc.KSP) -> Iterator[PETSc.PC]:
 
 
 def _coarse_is_positive(pc: PETSc.PC) -> bool:
-    """Whether multigrid's coarsest matrix is. If not, nor is the one that it was made from."""
+    """Whether multigrid's coarsest matrix is positive definite. If not, nor is the fine one."""
     coarse = pc.getMGCoarseSolve()
     references = coarse.getOperators()
     matrix = references[1]

@@ -6,7 +6,7 @@ from dolfinx import fem
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.structure.linear.matrices import Matrices
-from duhem.fem.structure.linear.options import SolverSettings
+from duhem.fem.structure.linear.options import Solver
 from duhem.fem.structure.linear.solvers import LinearSolver, Plan
 
 
@@ -18,11 +18,11 @@ class LinearSystem:
         space: fem.FunctionSpace,
         fixed: Indices,
         symmetric: bool,
-        settings: SolverSettings,
+        settings: Solver,
         source: str,
         compiler: Compiler,
     ) -> None:
-        """`fixed` lists the prescribed ones among this rank's own entries."""
+        """`fixed` lists those of this rank's own entries that are prescribed."""
         self._fixed, dim = fixed, space.dofmap.index_map_bs
         plan = Plan.of(space.mesh.comm, dim * space.dofmap.index_map.size_global, dim, settings)
         blocked = plan.method == "multigrid" and symmetric and not settings.petsc
@@ -32,24 +32,25 @@ class LinearSystem:
             self.matrices, plan, settings.petsc, source
         )
         if settings.petsc:
-            # Nothing is known of what a case's own preconditioner does with an unstable body.
+            # A preconditioner that the case chose may not reveal an indefinite matrix.
             self._stability_solver = LinearSolver(self.matrices, plan, {}, source)
 
     def multiply(self, x: Array) -> Array:
-        """The whole matrix, before it is held, times a vector."""
+        """The full matrix times a vector. Call it before `Matrices.apply_supports`."""
         self._solution.array[:] = x
         self.matrices.full.mult(self._solution, self._load)
         return np.array(self._load.array_r)
 
     def is_positive_definite(self, noise: Array) -> bool:
-        """Whether every motion of the held matrix takes work. `noise` is a random load."""
+        """Whether the supported matrix is positive definite. `noise` is a random load."""
         self._load.array[:] = noise
         return self._stability_solver.is_positive_definite(self._load, self._solution)
 
     def solve(self, load: Array, accuracy: float) -> Array | None:
-        """The held matrix's solution, which is zero where prescribed, or None if the solver failed.
+        """Solve with the supported matrix, or return None if the solver fails.
 
-        Its residual is at most `accuracy` times the load.
+        The solution is zero at the prescribed entries. Its residual is at most `accuracy` times the
+        load.
         """
         self._load.array[:] = load
         self._load.array[self._fixed] = 0

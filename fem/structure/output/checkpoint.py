@@ -45,17 +45,17 @@ _HEAD = _HEAD_OF_VERSION_1 | {
     "loose": "may_have_neutral_mode",
 }
 _WAIT_FACTOR = 20
-"""A checkpoint waits for this many times as long as the last one took."""
+"""The next checkpoint is due after this many times as long as the last one took to write."""
 
 
 @dataclass
 class Record:
-    """What a solve has done so far. It is the same on every rank."""
+    """What a solve has done so far, on every rank. The field names are keys in the file."""
 
     steps: list[dict[str, Any]] = field(default_factory=list)
     """The summary's entry for each requested step."""
     rows: list[dict[str, float]] = field(default_factory=list)
-    """The history's."""
+    """The rows of history.csv."""
     curves: list[list[tuple[float, float]]] = field(default_factory=list)
     """A point of each force–displacement curve, for each increment."""
     times: list[float] = field(default_factory=list)
@@ -68,6 +68,8 @@ class Record:
 
 @dataclass(frozen=True)
 class RunIdentity:
+    """The inputs and the elements of a checkpoint's run. The field names are HDF5 attributes."""
+
     inputs: str
     """The digest of the inputs."""
     raised: bool
@@ -77,7 +79,7 @@ class RunIdentity:
 
 
 def read_identity(place: Path) -> RunIdentity | None:
-    """What the checkpoint in a folder of results is of, if it has one."""
+    """The identity of the checkpoint in a folder of results, or None if it has none."""
     if not (path := place / FOLDER / _STATE).exists():
         return None
     with _readable(path), h5py.File(path, "r", locking=False) as file:
@@ -108,7 +110,7 @@ class Checkpoint:
         structure: StructureProblem,
         logs: bool,
     ) -> None:
-        """Only if it `logs` can the displacements of all increments be read back."""
+        """With `logs`, the displacements of every increment are kept too, for `logged`."""
         self._comm, self._identity, self._ordering = structure.comm, identity, ordering
         self._structure, self._material = structure, structure.body.material
         self._place, self._path = place, place / FOLDER / _STATE
@@ -116,12 +118,15 @@ class Checkpoint:
             (ordering.nodes, structure.body.basis.dim),
             (ordering.cells, structure.body.modes),
         ]
-        """The order and the width of the nodes' part of x, and of the modes'."""
+        """The global rows and the row width of the nodes' part of x, and of the modes' part."""
         self._logs = [place / FOLDER / name for name in _LOGS] if logs else []
         self._due = 0.0
 
     def resume(self, start: ConvergedState) -> tuple[Record, ConvergedState, ConvergedState | None]:
-        """The record, and what `save` was given. Without a checkpoint, a new record and `start`."""
+        """Restore the structure, and return the three arguments of the last `save`.
+
+        Without a checkpoint of this run, it returns an empty record, `start` and None.
+        """
         structure = self._structure
         if on_root(self._comm, lambda: read_identity(self._place)) != self._identity:
             on_root(
@@ -169,7 +174,7 @@ class Checkpoint:
                     append(log, everywhere.astype("<f8").tobytes())
 
     def logged(self, cells: Indices, increments: int) -> Array:
-        """(increments, cells, values) the values of some of this rank's cells."""
+        """(increments, cells, values) the logged x of some of this rank's cells."""
         places, found = (self._structure.body.space.dofmap.list[cells], cells[:, None]), []
         for log, (order, width), place in zip(self._logs, self._parts, places, strict=True):
             if not width:
@@ -222,9 +227,10 @@ class Checkpoint:
         ]
 
     def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
-        """All that is not spread over the mesh, and the names of all. The logs are cut to it.
+        """The record, the values that are not fields on the mesh, and the names of all datasets.
 
-        Version 1 has no modes, and nothing for the control of accuracy.
+        The logs are truncated to the record's increments. Version 1 has no modes, and nothing for
+        the control of accuracy.
         """
         with _readable(self._path), h5py.File(self._path, "r", locking=False) as file:
             record, first = Record(**json.loads(file["record"][()])), file.attrs["version"] == 1

@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from duhem.base.outputs import (
-    guard,
-    is_own,
-    remove_if_empty,
-    require_writable,
-)
+from duhem.base.outputs import guard, is_own, remove_if_empty, require_writable
 from duhem.fem.structure.output import checkpoint
 from duhem.fem.structure.output.results import FIELDS, HISTORY, PATHS, PLOT, SUMMARY, step_file
 
@@ -22,10 +17,10 @@ def require_replaceable(place: Path, sources: list[Path]) -> None:
 
 
 def remove_results(place: Path, keep: int) -> None:
-    """Remove the files of a solve, and nothing else. With steps to `keep`, their lists stay."""
+    """Remove a solve's files, except the fields of the first `keep` steps and their lists."""
     later = [file for file in _step_files(place) if int(file.stem.removeprefix("step-")) > keep]
     lists = (FIELDS, HISTORY) if keep else ()
-    # What a killed run was in the middle of writing.
+    # These are the temporary files of a run that was killed while it wrote them.
     scraps = [*place.glob("fields/.step-*.vtu"), *place.glob(f"{checkpoint.FOLDER}/.state.*.h5")]
     named = [place / name for name in _FILES if name not in lists]
     for file in [*_own_plot(place), *filter(is_own, [*named, *later]), *scraps]:

@@ -22,7 +22,7 @@ _ALIKE = 0.05
 class Excursion:
     material: int
     cell: int
-    """Its position in the mesh file."""
+    """The cell's position in the mesh file."""
     range_ratio: float
     position: Array
     F: Array
@@ -65,7 +65,7 @@ def worst_paths(
 
 
 def as_dataset(paths: list[Excursion], times: list[float]) -> Dataset:
-    """The stress is unobserved: out there, the model's own is not to be learned from."""
+    """The paths without their stress, since the model is not to be trusted outside its range."""
     F = np.concatenate([path.F for path in paths])
     labels = np.repeat(np.arange(len(paths)), len(times))
     return Dataset(labels, np.tile(times, len(paths)), F, np.full((len(F), 6), np.nan))

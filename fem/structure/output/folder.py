@@ -52,7 +52,11 @@ class OutputFolder:
         self._claim.release()
 
     def _unfinished_runs(self) -> Path:
-        """Inside, if the folder's neighbours are none of this run's business."""
+        """The folder for runs that must not touch the earlier results yet.
+
+        It lies beside the output, or inside it if the output's parent is not this run's to write
+        in: if the output holds the working directory, is a mount point, or has a read-only parent.
+        """
         folder = self._folder.resolve()
         alone = Path.cwd().is_relative_to(folder) or folder.is_mount()
         if alone or not os.access(folder.parent, os.W_OK):

@@ -13,11 +13,11 @@ _MOST_PANELS = 9
 
 @dataclass(frozen=True)
 class Panel:
-    """The words around the curve of one condition."""
+    """The title and the axis labels of one condition's curve."""
 
     title: str
-    across: str
-    up: str
+    xlabel: str
+    ylabel: str
 
 
 def plot_forces(panels: list[Panel], curves: Array, path: Path) -> None:
@@ -35,7 +35,7 @@ def plot_forces(panels: list[Panel], curves: Array, path: Path) -> None:
         axes = figure.add_subplot(rows, columns, number + 1)
         axes.plot(*np.vstack([(0, 0), curves[:, number]]).T, "o-", markersize=3)
         axes.set_title(panel.title, parse_math=False)
-        axes.set(xlabel=panel.across, ylabel=panel.up)
+        axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel)
         axes.ticklabel_format(scilimits=(-3, 5))
         axes.locator_params(nbins=6)
         axes.grid(alpha=0.3)

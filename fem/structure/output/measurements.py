@@ -26,7 +26,7 @@ class Fields:
 
 
 class Measurements:
-    """Reads a structure's committed state. Every method is collective."""
+    """Computes the outputs from a structure's committed state. Every method is collective."""
 
     def __init__(
         self, job: Job, domain: Domain, structure: StructureProblem, ordering: Ordering

@@ -10,11 +10,7 @@ from typing import Any
 
 import meshio
 
-from duhem.base.outputs import (
-    append,
-    atomic_write,
-    spreadsheet_text,
-)
+from duhem.base.outputs import append, atomic_write, spreadsheet_text
 from duhem.fem.structure.output.measurements import Fields
 from duhem.meshes.mesh import MeshFile
 

@@ -22,9 +22,9 @@ def elastic_spaces(records: Records, plain: dict[str, Form]) -> list[Array]:
     last two add anisotropic ones.
     """
     terms = [term for form in plain.values() for term in form if not term.unimodular]
-    blocks = [np.concatenate([term.stresses(term.drivers) for term in terms])]
+    blocks = [np.concatenate([term.stresses(term.strains) for term in terms])]
     blocks += [_isotropic(records, *pair) for pair in zip((0, *_DEGREES), _DEGREES, strict=False)]
-    strains = [plain[name][0].drivers.sum(axis=0) for name in ("small strain", "Green strain")]
+    strains = [plain[name][0].strains.sum(axis=0) for name in ("small strain", "Green strain")]
     blocks += [_each_component(records, one) for one in (np.vstack(strains), _polynomials(records))]
 
     basis, sizes = np.empty((0, len(records.stress))), list[int]()
@@ -59,9 +59,9 @@ def _polynomials(records: Records) -> Array:
     _, spread, directions = np.linalg.svd(field(records.green), full_matrices=False)
     directions = directions[spread > 1e-3 * spread[0]]
     directions /= np.abs(directions).max(axis=1, keepdims=True)
-    room = min(_MOST_ANISOTROPIC, len(records.stress) / 6) / records.seen.any(axis=1).sum()
+    max_terms = min(_MOST_ANISOTROPIC, len(records.stress) / 6) / records.seen.any(axis=1).sum()
     rank = len(directions)
-    degree = max(d for d in range(_HIGHEST_DEGREE + 1) if comb(rank + d, d) <= max(room, 1))
+    degree = max(d for d in range(_HIGHEST_DEGREE + 1) if comb(rank + d, d) <= max(max_terms, 1))
     waves = np.polynomial.chebyshev.chebvander(directions, degree)
     orders = (one for one in product(range(degree + 1), repeat=rank) if sum(one) <= degree)
     return np.array([waves[range(rank), :, one].prod(axis=0) for one in orders])

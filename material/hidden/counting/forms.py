@@ -1,7 +1,9 @@
-"""The ways in which a mechanism's strain is measured, and its stress is carried back to S.
+"""The ways in which a mechanism's strain is measured, and its stress is pulled back to S.
 
-At small strain they all agree. At large strain the wrong one leaves an error that spare mechanisms
-would be spent on, so the search picks among the usual ones, and can mix them all.
+At small strain they all agree. At large strain the wrong one leaves an error that false mechanisms
+would be fitted to, so the search picks among the usual ones, and can mix them all. They are not
+taken from material/laws, since each must be an array over all rows that is linear in its moduli,
+and most belong to no law there.
 """
 
 from dataclasses import dataclass
@@ -20,12 +22,12 @@ _EYE = np.eye(3)
 class Term:
     """Stresses that are linear in the relaxed, or the elastic, part of some strains."""
 
-    drivers: Array
+    strains: Array
     """(k, 6, rows) the strains."""
     maps: tuple[Array | None, ...] = (None,)
     """Each (6, 6, rows) map makes a stress of each strain. None is the identity."""
     unimodular: bool = False
-    """True for F = Fe Fv: the driver is C̄ − I, and the maps take Cv⁻¹."""
+    """True for F = Fe Fv: the strain is C̄ − I, and the maps take Cv⁻¹."""
 
     def stresses(self, strains: Array) -> Array:
         return np.concatenate([strains if m is None else apply(m, strains) for m in self.maps])
@@ -35,7 +37,7 @@ Form = tuple[Term, ...]
 
 
 def plain_forms(records: Records) -> dict[str, Form]:
-    """Each has a modulus or two for every mechanism."""
+    """The usual forms by name. Each has one or two moduli for every mechanism."""
     C, inverse, J = records.C, records.inverse, records.J
     shrink, volume = J ** (-2 / 3), np.log(J)
     isochoric = (records.maps(lambda A: shrink * _reference_deviator(A, records)),)
@@ -60,7 +62,7 @@ def plain_forms(records: Records) -> dict[str, Form]:
 
 
 def free_forms(records: Records, plain: dict[str, Form]) -> dict[str, Form]:
-    """Each has many moduli for every mechanism, for materials that no plain form fits."""
+    """Forms with many moduli for every mechanism, for materials that no plain form fits."""
     e, shrink = deviator(records.log), records.J ** (-2 / 3)
     square, cube = trace(e @ e)[:, None, None], trace(e @ e @ e)[:, None, None]
     polynomials = [
@@ -83,12 +85,12 @@ def free_forms(records: Records, plain: dict[str, Form]) -> dict[str, Form]:
 def _axial_forms(records: Records, plain: dict[str, Form]) -> dict[str, Form]:
     """Any function of the stretch relaxes, and is S11, the nominal stress or the true one."""
     ratio = records.F[:, :1, :1]
-    strains = [np.log(ratio), *(ratio**power - 1 for power in (1, 2, 3, -1, -2, -3, -4))]
-    drivers = field(np.stack(strains) * np.diag([1.0, 0, 0]))
+    measures = [np.log(ratio), *(ratio**power - 1 for power in (1, 2, 3, -1, -2, -3, -4))]
+    strains = field(np.stack(measures) * np.diag([1.0, 0, 0]))
     factors = tuple(np.eye(6)[:, :, None] * ratio.ravel() ** -power for power in range(3))
     return {
-        **{f"axial {k}": (Term(drivers, (factor,)),) for k, factor in enumerate(factors)},
-        "general": (Term(drivers[:2], factors), plain["multiplicative"][0]),
+        **{f"axial {k}": (Term(strains, (factor,)),) for k, factor in enumerate(factors)},
+        "general": (Term(strains[:2], factors), plain["multiplicative"][0]),
     }
 
 
@@ -98,7 +100,7 @@ def _anisotropic_forms(plain: dict[str, Form]) -> dict[str, Form]:
     pairs = tuple((units[i, j] + units[j, i])[:, :, None] for i in range(6) for j in range(i + 1))
     engineering = np.array([1, 1, 1, 2, 2, 2])[:, None]
     return {
-        f"anisotropic {name}": (Term(engineering * plain[name][0].drivers.sum(0)[None], pairs),)
+        f"anisotropic {name}": (Term(engineering * plain[name][0].strains.sum(0)[None], pairs),)
         for name in ("small strain", "Green strain")
     }
 

@@ -19,7 +19,7 @@ from duhem.material.hidden.counting.relaxing import Branch
 
 EXACT = 1e-6
 """A relative error below this is taken for rounding."""
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Mechanism:
 
 @dataclass(frozen=True)
 class Variant:
-    """The choices that are not mechanisms."""
+    """The modelling choices of a fit, other than its mechanisms."""
 
     elastic: int = 0
-    """The place among `Problem.spaces`."""
+    """The index of the elastic response's space in `Problem.spaces`."""
     form: str = "small strain"
     rule: str = "exact"
     measure: str = "Hencky strain"
-    """The form whose strain yields."""
+    """The name of the form whose strain drives the yielding mechanisms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,8 @@ class Fit:
 
 
 class Problem:
+    """Fits given mechanisms to the records, and scores the fits."""
+
     def __init__(self, records: Records) -> None:
         self.records = records
         self.plain = plain_forms(records)
@@ -72,7 +74,8 @@ class Problem:
         self.times = float(np.quantile(steps, 0.02)), float(max(records.durations.max(), steps[0]))
         """From about the shortest step to the longest path."""
         self.work = 0.0
-        """An estimate of the seconds spent, from the sizes of the arrays."""
+        """The arithmetic done so far, counted from the sizes of the arrays and never timed. One
+        unit is roughly a second on one core."""
         self._branch = Branch(records)
         self._relaxing = lru_cache(48)(self._relaxing_columns)
         self._yielding = lru_cache(48)(self._yielding_columns)
@@ -97,10 +100,13 @@ class Problem:
         fit, span = self._solve(mechanisms, variant)
         damping = 1e-4
         for _ in range(steps if mechanisms else 0):
-            slopes = span.outside(self._slopes(fit))
-            sizes = np.linalg.norm(slopes, axis=1)
+            jacobian = span.outside(self._jacobian(fit))
+            sizes = np.linalg.norm(jacobian, axis=1)
             sizes = np.maximum(sizes, 1e-6 * sizes.max() + 1e-100)
-            matrix, side = slopes @ slopes.T / np.outer(sizes, sizes), slopes @ fit.residual / sizes
+            matrix, side = (
+                jacobian @ jacobian.T / np.outer(sizes, sizes),
+                jacobian @ fit.residual / sizes,
+            )
             # A parameter that presses against its bound stays out of the step.
             moving = self._shifted(fit, 1e-9 * np.sign(side)) != _parameters(fit)
             matrix, side = matrix * np.outer(moving, moving), side * moving
@@ -118,16 +124,17 @@ class Problem:
         return fit
 
     def misfit(self, fit: Fit) -> float:
-        return self.lasting(fit.residual)
+        """The part of a fit's squared error that is not noise."""
+        return self.correlated_part(fit.residual)
 
-    def lasting(self, values: Array) -> float:
-        """The part of the sum of squares that surely carries over from row to row, unlike noise."""
+    def correlated_part(self, values: Array) -> float:
+        """A lower bound on the part of the sum of squares that is correlated from row to row."""
         first, second = self.records.neighbours
         products = values[first] * values[second]
         return max(float(products.sum() - 2.5 * np.linalg.norm(products)), 0)
 
     def variance(self, fit: Fit, where: Array) -> float:
-        """Of one entry. If it is higher where the entries of `where` are large, of those."""
+        """The variance of one residual, or that weighted by `where` squared if it is larger."""
         entries = len(fit.residual)
         weighted = float(np.sum((fit.residual * where) ** 2) / (where @ where + 1e-300))
         return max(weighted, fit.error / entries) * entries / max(entries - fit.unknowns, 1)
@@ -152,16 +159,19 @@ class Problem:
         parts = np.split(moduli, np.cumsum([len(block) for block in blocks], dtype=int))[:-1]
         return Fit(mechanisms, variant, parts, residual, float(residual @ residual), unknowns), span
 
-    def _slopes(self, fit: Fit) -> Array:
-        slopes = []
+    def _jacobian(self, fit: Fit) -> Array:
+        """(parameters, entries) the derivatives of the fitted stress, by forward differences."""
+        jacobian = []
         for mechanism, moduli in zip(fit.mechanisms, fit.moduli, strict=True):
             if mechanism.kind == "relaxing":
-                time, variant = mechanism.parameters[0] + _NUDGE, fit.variant
-                nudged = self._relaxing_columns(time, variant.form, variant.rule)[None]
+                time, variant = mechanism.parameters[0] + _DIFFERENCE_STEP, fit.variant
+                perturbed = self._relaxing_columns(time, variant.form, variant.rule)[None]
             else:
-                nudged = self._yielding(mechanism.parameters, fit.variant.measure)[1:]
-            slopes.append(moduli @ (nudged - self.columns(mechanism, fit.variant)) / _NUDGE)
-        return np.concatenate(slopes)
+                perturbed = self._yielding(mechanism.parameters, fit.variant.measure)[1:]
+            jacobian.append(
+                moduli @ (perturbed - self.columns(mechanism, fit.variant)) / _DIFFERENCE_STEP
+            )
+        return np.concatenate(jacobian)
 
     def _shifted(self, fit: Fit, move: Array) -> Array:
         times = np.log(np.array(self.times) * [0.03, 100])[:, None]
@@ -181,9 +191,14 @@ class Problem:
         return self.records.observe(stresses)
 
     def _yielding_columns(self, parameters: tuple[float, ...], measure: str) -> Array:
-        """With those of each nudged parameter after them: the loop over steps is the cost."""
-        nudged = parameters + _NUDGE * np.eye(len(parameters) + 1, len(parameters), -1)
-        strains = yielding.elastic_strains(self.records, self.plain[measure][0].drivers[0], nudged)
+        """(1 + parameters, k, entries) the columns, and then those with each parameter perturbed.
+
+        They are computed together, since the cost is in the loop over the steps.
+        """
+        perturbed = parameters + _DIFFERENCE_STEP * np.eye(len(parameters) + 1, len(parameters), -1)
+        strains = yielding.elastic_strains(
+            self.records, self.plain[measure][0].strains[0], perturbed
+        )
         self.work += 1.5e-5 * len(parameters) * self.records.lengths.max() + 5e-8 * strains.size
         # The measure's own way back to S, or else that of Kirchhoff's or Cauchy's stress.
         term = self.plain[measure][0]

@@ -138,8 +138,8 @@ def _chosen(data: Dataset) -> list[Indices]:
     if not paths:
         raise InputError("it has no stress. Give at least one of S11 to S23.")
     typical = np.mean([min(len(rows), _PATH_ROWS) for rows in paths])
-    room = min(_ROWS, _ENTRIES / np.isfinite(data.S).any(axis=0).sum())
-    count = max(int(room / typical), _LEAST_PATHS)
+    max_rows = min(_ROWS, _ENTRIES / np.isfinite(data.S).any(axis=0).sum())
+    count = max(int(max_rows / typical), _LEAST_PATHS)
     if len(paths) <= count:
         return paths
     sizes = norm(green_strain(data.F)), np.abs(np.nan_to_num(data.S)).max(axis=1)
@@ -169,8 +169,8 @@ def _thinned(data: Dataset, rows: Indices) -> Indices:
     clock = _clock(data, rows)
 
     def furthest(a: int, b: int) -> tuple[float, int, int, int]:
-        share = (clock[a:b, None] - clock[a]) / max(clock[b] - clock[a], 1e-300)
-        gaps = np.abs(curve[a:b] - curve[a] - share * (curve[b] - curve[a])).max(axis=1)
+        fraction = (clock[a:b, None] - clock[a]) / max(clock[b] - clock[a], 1e-300)
+        gaps = np.abs(curve[a:b] - curve[a] - fraction * (curve[b] - curve[a])).max(axis=1)
         return -float(gaps.max()), a + int(gaps.argmax()), a, b
 
     kept = np.linspace(0, len(rows) - 1, _PATH_ROWS // 2).astype(int).tolist()
@@ -188,8 +188,8 @@ def _is_axial(F: Array, S: Array) -> bool:
     skew = max(np.abs(F * (1 - np.eye(3))).max(), np.abs(F[:, 1, 1] - F[:, 2, 2]).max())
     squares = np.nansum(S**2, axis=0)
     # Sides that are free of stress show only noise, which does not carry over from row to row.
-    lasting = np.nansum(S[1:, 1:] * S[:-1, 1:])
-    free = lasting <= 1e-10 * squares[0] + 4 * squares[1:].sum() / np.sqrt(5 * len(S))
+    correlation = np.nansum(S[1:, 1:] * S[:-1, 1:])
+    free = correlation <= 1e-10 * squares[0] + 4 * squares[1:].sum() / np.sqrt(5 * len(S))
     return bool(skew <= 1e-6 * size and free and squares[1:].sum() < 0.1 * squares[0])
 
 

@@ -1,4 +1,8 @@
-"""The stress of a Maxwell branch along the recorded paths, whatever their time steps."""
+"""The stress of a Maxwell branch along the recorded paths, whatever their time steps.
+
+It shares only the time rule with the Prony law of material/laws, since the search must try the time
+rules of other codes too, and solves whole paths at once where a law takes one step.
+"""
 
 from collections.abc import Callable
 
@@ -11,20 +15,26 @@ from duhem.base.arrays import Array
 from duhem.material.equations.time_rule import explicit_share
 from duhem.material.hidden.counting.forms import Form, Term
 from duhem.material.hidden.counting.records import Records
+from duhem.material.tensors import pack
 
 Rule = Callable[[Array], tuple[Array, Array]]
-"""For a step of h relaxation times: what is left of the old elastic strain, and of the new."""
+"""For steps of h relaxation times, the factors on the old elastic strain and on the strain
+change."""
 
 
-def _weighted(share: Callable[[Array], Array | float]) -> Rule:
+def _weighted(weight: Callable[[Array], Array | float]) -> Rule:
+    """The θ-method, in which the rate at the step's start has the weight `weight(h)`."""
+
     def rule(h: Array) -> tuple[Array, Array]:
-        early = h * share(h)
+        early = h * weight(h)
         return np.maximum((1 - early) / (1 + h - early), -1), 1 / (1 + h - early)
 
     return rule
 
 
 def _substeps(count: int) -> Rule:
+    """Backward Euler in `count` equal substeps."""
+
     def rule(h: Array) -> tuple[Array, Array]:
         exponent = count * np.log1p(h / count)
         return np.exp(-exponent), exprel(-exponent) * (exponent + 1e-300) / (h + 1e-300)
@@ -32,10 +42,14 @@ def _substeps(count: int) -> Rule:
     return rule
 
 
+def _exponential(h: Array) -> tuple[Array, Array]:
+    return np.exp(-h), exprel(-h)
+
+
 RULES: dict[str, Rule] = {
-    "exact": lambda h: (np.exp(-h), exprel(-h)),
-    "smooth": lambda h: (np.exp(-h), exprel(-h)),
-    "smooth with corners": lambda h: (np.exp(-h), exprel(-h)),
+    "exact": _exponential,
+    "smooth": _exponential,
+    "smooth with corners": _exponential,
     "midpoint": lambda h: (np.exp(-h), np.exp(-h / 2)),
     "trapezoid": lambda h: (np.exp(-h), (1 + np.exp(-h)) / 2),
     "strain first": lambda h: (np.exp(-h), np.exp(-h)),
@@ -47,13 +61,14 @@ RULES: dict[str, Rule] = {
     "forward Euler": _weighted(lambda h: 1),
     "third order": _weighted(explicit_share),
 }
-"""Computed data carries the error of its time rule, which spare branches would be spent on.
+"""The time rules that the search tries.
 
-`exact` is for a strain that is linear within each step, and `smooth` for one that is curved.
+Computed data carries the error of its own rule, which would otherwise be fitted by false branches.
+`exact` is for a strain that is linear within each step, and `smooth` for a curved one.
 """
 
 _SWEEPS = 12
-_IDENTITY = np.array([1.0, 1, 1, 0, 0, 0])[:, None]
+_IDENTITY = pack(np.eye(3))[:, None]
 
 
 class Branch:
@@ -61,34 +76,34 @@ class Branch:
 
     def __init__(self, records: Records) -> None:
         self._records = records
-        self._bends: dict[tuple[Term, str], tuple[Array, Array]] = {}
+        self._curvatures: dict[tuple[Term, str], tuple[Array, Array]] = {}
 
     def stresses(self, form: Form, rule: str, time: float) -> Array:
         """(k, 6, rows) the stress for each of the form's moduli."""
         records = self._records
         h = records.dt / time
         decay, gain = RULES[rule](h)
-        shares = _bend_shares(h) if rule in _CURVED else None
+        weights = _curvature_weights(h) if rule in _CURVED else None
         stresses = []
         for term in form:
-            change = records.change(term.drivers)
+            change = records.change(term.strains)
             forcing = gain * change
-            if shares is not None:
-                if (term, rule) not in self._bends:
-                    self._bends[term, rule] = _CURVED[rule](records, change)
-                start, end = self._bends[term, rule]
-                forcing += shares[0] * start + shares[1] * end
+            if weights is not None:
+                if (term, rule) not in self._curvatures:
+                    self._curvatures[term, rule] = _CURVED[rule](records, change)
+                start, end = self._curvatures[term, rule]
+                forcing += weights[0] * start + weights[1] * end
             if term.unimodular:
-                now = term.drivers[0] + _IDENTITY
+                now = term.strains[0] + _IDENTITY
                 inflow = now - forcing[0] - decay * (now - change[0])
                 strains = _viscous_inverse(records, decay, inflow)[None]
             else:
-                strains = _recur(records, decay, forcing)
+                strains = _recurrence(records, decay, forcing)
             stresses.append(term.stresses(strains))
         return np.concatenate(stresses)
 
 
-def _recur(records: Records, decay: Array, forcing: Array) -> Array:
+def _recurrence(records: Records, decay: Array, forcing: Array) -> Array:
     """x = decay · (x of the row before) + forcing, as one bidiagonal solve."""
     bands = np.ones((2, len(decay)), order="F")
     bands[1] = np.roll(-decay * (records.step > 0), -1)
@@ -96,16 +111,16 @@ def _recur(records: Records, decay: Array, forcing: Array) -> Array:
     return np.asarray(solved.T.reshape(forcing.shape))
 
 
-def _bend_shares(h: Array) -> tuple[Array, Array]:
+def _curvature_weights(h: Array) -> tuple[Array, Array]:
     """What a cubic strain adds in a step, per unit of dt² ε̈ at its start and at its end."""
     h = np.maximum(h, 1e-12)
     mean, first, second = exprel(-h), gammainc(2, h) / h**2, 2 * gammainc(3, h) / h**3
     return (mean - 3 * second) / 6, (2 * mean - 6 * first + 3 * second) / 6
 
 
-def _spline_bends(records: Records, change: Array) -> tuple[Array, Array]:
+def _spline_curvatures(records: Records, change: Array) -> tuple[Array, Array]:
     """dt² ε̈ at both ends of each step, of the cubic splines between jumps."""
-    bends, dt = np.zeros((2, *change.shape)), records.dt
+    curvatures, dt = np.zeros((2, *change.shape)), records.dt
     moving = dt > 1e-9 * records.durations[records.path]
     breaks = np.flatnonzero((records.step == 0) | ~moving | ~np.roll(moving, 1))
     for rows in np.split(np.arange(len(dt)), breaks):
@@ -113,11 +128,11 @@ def _spline_bends(records: Records, change: Array) -> tuple[Array, Array]:
             knots = np.cumsum(np.append(0, dt[rows]))
             values = np.cumsum(np.insert(change[..., rows], 0, 0, axis=-1), axis=-1)
             second = CubicSpline(knots, values, axis=-1)(knots, 2)
-            bends[..., rows] = np.stack([second[..., :-1], second[..., 1:]]) * dt[rows] ** 2
-    return bends[0], bends[1]
+            curvatures[..., rows] = np.stack([second[..., :-1], second[..., 1:]]) * dt[rows] ** 2
+    return curvatures[0], curvatures[1]
 
 
-def _limited_bends(records: Records, change: Array) -> tuple[Array, Array]:
+def _limited_curvatures(records: Records, change: Array) -> tuple[Array, Array]:
     """The same from the neighbouring steps, limited so that a corner does not spread."""
     dt = records.dt
     rate = change / np.where(dt > 0, dt, np.inf)
@@ -127,11 +142,11 @@ def _limited_bends(records: Records, change: Array) -> tuple[Array, Array]:
     opening = (records.step == 0) | ((records.step == 1) & (np.roll(dt, 1) == 0))
     before, after = np.where(opening, after, before), np.where(np.roll(opening, -1), before, after)
     limit = 3 * np.minimum(np.abs(before), np.abs(after))
-    bend = np.clip((before + after) / 2, -limit, limit) * dt**2
-    return bend, bend
+    curvature = np.clip((before + after) / 2, -limit, limit) * dt**2
+    return curvature, curvature
 
 
-_CURVED = {"smooth": _spline_bends, "smooth with corners": _limited_bends}
+_CURVED = {"smooth": _spline_curvatures, "smooth with corners": _limited_curvatures}
 
 
 def _viscous_inverse(records: Records, decay: Array, inflow: Array) -> Array:
@@ -143,12 +158,12 @@ def _viscous_inverse(records: Records, decay: Array, inflow: Array) -> Array:
     inflow = inflow + first * decay * _IDENTITY
     scale = np.ones(len(decay))
     for _ in range(_SWEEPS):
-        viscous = _recur(records, scale * decay, scale * inflow)
-        cofactor, missing = _cofactor(viscous)
-        if np.abs(missing - 1).max() < 1e-7:
+        viscous = _recurrence(records, scale * decay, scale * inflow)
+        cofactor, normaliser = _cofactor(viscous)
+        if np.abs(normaliser - 1).max() < 1e-7:
             break
-        scale = _cofactor(decay * np.roll(viscous * missing, 1, axis=1) * ~first + inflow)[1]
-    return np.asarray(cofactor * missing**2)
+        scale = _cofactor(decay * np.roll(viscous * normaliser, 1, axis=1) * ~first + inflow)[1]
+    return np.asarray(cofactor * normaliser**2)
 
 
 def _cofactor(A: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from duhem.material.hidden.counting.relaxing import RULES
 
 MOST = 8
 _BUDGET = 25
-"""Of `Problem.work`. Unlike a clock, it gives the same answer on every machine."""
+"""The limit on `Problem.work`, which is a count, so a busy machine gives the same answer."""
 _APART = 1.8
 """Times or thresholds closer than this factor are one mechanism, slightly misdescribed."""
 _EVIDENCE = 12
@@ -26,7 +26,7 @@ _MEASURES = ("small strain", "small strain, true stress", "Green strain", "Henck
 
 
 class Search:
-    """`fits` holds every admissible fit that was met."""
+    """Runs the search when it is made. `fits` then holds every admissible fit that was found."""
 
     def __init__(self, problem: Problem, progress: Progress) -> None:
         self.problem, self._progress = problem, progress
@@ -67,13 +67,13 @@ class Search:
         return min(self.fits, key=self.problem.cost)
 
     def chosen(self, timed: bool | None = None) -> Fit | None:
-        """Of the fits that are as good as the best: the smallest, and one that ignores time."""
+        """The smallest fit that is as good as the best. A tie goes to one that ignores time."""
         best = self.best()
         good = [fit for fit in self.fits if timed in (None, fit.timed) and self._equals(fit, best)]
         return min(good, key=lambda f: (f.count, f.timed, self.problem.cost(f)), default=None)
 
     def plainest(self, fit: Fit) -> Fit:
-        """The same fit without what it does not need, which would distort its times and kinds."""
+        """The fit without the options that it does not need, which would distort its times."""
         plain = Variant()
         for name in ("form", "rule", "viscosity"):
             mechanisms, variant = fit.mechanisms, fit.variant
@@ -93,16 +93,16 @@ class Search:
         return variance * (_EVIDENCE + 3 * float(np.log(len(best.residual))))
 
     def _equals(self, fit: Fit, best: Fit) -> bool:
-        """Whether noise, or the error of form that even the best has, can account for the gap."""
+        """Whether noise, or the model error that even the best fit has, can explain the gap."""
         problem, gap, change = self.problem, fit.error - best.error, fit.residual - best.residual
         price = (best.unknowns - fit.unknowns) * np.log(len(change)) + _EVIDENCE
         variance = max(problem.variance(best, where) for where in (change, problem.records.stress))
         if gap <= max(variance * price, (3 * EXACT) ** 2):
             return True
-        # An error of form can pass for noise. A slight gain that is rough or tiny is more of it.
-        if 0 < gap < best.error and (problem.lasting(change) < 0.3 * gap or gap < _TINY**2):
+        # Model error can pass for noise, so a small gain that is rough or tiny does not count.
+        if 0 < gap < best.error and (problem.correlated_part(change) < 0.3 * gap or gap < _TINY**2):
             return True
-        # Spare mechanisms soak up some of any error of form, and more of a slight one.
+        # Extra mechanisms absorb part of any model error, and a larger part of a small one.
         factor = np.clip(0.35 * max(gap, 1e-300) ** -0.125, 2 if fit.count else 1.5, 10)
         return bool(0 < gap <= (factor**2 - 1) * problem.misfit(best))
 
@@ -113,14 +113,14 @@ class Search:
         return fit.error > 400 * self.best().error
 
     def _leanest(self, fits: list[Fit]) -> Fit:
-        """Rich elastic spaces are slow, so one is searched in only if it gains much."""
+        """The nearly best fit with the smallest elastic space, since rich ones are slow."""
         best = min(fits, key=self.problem.cost)
         slack = 0.3 * self.problem.misfit(best)
         near = [fit for fit in fits if fit.error <= best.error + slack]
         return min(near, key=lambda fit: fit.variant.elastic)
 
     def _mix(self, elastic: Fit, relaxing: list[Mechanism], yielding: list[Mechanism]) -> None:
-        """Viscoplastic flow, and relaxation beside yielding."""
+        """Try viscoplastic flow, and relaxation together with yielding."""
         plastic = self._grown(elastic, yielding)
         radius, *hardening = (*plastic.mechanisms[0].parameters, *_NO_HARDENING)[:4]
         starts = [

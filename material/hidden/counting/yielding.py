@@ -5,6 +5,9 @@ Strains are in units of the largest. The element's parameters are, as far as it 
     ln r                    it yields where the norm of its elastic strain is r,
     H, Q, ln b              which grows with the slip p by H p + Q (1 − exp(−b p)),
     ln s, ln m              and may be exceeded by s (ṗ / typical rate)^(1/m).
+
+This is not the J2 law of material/laws, since it returns radially in any given measure of strain,
+lets the fit try softening, and takes many sets of parameters through all paths at once.
 """
 
 import numpy as np

@@ -19,10 +19,10 @@ _KERNELS = {"gaussian": "rbf", "polynomial": "poly", "sigmoid": "sigmoid"}
 MAX_EXPERIMENTS = 5000
 _COMPONENTS, _CANDIDATES = 80, 16
 _FAINTEST = 1e-6
-"""An eigenvalue below this share of the first is not a variable."""
+"""An eigenvalue below this fraction of the first is not a variable."""
 _ABOVE_NOISE = 4
 _NEW = 0.5
-"""A coordinate is a variable if those before it leave this share of its spread unexplained."""
+"""A coordinate is a variable if those before it leave this fraction of its spread unexplained."""
 
 
 def as_trajectories(values: ArrayLike, least: int = 1) -> Array:

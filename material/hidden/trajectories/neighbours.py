@@ -15,7 +15,7 @@ from duhem.material.hidden.trajectories.generic import Generic, blend, fit_gener
 _NEIGHBOURS = (3, 5, 10, 20, 40, 80)
 _RIDGES = np.geomspace(1e-1, 1e-12, 12)
 """A ridge shares the weight among neighbours that the coordinates hardly tell apart."""
-_REHEARSALS = 100
+_VALIDATION_EXPERIMENTS = 100
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Experiments:
         self.embedding = Embedding(states[:, :seen], **options)
         self.models = fit_generic(times, states, elements)
         self._rests = states[:, seen:].reshape(len(states), -1)
-        self._rehearsed = cache(self._rehearse)
+        self._cross_validated = cache(self._cross_validate)
 
     def predict(
         self, beginning: ArrayLike, neighbours: int | None = None, dimensions: int | None = None
@@ -72,7 +72,7 @@ class Experiments:
             raise InputError(f"dimensions = {dimensions}: it must be at least 1.")
         start = self._seen_part(beginning)
         offsets = self.embedding.coordinates - self.embedding.place(start[None])
-        count, ridge = self._rehearsed(neighbours, dimensions)
+        count, ridge = self._cross_validated(neighbours, dimensions)
         nearest, weights = _weights(offsets[:, :dimensions], count)
         return self._forecast(start, nearest, weights[ridge])
 
@@ -81,12 +81,12 @@ class Experiments:
         count = len(self.models)
         return self._forecast(self._seen_part(beginning), np.arange(count), np.ones(count) / count)
 
-    def _rehearse(self, neighbours: int | None, dimensions: int | None) -> tuple[int, int]:
-        """The number of neighbours, and the place among the ridges."""
+    def _cross_validate(self, neighbours: int | None, dimensions: int | None) -> tuple[int, int]:
+        """The best number of neighbours and index of the ridge, by leaving one out."""
         points, total = self.embedding.coordinates[:, :dimensions], len(self.models)
         counts = [neighbours] if neighbours else sorted({min(n, total - 1) for n in _NEIGHBOURS})
         errors = np.zeros((len(counts), len(_RIDGES)))
-        for left_out in range(0, total, -(-total // _REHEARSALS)):
+        for left_out in range(0, total, -(-total // _VALIDATION_EXPERIMENTS)):
             others = np.delete(np.arange(total), left_out)
             for row, count in zip(errors, counts, strict=True):
                 nearest, weights = _weights(points[others] - points[left_out], count)
