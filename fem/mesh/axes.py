@@ -1,7 +1,7 @@
 """The axes of anisotropic materials: from directions to rotations, and where a case gets them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +49,10 @@ def rotations(axes: ArrayLike) -> Array:
 
 
 def own_axes(mesh: MeshFile, cells: Indices, material: Mapping[str, Any]) -> Array | None:
-    """(cells, 2, 3) the x and y that the file gives the cells of a material, or None.
+    """(cells, 2, 3) the x and y axes that the mesh file gives the cells of a material, or None.
 
-    `material` is its table in the case. What is in doubt is refused unless it is the same to that.
+    `material` is its table in the case. Axes that are ambiguous or unusable are refused, unless the
+    material's symmetry makes the doubt irrelevant.
     """
     law = LAWS.get(str(material.get("law")))
     isotropic = law is not None and law.isotropic
@@ -101,6 +102,21 @@ def read_axes(
     return None if (np.eye(3) == R).all() else R.mT[:, :2]
 
 
+def combined_axes(regions: Indices, axes_of_regions: Sequence[Array | None]) -> Array | None:
+    """(cells, 2, 3) the material axes of a whole mesh, or None if no region has any.
+
+    `regions`, (cells,), gives each cell's position in `axes_of_regions`. The cells of a region
+    whose entry is None keep the global axes.
+    """
+    if all(own is None for own in axes_of_regions):
+        return None
+    axes = np.tile(np.eye(2, 3), (len(regions), 1, 1))
+    for number, own in enumerate(axes_of_regions):
+        if own is not None:
+            axes[regions == number] = own
+    return axes
+
+
 def axes_files(material: Mapping[str, Any], mesh: MeshFile, folder: Path) -> list[Path]:
     """The files that `read_axes` reads for this table."""
     given = material.get("axes")
@@ -135,7 +151,7 @@ def _is_number(value: object) -> bool:
 
 
 def _directions(entry: Any, mesh: MeshFile, cells: Indices, folder: Path, source: str) -> Array:
-    """(all cells, 1 or 2, 3)"""
+    """(all cells, 1 or 2, 3) the directions that one entry of `axes` gives."""
     count = len(mesh.cells)
     if isinstance(entry, list) and len(entry) in (2, 3) and all(map(_is_number, entry)):
         values = np.tile(np.array(entry, dtype=float), (count, 1))

@@ -10,13 +10,14 @@ from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.meshes.mesh import CLOSE, MeshFile
 
 Kind = Literal["3d", "plane-strain", "axisymmetric"]
-"""Of a structural analysis."""
+"""The kind of a structural analysis."""
 
 
 def check_elements(file: MeshFile, kind: str | None) -> None:
-    """Refuse a 2-D deck whose elements are for another kind of analysis. None is an RVE's.
+    """Refuse a 2-D deck whose elements are for another kind of analysis.
 
-    A 2-D RVE is in generalised plane strain, and so in plane strain too if it is loaded so.
+    `kind` is None for an RVE. A 2-D RVE is in generalised plane strain, of which plane strain is a
+    special case.
     """
     allowed = [kind] if kind else ["plane-strain", "generalised plane strain"]
     for name, own in file.kinds.items():
@@ -52,9 +53,9 @@ def check_geometry(file: MeshFile, kind: str) -> None:
 
     element = coordinate_element(file)
     points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
-    slopes = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
+    gradients = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
     nodes = file.points[basix_cells(file), : file.dim]
-    volumes = np.linalg.det(slopes @ nodes[:, None])
+    volumes = np.linalg.det(gradients @ nodes[:, None])
     flat = 1e-12 * np.ptp(nodes, axis=1).max(axis=1) ** file.dim
     if file.dim == 3:
         bad = volumes.min(axis=1) <= flat

@@ -10,7 +10,7 @@ from itertools import combinations
 import basix
 import numpy as np
 
-from duhem.fem.mesh.geometry import basix_cells, coordinate_element
+from duhem.fem.mesh.geometry import basix_cells, coordinate_element, facet_vertices
 from duhem.meshes.mesh import MeshFile, labels
 
 _MOST_FALSE_STRAIN = 0.15
@@ -22,7 +22,7 @@ def tapers_too_much(file: MeshFile) -> bool:
 
 
 def _false_strain(file: MeshFile) -> float:
-    """Its root mean square over the true strain, for linear quadrilaterals or hexahedra."""
+    """The root mean square of false over true strain, in linear quadrilaterals or hexahedra."""
     cell, cells = coordinate_element(file).cell_type, basix_cells(file)
     corners, nodes = 2 * basix.geometry(cell) - 1, file.points[cells, : file.dim]
     axes = corners.T @ nodes / len(corners)
@@ -34,7 +34,7 @@ def _false_strain(file: MeshFile) -> float:
     ]
 
     sides = np.array(basix.topology(cell)[-2])
-    numbers = labels(cells[:, sides].reshape(-1, sides.shape[1]))
+    numbers = labels(facet_vertices(file).reshape(-1, sides.shape[1]))
     outer = (np.bincount(numbers)[numbers] == 1).reshape(len(cells), -1)
     across = np.abs(corners[sides].mean(axis=1)).argmax(axis=1)
     thickness = 2 * volumes.sum() / (volumes[:, None] / (2 * halves[:, across]))[outer].sum()

@@ -14,7 +14,7 @@ from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
 from duhem.fem.elements.points import DescribedMaterial, MaterialReader, Region
-from duhem.fem.mesh.axes import axes_files, read_axes
+from duhem.fem.mesh.axes import axes_files, combined_axes, read_axes
 from duhem.fem.mesh.checks import check_elements, check_geometry
 from duhem.fem.mesh.conformity import check_conforming
 from duhem.fem.mesh.groups import assign_materials
@@ -26,7 +26,7 @@ from duhem.meshes.readers.formats import read_mesh
 
 @dataclass(frozen=True)
 class Job:
-    """It is the same on every rank."""
+    """All the inputs of a solve. They are the same on every rank."""
 
     source: str
     case: Case
@@ -51,7 +51,7 @@ class Job:
         )
 
     def regions_of(self, cells: Indices) -> list[Region]:
-        """Those of a rank that has these cells of the file."""
+        """The regions of a rank that has these cells of the mesh file."""
         regions = []
         for number, material in enumerate(self.materials.values()):
             members = np.flatnonzero(self.regions[cells] == number)
@@ -102,13 +102,11 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
-    axes = None
+    parts = []
     for number, (key, table) in enumerate(case.materials.items()):
         cells, source = np.flatnonzero(regions == number), f"{path}, [materials.{key}]"
-        if (own := read_axes(table, mesh, cells, path.parent, source)) is not None:
-            axes = np.tile(np.eye(2, 3), (len(regions), 1, 1)) if axes is None else axes
-            axes[cells] = own
-    return axes
+        parts.append(read_axes(table, mesh, cells, path.parent, source))
+    return combined_axes(regions, parts)
 
 
 def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str:

@@ -1,0 +1,287 @@
+"""The equilibrium of a supported and loaded body, spread over the ranks."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from dolfinx import la
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.core.kernels import Compiler
+from duhem.fem.core.reductions import global_max_norm
+from duhem.fem.elements.body import BLOCK, Body
+from duhem.fem.stepping.problem import Evaluation
+from duhem.fem.structure.conditions import Conditions, Load
+from duhem.fem.structure.linear.options import Solver
+from duhem.fem.structure.linear.system import LinearSystem
+from duhem.fem.structure.ordering import GlobalRows
+from duhem.fem.structure.probes import Probes
+from duhem.fem.structure.surface import FacetGroup
+
+_CHUNK = 100_000
+"""How many entries of cell matrices are formed at once: few enough to stay in the cache."""
+_LOOSEST_ACCURACY = 1e-2
+"""The largest relative residual at which an iterative solver may stop."""
+_PREDICTOR_ACCURACY = 1e-5
+"""The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
+_INCOMPRESSIBLE_CONTRAST = 30.0
+"""The 3K/2G above which a material is nearly incompressible: Poisson's ratio 0.475."""
+
+
+class StructureProblem:
+    """A `Problem` whose x is the displacements of this rank's nodes and ghosts, then its modes.
+
+    In a nearly incompressible solid, a Newton step changes volumes at second order, which gives
+    huge false pressures. There, the geometric stiffness and the line search use the pressure that
+    the last linear solve predicted, as they would in a mixed method. The equilibrium is the same.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        conditions: Conditions,
+        length: float,
+        node_rows: GlobalRows,
+        probes: Probes,
+        settings: Solver,
+        source: str,
+        compiler: Compiler,
+    ) -> None:
+        """Collective, as is `close`, which must follow."""
+        self.body, self.conditions, self.length = body, conditions, length
+        self.comm, self.rate_independent = body.space.mesh.comm, body.material.rate_independent
+        self._tolerance, dofmap = settings.tolerance, body.space.dofmap
+        self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
+        self.nodal = len(self._shared.array)
+        """The number of entries at the start of x that belong to nodes, ghosts included."""
+        self.owned = int(dofmap.index_map.size_local * dofmap.index_map_bs)
+        """The number of entries at the start of x that belong to this rank's own nodes."""
+        cells = len(body.basis.dofs)
+        self.size = self.nodal + cells * body.modes
+        modes = np.arange(self.nodal, self.size)
+        self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)])
+        self.free = np.flatnonzero(conditions.curve_of[: self.owned] < 0)
+        self.unknowns = np.concatenate([self.free, modes])
+        self._mass = 1 / dofmap.index_map.size_global
+        self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
+        self.forces = np.zeros(self.size)
+        """The residual of the last trial, in the shape of x. At a support it is the reaction."""
+        self.curve_values = np.zeros(len(conditions.schedule.tables))
+        """The value of each of the schedule's curves in the last trial."""
+        self._u = np.zeros(self._dofs.shape)
+        self._force_squares = self._peak_force_squares = 0.0
+        self._incompressible = body.contrast > _INCOMPRESSIBLE_CONTRAST
+        self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
+        self._expected_pressure = self._committed_pressure = np.zeros_like(body.volumes)
+        """(cells, points) each. They are used only in nearly incompressible cells."""
+        self._attempt: Array | None = None
+        """The load factors of the increment that is being tried."""
+        self._node_rows, self.probes = node_rows, probes
+        self._checks = 0
+
+        self._pressures = [load for load in conditions.loads if load.axis is None]
+        symmetric = body.material.symmetric and not self._pressures
+        fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
+        self.system = LinearSystem(body.space, fixed, symmetric, settings, source, compiler)
+
+    def constrain(self, x: Array, load_factors: Array) -> Array:
+        curves, x = self.conditions.curve_of, x.copy()
+        (held,) = np.nonzero(curves >= 0)
+        x[held] = self.conditions.schedule.values(load_factors)[curves[held]]
+        return x
+
+    def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
+        if (residual := self._try(x, load_factors, dt, tangent=True)) is None:
+            return None
+        if self._attempt is not load_factors:
+            self._attempt, self._expected_pressure = load_factors, self._committed_pressure
+        return Evaluation(
+            residual, self._force_squares, self._relaxed_residual if self._mixed else None
+        )
+
+    def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
+        return self._try(x, load_factors, dt, tangent=False)
+
+    def applied(self, load: Load, group: FacetGroup) -> Array:
+        """(cells, nodes × dim) the forces of a load on a group of its facets, in the last trial."""
+        axis = load.axis
+        unit = group.pressure(self._at_nodes(group)) if axis is None else group.traction(axis)
+        return np.asarray(self.curve_values[load.curve] * unit)
+
+    def reactions(self) -> Array:
+        """The force that each support applies, in the last trial."""
+        supports = self.conditions.supports
+        local_sums = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
+        return np.asarray(self.comm.allreduce(np.array(local_sums)))
+
+    def displacement_sizes(self, x: Array) -> Array:
+        """The largest component at any node, and then each component at each probe."""
+        largest = global_max_norm(self.comm, x[: self.owned])
+        return np.concatenate([[largest], np.abs(self.probes.read(x)).ravel()])
+
+    def correction(
+        self, residual: Array, prescribed_change: Array | None, shift: float
+    ) -> Array | None:
+        if not self.system.matrices.assemble(self._cell_matrices(self._mixed)):
+            return None
+        accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
+        prescribed_forces: Array | float = 0.0
+        if prescribed_change is not None:
+            prescribed_forces = self.system.multiply(prescribed_change[: self.owned])
+        self.system.matrices.apply_supports(shift * self._mass)
+        step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
+        if step is not None and self._mixed:
+            change = step if prescribed_change is None else step + prescribed_change
+            self._expected_pressure = self.body.pressure(change[self._dofs])
+        return step
+
+    def linearise(self, reassemble: bool) -> bool:
+        return not reassemble or self.system.matrices.assemble(self._cell_matrices(mixed=False))
+
+    def is_positive_definite(self, shift: float) -> bool:
+        self.system.matrices.apply_supports(shift * self._mass)
+        self._checks += 1
+        load = np.zeros(self.owned)
+        load[self.free] = np.random.default_rng([self.comm.rank, self._checks]).normal(
+            size=len(self.free)
+        )
+        return self.system.is_positive_definite(load)
+
+    def solve_again(self, residual: Array, accuracy: float) -> Array | None:
+        return self._solve(residual, accuracy, 0.0, None)
+
+    def may_buckle(self, dt: float) -> bool:
+        return True
+
+    def random_vector(self, seed: int) -> Array:
+        """The same on any number of ranks, so that a perfect body always buckles the same way."""
+        values = np.random.default_rng(seed).normal(
+            size=(self._node_rows.size, self.body.basis.dim)
+        )
+        return np.pad(values[self._node_rows.rows].ravel()[self.free], (0, self.size - self.nodal))
+
+    def commit(self) -> None:
+        self.body.material.commit()
+        if self._mixed:
+            self._committed_pressure = self.body.pressure()
+        self._peak_force_squares = max(
+            self._peak_force_squares, self.comm.allreduce(self._force_squares)
+        )
+
+    def energies(self) -> tuple[float, float]:
+        material, volumes = self.body.material, self.body.volumes.ravel()
+        mine = np.array([volumes @ material.energy, volumes @ material.dissipated])
+        energy, dissipated = self.comm.allreduce(mine).tolist()
+        return energy, dissipated
+
+    def save(self) -> Any:
+        last_trial = self._u, self.curve_values, self.forces
+        history = self._committed_pressure, self._peak_force_squares
+        return [self.body.material.committed, self.body.trial, last_trial, history]
+
+    def restore(self, saved: Any) -> None:
+        self.body.material.committed, self.body.trial, last_trial, history = saved
+        self._u, self.curve_values, self.forces = last_trial
+        self._committed_pressure, self._peak_force_squares = history
+
+    def drop_output_data(self, saved: Any) -> None:
+        saved[1] = None
+
+    def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
+        """Go on from x, to which the materials have been restored."""
+        self._peak_force_squares = peak_force**2
+        if self.trial_residual(x, load_factors, 0.0) is not None and self._mixed:
+            self._committed_pressure = self.body.pressure()
+
+    def close(self) -> None:
+        self.system.close()
+
+    def _try(self, x: Array, load_factors: Array, dt: float, tangent: bool) -> Array | None:
+        self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
+        forces = self.body.forces(self._u, dt, tangent)
+        if forces is None:
+            return None
+        self._force_squares = float(np.vdot(forces, forces))
+        for load in self.conditions.loads:
+            for group in load.surface:
+                applied = self.applied(load, group)
+                forces[group.cells, : applied.shape[1]] -= applied
+                self._force_squares += float(np.vdot(applied, applied))
+        self.forces = self._collect(forces)
+        return np.asarray(self.forces[self.unknowns])
+
+    def _solve(
+        self,
+        residual: Array,
+        accuracy: float,
+        prescribed_forces: Array | float,
+        prescribed_change: Array | None,
+    ) -> Array | None:
+        """The modes are solved for cell by cell, and only the nodes by the linear solver."""
+        body, nodes = self.body, self.body.basis.dofs
+        mode_forces = residual[len(self.free) :].reshape(len(nodes), body.modes)
+        load = np.zeros(self.owned)
+        load[self.free] = residual[: len(self.free)]
+        load += self._at_own_nodes(body.condense_forces(mode_forces))
+        if (solution := self.system.solve(-load - prescribed_forces, accuracy)) is None:
+            return None
+        self._shared.array[: self.owned] = solution
+        self._shared.scatter_forward()
+        step = np.array(self._shared.array)
+        moved = (step if prescribed_change is None else step + prescribed_change[: self.nodal])[
+            nodes
+        ]
+        return np.concatenate([step, body.recover_modes(moved, mode_forces).ravel()])
+
+    def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
+        body = self.body
+        chunk = BLOCK * max(1, _CHUNK // (BLOCK * body.basis.size**2))
+        extra_pressure = self._extra_pressure() if mixed else None
+        for start in range(0, len(self._dofs), chunk):
+            cells = slice(start, start + chunk)
+            yield cells, body.condensed_stiffness(cells, extra_pressure)
+        for load in self._pressures:
+            for group in load.surface:
+                derivative = group.pressure_derivative(self._at_nodes(group))
+                yield group.cells, -self.curve_values[load.curve] * derivative
+
+    def _at_nodes(self, group: FacetGroup) -> Array:
+        return np.asarray(self._u[group.cells, : self.body.basis.size])
+
+    def _extra_pressure(self) -> Array:
+        """(cells, points) the pressure that the last solve predicted, less the last trial's."""
+        return np.where(
+            self._incompressible[:, None], self._expected_pressure - self.body.pressure(), 0.0
+        )
+
+    def _relaxed_residual(self) -> Array:
+        change = self._collect(self.body.pressure_forces(self._extra_pressure()))
+        return np.asarray((self.forces + change)[self.unknowns])
+
+    def _collect(self, forces: Array) -> Array:
+        """The cells' forces in the shape of x, with nothing at the ghosts."""
+        size = self.body.basis.size
+        ghosts = np.zeros(self.nodal - self.owned)
+        return np.concatenate(
+            [self._at_own_nodes(forces[:, :size]), ghosts, forces[:, size:].ravel()]
+        )
+
+    def _at_own_nodes(self, forces: Array) -> Array:
+        """The sums of the forces on the cells' nodes, from all ranks."""
+        nodes = self.body.basis.dofs
+        self._shared.array[:] = np.bincount(nodes.ravel(), forces.ravel(), self.nodal)
+        self._shared.scatter_reverse(la.InsertMode.add)
+        return np.array(self._shared.array[: self.owned])
+
+    def _accuracy(self, residual: Array) -> float:
+        """The relative residual to ask of a linear solve.
+
+        It is small enough to keep Newton's convergence quadratic, and no smaller than Newton's
+        tolerance needs.
+        """
+        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
+        if not squares:
+            return _LOOSEST_ACCURACY
+        relative = math.sqrt(squares / max(forces, self._peak_force_squares, squares))
+        return min(_LOOSEST_ACCURACY, max(10 * relative, 0.3 * self._tolerance / relative))
