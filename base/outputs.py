@@ -127,7 +127,7 @@ def append(path: Path, content: bytes, ending: bytes = b"") -> None:
 
 @contextmanager
 def new_hdf5(path: PathLike) -> Iterator[Any]:
-    """An h5py file that is written atomically. It is made in memory: HDF5 crashes on a full disk."""
+    """An h5py file, written atomically. It is made in memory: HDF5 crashes on a full disk."""
     import h5py
 
     with h5py.File(image := BytesIO(), "w") as file:

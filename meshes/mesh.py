@@ -53,7 +53,7 @@ DECK_AXES, GRAIN_AXES = "*ORIENTATION", "$Orientations"
 They are NaN for a cell whose orientation is of a kind that is not read.
 """
 
-CLOSE = 1e-6
+POSITION_TOLERANCE = 1e-6
 """Positions that differ by less than this fraction of the mesh's size are the same."""
 
 
@@ -157,7 +157,7 @@ def labels(entities: NDArray[np.integer[Any]]) -> Numbers:
     return numbers
 
 
-def among(entities: NDArray[np.integer[Any]], group: Group) -> NDArray[np.bool_]:
+def in_group(entities: NDArray[np.integer[Any]], group: Group) -> NDArray[np.bool_]:
     """(...) which of the `entities`, (..., vertices), are in the group, in any vertex order."""
     if entities.shape[-1] != group.vertices.shape[1]:
         return np.zeros(entities.shape[:-1], dtype=bool)

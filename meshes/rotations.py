@@ -37,7 +37,7 @@ DESCRIPTORS: dict[str, tuple[int, str, Callable[[Array], Rotation]]] = {
 """By Neper's names: the count of numbers, their meaning, and the sample-to-lattice rotation."""
 
 
-def unsound(descriptor: str, values: Array) -> NDArray[np.bool_]:
+def invalid_rows(descriptor: str, values: Array) -> NDArray[np.bool_]:
     """(grains,) the rows that describe no rotation."""
     good = np.isfinite(values).all(axis=1)
     with np.errstate(all="ignore"):

@@ -9,9 +9,7 @@ from typer import Argument, Option
 
 from duhem.base.parallel import Progress
 from duhem.commands.console import progress_bar
-from duhem.material.record.record import (
-    Record,
-)
+from duhem.material.record.record import Record
 from duhem.material.record.verdict import MAX_ERROR, Facts, worst
 
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]

@@ -13,9 +13,7 @@ from duhem.material.data.scales import Range
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import Equations
 from duhem.material.laws import LAWS
-from duhem.material.record.record import (
-    Record,
-)
+from duhem.material.record.record import Record
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, Facts, error_limit
 from duhem.materials import load
 

@@ -19,9 +19,7 @@ from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import lift
 from duhem.material.equations.monitor import RangeMonitor
-from duhem.material.record.record import (
-    SavedSearch,
-)
+from duhem.material.record.record import SavedSearch
 from duhem.material.training.fitting.optimisers import Search
 from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import Options

@@ -19,11 +19,7 @@ from duhem.export.runtimes.native import Native
 from duhem.jobs.checkpoint import Checkpoint
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
-from duhem.material.record.record import (
-    Provenance,
-    Record,
-    SourceFile,
-)
+from duhem.material.record.record import Provenance, Record, SourceFile
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
 from duhem.material.training.assessment import Assessment
 from duhem.material.training.further import WarmStart, never_seen

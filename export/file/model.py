@@ -17,11 +17,7 @@ from duhem.material.equations.expr import Expr, flatten, ordered
 from duhem.material.equations.monitor import DISSIPATION, Entry, RangeMonitor
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import OUTPUTS, STRAIN, Equations
-from duhem.material.equations.variables import (
-    GREEN,
-    Layout,
-    Variable,
-)
+from duhem.material.equations.variables import GREEN, Layout, Variable
 from duhem.material.record.record import Record
 
 VERSION = 1

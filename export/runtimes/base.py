@@ -15,9 +15,7 @@ from duhem.export.runtimes.inputs import input_columns
 from duhem.material.contract import Step
 from duhem.material.equations.differentiable import PullbackLayout
 from duhem.material.equations.program import Program
-from duhem.material.equations.variables import (
-    GREEN,
-)
+from duhem.material.equations.variables import GREEN
 from duhem.material.tensors import COMPONENT, MANDEL, green_strain, unpack
 
 _DISTURBANCE = 1e-7

@@ -18,9 +18,7 @@ from duhem.material.equations.copy_jacobians import CopyJacobians
 from duhem.material.equations.differentiable import PullbackLayout
 from duhem.material.equations.expr import evaluate, flatten, inputs, substitute
 from duhem.material.equations.program import Program
-from duhem.material.equations.variables import (
-    GREEN,
-)
+from duhem.material.equations.variables import GREEN
 from duhem.material.tensors import green_strain, pack, unpack
 
 _CHUNK = 1024

@@ -1,11 +1,10 @@
 """Materials at the quadrature points of a dolfinx mesh."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, cast
 
 import basix.ufl
 import numpy as np
@@ -20,23 +19,10 @@ from duhem.base.parallel import together
 from duhem.fem.mesh.axes import rotations
 from duhem.material.contract import Material, Step
 from duhem.material.equations.monitor import CAUSES
-from duhem.material.equations.program import Program
 
 _BATCH = 2048
 """Points in one call of a material: few enough for their tangents to stay in the cache."""
 _NOTHING = np.empty((0, 3, 3))
-
-
-class DescribedMaterial(Material, Protocol):
-    program: Program
-
-    @property
-    def description(self) -> dict[str, Any]:
-        """What identifies the material, as JSON values."""
-
-
-MaterialReader = Callable[[Mapping[str, Any], Path, str], DescribedMaterial]
-"""Makes a material from its table in a case, the case's folder, and a source to name in errors."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +56,7 @@ class Committed:
     energy: Array
     dissipated: Array
     range_ratio: Array
+    inelastic_strain: Array
 
 
 class QuadratureMaterial:
@@ -108,6 +95,8 @@ class QuadratureMaterial:
         """How many cells this rank owns."""
         self.seconds = 0.0
         """The time that this rank has spent in the materials."""
+        self.follows_inelastic_strain = False
+        """Whether `commit` adds to `inelastic_strain`, which the materials must then offer."""
 
         regions = materials
         if not isinstance(regions, Sequence):
@@ -143,6 +132,11 @@ class QuadratureMaterial:
     def range_ratio(self) -> Array:
         """(points,) the largest `Step.range_ratio` of the committed steps."""
         return self.committed.range_ratio
+
+    @property
+    def inelastic_strain(self) -> Array:
+        """(points,) the accumulated equivalent inelastic strain."""
+        return self.committed.inelastic_strain
 
     @property
     def P(self) -> Array:
@@ -197,13 +191,26 @@ class QuadratureMaterial:
     def reset(self) -> None:
         """Return to undeformed material."""
         states = [each.material.initial_state(len(each.points)) for each in self._batches]
-        self.committed = Committed(states, *np.zeros((3, self.cells * len(self.points))))
+        self.committed = Committed(states, *np.zeros((4, self.cells * len(self.points))))
         self._trial: list[Step] | None = None
 
-    def restore(self, state: Array, energy: Array, dissipated: Array, range_ratio: Array) -> None:
-        """Return to what these attributes once were."""
+    def restore(
+        self,
+        state: Array,
+        energy: Array,
+        dissipated: Array,
+        range_ratio: Array,
+        inelastic_strain: Array | None = None,
+    ) -> None:
+        """Return to what these attributes once were.
+
+        An inelastic strain that was not kept is taken to have gone straight to this state.
+        """
         states = [state[each.points, : each.material.state_size] for each in self._batches]
-        self.committed, self._trial = Committed(states, energy, dissipated, range_ratio), None
+        if inelastic_strain is None:
+            inelastic_strain = self._inelastic_between([*map(np.zeros_like, states)], states)
+        self.committed = Committed(states, energy, dissipated, range_ratio, inelastic_strain)
+        self._trial = None
 
     def update(self, F: Array, dt: float, tangent: bool = True) -> bool:
         """Try a step from the committed state to F, (points, 3, 3).
@@ -242,8 +249,16 @@ class QuadratureMaterial:
             energy[points], dissipation[points] = step.energy, step.dissipation
             ratio[points] = step.range_ratio
         states = [step.state for step in self._trial]
+        inelastic = self.inelastic_strain + self._inelastic_between(self.committed.states, states)
         totals = self.dissipated + dissipation, np.maximum(self.range_ratio, ratio)
-        self.committed, self._trial = Committed(states, energy, *totals), None
+        self.committed, self._trial = Committed(states, energy, *totals, inelastic), None
+
+    def _inelastic_between(self, before: list[Array], after: list[Array]) -> Array:
+        strain = np.zeros(len(self.energy))
+        if self.follows_inelastic_strain:
+            for batch, old, new in zip(self._batches, before, after, strict=True):
+                strain[batch.place] = cast(Any, batch.material).inelastic_strain(new, old)
+        return strain
 
     def _split(self, region: Region) -> list[_Batch]:
         count, cells = len(self.points), np.asarray(region.cells, dtype=np.intp)

@@ -7,7 +7,7 @@ import numpy as np
 
 from duhem.base.errors import InputError
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
-from duhem.meshes.mesh import CLOSE, MeshFile
+from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile
 
 Kind = Literal["3d", "plane-strain", "axisymmetric"]
 """The kind of a structural analysis."""
@@ -44,9 +44,12 @@ def check_geometry(file: MeshFile, kind: str) -> None:
             "or check that the body itself is in a physical group."
         )
     extent = np.ptp(file.points, axis=0)
-    if file.dim == 2 and extent[2] > CLOSE * extent.max():
+    if file.dim == 2 and extent[2] > POSITION_TOLERANCE * extent.max():
         raise InputError(f"{file.path}: z varies over this 2-D mesh. Draw it in the x-y plane.")
-    if kind == "axisymmetric" and (least := file.points[:, 0].min()) < -CLOSE * extent.max():
+    if (
+        kind == "axisymmetric"
+        and (least := file.points[:, 0].min()) < -POSITION_TOLERANCE * extent.max()
+    ):
         raise InputError(
             f"{file.path}: it reaches x = {least:.6g}, but x is the radius. Mesh only x ≥ 0."
         )

@@ -11,7 +11,7 @@ from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
 from duhem.fem.mesh.cell_search import PointTree, outward_normals, pull_back
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, equal_pairs, point_text
-from duhem.meshes.mesh import CLOSE, FACETS, MeshFile, components, labels, shape_of
+from duhem.meshes.mesh import FACETS, POSITION_TOLERANCE, MeshFile, components, labels, shape_of
 
 _TOUCH = 1e-3
 """Cells do not touch if their gap is over this fraction of their thickness, in any size of mesh."""
@@ -48,7 +48,7 @@ class _Boundary:
     def __init__(self, file: MeshFile) -> None:
         self.file, self.points = file, file.points[:, : file.dim]
         self.element, self.nodes = coordinate_element(file), basix_cells(file)
-        self.close = CLOSE * np.ptp(self.points, axis=0).max()
+        self.close = POSITION_TOLERANCE * np.ptp(self.points, axis=0).max()
         rings = np.array(FACETS[shape_of(file.cell_type)])
         # basix has the same facets, but in an order of its own.
         own = [set(file.cells[0, ring]) for ring in rings]

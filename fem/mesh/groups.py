@@ -9,7 +9,7 @@ from duhem.base.arrays import Indices
 from duhem.base.errors import InputError
 from duhem.base.settings import suggestion
 from duhem.fem.mesh.geometry import point_text
-from duhem.meshes.mesh import Group, MeshFile, among
+from duhem.meshes.mesh import Group, MeshFile, in_group
 
 
 def find_group(
@@ -62,7 +62,7 @@ def assign_materials(
     for index, key in enumerate(keys):
         if index not in rest[:1]:
             group = find_group(file, key, [file.dim], f"{source}, [{table}.{key}]")
-            inside = among(file.vertices, group)
+            inside = in_group(file.vertices, group)
             if (other := owner[inside].max(initial=-1)) >= 0:
                 shared = file.points[file.vertices[inside & (owner == other)][0]].mean(axis=0)
                 raise InputError(
@@ -75,7 +75,7 @@ def assign_materials(
         owner[owner < 0] = rest[0]
     if (owner < 0).any():
         cell = file.vertices[owner < 0][:1]
-        groups = [g for g in file.groups if g.dim == file.dim and among(cell, g).any()]
+        groups = [g for g in file.groups if g.dim == file.dim and in_group(cell, g).any()]
         name = str(groups[0].name or groups[0].number) if groups else "all"
         name = name if re.fullmatch(r"[\w-]+", name, re.ASCII) else f'"{name}"'
         raise InputError(

@@ -12,7 +12,7 @@ from duhem.base.errors import InputError
 from duhem.base.files import require_file
 from duhem.base.tables import NUMBER, Cells, numbers, read_sheets
 from duhem.meshes.mesh import MAX_MESH_BYTES
-from duhem.meshes.rotations import DESCRIPTORS, grain_axes, look_like_radians, unsound
+from duhem.meshes.rotations import DESCRIPTORS, grain_axes, invalid_rows, look_like_radians
 
 DAMASK_SUFFIXES = (".yaml", ".yml")
 
@@ -131,7 +131,7 @@ def _damask(path: Path) -> Grains:
 
 
 def _rotations(path: Path, descriptor: str, values: Array, places: list[str]) -> Array:
-    if (bad := unsound(descriptor, values)).any():
+    if (bad := invalid_rows(descriptor, values)).any():
         raise InputError(
             f"{path}, {places[bad.argmax()]}: the orientation is {values[bad][0].tolist()}. "
             f"Give {DESCRIPTORS[descriptor][1]}."

@@ -15,7 +15,7 @@ from duhem.base.settings import Settings, read_toml, suggestion
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.memory import MemoryEstimate, Resources
-from duhem.fem.elements.points import DescribedMaterial, MaterialReader
+from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.rve.cell import Cell, Element
 from duhem.fem.rve.meshed.mesh_cell import MeshCell, mesh_memory
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh

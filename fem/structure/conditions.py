@@ -15,7 +15,7 @@ from duhem.fem.structure.domain import Domain
 from duhem.fem.structure.rigid_motion import require_no_rigid_motion
 from duhem.fem.structure.schedule import Schedule
 from duhem.fem.structure.surface import FacetGroup, facet_groups
-from duhem.meshes.mesh import CLOSE
+from duhem.meshes.mesh import POSITION_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Conditions:
 
         held = list(self.supports)
         if axisymmetric:
-            on_axis = np.flatnonzero(positions[:, 0] <= CLOSE * domain.length)
+            on_axis = np.flatnonzero(positions[:, 0] <= POSITION_TOLERANCE * domain.length)
             held.append(Support("", "the axis of symmetry", 0, schedule.add(0.0), dim * on_axis))
         self.curve_of = np.full(positions.size, -1)
         """The curve that prescribes each entry of the displacement, or −1."""

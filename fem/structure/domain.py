@@ -12,7 +12,7 @@ from duhem.fem.mesh.cell_search import pull_back
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.fem.mesh.groups import find_group
 from duhem.fem.structure.case import AXES, Place
-from duhem.meshes.mesh import CLOSE, Group, MeshFile, among
+from duhem.meshes.mesh import POSITION_TOLERANCE, Group, MeshFile, in_group
 
 _PROBE_REACH = 0.05
 """How far outside a cell a probe may lie, relative to the cell: facets cut curved corners."""
@@ -110,11 +110,11 @@ class Domain:
         return np.asarray(self.cell_nodes[:, basix.topology(self.mesh.basix_cell())[dim]])
 
     def _members(self, group: Group) -> Flags:
-        return among(self._entities(group.dim), group)
+        return in_group(self._entities(group.dim), group)
 
     def _on_plane(self, points: Array, plane: dict[str, float]) -> Flags:
         distance = points[:, [AXES.index(axis) for axis in plane]] - list(plane.values())
-        return np.asarray((np.abs(distance) <= CLOSE * self.length).all(axis=1))
+        return np.asarray((np.abs(distance) <= POSITION_TOLERANCE * self.length).all(axis=1))
 
     def _require(self, chosen: Flags, place: Place, what: str, source: str) -> None:
         if any(self.comm.allgather(bool(chosen.any()))):

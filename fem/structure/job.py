@@ -13,7 +13,8 @@ from duhem.base.parallel import Comm, on_root, together
 from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
-from duhem.fem.elements.points import DescribedMaterial, MaterialReader, Region
+from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
+from duhem.fem.elements.points import Region
 from duhem.fem.mesh.axes import axes_files, combined_axes, read_axes
 from duhem.fem.mesh.checks import check_elements, check_geometry
 from duhem.fem.mesh.conformity import check_conforming

@@ -123,7 +123,7 @@ class _Run:
             compiler,
         )
         self._structure = resources.enter_context(_closing_collectively(structure))
-        self._gauges = Measurements(job, domain, structure, ordering)
+        self._measurements = Measurements(job, domain, structure, ordering)
 
         self.place = on_root(comm, lambda: self._output.open(job.inputs))
         self._results = files.ResultWriter(self.place, job.mesh)
@@ -160,7 +160,7 @@ class _Run:
                     counts = SolverCounts()
                     progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
         except Stalled as error:
-            number, loads = len(record.steps) + 1, self._gauges.loads(here.x)
+            number, loads = len(record.steps) + 1, self._measurements.loads(here.x)
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
             return (
                 f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
@@ -173,16 +173,18 @@ class _Run:
     def _record_increment(self, now: float, accepted: AcceptedIncrement) -> None:
         record, x = self.record, accepted.state.x
         record.times.append(now)
-        record.curves.append(self._gauges.curves(x))
+        record.curves.append(self._measurements.curves(x))
         self._checkpoint.log(x)
         if accepted.mode is not None:
-            place = self._gauges.most_displaced_node(accepted.mode)
-            record.bifurcations.append({"time": now, "loads": self._gauges.loads(x), "at": place})
+            place = self._measurements.most_displaced_node(accepted.mode)
+            record.bifurcations.append(
+                {"time": now, "loads": self._measurements.loads(x), "at": place}
+            )
 
     def _write_step(self, now: float, accepted: AcceptedIncrement, counts: SolverCounts) -> None:
         """Write a step's fields, checkpoint and row, in an order that survives a kill."""
         x, record = accepted.state.x, self.record
-        record.rows.append({"time": now, **self._gauges.history(x)})
+        record.rows.append({"time": now, **self._measurements.history(x)})
         record.steps.append(
             {
                 "time": now,
@@ -190,10 +192,10 @@ class _Run:
                 "cutbacks": counts.cutbacks,
                 "refinements": counts.refinements,
                 "residuals": counts.residuals,
-                **self._gauges.totals(),
+                **self._measurements.totals(),
             }
         )
-        fields = self._gauges.fields(x)
+        fields = self._measurements.fields(x)
         on_root(self._comm, lambda: self._results.add_fields(fields))
         if len(record.steps) < self._job.case.time.steps:
             self._checkpoint.save(record, accepted.state, accepted.before)
@@ -202,11 +204,14 @@ class _Run:
     def finish(self, failure: str | None) -> dict[str, Any]:
         """Write the plot, the paths that left the range, and the summary, which is returned."""
         comm, job, record, steps = self._comm, self._job, self.record, self.record.steps
-        folder, totals = self.place if failure else self._folder, self._gauges.totals()
+        folder, totals = self.place if failure else self._folder, self._measurements.totals()
         paths = self._save_excursions() if totals["out_of_range"] else []
-        if has_plot := bool(record.curves and self._gauges.panels):
+        if has_plot := bool(record.curves and self._measurements.panels):
             curves = np.array(record.curves)
-            on_root(comm, lambda: plot_forces(self._gauges.panels, curves, self.place / files.PLOT))
+            on_root(
+                comm,
+                lambda: plot_forces(self._measurements.panels, curves, self.place / files.PLOT),
+            )
         seconds = max(comm.allgather(time.perf_counter() - self._start))
         summary = {
             "case": job.source,
@@ -242,7 +247,7 @@ class _Run:
             "refinements": sum(step["refinements"] for step in steps),
             "out_of_range": totals["out_of_range"],
             "range_ratio": totals["range_ratio"],
-            "out_of_range_causes": self._gauges.causes(),
+            "out_of_range_causes": self._measurements.causes(),
             "out_of_range_paths": str(folder / files.PATHS) if paths else None,
             "worst_points": paths,
             "ranks": comm.size,

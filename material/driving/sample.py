@@ -7,9 +7,7 @@ from duhem.material.contract import Material
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.loading import Loading, load_paths
 from duhem.material.driving.mixed_control import balance
-from duhem.material.record.record import (
-    Record,
-)
+from duhem.material.record.record import Record
 from duhem.material.tensors import pack
 
 

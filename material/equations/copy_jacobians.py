@@ -12,9 +12,7 @@ from duhem.base.arrays import Array, Flags
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.differentiable import PullbackLayout, propagate
 from duhem.material.equations.expr import ZERO, Expr, Sym, evaluate, flatten, inputs
-from duhem.material.equations.variables import (
-    Layout,
-)
+from duhem.material.equations.variables import Layout
 
 
 class ParameterJacobian:

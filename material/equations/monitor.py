@@ -5,9 +5,7 @@ from typing import Literal, get_args
 
 from duhem.base.arrays import Array, Flags
 from duhem.material.equations.expr import ZERO, Expr, flatten, inputs, substitute
-from duhem.material.equations.variables import (
-    Variable,
-)
+from duhem.material.equations.variables import Variable
 
 Cause = Literal["strain", "direction", "rate", "time", "dissipation"]
 """The ways to leave a range. An entry of this name holds the largest ratio so far."""

@@ -27,11 +27,7 @@ from duhem.material.equations.expr import (
 )
 from duhem.material.equations.program import InelasticStrain, Program
 from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
-from duhem.material.equations.variables import (
-    FULL,
-    Declarations,
-    numbered,
-)
+from duhem.material.equations.variables import FULL, Declarations, numbered
 from duhem.material.laws.base import Law
 from duhem.material.tensors import equivalent, pack, strain_between, unpack
 

@@ -31,11 +31,7 @@ from duhem.material.equations.expr import (
 )
 from duhem.material.equations.program import InelasticStrain
 from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
-from duhem.material.equations.variables import (
-    FULL,
-    SYMMETRIC,
-    Declarations,
-)
+from duhem.material.equations.variables import FULL, SYMMETRIC, Declarations
 from duhem.material.laws.base import IsotropicLaw
 from duhem.material.tensors import pack, unpack
 

@@ -22,12 +22,7 @@ from duhem.material.equations.expr import Sym, exp, log, maximum, weights
 from duhem.material.equations.program import InelasticStrain
 from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, stress_from
 from duhem.material.equations.time_rule import explicit_share
-from duhem.material.equations.variables import (
-    GREEN,
-    SYMMETRIC,
-    Declarations,
-    numbered,
-)
+from duhem.material.equations.variables import GREEN, SYMMETRIC, Declarations, numbered
 from duhem.material.laws.base import Law
 from duhem.material.laws.elastic import neo_hooke_energy
 from duhem.material.tensors import equivalent, pack, strain_between, unpack

@@ -10,10 +10,7 @@ from duhem.material.driving.coupon_response import Trial
 from duhem.material.driving.uniaxial import young_modulus
 from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
-from duhem.material.record.record import (
-    Fit,
-    Record,
-)
+from duhem.material.record.record import Fit, Record
 from duhem.material.training.coverage import undetermined
 from duhem.material.training.range.limits import survey
 from duhem.material.training.scoring.scores import Scored

@@ -14,10 +14,7 @@ from duhem.base.units import same_unit
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
 from duhem.material.equations.program import Program
-from duhem.material.record.record import (
-    Record,
-    Selection,
-)
+from duhem.material.record.record import Record, Selection
 from duhem.material.training.fitting.optimisers import Search
 from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import Options

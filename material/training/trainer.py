@@ -18,9 +18,7 @@ from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
 from duhem.material.frameworks import Architecture, build
 from duhem.material.record.architecture import FlowKind, Symmetry
-from duhem.material.record.record import (
-    Candidate,
-)
+from duhem.material.record.record import Candidate
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
 from duhem.material.training.fitting.anchors import anchors
 from duhem.material.training.fitting.objective import Objective

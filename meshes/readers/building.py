@@ -16,8 +16,8 @@ from duhem.meshes.mesh import (
     Group,
     MeshFile,
     Numbers,
-    among,
     components,
+    in_group,
     labels,
     shape_of,
     split_by_block,
@@ -145,13 +145,13 @@ def _find_shell_or_bar(
         near = cells[np.isin(cells, elements).sum(axis=1) >= shape[1]]
         entities = near[:, facets if shape[0] == 2 else edges]
         listed = Group("", None, shape[0], entities.reshape(-1, entities.shape[2]))
-        elements = elements[~among(elements, listed)]
+        elements = elements[~in_group(elements, listed)]
         component = components(elements, nodes)
         shared_nodes = np.bincount(component, used)[component[elements[:, 0]]]
         is_structural = (shared_nodes > 1) | (shape[0] == 2)
         for group in groups:
             if group.dim == shape[0] and len(elements):
-                is_structural |= among(elements, group)
+                is_structural |= in_group(elements, group)
         if (found := is_structural & (shared_nodes > 0)).any():
             return name, elements[found][0]
     return None

@@ -17,7 +17,7 @@ import duhem
 from duhem.commands.solve import describe
 from duhem.fem.structure import run as solving
 from duhem.material.driving.replay import replay
-from duhem.material.tensors import green_strain, unpack
+from duhem.material.tensors import equivalent, green_strain, unpack
 
 STORED = ROOT / "tests/stored/version-1"
 
@@ -242,3 +242,17 @@ def test_the_state_field_and_the_plotted_curves_of_a_stretched_strip(strip, monk
     np.testing.assert_allclose(unpack(fields["state"][:6]), green_strain(F), atol=1e-9)
     kirchhoff = fields["von_mises"] * np.linalg.det(F)
     assert fields["state"][15] == pytest.approx((kirchhoff - 250) / 2000)
+    assert (fields["PLASTIC_STRAIN"], fields["GREEN_22"]) == tuple(fields["state"][[15, 1]])
+    assert fields["inelastic_strain"] == pytest.approx(fields["PLASTIC_STRAIN"])
+
+
+def test_a_learned_model_s_inelastic_strain_only_grows_and_its_state_has_names(learned):
+    steps = [step.cell_data for step in listed_fields(learned[0] / "out")]
+    strains = np.array([step["inelastic_strain"][0] for step in steps])
+    assert (np.diff(strains, axis=0) >= 0).all()
+    # The root has yielded far, so that nearly all its strain is inelastic.
+    total = equivalent(unpack(steps[3]["state"][0][:, :6]))
+    assert 0.7 < strains[3].max() / total.max() < 1.5
+    names = duhem.load(learned[0] / "model.onnx").state_names
+    named = np.column_stack([steps[-1][name][0] for name in names])
+    np.testing.assert_array_equal(named, steps[-1]["state"][0])

@@ -21,7 +21,7 @@ from duhem.fem.mesh.geometry import (
     facet_vertices,
     point_text,
 )
-from duhem.meshes.mesh import CLOSE, MeshFile, components, labels
+from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile, components, labels
 from duhem.meshes.voxels import Grid
 
 _PATCH = {"triangle": 2, "tetra": 8}
@@ -153,7 +153,7 @@ def _pairs(file: MeshFile, axis: int) -> Indices:
     """(2, n) the nodes of the far face along an axis, and their images on the near one."""
     points, name = file.points[:, : file.dim], "xyz"[axis]
     ends = points[:, axis].min(), points[:, axis].max()
-    close = CLOSE * np.ptp(points, axis=0).max()
+    close = POSITION_TOLERANCE * np.ptp(points, axis=0).max()
     faces = [np.flatnonzero(np.abs(points[:, axis] - end) <= close) for end in ends]
     across, facets = np.delete(points, axis, axis=1), facet_vertices(file)
     tiles = [facets[np.isin(facets, face).all(axis=2)] for face in faces]

@@ -1,4 +1,4 @@
-"""The checkpoint of a solve, from which any number of ranks can go on. See docs/reference/solve.md."""
+"""The checkpoint of a solve, from which any number of ranks can go on."""
 
 import json
 import time
@@ -25,6 +25,8 @@ FOLDER = "checkpoint"
 
 _STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
+_INELASTIC = "inelastic_strain"
+"""It is also a value at each point, which version 1 lacks."""
 _PREDICTOR_ERRORS = ("first_miss", "second_miss")
 # The keys below are names in the file, and must stay. The values are fields of `ConvergedState`.
 _OF_NODES = {"x": "x", "last_x": "x_change", "drawn_x": "x_error_sum"}
@@ -149,6 +151,8 @@ class Checkpoint:
             return np.concatenate([nodes.ravel(), modes.ravel()])
 
         fields, before = {name: at_points(name) for name in _OF_POINTS}, None
+        if _INELASTIC in names:
+            fields[_INELASTIC] = at_points(_INELASTIC)
         if _EARLIER in names:
             self._material.restore(**fields | {"state": at_points(_EARLIER)})
             before = replace(start, saved=structure.save())
@@ -204,7 +208,7 @@ class Checkpoint:
             self._structure.restore(before.saved)
             arrays[_EARLIER] = by_cell("state")
             self._structure.restore(state.saved)
-        arrays |= {name: by_cell(name) for name in _OF_POINTS}
+        arrays |= {name: by_cell(name) for name in (*_OF_POINTS, _INELASTIC)}
         for name, key in _OF_NODES.items():
             arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(state, key))
         for name, error in zip(_PREDICTOR_ERRORS, state.predictor_errors, strict=False):

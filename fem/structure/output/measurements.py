@@ -1,5 +1,6 @@
 """What a solve reports of a converged step: forces, probes and fields."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +33,8 @@ class Measurements:
         self, job: Job, domain: Domain, structure: StructureProblem, ordering: Ordering
     ) -> None:
         self._domain, self._structure = domain, structure
+        self._job = job
+        structure.body.material.follows_inelastic_strain = True
         self._constant = {"material": job.regions.astype(float) + 1}
         if job.axes is not None:
             self._constant |= {"axis_x": job.axes[:, 0], "axis_y": job.axes[:, 1]}
@@ -151,15 +154,32 @@ class Measurements:
             "cauchy_stress": np.einsum("cq,cqij->cij", weights, stress).reshape(-1, 9),
             "von_mises": (weights * np.sqrt(1.5) * norm(deviator(stress))).sum(axis=1),
             "dissipation": (weights * material.dissipated.reshape(weights.shape)).sum(axis=1),
+            "inelastic_strain": (weights * material.inelastic_strain.reshape(weights.shape)).sum(
+                axis=1
+            ),
             "state": material.mean_state(weights),
             "out_of_range": (ratios > 1) * 1.0,
             "range_ratio": ratios,
         }
         cells = {key: self._cells.gather(values) for key, values in cells.items()}
+        if domain.comm.rank == 0:
+            cells |= self._named(cells["state"])
         u = self._at_nodes @ x[body.basis.dofs].reshape(body.basis.nodes.shape)
         u = np.pad(u.reshape(-1, domain.dim)[self._first_use], [(0, 0), (0, 3 - domain.dim)])
         points = {"displacement": self._file_nodes.gather(u)}
         return Fields(points, cells | self._constant)
+
+    def _named(self, state: Array) -> dict[str, Array]:
+        """A field for each entry of any material's state. It is zero where another material is.
+
+        They are scalars, because viewers would label six components in an order of their own.
+        """
+        fields: dict[str, Array] = defaultdict(lambda: np.zeros(len(state)))
+        for number, material in enumerate(self._job.materials.values()):
+            own = self._job.regions == number
+            for name, values in zip(material.program.state.names, state[own].T, strict=False):
+                fields[name][own] = values
+        return fields
 
     def _weights(self, load: Load) -> tuple[Array, float]:
         """This rank's forces of a unit load on the undeformed surface, and the whole area."""

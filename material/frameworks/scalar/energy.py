@@ -23,10 +23,7 @@ from duhem.material.equations.step import (
     unknowns,
 )
 from duhem.material.equations.strain_measures import Kinematics
-from duhem.material.equations.variables import (
-    Declarations,
-    numbered,
-)
+from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.frameworks.networks.isnn import ISNN, isnn_of_size
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share, linear_energy, volume_scale

@@ -16,10 +16,7 @@ from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, flatten, substitute
 from duhem.material.equations.step import PREVIOUS_STRAIN, STRAIN, Equations, stress_from, unknowns
 from duhem.material.equations.strain_measures import Kinematics
-from duhem.material.equations.variables import (
-    Declarations,
-    numbered,
-)
+from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.anisotropy import MODES, Attachment, directed_energy

@@ -12,10 +12,7 @@ from duhem.material.equations.copies import Copies, copy_parameters
 from duhem.material.equations.expr import Sym, exp, flatten
 from duhem.material.equations.step import STRAIN, Equations
 from duhem.material.equations.strain_measures import Kinematics, components
-from duhem.material.equations.variables import (
-    Variable,
-    numbered,
-)
+from duhem.material.equations.variables import Variable, numbered
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share, linear_energy
 from duhem.material.frameworks.parts.flow import typical_rate

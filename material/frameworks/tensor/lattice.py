@@ -22,10 +22,7 @@ from duhem.material.equations.expr import (
     sqrt,
 )
 from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
-from duhem.material.equations.variables import (
-    Declarations,
-    numbered,
-)
+from duhem.material.equations.variables import Declarations, numbered
 
 _SIDES = np.array([[3**-0.5, -1], [3**-0.5, 1], [-2 * 3**-0.5, 0]])
 """The three differences of normal stresses, weighted so that the m_k are isotropic together."""

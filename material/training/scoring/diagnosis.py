@@ -6,9 +6,7 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.material.data.dataset import Dataset
-from duhem.material.record.record import (
-    Record,
-)
+from duhem.material.record.record import Record
 from duhem.material.record.verdict import worst
 from duhem.material.tensors import MANDEL, deviator, log_strain, norm, pack, stretch, trace, unpack
 from duhem.material.training.scoring.scores import Scored

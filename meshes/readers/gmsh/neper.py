@@ -10,7 +10,7 @@ from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Block, Group, Numbers, are_cells, group_of, split_by_block
 from duhem.meshes.readers.gmsh.syntax import MshFile
-from duhem.meshes.rotations import DESCRIPTORS, grain_axes, look_like_radians, unsound
+from duhem.meshes.rotations import DESCRIPTORS, grain_axes, invalid_rows, look_like_radians
 
 _ABBREVIATIONS = {
     "e": "euler-bunge", "ek": "euler-kocks", "er": "euler-roe", "R": "rodrigues",
@@ -82,7 +82,7 @@ def _parse_rows(place: str, descriptor: str, count: str, words: list[str]) -> tu
     numbers, values = table[:, 0].astype(np.int64), table[:, 1:]
     if len(np.unique(numbers)) < len(numbers):
         raise InputError(f"{place}: two rows have the same number. Remove one.")
-    if (bad := unsound(descriptor, values)).any():
+    if (bad := invalid_rows(descriptor, values)).any():
         raise InputError(
             f"{place}: row {numbers[bad][0]} is {values[bad][0].tolist()}. Give {what}."
         )

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import CLOSE, Block, Group, MeshFile, Numbers, components, labels
+from duhem.meshes.mesh import (
+    POSITION_TOLERANCE,
+    Block,
+    Group,
+    MeshFile,
+    Numbers,
+    components,
+    labels,
+)
 from duhem.meshes.readers.array_groups import cell_groups, node_sets
 from duhem.meshes.readers.building import Arrays, build_mesh, check_node_indices
 from duhem.meshes.readers.corrupt import refuse_corrupt
@@ -107,7 +115,10 @@ def _merged_nodes(path: Path, pieces: list[_Piece], points: NDArray[np.float64])
     if len(pieces) == 1:
         return np.arange(len(points))
     owner = np.repeat(np.arange(len(pieces)), [len(piece.points) for piece in pieces])
-    used, tolerance = np.zeros(len(points), dtype=bool), CLOSE * np.ptp(points, axis=0).max()
+    used, tolerance = (
+        np.zeros(len(points), dtype=bool),
+        POSITION_TOLERANCE * np.ptp(points, axis=0).max(),
+    )
     for number, piece in enumerate(pieces):
         start = np.searchsorted(owner, number)
         for _, cells in [*(block for block, _ in piece.blocks), *piece.ghosts]:
