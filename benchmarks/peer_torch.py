@@ -23,7 +23,7 @@ class Eager:
 
     def __init__(self, program: Program) -> None:
         self.equations = e = program.equations
-        nodes = ordered([node for part in vars(e).values() for node in part])
+        nodes = ordered([node for part in e.outputs.values() for node in part])
         fixed = [node for node in nodes if node.reads <= WEIGHTS]
         values = torch.tensor(np.array(evaluate(fixed, program.weights), dtype=float))
         self.fixed = dict(zip(fixed, values, strict=True))

@@ -1,8 +1,8 @@
 """The cost of an update with its tangent on one core, while flowing: ours, and the peers'.
 
-    ./run python benchmarks/runtimes.py [MODEL.onnx]
+    ./run python benchmarks/runtimes.py [MODEL.onnx ...]
 
-Without an argument it trains a default model on `j2` first. jaxmat gets an environment of its own.
+It first trains a default model on `j2`, and times that too. jaxmat gets an environment of its own.
 """
 
 import ctypes
@@ -29,7 +29,16 @@ from duhem.export.compiler.templates import render
 from duhem.material.tensors import deviator, norm, stretch
 
 POINTS, DT = 16_384, 0.01
-BUILDS = {"AVX2": "-march=haswell", "scalar": "-march=native -DLANES=1"}
+EXPORTS = ("-O2", "-O2 -march=native")
+LOOP = """
+#include "umat.c"
+int many(int n, const double *F, double dt, const double *state, double *next) {
+    duhem_result result;
+    int failed = 0, size = duhem_state_size(0);
+    EACH(p, n) failed += duhem_update(0, F + 9 * p, dt, state + size * p, next, &result);
+    return failed;
+}
+"""
 PEAK = """
 double peak(long rounds) {
     lanes x[12];
@@ -71,6 +80,20 @@ def cost(material, repeat=10):
     return best(lambda: material.update(SECOND, state, DT), repeat)
 
 
+def exported_cost(material, file, flags):
+    """One point at a time, through the C that a host calls."""
+    state = np.pad(flowing(material)[0], [(0, 0), (0, 3)])
+    with tempfile.TemporaryDirectory() as folder:
+        duhem.export_umat(file, folder)
+        Path(folder, "loop.c").write_text(LOOP)
+        command = ["cc", *flags.split(), "-shared", "-fPIC", "loop.c", "-lm"]
+        subprocess.run(command, cwd=folder, check=True)
+        many = ctypes.CDLL(f"{folder}/a.out").many
+    F, old, new = (np.ctypeslib.as_ctypes(x) for x in (SECOND, state, state[0].copy()))
+    assert not many(POINTS, F, ctypes.c_double(DT), old, new)
+    return best(lambda: many(POINTS, F, ctypes.c_double(DT), old, new), 3)
+
+
 def eager_cost(material):
     (state, step), eager = flowing(material), Eager(material.program)
     assert difference(eager.update(SECOND, state, DT), step.dP_dF) < 1e-8
@@ -93,13 +116,8 @@ def jaxmat_cost(j2):
 
 
 def arithmetic(model, microseconds):
-    """Print the operations that a point needs, and their rate beside that of bare multiply-adds.
-
-    Grains, which each have a solve of their own, are not counted.
-    """
+    """Print the operations that a point needs, and their rate beside that of bare multiply-adds."""
     portable = duhem.load(model, "onnxruntime")
-    if portable.copies:
-        return
     state = flowing(portable)[0]
     solver = portable._solver._solver
     with patch.object(solver, "_residual", wraps=solver._residual) as residual:
@@ -136,34 +154,28 @@ def loading(model):
     print(f"With the imports, the first load takes {cold:.1f} s, and a cached one {warm:.2f} s.")
 
 
-def main(model):
+def main(files):
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
-    makers = {
-        "learned": lambda runtime="native": duhem.load(model, runtime),
-        "j2": lambda runtime="native": duhem.law("j2", runtime=runtime, **LAWS["j2"]),
-    }
     costs = {}
-    for name, make in makers.items():
-        costs[name] = {"native": cost(make())}
-        for build, flags in BUILDS.items() if os.uname().machine == "x86_64" else ():
-            with patch.dict(os.environ, DUHEM_CFLAGS=flags):
-                costs[name][f"native, {build} build"] = cost(make())
-        costs[name]["onnxruntime"] = cost(make("onnxruntime"), 2)
-        costs[name]["eager torch"] = eager_cost(make())
-    jaxmat = jaxmat_cost(makers["j2"]())
+    for file in files:
+        material = duhem.load(file)
+        times = costs[file.stem] = {"native": cost(material)}
+        times |= {f"exported, {flags}": exported_cost(material, file, flags) for flags in EXPORTS}
+        times["onnxruntime"] = cost(duhem.load(file, "onnxruntime"), 1)
+        if not material.program.assembly:
+            times["eager torch"] = eager_cost(material)
+    jaxmat = jaxmat_cost(duhem.load(files[0]))
     for name, times in costs.items():
         for rival, time in (times | {"jaxmat's J2": jaxmat}).items():
-            print(f"{name:8}{rival:22}{time:8.2f} µs {time / times['native']:7.1f}×")
-    learned, j2 = (times["native"] for times in costs.values())
-    print(f"The learned model costs {learned / j2:.1f} of our j2.")
-    arithmetic(model, learned)
-    loading(model)
+            print(f"{name:12}{rival:30}{time:8.2f} µs {time / times['native']:7.1f}×")
+    arithmetic(files[1], costs[files[1].stem]["native"])
+    loading(files[1])
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        default = Path(folder) / "model.onnx"
-        if not sys.argv[1:]:
-            duhem.train(law_data("j2", 16, 60), default, minutes=0.2)
-        main(*sys.argv[1:] or [default])
+        law, learned = Path(folder, "j2.toml"), Path(folder, "learned.onnx")
+        law.write_text('law = "j2"\n' + "".join(f"{k} = {v}\n" for k, v in LAWS["j2"].items()))
+        duhem.train(law_data("j2", 16, 60), learned, minutes=0.2)
+        main([law, learned, *map(Path, sys.argv[1:])])

@@ -21,5 +21,5 @@ def steady_clock():
     another process gives it `support.UNHURRIED`.
     """
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("duhem.material.training.trainer.Trainer._since", lambda *_: 1.0)
+        patch.setattr("duhem.material.training.selection.trials.Bench.since", lambda *_: 1.0)
         yield

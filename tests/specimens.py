@@ -37,6 +37,13 @@ SCALES = Scales(
     path_length=0.1,
     slow_rate=2e-3,
 )
+
+
+def points(framework, flow, count=6, lattice=False):
+    """An anisotropic model."""
+    return Architecture(framework, "tensor", count, flow, "general", count // 2, lattice)
+
+
 ARCHITECTURES = [
     Architecture("gsm", "tensor", 0, "elastic"),
     *(
@@ -46,20 +53,24 @@ ARCHITECTURES = [
         for flow in ("plastic", "viscous", "viscoplastic")
     ),
     Architecture("gsm", "tensor", 0, "elastic", "general"),
-    Architecture("gsm", "tensor", 6, "plastic", "general"),
-    Architecture("dp", "tensor", 6, "viscous", "general"),
-    Architecture("mp", "tensor", 6, "viscoplastic", "general"),
-    Architecture("mp", "tensor", 3, "plastic", "general").with_sliders(),
-    Architecture("gsm", "tensor", 6, "viscoplastic", "general").with_sliders(),
-    Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains(),
+    Architecture("gsm", "tensor", 2, "elastic", "general"),
+    points("gsm", "plastic"),
+    points("gsm", "viscoplastic"),
+    points("dp", "plastic"),
+    points("dp", "viscous"),
+    points("mp", "viscoplastic", 5),
+    points("mp", "plastic", lattice=True),
+    points("dp", "viscoplastic", lattice=True),
 ]
 
 
 def label(architecture):
     kind = "general" if architecture.symmetry == "general" else architecture.state
-    kind = "sliders" if architecture.sliders else kind
-    kind = "grains" if architecture.grains else kind
-    return f"{architecture.framework}-{kind}-{architecture.flow}"
+    kind = "lattice" if architecture.lattice else kind
+    flow = (
+        "springs" if architecture.flow == "elastic" and architecture.states else architecture.flow
+    )
+    return f"{architecture.framework}-{kind}-{flow}"
 
 
 @cache

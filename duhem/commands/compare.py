@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import duhem
 from duhem.commands.common import Json, Result, Seed, describe_errors, given, output_option, report
-from duhem.commands.train import Minutes, Sliders, State, States, Symmetry
+from duhem.commands.train import Minutes, State, States, Symmetry
 from duhem.material.record.verdict import MAX_ERROR, worst
 
 
@@ -21,14 +21,13 @@ def compare(
     state: State = None,
     states: States = None,
     symmetry: Symmetry = None,
-    sliders: Sliders = None,
     minutes: Minutes = None,
     seed: Seed = None,
     as_json: Json = False,
 ) -> None:
     """Train every framework on the same paths, and recommend one."""
     options = given(seeds=seeds, frameworks=framework, state=state, states=states)
-    options |= given(symmetry=symmetry, sliders=sliders, minutes=minutes, seed=seed)
+    options |= given(symmetry=symmetry, minutes=minutes, seed=seed)
     report(lambda bar: duhem.compare(data, output, progress=bar, **options), describe, as_json)
 
 

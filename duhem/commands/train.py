@@ -31,15 +31,13 @@ from duhem.commands.common import (
 from duhem.material.record.verdict import MAX_ERROR, worst
 
 State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
-States = Annotated[str | None, Option(help="Number of internal variables, or auto. Default: 6.")]
-Symmetry = Annotated[str | None, Option(help="auto, isotropic or general. Default: auto.")]
-Sliders = Annotated[
-    bool | None,
-    Option(help="Whether an anisotropic model may have sliders or grains. Default: it may."),
+States = Annotated[
+    str | None, Option(help="Branches or points, or auto. Default: 6 if isotropic, or else auto.")
 ]
+Symmetry = Annotated[str | None, Option(help="auto, isotropic or general. Default: auto.")]
 Minutes = Annotated[
     float | None,
-    Option(help="The most time to fit a model for. Default: 2.5, or 5 if anisotropic."),
+    Option(help="The most time to fit a model for. Default: 2.5, or 7.5 if anisotropic."),
 ]
 
 
@@ -50,7 +48,9 @@ def train(
     state: State = None,
     states: States = None,
     symmetry: Symmetry = None,
-    sliders: Sliders = None,
+    flow: Annotated[
+        str | None, Option(help="auto, elastic, plastic, viscous or viscoplastic. Default: auto.")
+    ] = None,
     optimiser: Annotated[str | None, Option(help="lm or adam. Default: lm.")] = None,
     minutes: Minutes = None,
     iterations: Annotated[
@@ -89,7 +89,7 @@ def train(
     """Train a thermodynamic model on stress histories."""
     options = given(framework=framework, state=state, states=states, optimiser=optimiser)
     options |= given(symmetry=symmetry, minutes=minutes, seed=seed, validate=validate)
-    options |= given(sliders=sliders, start_from=start_from, iterations=iterations)
+    options |= given(start_from=start_from, iterations=iterations, flow=flow)
     options |= given(max_error=max_error, stress_unit=stress_unit)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
@@ -98,12 +98,21 @@ def train(
     report(lambda bar: duhem.train(data, output, progress=bar, **options), describe, as_json)
 
 
+def _parts(result: Result) -> str:
+    if result["flow"] == "elastic" and result["states"]:
+        return f"{result['states']} elastic points"
+    if not result["shared"]:
+        return f"{result['states']} {result['state']} state{'s' * (result['states'] != 1)}"
+    kind = "lattice points" if result["lattice"] else "points"
+    return f"{result['states']} {kind} with {result['shared']} shared unknowns"
+
+
 def describe(result: Result) -> str:
     ending = "converged" if result["converged"] else "was stopped by --minutes or --iterations"
     kind = result["error_kind"].capitalize()
     lines = [
         f"Wrote {result['output']}: {result['framework']}, {result['flow']}, "
-        f"{result['states']} {result['state']} states, {result['weights']} weights.",
+        f"{_parts(result)}, {result['weights']} weights.",
         f"It {ending} after {result['iterations']} iterations and {result['seconds']:.0f} s.",
         f"{kind} {describe_errors(result)}.",
     ]
@@ -120,13 +129,12 @@ def describe(result: Result) -> str:
             ", as --symmetry asked" * result["isotropy_given"]
         )
         lines.append(f"The model is {kind}{why}. In the data, {found['reason']}.")
-    for parts in filter(result.get, ("sliders", "grains")):
-        lines.append(f"It has {result[parts]} {parts}, which did better than branches alone.")
     if sizing := result.get("sizing"):
         tried = ", ".join(f"{error:.3g} % with {size}" for size, error in sizing["errors"])
+        count = sizing["count"] if sizing["conclusive"] else "unclear"
         lines.append(
-            f"Hidden variables in the data: {sizing['count']}."
-            + (tried and f" Validation errors by states: {tried}.")
+            f"Hidden variables in the data: {count}."
+            + (tried and f" Errors of the trials by states: {tried}.")
         )
     lines += [
         f"  {test['file']}: {test['error_kind']} {describe_errors(test)}"
@@ -134,7 +142,9 @@ def describe(result: Result) -> str:
     ]
     lines.append(f"The curves are in {result['report']}.")
     if result["error_kind"] == "fit" and result["trained_further"]:
-        lines.append("None of these paths was held out of the earlier model. Use --validate.")
+        lines.append(
+            "These paths were not held out of the earlier model. Use --validate on others."
+        )
     elif result["error_kind"] == "fit":
-        lines.append("No path was held out, which takes 10 paths or --validate.")
+        lines.append("No path was held out, which takes 10 paths, or --validate on other paths.")
     return "\n".join(lines + result["undetermined"])

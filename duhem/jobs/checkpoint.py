@@ -39,8 +39,13 @@ class Checkpoint:
     def __init__(self, output: Path, data: Dataset, options: Options, scales: Scales) -> None:
         unnamed = ["minutes", "iterations", *["symmetry"] * (options.symmetry == "auto")]
         coupons = [] if data.uniaxial is None else [data.uniaxial, repr(scales.poisson)]
-        name = digest(options.identity(*unnamed), *data.defining_bytes(), *coupons)
-        self.path = unfinished(output) / f"{name[:16]}.onnx"
+        named = options.identity(*unnamed)
+        # Version 1 had one more option, which was part of the name where it was turned off.
+        names = [
+            unfinished(output) / f"{digest(text, *data.defining_bytes(), *coupons)[:16]}.onnx"
+            for text in (named, named.replace(',"optimiser"', ',"sliders":false,"optimiser"'))
+        ]
+        self.path = next(filter(Path.exists, names), names[0])
         self._saved = -np.inf
 
     def load(self) -> Run | None:

@@ -43,8 +43,8 @@ _KEPT = (
     "state",
     "states",
     "symmetry",
-    "sliders",
-    "grains",
+    "shared",
+    "lattice",
     "weights",
     "iterations",
     "converged",
@@ -76,7 +76,7 @@ def compare(
     """Train each framework on the same splits of a dataset, and recommend one.
 
     The folder `output` gets report.html, recommended.onnx, every model, and comparison.json, which
-    is also what is returned. The options are `state`, `states`, `symmetry`, `sliders`,
+    is also what is returned. The options are `state`, `states`, `symmetry`,
     `optimiser`, `minutes`, `iterations` and `seed`, as in `train`. The same call resumes an
     interrupted one. See docs/reference/compare.md.
 
@@ -156,7 +156,12 @@ def _read(name: str, data: PathLike | Dataset) -> tuple[Dataset, Indices]:
 
 def _digest(data: Dataset, settings: Options) -> str:
     """Of all that the models depend on, so that a run never resumes onto other inputs."""
-    return digest(version("duhem"), settings.identity("framework"), *data.defining_bytes())[:12]
+    return digest(
+        version("duhem"),
+        settings.identity("framework"),
+        settings.given_states,
+        *data.defining_bytes(),
+    )[:12]
 
 
 @contextmanager

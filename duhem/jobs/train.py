@@ -22,7 +22,7 @@ from duhem.material.data.scales import Scales, measure
 from duhem.material.record.record import Provenance, Record, SourceFile
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
 from duhem.material.training.assessment import Assessment
-from duhem.material.training.further import WarmStart, never_seen
+from duhem.material.training.further import WarmStart, contents, never_seen, trained_on
 from duhem.material.training.options import Options
 from duhem.material.training.scoring.diagnosis import diagnosis
 from duhem.material.training.selection.evidence import allowed_flow
@@ -30,6 +30,9 @@ from duhem.material.training.sizing import AutoOptions, parse_options, smallest_
 from duhem.material.training.sources import Source, SourceOptions, Sources
 from duhem.material.training.split import Split
 from duhem.material.training.trainer import Run, Trainer
+
+_MOST_DIGESTS = 10_000
+"""Of the training paths that a model file remembers."""
 
 
 def train(
@@ -87,10 +90,15 @@ def train(
     # The matrices are small, so the cores do better on separate paths.
     with threadpool_limits(1):
         trainer = Trainer(parts.training, settings, Native, comm, progress)
-        if resumed is None and isinstance(settings, AutoOptions):
+        run = resumed or given or trainer.start(scales)
+        record = run.program.record
+        if (
+            isinstance(settings, AutoOptions)
+            and not resumed
+            and record.form.symmetry == "isotropic"
+        ):
             run = smallest_run(parts.training, settings, scales, Native, comm, progress)
-        else:
-            run = resumed or given or trainer.start(scales)
+            run = run.noting(anisotropy=record.selection.anisotropy)
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
@@ -98,11 +106,13 @@ def train(
         isotropic = (
             earlier.record.fit.isotropy_given if earlier else settings.symmetry == "isotropic"
         )
-        assessed = Assessment.of(program, whole, sources, scales, isotropic, Native)
+        seen = trained_on(whole, earlier)
+        unseen = not (sources.validation and whole.held_out and seen & contents(whole.held_out))
+        assessed = Assessment.of(program, whole, sources, scales, isotropic, Native, unseen)
         record = _finished(assessed, run, earlier, min(limit, MAX_ERROR))
         summary = record.as_json()
         if accepted := worst(summary) <= limit:
-            origin = _provenance(settings, sources, run, never_seen(whole, earlier))
+            origin = _provenance(settings, sources, run, never_seen(whole, earlier), seen)
             write_model(
                 replace(assessed.program, record=replace(record, provenance=origin)), output
             )
@@ -139,7 +149,9 @@ def _finished(assessed: Assessment, run: Run, earlier: WarmStart | None, limit: 
     return replace(record, fit=record.fit.updated(misfit=diagnosis(*assessed.parts, record, limit)))
 
 
-def _provenance(settings: Options, sources: Sources, run: Run, held_out: list[str]) -> Provenance:
+def _provenance(
+    settings: Options, sources: Sources, run: Run, held_out: list[str], seen: set[str]
+) -> Provenance:
     counts = zip(sources.training, sources.path_counts(), strict=True)
     return Provenance(
         duhem=version("duhem"),
@@ -147,6 +159,7 @@ def _provenance(settings: Options, sources: Sources, run: Run, held_out: list[st
         data=[SourceFile(file=Path(name).name, paths=count) for (name, _), count in counts],
         trained=run.trained,
         held_out=held_out,
+        trained_on=sorted(seen)[:_MOST_DIGESTS],
     )
 
 
@@ -183,6 +196,11 @@ def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
         raise InputError(
             f"{names}: coupon tests in one direction cannot determine an anisotropic model. Add "
             "datasets in other directions, or drop --symmetry general."
+        )
+    if "visco" in settings.flow and data.time is None:
+        raise InputError(
+            f"{names}: {settings.flow} flow depends on rate, and there is no time. Add it, or drop "
+            "--flow."
         )
     try:
         allowed_flow(data)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from duhem.base.arrays import Array, Indices
 from duhem.export.runtimes.base import Runtime
-from duhem.material.checks.slices import Potentials, Slice
+from duhem.material.checks.slices import Slice, Slices
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response, replay
 from duhem.material.training.ranking import Row
@@ -96,13 +96,13 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
     for one, axes in zip(shown, panels, strict=True):
         total.plot(time, np.cumsum(one.response.dissipation[rows]), **one.style)
         program = one.model.program
-        if not program.record.form.states:
+        if program.record.form.flow == "elastic":
             _blank(axes, f"{one.name} is elastic")
             continue
         variables, name = one.state[rows, program.internal], "κᵢ"
         if program.record.form.state == "tensor":
             parts = program.state.split(one.state[rows])
-            deviators = [v[:, :5] for k, v in parts.items() if k.startswith(("branch_", "grain_"))]
+            deviators = [v[:, :5] for k, v in parts.items() if k.startswith(("branch_", "point_"))]
             variables, name = np.linalg.norm(deviators, axis=2).T, "|κᵢ|"
         axes.plot(time, variables, linewidth=1.2)
         axes.set(title=f"{one.name}: internal variables", xlabel=label, ylabel=name)
@@ -133,9 +133,9 @@ def _potentials(shown: list[_Shown], test: Dataset) -> Figure:
     figure, panels = _panels(len(shown), 3, 3.1)
     rows = np.linspace(0, len(test) - 1, min(len(test), _MOST_VISITED)).astype(int)
     for one, (strain, state, flow) in zip(shown, panels, strict=True):
-        potentials = Potentials(one.model.program, one.model, test.F[rows], one.state[rows])
+        potentials = Slices(one.model.program, type(one.model), test.F[rows], one.state[rows])
         _draw(strain, potentials.energy_by_strain(), f"{one.name}: ψ at κ = 0")
-        if not one.model.program.record.form.states:
+        if one.model.program.record.form.flow == "elastic":
             _blank(state, "no internal variables")
             _blank(flow, "nothing flows")
             continue

@@ -41,6 +41,8 @@ class _Stage:
 @dataclass
 class Writer:
     width: int
+    short: bool
+    """Whether its stages are few, as a point's are, and so worth keeping whole."""
     stages: list[_Stage] = field(default_factory=list)
     coefficients: dict[Expr, int] = field(default_factory=dict)
     slots: dict[Expr, int] = field(default_factory=dict)
@@ -75,8 +77,7 @@ class Writer:
 
     def functions(self) -> list[dict[str, object]]:
         """Each stage as a list of function bodies, which pass values on through the frame."""
-        # A copy's stages are few, and worth keeping whole.
-        size = _CHUNK if self.width == 1 else 2 * _CHUNK
+        size = 2 * _CHUNK if self.short else _CHUNK
         chunks = [(stage, _chunks(stage, size)) for stage in self.stages]
         for _, parts in chunks:
             for operations, results in parts:
@@ -116,7 +117,7 @@ class Writer:
             return f"SPREAD({node.value.hex()})"
         if node.reads <= WEIGHTS:
             place = self.coefficients.setdefault(node, len(self.coefficients))
-            return f"SPREAD(w[{self.width * place + u}])"
+            return f"ENTRY(w, {self.width * place + u})"
         if node.op == "input":
             return "f[{}].{}[{}]".format(u, *node.value)
         return f"f[{u}].kept[{self.slots[node]}]"

@@ -22,27 +22,35 @@ _SOURCES = (".py", ".c", ".h")
 class Source:
     text: str
     coefficients: list[Expr]
-    """The table that the kernel reads: what depends on the weights alone."""
+    of_points: list[Expr]
+    """The table that the kernel reads is made of these two. They depend on the weights alone."""
 
 
 def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Source:
     """The C function `update`, or `pullback` by the `trained` weights, which has no monitor."""
     by = list(trained) if entry == "pullback" else None
     parts = [*of.equations.outputs.values(), of.monitor.outputs if by is None else by]
-    sizes = [*map(len, parts), of.equations.inputs.size, of.copies.count if of.copies else 0]
+    sizes = [of.equations.inputs.size, int(of.symmetric_tangent)]
+    if points := of.assembly:
+        parts += [points.measures, *points.law.outputs.values()]
+        sizes += [*points.parameters.shape, points.shared, points.radial]
+    sizes += map(len, parts)
     key = json.dumps([_generator(), entry, sizes, _tape([node for part in parts for node in part])])
 
     def write(path: Path) -> None:
         code = generate(of, by)
         text = render("kernel.c", code=code, entry=entry)
-        path.write_text(json.dumps([text, *_tape(code.coefficients)]))
+        path.write_text(
+            json.dumps([text, len(code.coefficients), *_tape(code.coefficients + code.of_points)])
+        )
 
-    text, steps, outputs = json.loads(cached(key, ".json", write).read_bytes())
+    text, whole, steps, outputs = json.loads(cached(key, ".json", write).read_bytes())
     nodes: list[Expr] = []
     for op, args, value in steps:
         value = tuple(value) if isinstance(value, list) else value
         nodes.append(Expr(op, tuple(nodes[arg] for arg in args), value))
-    return Source(text, [nodes[output] for output in outputs])
+    coefficients = [nodes[output] for output in outputs]
+    return Source(text, coefficients[:whole], coefficients[whole:])
 
 
 def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:

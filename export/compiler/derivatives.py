@@ -8,6 +8,7 @@ is λ.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from duhem.material.equations.assembly import totals
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Expr, flatten, inputs
 from duhem.material.equations.step import STRAIN, Equations, unknowns
@@ -38,13 +39,14 @@ def history(equations: Equations, trained: Sequence[Expr] = ()) -> Adjoint:
     return _adjoint(equations, equations.stress + equations.new_state, leaves)
 
 
-def by_force(whole: Equations, size: int, trained: Sequence[Expr] = ()) -> Adjoint:
-    """The stress of `Copies.around`, by the strain, the copies' force and the `trained` weights."""
-    return _adjoint(whole, whole.stress, flatten(STRAIN, inputs("totals", size), trained))
+def around_points(whole: Equations, measures: list[Expr], trained: Sequence[Expr] = ()) -> Adjoint:
+    """The stress and an assembly's measures, by the strain, its force and the `trained` weights."""
+    leaves = flatten(STRAIN, totals(len(measures))[0], trained)
+    return _adjoint(whole, whole.stress + measures, leaves)
 
 
 def strain_of(equations: Equations) -> list[Expr]:
-    """One of `Copies` may have fewer than six components."""
+    """A point of an assembly may have fewer than six components."""
     return flatten(STRAIN[: len(equations.stress)])
 
 

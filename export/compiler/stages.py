@@ -1,16 +1,14 @@
 """Planning a kernel: which expressions each stage of the local solve works out."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from duhem.export.compiler import derivatives
 from duhem.export.compiler.c_source import Writer
 from duhem.export.compiler.elimination import jacobian
-from duhem.material.equations.copies import copy_parameters
-from duhem.material.equations.expr import Expr, flatten, substitute
+from duhem.export.compiler.tables import padded, points_at_once
+from duhem.material.equations.assembly import MAPS, point_parameters
+from duhem.material.equations.expr import Expr, flatten
 from duhem.material.equations.linear import lu_factors
 from duhem.material.equations.monitor import DISSIPATION, RangeMonitor
 from duhem.material.equations.program import Program
@@ -19,8 +17,6 @@ from duhem.material.equations.step import Equations, unknowns
 _UNROLLED = 15_000
 """The most products in a Jacobian that is written out. A larger one is a loop of reverse sweeps,
 which runs slower but compiles in time."""
-_WIDTH = 2
-"""Copies that are solved together. With more, their values no longer fit in the registers."""
 
 
 @dataclass(frozen=True)
@@ -39,65 +35,97 @@ class Code:
     unknowns: int
     kept: int
     derivatives: int
-    """The size of a reverse sweep's result, or 0 where the tangent is written out."""
+    """The size of a reverse sweep's result, or 0 if there is none."""
     whole_jacobian: bool
     factorised: bool
     """Whether the residual's stage leaves the LU factors too."""
-    copy: "Code | None" = None
-    """One of the `copies`. Their tables follow the whole's, from `copy_table` on."""
-    copies: int = 0
-    copy_table: int = 0
-    copy_state: int = 0
-    """Where the first one starts in the state."""
+    slopes: bool
+    """Whether the tangent is written out."""
+    assembly: "AssemblyCode | None" = None
+
+    @property
+    def of_points(self) -> list[Expr]:
+        """The coefficients of each point of an assembly."""
+        return self.assembly.law.coefficients if self.assembly else []
 
 
-def generate(program: Program, trained: Sequence[Expr] | None = None) -> Code:
+@dataclass(frozen=True)
+class AssemblyCode:
+    """The sizes that points.c reads."""
+
+    law: Code
+    points: int
+    shared: int
+    measures: int
+    symmetric: bool
+    first_state: int
+    """Where the first point starts in the state."""
+    table: int
+    """Where its coefficients start in the table."""
+    maps: int
+    """Where the maps do."""
+    products: int
+    """Where those of the maps do, if the points are `radial`."""
+    radial: bool
+    padded: int
+    """How many points the table has."""
+
+
+def generate(program: Program, trained: Sequence[Expr] | None = None, across: bool = False) -> Code:
     """The step with its tangent or, given `trained` weights, with what a pullback needs.
 
-    A pullback has no monitor.
+    A pullback has no monitor. With `across`, the lanes hold the points of an assembly.
     """
-    equations, copies, plain = program.equations, program.copies, trained is None
+    equations, assembly, plain = program.equations, program.assembly, trained is None
     monitor = program.monitor if plain else RangeMonitor()
-    if copies is None:
+    if assembly is None:
         adjoint = None if trained is None else derivatives.history(equations, trained)
-        return _code(equations, monitor, adjoint)
-    leaves, rest = copy_parameters(copies.parameters.shape[1]), copies.around(tangent=plain)
-    width = math.gcd(copies.count, _WIDTH)
-    adjoint = None if plain else derivatives.history(copies.one, flatten(leaves))
-    one = _code(copies.one, RangeMonitor(), adjoint, width=width)
-    adjoint = None if trained is None else derivatives.by_force(rest, one.strains, trained)
-    whole = _code(rest, monitor, adjoint, copies.strain, copies.state.size - rest.state.size)
-    tables = [substitute(one.coefficients, leaves, row) for row in copies.parameters]
-    return replace(
-        whole,
-        coefficients=flatten(
-            whole.coefficients, np.reshape(tables, (len(tables) // width, width, -1)).mT
-        ),
-        copy=one,
-        copies=len(tables),
-        copy_table=len(whole.coefficients),
-        copy_state=rest.state.size,
+        return _code(equations, monitor, adjoint, tangent=plain)
+    leaves = flatten(point_parameters(assembly.parameters.shape[1]))
+    adjoint = None if plain else derivatives.history(assembly.law, leaves)
+    width = 1 if across else points_at_once(assembly.points)
+    law = _code(assembly.law, RangeMonitor(), adjoint, tangent=True, points=width)
+    if trained is None:
+        equations, adjoint = assembly.with_stiffness(equations), None
+    else:
+        adjoint = derivatives.around_points(equations, assembly.measures, trained)
+    first = equations.state.size
+    whole = _code(
+        equations, monitor, adjoint, plain, assembly.measures, program.own_state.size - first
     )
+    sizes = (assembly.points, assembly.shared, len(assembly.measures))
+    table = len(whole.coefficients)
+    count = padded(assembly.points, across)
+    maps = table + count * len(law.coefficients)
+    places = table, maps, maps + count * program.weights[MAPS][0].size
+    points = AssemblyCode(
+        law, *sizes, program.symmetric_tangent, first, *places, assembly.radial, count
+    )
+    return replace(whole, assembly=points)
 
 
 def _code(
     e: Equations,
     monitor: RangeMonitor,
     adjoint: derivatives.Adjoint | None,
-    copy_strain: Sequence[Expr] = (),
-    copied: int = 0,
-    width: int = 1,
+    tangent: bool,
+    measures: Sequence[Expr] = (),
+    of_points: int = 0,
+    points: int = 0,
 ) -> Code:
-    """`copied` entries of the state are those of copies, which write them themselves."""
-    writer, strains = Writer(width), len(e.stress)
+    """`of_points` entries of the state are those of an assembly, which writes them itself.
+
+    `points` is how many of them are solved at once, if these equations are their law.
+    """
+    writer, strains = Writer(points or 1, short=bool(points)), len(e.stress)
     z = flatten(unknowns(len(e.residual)))
     whole = jacobian(e.residual, z, writer.primal, _UNROLLED // 2)
     matrix = derivatives.jacobian_row(e) if whole is None else flatten(whole)
     fixed = writer.invariant(e.residual + matrix, "unknown", "multiplier")
-    before = [writer.stage("copy_strain", [], copy_strain=copy_strain)] if copy_strain else []
+    before = [writer.stage("measures", [], measure=measures)] if measures else []
     start = writer.stage("start", before, fixed, unknown=e.guess)
-    # A copy's solve is so short that handing values from stage to stage would show in its time.
-    early = {"factors": flatten(lu_factors(whole))} if whole and width > 1 else {}
+    # A point's solve is so short that handing values from stage to stage would show in its time.
+    early = {"factors": flatten(lu_factors(whole))} if whole and points else {}
     residual = writer.stage("residual", [start], residual=e.residual, **early)
     if early:
         linear = residual
@@ -108,20 +136,20 @@ def _code(
         linear = writer.stage("linearise", [residual], factors=matrix)
     ratio, *monitored = monitor.replaced(DISSIPATION, e.dissipation[0]).outputs
     state, scalars = (
-        [*e.new_state, *[None] * copied, *monitored],
+        [*e.new_state, *[None] * of_points, *monitored],
         [*e.energy, *e.dissipation, ratio],
     )
     finish = writer.stage("finish", [residual], stress=e.stress, new_state=state, scalars=scalars)
 
     slopes = None
-    if adjoint is None:
+    if tangent:
         leaves = derivatives.strain_of(e) + z
         slopes = jacobian(e.stress + e.residual, leaves, writer.primal, _UNROLLED)
     if slopes is not None:
         by_strain = flatten(*(row[:strains] for row in slopes))
         by_unknown = flatten(*(row[strains:] for row in slopes[:strains]))
         writer.stage("slopes", [linear, finish], by_strain=by_strain, by_unknown=by_unknown)
-    else:
+    if adjoint or slopes is None:
         adjoint = adjoint or derivatives.tangent(e)
         partials = writer.invariant(adjoint.by_unknown + adjoint.by_inputs, "seed", "multiplier")
         prepared = writer.stage("prepare_adjoint", [linear, finish], partials)
@@ -130,7 +158,7 @@ def _code(
     return Code(
         stages=writer.functions(),
         coefficients=list(writer.coefficients),
-        width=width,
+        width=writer.width,
         strains=strains,
         states=len(state),
         externals=e.inputs.size,
@@ -139,4 +167,5 @@ def _code(
         derivatives=0 if adjoint is None else len(adjoint.by_inputs),
         whole_jacobian=whole is not None,
         factorised=bool(early),
+        slopes=slopes is not None,
     )

@@ -48,7 +48,7 @@ def encode(
     names: dict[Expr, str] = {}
 
     def emit(operator: str, *arguments: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(operator, arguments, [f"v{len(nodes)}"], **attributes))
+        nodes.append(helper.make_node(operator, arguments, [f"#{len(nodes)}"], **attributes))
         return str(nodes[-1].output[0])
 
     def split(source: str, leaves: Any) -> None:
@@ -67,7 +67,7 @@ def encode(
     for node in ordered([lift(0), *(node for values in outputs.values() for node in values)]):
         args = [names[arg] for arg in node.args]
         if node.op == "constant":
-            names[node] = f"c{len(tensors)}"
+            names[node] = f"#c{len(tensors)}"
             tensors.append(numpy_helper.from_array(np.array([node.value]), names[node]))
         elif node.op == "select":
             if node.args[0] not in tests:
@@ -148,6 +148,12 @@ def decode(
         except (KeyError, IndexError, ValueError):
             raise GraphError(f"node {number} has arguments that do not fit it") from None
     return outputs, used
+
+
+def require_sizes(outputs: Mapping[str, list[Expr]], sizes: Mapping[str, int]) -> None:
+    for name, size in sizes.items():
+        if (found := len(outputs.get(name, ()))) != size:
+            raise GraphError(f"the output '{name}' has {found} entries")
 
 
 def _array(tensor: TensorProto) -> Array:

@@ -9,11 +9,11 @@ from pathlib import Path
 from duhem.base.outputs import MARK, atomic_write, guard
 from duhem.base.units import common_unit
 from duhem.export.compiler.stages import Code, generate
+from duhem.export.compiler.tables import table_of
 from duhem.export.compiler.templates import render
 from duhem.export.hosts import abaqus, calculix
 from duhem.export.hosts.example import example
 from duhem.material.data.scales import Range
-from duhem.material.equations.expr import evaluate
 from duhem.material.equations.program import Program
 from duhem.material.laws import LAWS
 from duhem.material.record.record import Record
@@ -90,8 +90,9 @@ def _exported(name: str, program: Program) -> Exported:
         kind += " with scalar state, which is unfit for structures"
     for key, value in facts.errors.items():
         kind += f", {facts.error_kind} {MEASURES[key]} {value:.2f} %"
-    code = generate(program)
-    table = [_literal(float(value)) for value in evaluate(code.coefficients, program.weights)]
+    code = generate(program, across=True)
+    numbers = table_of(program, code.coefficients, code.of_points, across=True)
+    table = [_literal(float(value)) for value in numbers]
     variables, inputs = [*program.state.names, *TOTALS], program.equations.inputs.names
     return Exported(name, kind, facts, variables, inputs, program.symmetric_tangent, code, table)
 

@@ -6,9 +6,14 @@
 
 {% include "duhem.h" %}
 
+{% set across = true %}
 {% include "scalar.h" %}
 
 {% include "tensors.h" %}
+{% if materials | selectattr("code.assembly") | list %}
+
+{% include "across.h" %}
+{% endif %}
 {% for material in materials %}
 {% set code, prefix, entry = material.code, "m%d_" % loop.index0, "update" %}
 

@@ -14,6 +14,7 @@ from duhem.base.errors import InputError
 from duhem.export.runtimes.inputs import input_columns
 from duhem.material.contract import Step
 from duhem.material.equations.differentiable import PullbackLayout
+from duhem.material.equations.potentials import Potentials
 from duhem.material.equations.program import Program
 from duhem.material.equations.variables import GREEN
 from duhem.material.tensors import COMPONENT, MANDEL, green_strain, unpack
@@ -39,7 +40,6 @@ class Runtime(ABC):
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.copies = program.copies
         self.state_size = program.state.size
         self.rate_independent = program.rate_independent
         self.symmetric_tangent = program.symmetric_tangent
@@ -58,6 +58,13 @@ class Runtime(ABC):
     def state_variables(self) -> dict[str, slice]:
         """Where each variable is in the state."""
         return dict(self.program.state.slices)
+
+    @property
+    def potentials(self) -> Potentials:
+        """A learned model's free energy, forces and rule of flow."""
+        if self.program.record.architecture is None:
+            raise InputError("Only a learned model has potentials that can be evaluated.")
+        return Potentials(self.program)
 
     @abstractmethod
     def _step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
@@ -78,7 +85,7 @@ class Runtime(ABC):
         self, F: Array, state: Array, given: Array, seeds: Array
     ) -> tuple[Array, Any]:
         """No stress reads the monitor's entries, and they are held to have no derivatives."""
-        end = PullbackLayout(self.program.equations.state).size
+        end = PullbackLayout(self.program.own_state).size
         monitored = len(self.program.monitor.entries)
         result, converged = self._pullback(F, self._own(state), given, seeds[..., :end])
         return np.insert(result, [end] * monitored, 0, axis=2) if monitored else result, converged
@@ -134,7 +141,13 @@ class Runtime(ABC):
         By default it is that from undeformed material. Its sum over the steps of a history is the
         accumulated one. Elastic materials have zeros.
         """
-        since = np.zeros_like(state) if since is None else since
+        state = np.asarray(state, dtype=float)
+        since = np.zeros_like(state) if since is None else np.asarray(since, dtype=float)
+        if state.shape[1:] != (self.state_size,) or since.shape != state.shape:
+            raise InputError(
+                f"Both states must have the shape (n, {self.state_size}) of this material. They "
+                f"have {state.shape} and {since.shape}."
+            )
         if own := self.program.inelastic_strain:
             return own(*map(self.program.state.split, (since, state)))
         internal = self.program.internal

@@ -1,6 +1,7 @@
 """One set of equations in onnxruntime: it evaluates the graphs, and NumPy runs the local solve."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,8 @@ import onnxruntime
 from duhem.base.arrays import Array, Flags
 from duhem.export.compiler import derivatives
 from duhem.export.file.graph import Shape, encode
-from duhem.export.file.model import input_shapes
-from duhem.material.equations.expr import Expr
+from duhem.export.file.header import input_shapes
+from duhem.material.equations.expr import Expr, flatten, ordered
 from duhem.material.equations.step import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE, Equations
 
 SCALARS = ("energy", "dissipation")
@@ -26,6 +27,8 @@ def session(outputs: dict[str, list[Expr]], shapes: dict[str, Shape], weights: A
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
+    read = {node.value[0] for node in ordered(flatten(*outputs.values())) if node.op == "weight"}
+    weights = {name: array for name, array in weights.items() if name in read}
     named = {f"out.{name}": values for name, values in outputs.items()}
     model = encode(named, shapes, weights).SerializeToString()
     opened = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -43,9 +46,8 @@ class Solver:
     def __init__(self, equations: Equations, weights: Arrays, **more: int) -> None:
         e, self._weights, self._unknowns = equations, weights, len(equations.residual)
         self.equations = equations
-        self._shapes = input_shapes(e.state.size, self._unknowns, e.inputs.size)
-        self._shapes["strain"] = ["points", len(e.stress)]
-        self._shapes |= {name: ["points", size] for name, size in more.items()}
+        sizes = {"strain": len(e.stress), "state": e.state.size, "unknown": self._unknowns}
+        self._shapes = input_shapes(**sizes | more, external=e.inputs.size)
         self._finish = self.graph({k: getattr(e, k) for k in ("stress", "new_state", *SCALARS)})
         if self._unknowns:
             self._guess = self.graph({"z": e.guess})
@@ -75,7 +77,7 @@ class Solver:
             seeded = inputs | {"seed": seeds.swapaxes(0, 1)}
             if first:
                 by_unknown = first(seeded)["z"].transpose(1, 2, 0)
-                multipliers = -_solve(self._jacobian(inputs).mT, by_unknown)
+                multipliers = -solve_each(self._jacobian(inputs).mT, by_unknown)
                 seeded["multiplier"] = multipliers.transpose(2, 0, 1)
             return last(seeded)["x"].swapaxes(0, 1)
 
@@ -113,7 +115,7 @@ class Solver:
             share[busy] = np.where(accept, 1, share[busy] / 2)
             if len(moved := busy[accept]):
                 jacobian = self._jacobian({k: v[moved] for k, v in inputs.items()})
-                move[moved] = -_solve(jacobian, residual[accept, :, None])[..., 0]
+                move[moved] = -solve_each(jacobian, residual[accept, :, None])[..., 0]
                 base[moved], best[moved] = z[moved], merit[accept]
             z[busy] = base[busy] + share[busy, None] * move[busy]
         return done
@@ -123,8 +125,16 @@ def finite(values: Array) -> Flags:
     return np.asarray(np.isfinite(values).all(axis=tuple(range(1, values.ndim))))
 
 
-def _solve(matrices: Array, sides: Array) -> Array:
+def solve_each(matrices: Array, sides: Array) -> Array:
     """Batched solves in which a singular matrix spoils only its own result."""
     singular = ~(np.abs(np.linalg.det(matrices)) > 0)[:, None, None]
     regular = np.where(singular, np.eye(matrices.shape[-1]), matrices)
     return np.where(singular, np.nan, np.linalg.solve(regular, sides))
+
+
+@dataclass(frozen=True)
+class Solved:
+    results: Arrays
+    good: Flags
+    stiffness: Callable[[], Array]
+    pullback: Callable[[Array], Array]

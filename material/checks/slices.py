@@ -1,28 +1,30 @@
 """Plane slices of a learned model's two potentials, from its stored equations alone.
 
-A model file holds the energy and the discrete flow rule, and not φ. With no time and no slip the
-first is ψ(C, κ) itself, which gives the forces k = −∂ψ/∂κ. The second gives κ̇, and dφ = κ̇·dk.
+ψ gives the forces k = −∂ψ/∂κ, a short step gives κ̇, and dφ = κ̇·dk. That serves every model, also
+one whose flow has no potential. Shared unknowns are kept in equilibrium.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from duhem.base.arrays import Array
-from duhem.material.contract import Material
+from duhem.material.contract import Material, Step
 from duhem.material.equations.autodiff import pullback
-from duhem.material.equations.expr import Sym, evaluate, flatten, inputs
+from duhem.material.equations.expr import flatten, inputs
+from duhem.material.equations.monitor import RangeMonitor
+from duhem.material.equations.potentials import free_energy
 from duhem.material.equations.program import Program
-from duhem.material.equations.step import unknowns
+from duhem.material.equations.step import STRAIN, Equations
+from duhem.material.equations.variables import GREEN
 from duhem.material.tensors import MANDEL, deviator, green_strain, log_strain, pack, stretch, unpack
 
 _POINTS, _RAYS = 25, 49
 _MARGIN = 1.15
 _SMALL = 1e-4
 _BISECTIONS = 30
-_NEWTON_STEPS = 4
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,13 @@ class Slice:
     """(rays, 2) where flow starts, or NaN along a ray on which it does not."""
 
 
-class Potentials:
+class Slices:
     """The slices of one model. `F` and `state` are what it went through, at the ends of steps."""
 
-    def __init__(self, program: Program, material: Material, F: Array, state: Array) -> None:
-        self._program, self._material, self._F = program, material, F
+    def __init__(
+        self, program: Program, runtime: Callable[[Program], Material], F: Array, state: Array
+    ) -> None:
+        self._program, self._material, self._F = program, runtime(program), F
         self._own = program.internal
         self._internal, self._strain = state[:, self._own], log_strain(F)
         self._largest = np.linalg.norm(self._strain, axis=(1, 2)).max()
@@ -54,22 +58,20 @@ class Potentials:
         second, first = unpack(np.linalg.eigh(spread)[1].T[-2:] / MANDEL)
         self._directions = {"e₁": first, "e₂": second, "ln J": np.eye(3) / 3}
 
-        energy, count = program.equations.energy, len(program.equations.residual)
-        # The unknowns of an anisotropic model's modes follow those of its branches.
-        first, place = program.record.form.branches, program.state.slices.get("mode", slice(0, 0))
-        self._modes = slice(first, first + place.stop - place.start)
-        modes = unknowns(count)[self._modes]
-        self._imbalance = pullback(energy, 1, modes)
-        self._curvature = [pullback(entry, 1, modes) for entry in self._imbalance]
-        self._forces = pullback(energy, -1, inputs("state", self._own.stop)[self._own])
+        self._held = runtime(_held(program))
+        # The points have a unit of energy of their own, and no force acts on what they share.
+        self._force_unit = np.ones(self._internal.shape[1])
+        if program.assembly:
+            self._force_unit *= program.weights["energy_scale"]
+            self._force_unit[len(self._force_unit) - program.assembly.shared :] = 0
 
     def energy(self, F: Array, internal: Array) -> Array:
         """(n,) ψ with the internal variables held at these (n, internal variables) values."""
-        return self._held(self._program.equations.energy, F, internal)[:, 0]
+        return self._at(F, internal).energy
 
     def forces(self, F: Array, internal: Array) -> Array:
         """(n, internal variables) k = −∂ψ/∂κ."""
-        return self._held(self._forces, F, internal)
+        return self._at(F, internal).state[:, self._own] * self._force_unit
 
     def energy_by_strain(self) -> Slice:
         """ψ over the leading direction of shape and the volume, at κ = 0."""
@@ -159,24 +161,31 @@ class Potentials:
         first, second = (self._directions[name] for name in names)
         return stretch(np.multiply.outer(x, first) + np.multiply.outer(y, second))
 
-    def _held(self, outputs: Sym, F: Array, internal: Array) -> Array:
-        """(n, outputs) in a step of no time and no slip, with any modes in equilibrium."""
-        strain = pack(green_strain(F))
-        unknown = np.zeros((len(F), len(self._program.equations.residual)))
+    def _at(self, F: Array, internal: Array) -> Step:
+        return self._held.update(F, np.hstack([pack(green_strain(F)), internal]), 0, tangent=False)
 
-        def at(expressions: Sym) -> Array:
-            given = {"strain": strain, "state": np.hstack([strain, internal]), "unknown": unknown}
-            arrays: dict[str, Any] = self._program.weights | {"dt": 0.0}
-            # An entry of an input is then a whole column, so all points are evaluated at once.
-            arrays |= {k: np.fromiter(v.T, object, v.shape[1]) for k, v in given.items()}
-            values = evaluate(flatten(expressions), arrays)
-            return np.column_stack([np.broadcast_to(value, len(F)) for value in values])
 
-        if modes := len(self._imbalance):
-            for _ in range(_NEWTON_STEPS):
-                rows = at([self._imbalance, *self._curvature]).reshape(-1, modes + 1, modes)
-                unknown[:, self._modes] -= np.linalg.solve(rows[:, 1:], rows[:, :1].mT)[..., 0]
-        return at(outputs)
+def _held(program: Program) -> Program:
+    """The model with no time and no slip. Its new state is the forces on the old one."""
+
+    def without_flow(e: Equations, first: int) -> Equations:
+        energy = free_energy(e)
+        forces = pullback(energy, -1, inputs("state", e.state.size)[first:])
+        stress = pullback(energy, 1, STRAIN[: len(e.stress)])
+        return replace(
+            e,
+            guess=[],
+            residual=[],
+            stress=flatten(stress),
+            new_state=flatten(e.new_state[:first], forces),
+            energy=flatten(energy),
+            dissipation=flatten(0),
+        )
+
+    program = replace(program, monitor=RangeMonitor())
+    if assembly := program.assembly:
+        return replace(program, assembly=replace(assembly, law=without_flow(assembly.law, 0)))
+    return replace(program, equations=without_flow(program.equations, GREEN.size))
 
 
 def _grid(visited: Array) -> tuple[Array, Array]:

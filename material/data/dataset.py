@@ -105,7 +105,9 @@ class Dataset:
 
     def select(self, paths: Sequence[int] | Indices) -> "Dataset":
         """The paths at these positions of `paths`."""
-        rows = np.concatenate([self.paths[i] for i in paths])
+        return self.rows(np.concatenate([self.paths[i] for i in paths]))
+
+    def rows(self, rows: Indices) -> "Dataset":
         columns = {name: getattr(self, name) for name in (*COLUMNS, "uniaxial")}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 

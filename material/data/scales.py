@@ -1,7 +1,7 @@
 """The sizes of things in a dataset. They make training the same in any units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Scales:
     """The peak strain rate of the slowest path."""
     poisson: float | None = None
     """Given if all paths are coupon tests, which cannot tell how the volume changes."""
+    stiff: Array = field(default_factory=lambda: np.zeros((0, 6)), compare=False)
+    """The roots of any `StiffModes`. The moduli and the share are then those of the rest."""
 
 
 def measure(data: Dataset, poisson: float | None = None) -> Scales:

@@ -1,16 +1,16 @@
 """What training needs from a runtime, and the recursion that it builds on that."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from duhem.base.arrays import Array
+from duhem.base.arrays import Array, Indices
 from duhem.material.contract import Material
 from duhem.material.equations.variables import GREEN, Layout
 
 if TYPE_CHECKING:
-    from duhem.material.equations.copy_jacobians import CopyJacobians
     from duhem.material.equations.program import Program
 
 
@@ -44,6 +44,28 @@ class PullbackLayout:
         return slice(self.size, None)
 
 
+Misfit = Callable[[Indices, Array], tuple[float, Array, Array]]
+"""From rows and their (n, 6) stress, to their loss and its derivatives by the stress and strain."""
+
+
+class Sweeps(Protocol):
+    """A pass forward along some paths, and one backward through time."""
+
+    def __call__(
+        self,
+        named: dict[str, Array],
+        F: Array,
+        misfit: Misfit,
+        gradient: bool,
+        each: Callable[..., Iterable[Any]],
+    ) -> tuple[float, dict[str, Array]]:
+        """The loss with these weights and, if asked for, its gradient by the trained ones.
+
+        The loss is infinite if a step fails. `F` has the lateral stretches of any coupon tests.
+        `each` is a `map`, which may use threads.
+        """
+
+
 class Differentiable(Material, Protocol):
     """A material that can be trained."""
 
@@ -52,8 +74,8 @@ class Differentiable(Material, Protocol):
     def with_weights(self, weights: dict[str, Array]) -> "Differentiable":
         """The same equations with other numbers."""
 
-    def copy_jacobians(self, F: Array, state: Array, dt: Array) -> "CopyJacobians":
-        """If its program has `copies`, the derivatives of one update in their compact form."""
+    def sweeps(self, data: Any) -> Sweeps:
+        """For a program with an `assembly`, along the paths of a `Dataset`."""
 
     def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
         """Derivatives of one update at n points, along d directions.
@@ -61,6 +83,7 @@ class Differentiable(Material, Protocol):
         `seeds`, (n, d, 6 + state_size), weigh the stress components and the new state. The
         result, (n, d, 6 + state_size + p), differentiates each weighted sum by the Green strain
         components, the old state and the p trained weights. It is zero where the update fails.
+        An assembly has too many weights for that, so its p is 0.
         """
 
 

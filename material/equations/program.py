@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.material.equations.copies import Copies
+from duhem.material.equations.assembly import Assembly
 from duhem.material.equations.monitor import CLOCKED, PREFIX, RangeMonitor
 from duhem.material.equations.step import Equations
 from duhem.material.equations.variables import GREEN, Layout
@@ -28,20 +28,25 @@ class Program:
     symmetric_tangent: bool
     record: Record = field(default_factory=Record)
     monitor: RangeMonitor = field(default_factory=RangeMonitor)
-    copies: Copies | None = None
-    """If `equations` are these written out, a runtime solves them in a loop."""
+    assembly: Assembly | None = None
+    """Points that a runtime solves first. `equations` then read their totals."""
     inelastic_strain: InelasticStrain | None = None
     """Without it, the inelastic strain is taken to be linear in the internal variables."""
 
     @cached_property
     def state(self) -> Layout:
         """The Green strain, the internal variables, and then the entries of the monitor."""
-        return self.equations.state + self.monitor.variables
+        return self.own_state + self.monitor.variables
+
+    @cached_property
+    def own_state(self) -> Layout:
+        """Without the entries of the monitor."""
+        return self.equations.state + (self.assembly.variables if self.assembly else ())
 
     @property
     def internal(self) -> slice:
         """Where the internal variables are in the state."""
-        return slice(GREEN.size, self.equations.state.size)
+        return slice(GREEN.size, self.own_state.size)
 
     def noting(self, **fields: Any) -> "Program":
         """With these fields of its record replaced."""

@@ -68,6 +68,8 @@ class Equations:
     state: Layout
     inputs: Layout = field(default_factory=Layout)
     """What the caller gives besides F and dt."""
+    flow_rule: dict[str, list[Expr]] = field(default_factory=dict)
+    """The rule that the step integrates, as potentials.py describes it. Updates do not use it."""
 
     @classmethod
     def of(
@@ -87,7 +89,7 @@ class Equations:
         state = declared.in_order({GREEN.name: STRAIN, **(internal or {})})
         parts = (guess, residual, pack(stress), state, energy, dissipation, equilibrium)
         outputs = dict(zip(OUTPUTS, map(flatten, parts), strict=True))
-        return cls(**outputs, state=declared.state, inputs=declared.inputs)
+        return cls(**outputs, state=declared.state, inputs=declared.inputs, flow_rule={})
 
     @classmethod
     def hyperelastic(cls, energy: Sym, **rest: Sym) -> "Equations":

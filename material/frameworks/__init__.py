@@ -1,7 +1,7 @@
 """Learned models. docs/reference/frameworks.md states their equations.
 
 A framework is a module with `SYMMETRIC_TANGENT`, and a function for each kind of state that
-registers its weights and returns the equations of one step.
+registers its weights and returns the equations of one step. `tensor` serves branches and points.
 """
 
 from dataclasses import asdict
@@ -16,7 +16,9 @@ from duhem.material.frameworks import dp, gsm, mp
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.anisotropy import directed_energy
 from duhem.material.frameworks.parts.equilibrium import equilibrium_energy
-from duhem.material.frameworks.tensor import grains
+from duhem.material.frameworks.points.coupled import coupled_points
+from duhem.material.frameworks.points.elastic import elastic_points
+from duhem.material.frameworks.tensor.branches import Branches
 from duhem.material.record.architecture import Architecture
 from duhem.material.record.record import Record
 
@@ -28,25 +30,37 @@ FRAMEWORKS = {"dp": dp, "gsm": gsm, "mp": mp}
 def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Program, list[str]]:
     """An untrained model whose spectrum spans the data, and the names of the weights to train."""
     registry, framework = Registry(), FRAMEWORKS[architecture.framework]
-    elastic, copies = architecture.flow == "elastic", None
+    elastic, assembly = architecture.flow == "elastic", None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         if elastic:
-            energy = equilibrium_energy(registry, scales, now := Kinematics(STRAIN), share=1)
-            if architecture.symmetry == "general":
-                energy += directed_energy(registry, scales, now, share=1)
-            equations = Equations.hyperelastic(energy, equilibrium=energy)
-        elif architecture.grains:
-            copies = grains.copies(registry, architecture, scales)
-            equations = copies.written_out()
+            equations = _elastic(registry, architecture, scales)
+        elif architecture.state == "scalar":
+            equations = framework.scalar(registry, architecture, scales)
+        elif architecture.symmetry == "general":
+            equations, assembly = coupled_points(
+                registry, architecture, scales, framework.tensor, framework.SYMMETRIC_TANGENT
+            )
         else:
-            equations = getattr(framework, architecture.state)(registry, architecture, scales)
+            equations = framework.tensor(Branches(registry, architecture, scales), registry, scales)
     program = Program(
         equations,
         registry.weights,
         architecture.rate_independent,
-        elastic or bool(architecture.grains) or framework.SYMMETRIC_TANGENT,
+        elastic or framework.SYMMETRIC_TANGENT,
         Record(architecture=architecture, range=asdict(scales.range)),
-        copies=copies,
+        assembly=assembly,
     )
     return program, registry.trained
+
+
+def _elastic(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
+    now = Kinematics(STRAIN)
+    if architecture.symmetry == "general" and architecture.states:
+        equilibrium = equilibrium_energy(registry, scales, now, share=0.1, bulk_share=0.1)
+        energy = equilibrium + elastic_points(registry, scales, now, share=0.9)
+        return Equations.hyperelastic(energy, equilibrium=equilibrium)
+    energy = equilibrium_energy(registry, scales, now, share=1)
+    if architecture.symmetry == "general":
+        energy += directed_energy(registry, scales, now, share=1)
+    return Equations.hyperelastic(energy, equilibrium=energy)

@@ -4,36 +4,32 @@ That allows softening, dynamic recovery and flow that depends on pressure, and m
 unsymmetric.
 """
 
+from typing import Any
+
 import numpy as np
 
 from duhem.material.data.scales import Scales
 from duhem.material.equations.algebra import contract
 from duhem.material.equations.expr import Sym, exp, tanh
 from duhem.material.equations.step import Equations
-from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks.networks.isnn import ISNN, isnn_of_size
 from duhem.material.frameworks.networks.registry import Registry
-from duhem.material.frameworks.parts.equilibrium import volume_scale
 from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_rate
-from duhem.material.frameworks.tensor.branches import Branches
 from duhem.material.frameworks.tensor.radial import radial_return
+from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 
 SYMMETRIC_TANGENT = False
 
 
-def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    model = Branches(registry, architecture, scales)
+def tensor(model: TensorVariables, registry: Registry, scales: Scales) -> Equations:
     networks = [ISNN(free=3, width=2, layers=1, gain=1) for _ in range(2)]
     features = [registry.potential(f"resistance{i}", net) for i, net in enumerate(networks)]
     # The small factor makes this freedom dear under training's prior: it overfits few paths.
     mixing = 0.1 * registry.free("resistance_mixing", np.zeros((model.size, len(features))))
-    volume_unit = registry.fixed("volume_scale", volume_scale(scales))
 
-    def resistance(at: Kinematics, slip: Sym) -> Sym:
-        shape = at.shape() @ at.shape() / model.strain_unit**2
-        # Coupons cannot tell the effect of pressure from that of the sign of the load.
-        volume = at.volume / volume_unit if scales.poisson is None else 0
+    def resistance(at: Any, slip: Sym) -> Sym:
+        volume, shape = model.invariants(at)
         # Bounded features keep the factor bounded far from the data.
         bounded = tanh(np.array([f(volume, shape, model.history(slip)) for f in features]))
         return exp(mixing @ bounded)

@@ -1,7 +1,7 @@
 """Generalised standard material: κ̇ = ∂φ/∂k, where φ reads the forces and nothing else.
 
 Each step minimises a convex function, so it has one solution and a symmetric tangent. With tensor
-state, ψ is in tensor/branches.py, φ in parts/flow.py, and the step in tensor/radial.py.
+state, ψ is in tensor/branches.py or points/, φ in parts/flow.py, and the step in tensor/radial.py.
 """
 
 from dataclasses import replace
@@ -15,16 +15,16 @@ from duhem.material.equations.step import DT, Equations
 from duhem.material.frameworks.networks.isnn import isnn_of_size
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_rate
-from duhem.material.frameworks.tensor.branches import Branches
 from duhem.material.frameworks.tensor.radial import radial_return
+from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 from duhem.material.tensors import pack
 
 SYMMETRIC_TANGENT = True
 
 
-def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    return radial_return(Branches(registry, architecture, scales))
+def tensor(model: TensorVariables, registry: Registry, scales: Scales) -> Equations:
+    return radial_return(model)
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:

@@ -5,17 +5,19 @@ shares of a mobility that is less than either one's, so M is diagonally dominant
 and dynamic recovery belong to M here, and store no energy.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from duhem.material.data.scales import Scales
-from duhem.material.equations.expr import Sym, maximum, tanh
+from duhem.material.equations.expr import Sym, flatten, maximum, tanh
 from duhem.material.equations.linear import solve
 from duhem.material.equations.step import Equations, unknowns
 from duhem.material.equations.strain_measures import length
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.scalar.energy import Scalars
 from duhem.material.frameworks.scalar.projections import projected_flow
-from duhem.material.frameworks.tensor.branches import Branches
+from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 
 SYMMETRIC_TANGENT = False
@@ -24,8 +26,7 @@ _COUPLING = 0.24
 """Two neighbours, each at up to twice the implicit share of the step, must sum to under 1."""
 
 
-def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
-    model = Branches(registry, architecture, scales)
+def tensor(model: TensorVariables, registry: Registry, scales: Scales) -> Equations:
     flow, n = model.flow, model.size
     skew = _COUPLING * tanh(registry.free("skew", np.zeros(n - 1)))
     metric = _COUPLING * tanh(registry.free("metric", np.zeros(n - 1)))
@@ -33,6 +34,26 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     def threshold(slip: Sym) -> Sym:
         return flow.thresholds + model.hardening(slip)
 
+    def mobilities(ease: Sym, slip: Sym, radii: Sym, moduli: Sym, rest: Sym) -> tuple[Sym, Sym]:
+        """M's diagonal times the moduli, and the mobility that neighbours share."""
+        if flow.kind == "viscous":
+            return ease, _harmonic(ease / rest / moduli)
+        forces = moduli * radii
+        return slip / radii, _harmonic(slip / rest) / (forces[:-1] + forces[1:])
+
+    def coupling(shared: Sym) -> Sym:
+        return np.diag(shared * (metric - skew), -1) + np.diag(shared * (metric + skew), 1)
+
+    def operator() -> Sym:
+        """L + M."""
+        moduli = model.moduli * model.stiffness(length(model.strains(model.now) - model.kappa))
+        radii, rates = length(model.forces()[0]) / moduli, model.slip_rates()
+        ease = flow.mobility(radii) if flow.kind == "viscous" else None
+        diagonal, shared = mobilities(ease, rates, radii, moduli, 1)
+        unit = model.strain_unit**2 / model.energy_unit
+        return unit * (np.diag((diagonal + recall(rates)) / moduli) + coupling(shared))
+
+    recall = model.recall(registry)
     old = model.strains(model.before) - model.kappa
     start = flow.start(length(old) - threshold(model.slip), 1, threshold(model.slip))
     early, begun = (start.slip / length(old))[:, None] * old, model.slip + start.slip
@@ -42,22 +63,15 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
     limit = threshold(begun + slip)
     radii = limit + excess
     moduli = model.moduli * model.stiffness(radii)
-    if flow.kind == "viscous":
-        diagonal, shared = compliance, _harmonic(compliance / start.rest / moduli)
-    else:
-        flowing = maximum(radii, limit)
-        forces = moduli * flowing
-        diagonal = slip / flowing
-        shared = _harmonic(slip / start.rest) / (forces[:-1] + forces[1:])
-    recovery = model.recall(registry)(start.slip + slip)
+    diagonal, shared = mobilities(compliance, slip, maximum(radii, limit), moduli, start.rest)
+    recovery = recall(start.slip + slip)
     diagonal = diagonal + recovery
-    above, below = shared * (metric + skew) * moduli[1:], shared * (metric - skew) * moduli[:-1]
-    elastic = solve(np.diag(below, -1) + np.diag(1 + diagonal) + np.diag(above, 1), trial)
+    elastic = solve(np.diag(1 + diagonal) + coupling(shared) * moduli, trial)
 
     k = moduli[:, None] * elastic
     exchange = 2 * (shared * metric * (k[:-1] * k[1:]).sum(axis=1)).sum()
     dissipation = flow.dissipation(limit, excess, slip, start) + recovery * radii * radii
-    return model.equations(
+    step = model.equations(
         guess=flow.guess(length(trial) - threshold(begun), 1, start),
         residual=(length(elastic) - radii) * (1 + diagonal),
         change=early + (trial - elastic),
@@ -66,6 +80,7 @@ def tensor(registry: Registry, architecture: Architecture, scales: Scales) -> Eq
         stored=0,
         dissipation=moduli @ dissipation + exchange,
     )
+    return replace(step, flow_rule={"operator": flatten(operator())})
 
 
 def scalar(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:

@@ -30,10 +30,13 @@ class _Part(BaseModel):
 class Candidate(_Part):
     """A form of model that training tried."""
 
+    model_config = ConfigDict(extra="allow")
+
     symmetry: Symmetry
     flow: FlowKind
-    sliders: int
-    grains: int
+    states: int | None = None
+    shared: int = 0
+    lattice: bool = False
     error: float | None
     """In percent. None if it could not follow the paths."""
     scored_on: Literal["fit", "other paths"]
@@ -48,6 +51,7 @@ class Anisotropy(_Part):
 class Sizing(_Part):
     count: int
     """How many hidden variables the data showed."""
+    conclusive: bool = True
     errors: list[list[int | float]]
     """Each number of states that was tried, with its validation error."""
 
@@ -113,6 +117,8 @@ class Provenance(_Part):
     """The names of the weights that were fitted."""
     held_out: list[str] = []
     """Digests of the paths that have shaped no weight."""
+    trained_on: list[str] = []
+    """Digests of those that have, with their stress."""
 
 
 class SavedSearch(_Part):

@@ -48,8 +48,12 @@ class Assessment:
         scales: Scales,
         isotropic: bool,
         compiler: Callable[[Program], Differentiable],
+        unseen: bool,
     ) -> "Assessment":
-        """`isotropic` is whether the user said that the material is."""
+        """`isotropic` is whether the user said that the material is.
+
+        `unseen` is false if any of the paths that are only scored has shaped the weights after all.
+        """
         data = split.training
         fit = Scored.of(compiler(program), data, sources.training, "fit")
         limits = survey(
@@ -66,7 +70,7 @@ class Assessment:
         fit = replace(fit, response=replace(fit.response, in_range=fit.response.converged))
         if split.held_out is not None:
             files = sources.validation or sources.training
-            held_out = Scored.of(material, split.held_out, files, "held-out")
+            held_out = Scored.of(material, split.held_out, files, "held-out" if unseen else "fit")
         scores = {
             **(held_out or fit).errors(),
             "error_kind": (held_out or fit).kind,
@@ -81,7 +85,9 @@ class Assessment:
         trials = [Trial.of(material, coupon, sources.unit) for coupon in sources.coupons]
         if trials:
             kinds = sources.held_out(split.held_out_paths)
-            scores["coupons"] = [_described(*pair) for pair in zip(trials, kinds, strict=True)]
+            scores["coupons"] = [
+                _described(one, kind and unseen) for one, kind in zip(trials, kinds, strict=True)
+            ]
         if scales.poisson is not None:
             scores |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
         unit = sources.unit if sources.unit or trials else None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.coupons.signals import turning_points
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import S_NAMES
@@ -19,7 +20,10 @@ def undetermined(data: Dataset) -> list[str]:
     seen = np.isfinite(data.S).any(axis=0)
     if not seen.all():
         names = ", ".join(np.array(S_NAMES)[seen])
-        notes.append(f"Only {names} was observed: the other stress components are undetermined.")
+        notes.append(
+            f"Only {names} {'was' if seen.sum() == 1 else 'were'} observed: the other stress "
+            "components are undetermined."
+        )
 
     strain = log_strain(data.F)
     shape, size = deviator(strain), norm(strain)
@@ -57,7 +61,7 @@ def _coupon_notes(data: Dataset) -> list[str]:
         notes.append(_NO_UNLOADING)
     if data.time is None:
         notes.append("No time was recorded: the material is taken to ignore rate.")
-    elif not coupon_rates_vary(data):
+    elif not coupon_rates_vary(data) and not coupons_creep(data):
         notes.append(_ONE_RATE)
     return notes
 

@@ -24,7 +24,7 @@ from duhem.material.training.sources import Sources
 from duhem.material.training.split import Split
 from duhem.material.training.trainer import Run
 
-_FIXED = ("framework", "state", "states", "symmetry")
+_FIXED = ("framework", "state", "states", "symmetry", "flow")
 
 
 class FurtherOptions(Options):
@@ -36,6 +36,18 @@ def fingerprints(data: Dataset) -> list[str]:
     """What tells each path from others in any file, and in any format."""
     F = data.F.astype("<f4") + np.float32(0)
     return [digest(F[rows])[:12] for rows in data.paths]
+
+
+def contents(data: Dataset) -> set[str]:
+    """As `fingerprints`, but they tell the same loading from itself at another rate or stress."""
+    rows = np.column_stack([data.F.reshape(-1, 9), data.S]).astype("<f4") + np.float32(0)
+    return {digest(np.nan_to_num(rows[path]))[:12] for path in data.paths}
+
+
+def trained_on(parts: Split, earlier: "WarmStart | None") -> set[str]:
+    """The `contents` of the paths that have shaped the weights, now or earlier."""
+    origin = earlier.record.provenance if earlier else None
+    return contents(parts.training).union(origin.trained_on if origin else ())
 
 
 def never_seen(parts: Split, earlier: "WarmStart | None") -> list[str]:
@@ -83,13 +95,8 @@ class WarmStart:
                     f"{self.path}: its {name} is {value}, which training further cannot change. "
                     f"Drop --{name}, or --from."
                 )
-        for parts in ("sliders", "grains"):
-            if getattr(self.record.form, parts) and not given.get("sliders", True):
-                raise InputError(
-                    f"{self.path}: it has {parts}, which training further cannot change. "
-                    "Drop --no-sliders, or --from."
-                )
-        return {**given, **settled}
+        # The flow follows from the model, and a stored checkpoint's name does not have it.
+        return {**given, **settled, "flow": "auto"}
 
     def marked(self, settings: Options) -> FurtherOptions:
         return FurtherOptions(**settings.model_dump(), earlier=digest(self.path.read_bytes())[:16])
@@ -147,7 +154,7 @@ class WarmStart:
         if sources.unit and (unit := self.record.unit) and not same_unit(unit, sources.unit):
             raise InputError(
                 f"{name}: its stress is in {sources.unit}, and that of {self.path} in {unit}. "
-                f"Name a test in {unit} first."
+                f"Convert it to {unit}, or name a file in {unit} first."
             )
 
 

@@ -1,4 +1,4 @@
-"""`--states auto`: the smallest model that is as good as one of the default size."""
+"""`--states auto`: the smallest isotropic model that is as good as one of the default size."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,11 +14,11 @@ from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import Search
 from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import Options
+from duhem.material.training.selection.rule import tolerated
+from duhem.material.training.selection.trials import Compile
 from duhem.material.training.split import split
-from duhem.material.training.trainer import Compile, Run, Trainer
+from duhem.material.training.trainer import Run, Trainer
 
-_SLACK, _NEGLIGIBLE = 1.03, 0.005
-"""A model is as good if its error is within this factor, plus these percentage points."""
 _TRIAL_ITERATIONS = 40
 """Each size gets this much work on any machine, so that the clock never chooses the size."""
 _TRIAL_PATHS = 60
@@ -35,7 +35,7 @@ def parse_options(options: Mapping[str, Any]) -> Options:
     if options.get("states") != "auto":
         return Options.parse(options, "train")
     rest = {name: value for name, value in options.items() if name != "states"}
-    return AutoOptions(**Options.parse(rest, "train").model_dump())
+    return AutoOptions(**Options.parse(rest, "train").model_dump(exclude_unset=True))
 
 
 def smallest_run(
@@ -46,7 +46,7 @@ def smallest_run(
     comm: Comm,
     progress: Progress,
 ) -> Run:
-    """What `Trainer.start` gives, with the number of states chosen too. Collective on `comm`.
+    """What `Trainer.start` gives for an isotropic model, with its size chosen too. Collective.
 
     Sizes are compared on paths that are set aside from `data`, so that the caller's held-out
     paths still steer nothing.
@@ -61,7 +61,12 @@ def smallest_run(
     count, conclusive = on_root(comm, counted)
     largest = 0 if conclusive and not count else max(options.states, count)
     trials = _Trials(
-        data, options.model_copy(update={"states": largest}), scales, compiler, comm, progress
+        data,
+        options.model_copy(update={"states": largest, "symmetry": "isotropic"}),
+        scales,
+        compiler,
+        comm,
+        progress,
     )
     least, most = 2 if options.state == "scalar" else 1, trials.first_size
     size = start = min(max(count, least), most)
@@ -72,7 +77,11 @@ def smallest_run(
             size -= 1
 
     run = trials.runs[size]
-    sizing = {"count": count, "errors": [list(pair) for pair in sorted(trials.errors.items())]}
+    sizing = {
+        "count": count,
+        "conclusive": conclusive,
+        "errors": [list(pair) for pair in sorted(trials.errors.items())],
+    }
     return Run(
         run.noting(sizing=sizing).program, run.trained, Search(run.search.best, []), trials.seconds
     )
@@ -105,18 +114,14 @@ class _Trials:
 
     def as_good(self, size: int) -> bool:
         found = self.runs[self.first_size].program.record
-        architecture = replace(found.form, states=size, sliders=0, grains=0)
-        if found.form.sliders:
-            architecture = architecture.with_sliders()
-        if found.form.grains:
-            architecture = architecture.with_grains()
+        architecture = replace(found.form, states=size)
         program, trained = build(architecture, self._scales, self._options.seed)
         program, first = (
             program.noting(selection=found.selection),
             as_vector(program.weights, trained),
         )
         self._fit(Run(program, trained, Search(first, []), 0))
-        return self.errors[size] <= _SLACK * self.errors[self.first_size] + _NEGLIGIBLE
+        return self.errors[size] <= tolerated(self.errors[self.first_size], "other paths")
 
     def _fit(self, run: Run) -> None:
         options, size = self._options, run.program.record.form.states

@@ -67,7 +67,7 @@ class Sources:
                     "--poisson: about 0.3 for a metal, and 0.5 for a nearly incompressible rubber."
                 )
         elif options.poisson is not None:
-            announce("The datasets give Poisson's ratio, so --poisson is not used.")
+            announce("The datasets give Poisson's ratio, so no given one is used.")
         if len({unit_of(item) for _, item in stated} - {""}) > 1:
             announce(f"Stresses are converted to {self.unit}, the model's unit.")
         return self

@@ -30,6 +30,11 @@ def split(files: Named, validation: Named, seed: int) -> Split:
     usable = np.array([i for i, rows in enumerate(data.paths) if observed[rows].any()])
     if validation:
         held_out = _joined(validation)
+        if not np.nan_to_num(held_out.S).any():
+            raise InputError(
+                f"{validation[0][0]}: its stress is zero throughout, so no error can be measured "
+                "against it. Validate on data with a stress."
+            )
         if held_out.time is None and not data.rate_independent:
             raise InputError(
                 f"{validation[0][0]}: it has no time, and the training data has. Add it."

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import meshio
 import numpy as np
@@ -33,9 +34,10 @@ def folder(tmp_path_factory):
         "data.h5",
         "-o",
         "fibres.onnx",
-        "--no-sliders",
+        "--states",
+        12,
         "--iterations",
-        20,
+        300,
         *UNHURRIED,
         cwd=folder,
     )
@@ -47,13 +49,13 @@ def folder(tmp_path_factory):
 
 def test_the_default_model_has_the_cells_stiffness_and_passes_the_audit(folder):
     material = duhem.load(folder / "fibres.onnx")
-    assert material.description["deviatoric_error"] < 12
+    assert material.description["deviatoric_error"] < 4
     F = np.eye(3) + 1e-7 * unpack(np.eye(6))
     duhem.write_dataset(duhem.Dataset(np.arange(6), None, F, np.zeros((6, 6))), folder / "tiny.csv")
     duhem.rve(folder / "cell.toml", folder / "tiny.h5", follow=folder / "tiny.csv")
     theirs = duhem.read_dataset(folder / "tiny.h5").S * MANDEL
     ours = pack(material.update(F, material.initial_state(6), 1).S) * MANDEL
-    assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(theirs)
+    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs)
     assert duhem.check(folder / "fibres.onnx")["passed"]
 
 
@@ -68,6 +70,16 @@ def test_a_bar_is_stiffer_along_its_fibres(folder):
         forces.append(pd.read_csv(summary["history"])["grip.force_y"].max())
     assert "deviatoric_error" in json.dumps(summary)
     assert forces[0] > 1.2 * forces[1]
+
+
+def test_newton_converges_quadratically_in_the_notched_bar(folder):
+    notched_specimen(folder / "notched.msh", divisions=4)
+    summary = duhem.solve(shutil.copy(ROOT / "examples/fibre_bar.toml", folder), folder / "newton")
+    runs = [norms for step in summary["steps"] for norms in step["residuals"]]
+    # Once yielding has settled, each residual is the square of the last, or within the tolerance.
+    pairs = [(a, b) for norms in runs for a, b in pairwise(norms) if a < 1e-5]
+    assert len(pairs) >= 3
+    assert all(b < max(2e3 * a**2, 1e-9) for a, b in pairs), pairs
 
 
 def test_turning_the_axes_and_the_loading_turns_the_stress(folder):

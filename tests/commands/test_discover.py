@@ -68,7 +68,7 @@ def test_data_that_says_nothing_is_refused(data, message):
 def test_auto_keeps_three_states_for_three_branches(tmp_path):
     result = duhem.train(law_data("prony", paths=16), tmp_path / "model.onnx", states="auto")
     assert (result["states"], result["flow"], result["sizing"]["count"]) == (3, "viscous", 3)
-    assert "Hidden variables in the data: 3. Validation errors" in train.describe(result)
+    assert "Hidden variables in the data: 3. Errors of the trials" in train.describe(result)
     errors = dict(result["sizing"]["errors"])
     assert errors[3] < 1.05 * errors[6] < errors[2]
     assert duhem.load(tmp_path / "model.onnx").description["sizing"] == result["sizing"]
@@ -76,5 +76,8 @@ def test_auto_keeps_three_states_for_three_branches(tmp_path):
 
 def test_auto_gives_an_elastic_material_no_state(tmp_path):
     result = duhem.train(law_data("neo-hooke"), tmp_path / "model.onnx", states="auto")
-    assert (result["states"], result["sizing"]) == (0, {"count": 0, "errors": []})
+    assert (result["states"], result["sizing"]) == (
+        0,
+        {"count": 0, "conclusive": True, "errors": []},
+    )
     assert result["deviatoric_error"] < 0.1

@@ -29,7 +29,7 @@ def test_the_documented_loop_lowers_the_error_where_the_range_was_left(tmp_path,
     first = duhem.train("alloy.h5", "alloy.onnx", symmetry="isotropic", **QUICK)
     before = duhem.load("alloy.onnx")
 
-    recipe = re.findall(r"^duhem (.*)", (ROOT / "docs" / "further.md").read_text("utf-8"), re.M)
+    recipe = re.findall(r"^duhem (.*)", (ROOT / "docs/guide/further.md").read_text("utf-8"), re.M)
     results = []
     for line in recipe:
         small = line.replace("--size 8", "--size 4").replace("--from", "--iterations 5 --from")

@@ -41,7 +41,7 @@ def test_a_poor_fit_fails_and_keeps_its_work_and_the_earlier_model(tmp_path, ran
     before, limit = read_model(kept), failed.stderr.split()[-1].rstrip(".")
     result = json.loads(duhem_cli(*POOR, "--max-error", limit, "--json", cwd=tmp_path).stdout)
     assert result["resumed"]
-    assert result["iterations"] == len(before.description["checkpoint"]["losses"]) - 1
+    assert result["iterations"] == len(before.record.checkpoint.losses) - 1
     assert 15 < result["deviatoric_error"] < float(limit)
     assert not kept.exists()
 
@@ -164,3 +164,25 @@ def test_a_unit_goes_from_a_law_through_its_data_to_the_model(tmp_path):
     assert duhem.train(bare, model, start_from=model, report=False)["stress_unit"] == "kPa"
     with pytest.raises(duhem.InputError, match="states its stress in kPa"):
         duhem.train(data, model, stress_unit="MPa")
+
+
+def test_an_error_on_paths_that_were_trained_on_is_never_called_held_out(tmp_path):
+    data, other, model = (
+        law_data("neo-hooke", 4),
+        law_data("neo-hooke", 4, seed=1),
+        tmp_path / "a.onnx",
+    )
+    options = {"iterations": 1, "report": False}
+    assert duhem.train(data, model, validate=data.select([1]), **options)["error_kind"] == "fit"
+    assert duhem.train(data, model, validate=other, **options)["error_kind"] == "held-out"
+    further = duhem.train(other, model, validate=data, start_from=model, **options)
+    assert further["error_kind"] == "fit"
+    with pytest.raises(duhem.InputError, match="zero throughout"):
+        duhem.train(data, model, validate=replace(other, S=0 * other.S))
+
+
+def test_a_metal_that_ignores_time_gets_a_plastic_model_from_data_with_time(tmp_path):
+    steel = duhem.law("j2", young=200e3, poisson=0.3, yield_stress=300, hardening=1500)
+    data = duhem.sample(steel, duhem.Loading(paths=20, steps=60, amplitude=0.01))
+    timed = replace(data, rate_independent=False)
+    assert duhem.train(timed, tmp_path / "a.onnx", iterations=1, report=False)["flow"] == "plastic"

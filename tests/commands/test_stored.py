@@ -7,12 +7,15 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from specimens import ARCHITECTURES, label, untrained
 from support import ROOT
 
 import duhem
-from duhem.export.file.upgrade import upgrade
+from duhem.export.file.grains import with_looped_grains
+from duhem.export.file.graph import decode
+from duhem.export.file.model import read_model
 from duhem.material.driving.replay import replay
+from duhem.material.equations.expr import inputs
+from duhem.material.equations.step import DT, OUTPUTS, STRAIN, Equations, unknowns
 
 STORED = ROOT / "tests" / "stored" / "version-1"
 
@@ -27,7 +30,7 @@ def test_both_dataset_formats_hold_the_same_paths():
 
 
 @pytest.mark.parametrize("runtime", ["native", "onnxruntime"])
-@pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched"])
+@pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched", "../version-2/points"])
 def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
     model, predicted = STORED / folder / "model.onnx", STORED / folder / "predicted.csv"
     duhem.predict(model, STORED / "dataset.h5", tmp_path / "a.csv", runtime=runtime)
@@ -36,8 +39,17 @@ def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
         np.testing.assert_allclose(getattr(now, name), getattr(then, name), rtol=1e-9, atol=1e-9)
 
 
+def test_a_model_of_version_2_keeps_its_potentials():
+    folder = STORED.parent / "version-2" / "points"
+    model = duhem.load(folder / "model.onnx")
+    then = json.loads((folder / "potentials.json").read_text())
+    given = [np.array(then[name]) for name in ("force", "F", "state", "rate")]
+    assert model.potentials.free_energy(*given[1:3]) == pytest.approx(then["energy"], rel=1e-9)
+    assert model.potentials.flow(*given)["potential"] == pytest.approx(then["potential"], rel=1e-9)
+
+
 def test_stored_grains_are_still_solved_in_a_loop():
-    assert duhem.load(STORED / "grains" / "model.onnx").copies.count == 2
+    assert duhem.load(STORED / "grains" / "model.onnx").program.assembly.points == 2
 
 
 @pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched"])
@@ -47,11 +59,55 @@ def test_a_model_s_description_opens_whole(folder):
     assert stored.items() <= duhem.load(path).description.items()
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES, ids=label)
-def test_a_file_that_does_not_name_its_state_gets_the_declared_names(architecture):
-    program = untrained(architecture)[0]
-    header = {"description": program.record.as_json(), "state_size": program.state.size}
-    assert upgrade(header)["state"] == [vars(one) for one in program.state.variables]
+@pytest.mark.parametrize(
+    ("folder", "variables"),
+    [
+        (".", {"branch_1": 6, "branch_2": 6, "slip": 2}),
+        ("sliders", {"branch_1": 6, "slip": 1, "mode": 3, "slider": 16, "sliders_slip": 1}),
+        ("grains", {"grain_1": 6, "grain_2": 6}),
+    ],
+)
+def test_a_file_that_does_not_name_its_state_gets_its_names(folder, variables):
+    found = duhem.load(STORED / folder / "model.onnx").program.state.variables
+    assert [(one.name, one.size) for one in found] == [("green", 6), *variables.items()]
+
+
+@pytest.mark.parametrize("name", ["modes", "sliders", "grains"])
+def test_an_anisotropic_model_of_version_1_is_trained_further(tmp_path, name):
+    model, data = STORED / "trained" / f"{name}.onnx", STORED / "dataset.h5"
+    before = duhem.predict(model, data, tmp_path / "a.csv")["deviatoric_error"]
+    result = duhem.train(data, tmp_path / "a.onnx", start_from=model, iterations=5, report=False)
+    assert result["deviatoric_error"] < before
+    assert duhem.predict(tmp_path / "a.onnx", data, tmp_path / "a.csv")["error"] == pytest.approx(
+        result["error"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("output", "place", "nodes"),
+    [
+        ("residual", -1, [unknowns(1)[0]]),
+        ("residual", 0, [inputs("state", 18)[-1]]),
+        ("stress", 0, [unknowns(8)[-1]]),
+        ("drive", 0, [DT]),
+        ("drive", 0, []),
+        ("own", 3, [STRAIN[0]]),
+        ("own", 3, []),
+        ("shares", 0, []),
+    ],
+)
+def test_grains_whose_equations_belie_their_marks_are_not_looped_over(output, place, nodes):
+    path = STORED / "grains" / "model.onnx"
+    outputs, _ = decode(onnx.load(path).graph, {"strain": 6, "state": 18, "dt": 1, "unknown": 10})
+    program = read_model(path)
+
+    def looped():
+        flat = Equations(*(outputs[name] for name in OUTPUTS), program.state)
+        return with_looped_grains(replace(program, equations=flat, assembly=None), outputs).assembly
+
+    assert looped()
+    outputs[output][place : place + 1 or None] = nodes
+    assert looped() is None
 
 
 def test_a_stored_range_still_flags_what_it_did():

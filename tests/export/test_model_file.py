@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from specimens import random_program, with_limits
+from specimens import points, random_program, with_limits
 from support import ROOT, run
 
 import duhem
@@ -20,6 +20,7 @@ from duhem.material.equations.step import unknowns
 from duhem.material.frameworks import Architecture
 
 PROGRAM = with_limits(random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3))
+POINTS = with_limits(random_program(points("gsm", "plastic"), seed=2, spread=0.1))
 
 
 @pytest.fixture
@@ -36,16 +37,24 @@ def test_a_program_comes_back_the_same(path):
         assert np.array_equal(again.weights[name], array)
 
 
-@pytest.mark.parametrize("grains", [False, True])
-def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path, grains):
-    if grains:
-        few = Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains()
-        write_model(with_limits(random_program(few, seed=2)), path)
+def test_points_come_back_the_same(path):
+    write_model(POINTS, path)
+    again = read_model(path)
+    assert (again.equations, again.monitor) == (POINTS.equations, POINTS.monitor)
+    assert again.assembly.law.outputs == POINTS.assembly.law.outputs
+    assert (again.assembly.parameters == POINTS.assembly.parameters).all()
+    assert (again.assembly.measures, again.state) == (POINTS.assembly.measures, POINTS.state)
+
+
+@pytest.mark.parametrize("example", ["alone", "points"])
+def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path, example):
+    if example == "points":
+        write_model(POINTS, path)
     onnx.checker.check_model(path, full_check=True)
     kinds = {tensor.data_type for tensor in onnx.load(path).graph.initializer}
     assert kinds == {TensorProto.DOUBLE, TensorProto.INT64}
 
-    printed = run(sys.executable, ROOT / "examples" / "onnxruntime_alone.py", path).stdout
+    printed = run(sys.executable, ROOT / "examples" / f"onnxruntime_{example}.py", path).stdout
     rows = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
     material = duhem.load(path)
     F, state = np.eye(3)[None], material.initial_state(1)
@@ -84,7 +93,7 @@ def weight(model):
     ("damage", "message"),
     [
         (lambda m: m.ClearField("metadata_props"), "not a duhem model"),
-        (lambda m: set_metadata(m, "duhem.version", "2"), "version '2'.*Upgrade"),
+        (lambda m: set_metadata(m, "duhem.version", "3"), "version '3'.*Upgrade"),
         (lambda m: set_metadata(m, "duhem.model", "{"), "metadata is incomplete"),
         (lambda m: change(m, description={"error": "none"}), "of the wrong kind"),
         (lambda m: change(m, description=[]), "of the wrong kind"),
@@ -107,6 +116,31 @@ def weight(model):
 def test_a_foreign_or_damaged_file_is_refused(path, damage, message):
     model = onnx.load(path)
     damage(model)
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(duhem.InputError, match=f"model.onnx: .*{message}"):
+        duhem.load(path)
+
+
+def resize(model, **sizes):
+    change(model, points=json.loads(model.metadata_props[1].value)["points"] | sizes)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda m: resize(m, count=3), "'parameters' has"),
+        (lambda m: resize(m, shared=4), "maps do not fit"),
+        (lambda m: resize(m, states=7), "state does not fit"),
+        (lambda m: resize(m, unknowns=2), "do not fit"),
+        (lambda m: resize(m, count=10**9), "of the wrong kind"),
+        (lambda m: m.ClearField("functions"), "'guess' has 0 entries"),
+        (lambda m: setattr(m.functions[1].node[-1], "op_type", "Loop"), "'Loop' is not allowed"),
+        (lambda m: change(m, points=None), "do not fit"),
+    ],
+)
+def test_a_damaged_file_of_points_is_refused(path, damage, message):
+    write_model(POINTS, path)
+    damage(model := onnx.load(path))
     path.write_bytes(model.SerializeToString())
     with pytest.raises(duhem.InputError, match=f"model.onnx: .*{message}"):
         duhem.load(path)
@@ -139,7 +173,7 @@ def test_a_file_that_is_cut_short_or_too_large_is_refused(path, monkeypatch):
 def test_no_name_reaches_the_c_source(path):
     model, hostile = onnx.load(path), 'x"); */ injected(); /*\n'
     weight(model).name = hostile
-    for node in model.graph.node:
+    for node in [*model.graph.node, *model.functions[1].node, model.functions[1]]:
         node.input[:] = [hostile if name == "log_moduli" else name for name in node.input]
     model.metadata_props.append(onnx.StringStringEntryProto(key=hostile, value=hostile))
     model.graph.node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))

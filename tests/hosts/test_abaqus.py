@@ -10,7 +10,7 @@ import pytest
 from host_support import STRICT, Driver, save
 from scipy.linalg import expm, polar
 from scipy.spatial.transform import Rotation
-from specimens import CRYSTAL, HARDENING, LAWS, random_program, with_limits
+from specimens import CRYSTAL, HARDENING, LAWS, points, random_program, with_limits
 from support import duhem_cli, succeed
 
 import duhem
@@ -25,9 +25,9 @@ MODELS = {
     "gsm": Architecture("gsm", "tensor", 6, "plastic"),
     "dp": Architecture("dp", "tensor", 6, "viscoplastic"),
     "mp": Architecture("mp", "tensor", 6, "viscous"),
-    "textured": Architecture("gsm", "tensor", 6, "plastic", "general"),
-    "sliders": Architecture("gsm", "tensor", 3, "viscoplastic", "general").with_sliders(),
-    "grains": Architecture("gsm", "tensor", 2, "viscoplastic", "general").with_grains(),
+    "textured": points("gsm", "plastic"),
+    "dp_points": points("dp", "viscous"),
+    "grains": points("gsm", "viscoplastic", lattice=True),
     "gsm_scalar": Architecture("gsm", "scalar", 6, "plastic"),
     "dp_scalar": Architecture("dp", "scalar", 6, "viscous"),
     "mp_scalar": Architecture("mp", "scalar", 6, "viscoplastic"),
@@ -203,6 +203,16 @@ def test_one_material_compiles_alone_and_serves_any_name_and_plain_c(files, tmp_
     assert close(result[:6], pack(step.S)[0], 1e-8)
     assert close(result[42:48], stress[0, 0], 1e-8)
     assert close(state[:-3], step.state[0], 1e-8)
+
+
+@pytest.mark.parametrize("flag", ["-O2", "-march=native", "-ffinite-math-only"])
+def test_points_give_one_answer_in_any_number_of_lanes(files, tmp_path, flag):
+    """Six points do not fill four lanes evenly. The last flag leaves a single lane."""
+    F, driver = paths(), Driver.build([files["textured"]], tmp_path, "-O1", flag)
+    steps, stress = in_python(duhem.load(files["textured"]), F)
+    found = driver("textured", F, DT)
+    assert close(found.stress, stress, 1e-8)
+    assert close(found.statev[-1, :, :-3], steps[-1].state, 1e-7)
 
 
 def test_a_failed_export_leaves_the_folder_as_it_was(files, tmp_path):

@@ -1,19 +1,17 @@
 """Exports in real CalculiX, which their own script builds."""
 
 import re
-from dataclasses import replace
 
 import meshio
 import numpy as np
 import pandas as pd
 import pytest
 from host_support import save
-from specimens import CRYSTAL, HARDENING, law_data, random_program, with_limits
+from specimens import CRYSTAL, HARDENING, law_data, points, random_program, with_limits
 from support import lacking, run, succeed
 
 import duhem
 from duhem.export.compiler.cc import cache_folder
-from duhem.material.frameworks import Architecture
 from duhem.meshes.specimens import notched_specimen
 
 pytestmark = pytest.mark.slow
@@ -29,8 +27,10 @@ def folder(tmp_path_factory):
     duhem.train(law_data("j2"), folder / "metal.onnx", iterations=15)
     laws = {"j2": HARDENING, "crystal": CRYSTAL}
     files = [save(folder, name, {"law": name} | values) for name, values in laws.items()]
-    general = Architecture("gsm", "tensor", 6, "plastic", "general")
-    models = {"textured": general, "grains": replace(general, states=2).with_grains()}
+    models = {
+        "textured": points("gsm", "plastic"),
+        "grains": points("gsm", "viscoplastic", lattice=True),
+    }
     files += [
         save(folder, name, with_limits(random_program(one, 1, spread=0.2)))
         for name, one in models.items()

@@ -53,15 +53,20 @@ def close(ours, theirs, tolerance):
 
 def test_the_tangent_is_the_derivative_of_the_update(material, point):
     F, state = point
-    step, h = material.update(F, state, DT), 2e-8
-    moves = h * np.eye(9).reshape(9, 1, 3, 3)
-    ahead, behind = (
-        material.update((F + move).reshape(-1, 3, 3), np.tile(state, (9, 1)), DT, False).P
-        for move in (moves, -moves)
-    )
-    differences = ((ahead - behind) / (2 * h)).reshape(3, 3, N, 3, 3).transpose(2, 3, 4, 0, 1)
+    step = material.update(F, state, DT)
+
+    def error(h):
+        moves = h * np.eye(9).reshape(9, 1, 3, 3)
+        ahead, behind = (
+            material.update((F + move).reshape(-1, 3, 3), np.tile(state, (9, 1)), DT, False).P
+            for move in (moves, -moves)
+        )
+        differences = ((ahead - behind) / (2 * h)).reshape(9, N, 9).transpose(1, 2, 0)
+        return np.abs(step.dP_dF.reshape(N, 9, 9) - differences).max(axis=(1, 2))
+
     assert step.converged.all()
-    assert close(step.dP_dF, differences, 2e-6)
+    # The longer difference may straddle a yield point, and the shorter one has more rounding.
+    assert np.minimum(error(2e-8), error(2e-9)).max() <= 2e-6 * np.abs(step.dP_dF).max()
     assert close(step.P, F @ step.S, 1e-14)
     if material.symmetric_tangent:
         assert close(step.dP_dF, step.dP_dF.transpose(0, 3, 4, 1, 2), 1e-8)

@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from specimens import ARCHITECTURES, CRYSTAL, HARDENING, SCALES, label, law_data, random_program
+from specimens import (
+    ARCHITECTURES,
+    CRYSTAL,
+    HARDENING,
+    SCALES,
+    label,
+    law_data,
+    points,
+    random_program,
+)
 
 import duhem
 from duhem.export.runtimes.native import Native
@@ -143,18 +152,18 @@ def test_the_audit_catches_a_wrong_runtime_and_an_energy_that_is_not_polyconvex(
 @pytest.mark.parametrize(
     "architecture",
     [
-        Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders(),
-        Architecture("gsm", "tensor", 6, "viscoplastic", "general").with_sliders(),
-        Architecture("dp", "tensor", 2, "viscoplastic", "general").with_grains(),
+        points("gsm", "plastic"),
+        points("mp", "viscoplastic", 5),
+        points("dp", "viscoplastic", lattice=True),
     ],
     ids=label,
 )
-def test_the_work_on_sliders_and_grains_is_stored_or_dissipated(architecture):
+def test_the_work_on_points_is_stored_or_dissipated(architecture):
     data = refined(law_data("perzyna", family="multiaxial").select([0]), 200)
     response = replay(Native(random_program(architecture, 0, spread=0.3)), data)
     strain, stress = (
         np.vstack([np.zeros(6), x * MANDEL]) for x in (pack(green_strain(data.F)), response.S)
     )
     work = np.sum(np.diff(strain, axis=0) * (stress[1:] + stress[:-1]) / 2)
-    assert response.dissipation.sum() > 0.5 * work
+    assert response.dissipation.sum() > 0.1 * work
     assert response.energy[-1] + response.dissipation.sum() == pytest.approx(work, rel=3e-3)

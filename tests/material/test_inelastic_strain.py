@@ -26,6 +26,11 @@ def test_plastic_strain_adds_up_over_a_reversal(runtime):
     assert found == pytest.approx(0.03 - 3 * YIELD_STRAIN, rel=1e-6)
 
 
+def test_the_state_of_another_material_is_refused():
+    with pytest.raises(duhem.InputError, match=r"shape \(n, 16\)"):
+        duhem.law("j2", **METAL).inelastic_strain(np.zeros((1, 50)))
+
+
 def test_an_elastic_material_has_none():
     assert accumulated(duhem.law("neo-hooke", **LAWS["neo-hooke"]), [0.5, 1]) == 0
 
@@ -61,7 +66,12 @@ def test_the_distance_between_two_stretches_is_the_logarithmic_strain():
 )
 @pytest.mark.slow
 def test_a_learned_model_has_that_of_the_law_that_it_learned(tmp_path, name, amplitude, symmetry):
-    options = {"states": 3, "symmetry": symmetry, "iterations": 10, "report": False}
+    options = {
+        "states": 3 if symmetry == "isotropic" else 6,
+        "symmetry": symmetry,
+        "iterations": 10,
+        "report": False,
+    }
     duhem.train(law_data(name), tmp_path / "model.onnx", **options)
     cycle = zigzag([0, amplitude, -amplitude, 0], 41)
     ours, theirs = duhem.load(tmp_path / "model.onnx"), duhem.law(name, **LAWS[name])

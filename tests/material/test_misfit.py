@@ -9,6 +9,7 @@ from specimens import CRYSTAL, HARDENING, LAWS, coupon_of, law_data, neo_hooke, 
 import duhem
 from duhem.material.data.dataset import concatenate
 from duhem.material.driving.replay import replay
+from duhem.material.record.record import Record
 from duhem.material.tensors import cauchy, deviator, log_strain, norm, pack, trace, unpack
 from duhem.material.training.scoring.diagnosis import diagnosis
 from duhem.material.training.scoring.scores import Scored
@@ -18,8 +19,10 @@ MODEL = {
     "framework": "gsm",
     "state": "tensor",
     "states": 6,
+    "flow": "plastic",
     "symmetry": "isotropic",
     "converged": True,
+    "candidates": [{"symmetry": "isotropic", "flow": "plastic", "error": 1, "scored_on": "fit"}],
 }
 J2 = duhem.law("j2", **HARDENING)
 
@@ -38,7 +41,7 @@ def notes(material, *datasets, held_out=None, **model):
 
     fit, other = scored(datasets, "fit"), held_out and scored([held_out], "held-out")
     result = MODEL | model | (other or fit).errors() | {"files": fit.by_file()}
-    return diagnosis(fit, other, result, 15)
+    return diagnosis(fit, other, Record.from_json(result), 15)
 
 
 def test_a_good_fit_has_no_notes():
@@ -47,7 +50,7 @@ def test_a_good_fit_has_no_notes():
 
 def test_hysteresis():
     secant = duhem.law("neo-hooke", young=15e3, poisson=0.46)
-    (first, *_) = notes(secant, law_data("j2", family="shear"), states=0)
+    (first, *_) = notes(secant, law_data("j2", family="shear"), states=0, flow="elastic")
     assert first.startswith("Hysteresis")
     assert "--states 0" in first
 
@@ -102,7 +105,7 @@ def test_too_few_paths_and_too_little_time():
     found = notes(J2, law_data("j2", paths=3), held_out=other, converged=False)
     assert [note.split(":")[0] for note in found[-2:]] == [
         "Too few paths",
-        "The time ran out before the fit converged. Give more --minutes.",
+        "The fit was stopped before it converged. Allow more --minutes or --iterations.",
     ]
 
 

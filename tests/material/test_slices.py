@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from specimens import label, law_data, random_program
+from specimens import label, law_data, points, random_program
 
 from duhem.export.runtimes.native import Native
-from duhem.material.checks.slices import Potentials
+from duhem.material.checks.slices import Slices
 from duhem.material.driving.replay import replay
 from duhem.material.frameworks import Architecture
 
@@ -17,15 +17,14 @@ def visited(program, scale=1.0):
     material, data = Native(program), law_data("perzyna").select([1, 3])
     data = replace(data, F=np.eye(3) + scale * (data.F - np.eye(3)))
     step = material.update(data.F, replay(material, data, True).old_state, data.dt, False)
-    return Potentials(program, material, data.F, step.state), data.F, step
+    return Slices(program, Native, data.F, step.state), data.F, step
 
 
 @pytest.mark.parametrize(
     "architecture",
     [
-        Architecture("gsm", "tensor", 6, "plastic", "general"),
-        Architecture("gsm", "tensor", 6, "plastic", "general").with_sliders(),
-        Architecture("gsm", "tensor", 2, "viscoplastic", "general").with_grains(),
+        points("gsm", "plastic"),
+        points("dp", "viscoplastic", lattice=True),
         Architecture("dp", "tensor", 6, "viscoplastic"),
         Architecture("mp", "tensor", 6, "plastic"),
         Architecture("gsm", "scalar", 6, "plastic"),

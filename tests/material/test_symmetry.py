@@ -59,11 +59,12 @@ def test_paths_with_no_symmetry_are_judged_by_an_isotropic_misfit():
     assert from_misfit(crystal, replay(poor, crystal).S).anisotropic
 
 
-def test_data_that_cannot_show_anisotropy_says_why():
-    data = law_data("j2")
-    found = from_symmetric_paths(replace(data, S=data.S * [1, *[np.nan] * 5]))
-    assert (found.strength, found.anisotropic) == (None, False)
-    assert "all six" in found.reason
+def test_data_that_cannot_show_anisotropy_says_why(tmp_path):
+    data = law_data("neo-hooke")
+    data = replace(data, S=data.S * [1, *[np.nan] * 5])
+    result = duhem.train(data, tmp_path / "model.onnx", iterations=2, report=False)
+    assert (result["symmetry"], result["anisotropy"]["strength"]) == ("isotropic", None)
+    assert "all six" in result["anisotropy"]["reason"]
 
 
 def test_anchors_have_the_elastic_stiffness_and_need_elastic_steps():

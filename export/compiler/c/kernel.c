@@ -2,6 +2,9 @@
 {% set prefix = "" %}
 {% include "lanes.h" %}
 {% include "tensors.h" %}
+{% if code.assembly %}
+{% include "across.h" %}
+{% endif %}
 {% include "step.c" %}
 
 /* Each point is given its dt, and then any other inputs. */
@@ -57,38 +60,8 @@ INLINE void take(frame *f, const double *F, const double *state, const double *g
     expect(state + STATES * LANES, STATES);
 }
 
-{% if entry == "pullback" and code.copy %}
-{% set outputs = code.copy.strains + code.copy.states %}
-/* With copies, whole Jacobians of the parts are smaller than one pullback. */
-void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
-              const double *given, double *of_stress, double *of_copies, uint8_t *converged)
-{
-    const int size = {{ code.derivatives }}, own = {{ code.copy.derivatives }};
-    const ptrdiff_t stride = {{ code.copies * outputs }} * own;
-    for (ptrdiff_t p = 0; p < n; p += LANES) {
-        const int count = n - p < LANES ? (int)(n - p) : LANES;
-        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
-        mask good = begin(f, w);
-        for (int g = 0; g < {{ code.copies }}; g += copy_WIDTH) {
-            const double *table = w + {{ code.copy_table }} + {{ code.copy.coefficients | length }} * g;
-            good = step_copies(f, table, g, good);
-            copy_prepare_sweeps(f->copy, table);
-            EACH(d, {{ outputs }}) {
-                copy_sweep_one(f->copy, table, {{ outputs }}, d);
-                EACH(u, copy_WIDTH)
-                    scatter(of_copies + p * stride + ({{ outputs }} * (g + u) + d) * own,
-                            f->copy[u].derivative, own, stride, count, good);
-            }
-        }
-        good = settle(f, w, good);
-        prepare_sweeps(f, w);
-        EACH(d, 6) {
-            sweep_one(f, w, 6, d);
-            scatter(of_stress + (6 * p + d) * size, f->derivative, size, 6 * size, count, good);
-        }
-        EACH(l, count) converged[p + l] = AT(good, l) != 0;
-    }
-}
+{% if entry == "pullback" and code.assembly %}
+{% include "points_adjoint.c" %}
 {% elif entry == "pullback" %}
 void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
               const double *given, ptrdiff_t directions, const double *seeds, ptrdiff_t seed_stride,

@@ -5,9 +5,10 @@
 {%- endfor %}
 {% endmacro %}
 
-{# Between these two, the names of solver.c and step.c start with `prefix`. #}
+{# Between these two, the names of solver.c, step.c and points.c start with `prefix`. #}
 {% set own = "WIDTH STRAINS STATES UNKNOWNS ROOM frame factorise substitute solve settle sweep "
-             "sweep_one prepare_sweeps stiffness step_copies begin advance differentiate" %}
+             "prepare_sweeps stiffness begin advance differentiate map_of add_strain add_force "
+             "add_own_force step_points sum_stiffness shared_stiffness whole_stiffness solve_points" %}
 {% macro enter() %}
 {% for name in own.split() %}
 #define {{ name }} {{ prefix }}{{ name }}

@@ -6,7 +6,13 @@ typedef int mask;
 
 #define SPREAD(x) (x)
 #define EACH(i, n) for (int i = 0; i < (n); i++)
+#define AT(x, l) (x)
+#define ENTRY(w, k) (w)[k]
+#if __GNUC__ >= 8
+#define UNROLLED(i, n) _Pragma("GCC unroll 9") EACH(i, n)
+#else
 #define UNROLLED EACH
+#endif
 #define INLINE static inline
 #ifdef __GNUC__
 #define ROUTINE static __attribute__((noinline)) /* long functions are slow to compile */

@@ -17,10 +17,22 @@ typedef struct {
     lanes unknown[ROOM], residual[ROOM], factors[ROOM * ROOM];
     lanes stress[6], new_state[STATES], scalars[3];
     lanes by_strain[(6 + UNKNOWNS) * 6], by_unknown[6 * ROOM];
-    lanes seed[6 + STATES], multiplier[ROOM], row[ROOM], derivative[{{ code.derivatives or 1 }}];
-{% if code.copy %}
-    lanes copy_strain[6], totals[{{ 2 + code.copy.strains * (1 + code.copy.strains) }}];
-    {{ prefix }}copy_frame copy[{{ code.copy.width }}];
+    lanes seed[6 + STATES{{ " + %d" % code.assembly.measures if code.assembly else "" }}], multiplier[ROOM], row[ROOM], derivative[{{ code.derivatives or 1 }}];
+{% if code.assembly %}
+{% set a, D = code.assembly, code.assembly.law.strains %}
+{% set columns = a.shared + a.measures %}
+    lanes measure[{{ a.measures }}], totals[{{ 2 + a.measures * (1 + a.measures) }}];
+    lanes x[{{ columns }}], force[{{ columns }}], matrix[{{ columns * columns }}];
+{% set groups = "[GROUPS(%d)]" % a.points %}
+    wide_lanes point_strain{{ groups }}[{{ D }}], point_stress{{ groups }}[{{ D }}];
+    wide_lanes moduli{{ groups }}[{{ D * D }}], sums[{{ columns * (1 if a.radial else columns) }}];
+{% if a.radial %}
+    wide_lanes along[{{ columns + 3 }}]{{ groups }};
+{% endif %}
+    wide_lanes shift{{ groups }}[{{ a.law.unknowns }}], found{{ groups }}[{{ a.law.unknowns }}];
+    {{ prefix }}point_frame point[{{ a.law.width if entry == "update" else a.points }}];
+{% elif in_point %}
+    lanes shift[ROOM]; /* from the guess to where the solve starts, and then to where it ends */
 {% endif %}
     lanes kept[{{ code.kept or 1 }}];
 } frame;
@@ -64,12 +76,18 @@ INLINE void substitute(const frame *restrict f, lanes *restrict x, int columns)
 
 /* Newton with a backtracking line search. A finished lane stands still while the others go on,
  * so that no point's result depends on its neighbours. Returns where all frames were solved. */
-static mask solve(frame *restrict f, const double *restrict w, mask sound)
+static mask solve(frame *restrict f, const double *restrict w, mask sound, double tolerance)
 {
     lanes base[WIDTH][ROOM], move[WIDTH][ROOM], share[WIDTH], best[WIDTH], merit[WIDTH];
     {{ run("start") }}
     UNROLLED(u, WIDTH) {
         share[u] = SPREAD(1.0), best[u] = SPREAD(1e300);
+{% if in_point %}
+        {{ each }}(i, UNKNOWNS) {
+            const lanes guess = f[u].unknown[i];
+            f[u].unknown[i] += f[u].shift[i], f[u].shift[i] = -guess;
+        }
+{% endif %}
         {{ each }}(i, UNKNOWNS) base[u][i] = f[u].unknown[i], move[u][i] = SPREAD(0.0);
     }
     for (int evaluations = 1;; evaluations++) {
@@ -79,7 +97,7 @@ static mask solve(frame *restrict f, const double *restrict w, mask sound)
             merit[u] = SPREAD(0.0);
             {{ each }}(i, UNKNOWNS) merit[u] += f[u].residual[i] * f[u].residual[i];
             if (evaluations == 1) sound &= is_finite(merit[u]);
-            solved[u] = merit[u] <= {{ tolerance }} * {{ tolerance }};
+            solved[u] = merit[u] <= tolerance * tolerance;
             done &= solved[u];
         }
         if (!any(sound & ~done) || evaluations == {{ max_evaluations }}) return done;
@@ -104,9 +122,12 @@ static mask solve(frame *restrict f, const double *restrict w, mask sound)
 }
 
 /* Solve, and work out the results. Returns where they hold. */
-INLINE mask settle(frame *restrict f, const double *restrict w, mask sound)
+INLINE mask settle(frame *restrict f, const double *restrict w, mask sound, double tolerance)
 {
-    mask good = solve(f, w, sound);
+    mask good = solve(f, w, sound, tolerance);
+{% if in_point %}
+    UNROLLED(u, WIDTH) {{ each }}(i, UNKNOWNS) f[u].shift[i] += f[u].unknown[i];
+{% endif %}
     {{ run("finish") }}
     UNROLLED(u, WIDTH)
         good &= all_finite(f[u].stress, STRAINS) & all_finite(f[u].new_state, STATES)
@@ -126,35 +147,25 @@ static void sweep(frame *restrict f, const double *restrict w)
 {
     {{ run("by_unknown") }}
     UNROLLED(u, WIDTH) {
-        lanes *x = f[u].multiplier, *factors = f[u].factors;
-        EACH(i, UNKNOWNS) {
-            x[i] = -f[u].row[i];
-            EACH(j, i) x[i] -= factors[j * ROOM + i] * x[j];
-            x[i] *= factors[i * ROOM + i];
-        }
-        for (int i = UNKNOWNS - 1; i >= 0; i--)
-            for (int j = i + 1; j < UNKNOWNS; j++) x[i] -= factors[j * ROOM + i] * x[j];
+        lanes *x = f[u].multiplier;
+        EACH(i, UNKNOWNS) x[i] = -f[u].row[i];
+        {{ lu.substitute_transposed("f[u].factors", "UNKNOWNS", "ROOM") | indent(8) }}
     }
     {{ run("by_inputs") }}
 }
 
-/* The same for one of the first `size` outputs. */
-INLINE void sweep_one(frame *restrict f, const double *restrict w, int size, int output)
-{
-    EACH(u, WIDTH) EACH(i, size) f[u].seed[i] = SPREAD((double)(i == output));
-    sweep(f, w);
-}
-
 {% endif %}
-{% if entry == "update" %}
-/* After a step, add the derivatives of the stress by the strain's components to D, row by row. */
+{% if entry == "update" or in_point %}
+/* After a step, the derivatives D of the stress by the strain's components: row by row, and then
+ * frame by frame. */
 INLINE void stiffness(frame *restrict f, const double *restrict w, lanes *restrict D)
 {
-{% if code.derivatives %}
+{% if not code.slopes %}
     prepare_sweeps(f, w);
     EACH(c, STRAINS) {
-        sweep_one(f, w, STRAINS, c);
-        EACH(u, WIDTH) EACH(d, STRAINS) D[c * STRAINS + d] += f[u].derivative[d];
+        EACH(u, WIDTH) EACH(i, 6 + STATES) f[u].seed[i] = SPREAD((double)(i == c));
+        sweep(f, w);
+        EACH(u, WIDTH) EACH(d, STRAINS) D[(u * STRAINS + c) * STRAINS + d] = f[u].derivative[d];
     }
 {% else %}
     factorise(f, w);
@@ -165,9 +176,9 @@ INLINE void stiffness(frame *restrict f, const double *restrict w, lanes *restri
             x[i * STRAINS + d] = f[u].by_strain[(STRAINS + i) * STRAINS + d];
         substitute(f + u, x, STRAINS);
         EACH(c, STRAINS) UNROLLED(d, STRAINS) {
-            lanes sum = D[c * STRAINS + d] + f[u].by_strain[c * STRAINS + d];
+            lanes sum = f[u].by_strain[c * STRAINS + d];
             {{ each }}(i, UNKNOWNS) sum -= f[u].by_unknown[c * ROOM + i] * x[i * STRAINS + d];
-            D[c * STRAINS + d] = sum;
+            D[(u * STRAINS + c) * STRAINS + d] = sum;
         }
     }
 {% endif %}

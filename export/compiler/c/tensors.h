@@ -2,12 +2,7 @@
 static const int ROW[6] = {0, 1, 2, 0, 0, 1}, COLUMN[6] = {0, 1, 2, 1, 2, 2};
 static const int COMPONENT[3][3] = { {0, 3, 4}, {3, 1, 5}, {4, 5, 2} };
 
-INLINE mask all_finite(const lanes *values, int size)
-{
-    lanes even = SPREAD(0.0), odd = values[size - 1];
-    UNROLLED(i, size / 2) even += values[2 * i], odd += values[2 * i + 1];
-    return is_finite(even + odd);
-}
+{% include "finite.h" %}
 
 INLINE lanes determinant(lanes F[3][3])
 {

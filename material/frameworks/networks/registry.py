@@ -1,6 +1,5 @@
 """The weights of a learned model, and the tracing of torch potentials into its equations."""
 
-import copy
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -59,21 +58,13 @@ class Registry:
     def __init__(self) -> None:
         self.weights: dict[str, Array] = {}
         self.trained: list[str] = []
-        self._prefix = ""
-
-    def part(self, name: str) -> "Registry":
-        """The same registry, with `name` before the name of each weight."""
-        part = copy.copy(self)
-        part._prefix = f"{self._prefix}{name}."
-        return part
 
     def fixed(self, name: str, value: ArrayLike) -> Sym:
-        name = self._prefix + name
         self.weights[name] = np.array(value, dtype=float)
         return expr.weights(name, self.weights[name].shape)
 
     def free(self, name: str, value: ArrayLike) -> Sym:
-        self.trained.append(self._prefix + name)
+        self.trained.append(name)
         return self.fixed(name, value)
 
     def positive(self, name: str, value: ArrayLike) -> Sym:

@@ -14,14 +14,17 @@ def volume_scale(scales: Scales) -> float:
     return max(scales.range.expansion, -scales.range.compression, 1e-3)
 
 
-def linear_energy(registry: Registry, scales: Scales, now: Kinematics, share: float) -> Sym:
-    """A positive combination of the polyconvex functions, first with `share` of the stiffness."""
+def linear_energy(
+    registry: Registry, scales: Scales, now: Kinematics, share: float, bulk_share: float = 1
+) -> Sym:
+    """A positive combination of the polyconvex functions, which starts with these shares of the
+    shear and the bulk modulus."""
     shape, mixed, volume = now.polyconvex()
     shear = registry.fixed("shear_scale", scales.shear)
     bulk = registry.fixed("bulk_scale", scales.bulk)
     energy = shear * (registry.positive("shape_moduli", [0.6 * share, 0.2 * share]) @ shape)
     energy += shear * (registry.positive("mixed_moduli", [0.05 * share] * 2) @ mixed)
-    return energy + bulk * (registry.positive("volume_moduli", [1 / 3] * 3) @ volume)
+    return energy + bulk * (registry.positive("volume_moduli", [bulk_share / 3] * 3) @ volume)
 
 
 def bulk_energy(registry: Registry, scales: Scales, now: Kinematics, shear: Sym) -> Sym:
@@ -30,7 +33,9 @@ def bulk_energy(registry: Registry, scales: Scales, now: Kinematics, shear: Sym)
     return bulk * now.polyconvex()[2].sum() / 3
 
 
-def equilibrium_energy(registry: Registry, scales: Scales, now: Kinematics, share: float) -> Sym:
+def equilibrium_energy(
+    registry: Registry, scales: Scales, now: Kinematics, share: float, bulk_share: float = 1
+) -> Sym:
     """`linear_energy`, and a convex, monotone network of the same functions.
 
     With a given Poisson's ratio, only the functions of shape are learned.
@@ -51,7 +56,7 @@ def equilibrium_energy(registry: Registry, scales: Scales, now: Kinematics, shar
     )
     network = ISNN(convex_monotone=7, width=4, layers=1, gain=0.1)
     nonlinear = registry.potential("equilibrium", network)(np.concatenate(now.polyconvex()) / sizes)
-    return linear_energy(registry, scales, now, share) + unit * nonlinear
+    return linear_energy(registry, scales, now, share, bulk_share) + unit * nonlinear
 
 
 def elastic_share(flow: str, scales: Scales) -> float:

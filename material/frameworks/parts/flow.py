@@ -60,7 +60,7 @@ def typical_rate(scales: Scales) -> float:
 
 def first_moduli(architecture: Architecture, scales: Scales) -> Array:
     """The internal variables' shares of the stiffness."""
-    n = architecture.branches
+    n = architecture.states
     spectrum = first_thresholds(n, scales) ** (-1.5 * architecture.has_thresholds)
     moduli = (1 - elastic_share(architecture.flow, scales)) * spectrum / spectrum.sum()
     if architecture.has_thresholds and _has_reserve(n, scales):
@@ -95,7 +95,7 @@ class Flow:
         network: ISNN | None,
         context: Sym = (),
     ) -> None:
-        n, self.kind, self._context = architecture.branches, architecture.flow, context
+        n, self.kind, self._context = architecture.states, architecture.flow, context
         first = first_thresholds(n, scales)
         self.thresholds: Sym = np.zeros(n)
         if architecture.has_thresholds:
@@ -117,19 +117,38 @@ class Flow:
         # The upper bound keeps the power finite in a step of no time, where nothing relaxes.
         above = registry.positive("exponents", np.full(n, exponent - 2))
         self._exponents = 2 + above / (1 + above / _STEEPEST)
-        unit = registry.fixed("power_scale", rate * scales.elastic_share)
-        self._powers = moduli * self._inverse_times / (2 * unit)
+        self._moduli, self._unit = (
+            moduli,
+            registry.fixed("power_scale", rate * scales.elastic_share),
+        )
+        self._powers = moduli * self._inverse_times / (2 * self._unit)
         self._network = registry.potential("dissipation", network)
 
+    def potential(self, excess: Sym, resistance: Sym = 1) -> Sym:
+        """φ, where the forces are this far beyond their thresholds."""
+        if self.kind == "plastic":
+            return 0
+        overstress, m = maximum(excess, 0), self._exponents + 1
+        powers = self._powers * (overstress * overstress) / resistance
+        steep = self._rate * self._drags * power(overstress / self._drags, m) / (m * resistance)
+        return (
+            self._unit * (powers.sum() + self._network(powers, self._context))
+            + self._moduli @ steep
+        )
+
+    def mobility(self, overstress: Sym) -> Sym:
+        return sum(self._mobilities(overstress, 1, 0.5))
+
     def _mobilities(self, overstress: Sym, resistance: Sym, share: Sym) -> tuple[Sym, Sym]:
-        """The slip rate over the overstress, from the quadratic terms and from the power law."""
+        """∂φ/∂o_i over c_i o_i, from the quadratic terms and from the power law. In this form it
+        stays finite where the overstress vanishes."""
         # Branches differ in their `share` of the step, which is a half in a short one. With it
         # inside N, the slips are still the gradient of one potential.
-        powers = 2 * share * self._powers * (overstress * overstress)
+        ease = 1 / resistance
+        powers = 2 * share * self._powers * (overstress * overstress) * ease
         slopes = self._network.gradient(powers, self._context)
         linear = 1 + slopes[: len(overstress)]
         steep = power(absolute(overstress) * (1 / self._drags), self._exponents - 1)
-        ease = 1 / resistance
         return self._inverse_times * linear * ease, self._rate / self._drags * steep * ease
 
     def start(self, excess: Sym, stiffness: Sym, threshold: Sym, resistance: Sym = 1) -> Start:

@@ -1,1 +1,1 @@
-"""The forms whose internal variables are tensors: branches, sliders and grains."""
+"""Internal variables that are tensors: their flow rule, and the isotropic form of branches."""

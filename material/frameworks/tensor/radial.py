@@ -5,24 +5,26 @@ local problem then has one unknown per branch, where a dense one would have seve
 """
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from duhem.material.equations.expr import Sym
+from duhem.material.equations.expr import Expr, Sym, flatten
 from duhem.material.equations.step import Equations, unknowns
-from duhem.material.equations.strain_measures import Kinematics, length
-from duhem.material.frameworks.tensor.branches import Branches
+from duhem.material.equations.strain_measures import length
+from duhem.material.frameworks.tensor.variables import TensorVariables
 
-Resistance = Callable[[Kinematics, Sym], Sym]
+Resistance = Callable[[Any, Sym], Sym]
 """A positive factor on each branch's threshold and viscosity, from the strain and the slips."""
 
 
 def radial_return(
-    model: Branches,
+    model: TensorVariables,
     resistance: Resistance = lambda strain, slip: 1,
     recall: Callable[[Sym], Sym] = lambda slip: 0,
 ) -> Equations:
     flow = model.flow
 
-    def excess(radii: Sym, slip: Sym, at: Kinematics) -> Sym:
+    def excess(radii: Sym, slip: Sym, at: Any) -> Sym:
         threshold = flow.thresholds * resistance(at, slip) + model.hardening(slip)
         return model.stiffness(radii) * radii - threshold
 
@@ -45,7 +47,7 @@ def radial_return(
 
     threshold = flow.thresholds * resistance(model.now, begun + slip)
     recovered = recovery * model.stiffness(radii) * radii * radii
-    return model.equations(
+    step = model.equations(
         guess=flow.guess(excess(reach, begun, model.now), model.stiffness(reach), start, factor),
         residual=excess(radii, begun + slip, model.now) - overstress,
         change=early + share[:, None] * trial,
@@ -55,3 +57,15 @@ def radial_return(
         dissipation=model.moduli
         @ (flow.dissipation(threshold, overstress, slip, start) + recovered),
     )
+    return replace(step, flow_rule=_rule(model, resistance, recall))
+
+
+def _rule(
+    model: TensorVariables, resistance: Resistance, recall: Callable[[Sym], Sym]
+) -> dict[str, list[Expr]]:
+    (k, on_slip), factor = model.forces(), resistance(model.now, model.slip)
+    excess = (length(k) + on_slip) / model.moduli - model.flow.thresholds * factor
+    moduli = model.moduli * model.stiffness(length(model.strains(model.now) - model.kappa))
+    recovery = (recall(model.slip_rates()) * (k * k).sum(axis=1) / (2 * moduli)).sum()
+    potential = model.energy_unit * (model.flow.potential(excess, factor) + recovery)
+    return {"potential": flatten(potential), "excess": flatten(excess)}

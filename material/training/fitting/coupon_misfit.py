@@ -32,6 +32,11 @@ def coupon_weights(data: Dataset, rows: Indices) -> Array:
     return np.asarray(per_S11 * np.sqrt(length / (np.nansum(length * stress**2) or 1)))
 
 
+def volume_by_strain(F: Array) -> Array:
+    """(n, 6) the derivatives of ln J by the components of the Green strain, which are C⁻¹."""
+    return np.asarray(pack(np.linalg.inv(F.mT @ F)) * [1, 1, 1, 2, 2, 2])
+
+
 def path_jacobian(
     material: Differentiable, data: Dataset, response: Response, rows: Indices
 ) -> Array:
@@ -48,10 +53,9 @@ def path_jacobian(
     for batch in np.split(rows, range(_BATCH, len(rows), _BATCH)):
         F = response.F[batch]
         local = material.pullback(F, response.old_state[batch], data.dt[batch], seeds)
-        # A true stress is S11/J, and d ln J = C⁻¹ : dE.
+        # A true stress is S11/J.
         true = data.uniaxial[batch] == TRUE
-        swelling = pack(np.linalg.inv(F.mT @ F)) * [1, 1, 1, 2, 2, 2]
-        local[true, 0, :6] -= (response.S[batch, :1] * swelling)[true]
+        local[true, 0, :6] -= (response.S[batch, :1] * volume_by_strain(F))[true]
         local[true, 0] /= np.linalg.det(F[true])[:, None]
 
         lateral = -np.linalg.inv(local[:, 1:6, 1:6]) @ local[:, 1:6, 6:]

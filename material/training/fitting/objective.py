@@ -7,37 +7,46 @@ from functools import partial
 
 import numpy as np
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, world
-from duhem.material.data.dataset import Dataset, concatenate, schedule
+from duhem.material.data.dataset import TRUE, Dataset, concatenate, schedule
 from duhem.material.driving.replay import Response, comparable, replay
+from duhem.material.equations.assembly import MAPS
 from duhem.material.equations.differentiable import Differentiable, PullbackLayout, propagate
+from duhem.material.frameworks.points.coupled import map_steps
 from duhem.material.tensors import MANDEL, cauchy, deviator, pack, trace, unpack
-from duhem.material.training.fitting.coupon_misfit import coupon_weights, path_jacobian
+from duhem.material.training.fitting.coupon_misfit import (
+    coupon_weights,
+    path_jacobian,
+    volume_by_strain,
+)
 from duhem.material.training.fitting.weights import as_vector, with_vector
 
 _GROUP = 8
 """Paths whose sensitivities advance together. With `_BATCH`, this keeps them in cache."""
 _ANCHOR = 0.22
 """An anchor's weight. More would narrow the valleys that the search has to follow."""
+_LEAST_SHAPE = 0.03
+"""The least share of the stress that a partial deviator counts against. It may be only noise."""
 _BATCH = 64
 """Steps whose Jacobians are taken in one call."""
 
 
-def row_weights(data: Dataset) -> Array:
+def row_weights(data: Dataset, damper: Array | None = None) -> Array:
     """(rows, 6, 6) maps from the error in S to residuals whose squares sum to the loss.
 
     Rows with all six components weigh the Cauchy stress's deviator against its own size, because
-    pressure would drown it. Other rows weigh what they have against the size of all stress.
+    pressure would drown it. Any `damper` is applied to their S first. Other rows do the same
+    with the components of S that they have, whose mean normal one stands for the pressure.
     Each coupon test counts alike, and together they count as much as all other paths.
     """
     seen = np.isfinite(data.S) & ~data.coupon_rows[:, None]
     S = np.where(seen, data.S, 0)
     whole = seen.all(axis=1)
-    maps = seen[:, :, None] * np.eye(6) / (np.linalg.norm(S) or 1)
-    stress = cauchy(data.F[whole], unpack(S[whole]))
+    maps, damper = _partial_maps(S, seen, whole), np.eye(6) if damper is None else damper
+    stress = cauchy(data.F[whole], unpack(S[whole] @ damper))
     if size := np.linalg.norm(stress):
-        units = cauchy(data.F[whole, None], unpack(np.eye(6)))
+        units = cauchy(data.F[whole, None], unpack(damper))
         shape = deviator(units) / max(np.linalg.norm(deviator(stress)), 1e-4 * size)
         pressure = trace(units)[..., None, None] * np.eye(3) / (3 * size)
         share = np.sqrt(np.count_nonzero(whole) / np.count_nonzero(seen.any(axis=1)))
@@ -45,6 +54,15 @@ def row_weights(data: Dataset) -> Array:
     for rows in data.coupon_paths:
         maps[rows, 0, 0] = coupon_weights(data, rows) / np.sqrt(len(data.coupon_paths))
     return np.asarray(maps / np.sqrt(2 if data.coupon_paths and data.driven_paths else 1))
+
+
+def _partial_maps(S: Array, seen: Flags, whole: Flags) -> Array:
+    normal = seen * pack(np.eye(3))
+    mean = normal[:, :, None] * normal[:, None] / np.maximum(normal.sum(axis=1), 1)[:, None, None]
+    shape, size = seen[:, :, None] * np.eye(6) - mean, np.linalg.norm(S) or 1
+    part = ~whole & seen.any(axis=1)
+    own = np.linalg.norm(shape[part] @ S[part, :, None]) / (np.linalg.norm(S[part]) or 1)
+    return np.asarray((mean + shape / max(own, _LEAST_SHAPE)) / size)
 
 
 @dataclass(frozen=True)
@@ -72,9 +90,10 @@ class Objective:
         data: Dataset,
         comm: Comm,
         anchors: Dataset | None = None,
+        damper: Array | None = None,
     ) -> None:
         """The one-step paths `anchors` each count against their own stress."""
-        maps = row_weights(data)
+        maps = row_weights(data, damper)
         if anchors is not None:
             sizes = np.linalg.norm(anchors.S * MANDEL, axis=1)[:, None, None]
             maps = np.concatenate(
@@ -91,6 +110,7 @@ class Objective:
         rows = np.concatenate([data.paths[i] for i in chosen])
         self._maps = maps[rows][:, :, self._observed] * bool(mine)
         self._data = data.select(chosen)
+        self._sweeps = material.sweeps(self._data) if material.program.assembly else None
         paths = sorted(self._data.driven_paths, key=len)
         self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
 
@@ -99,6 +119,61 @@ class Objective:
 
     def material(self, x: Array) -> Differentiable:
         return self._material.with_weights(self.weights(x))
+
+    @property
+    def steps(self) -> Array:
+        """How far each weight should move, beside the others."""
+        steps = {name: np.ones(value.shape) for name, value in self._weights.items()}
+        if MAPS in self._trained:
+            steps[MAPS] = map_steps(self._weights[MAPS])
+        return as_vector(steps, self._trained)
+
+    def loss(self, x: Array) -> float:
+        """Over all ranks. It is infinite if the local solve failed anywhere."""
+        return self._swept(x, gradient=False)[0] if self._sweeps else self.rollout(x).loss
+
+    def gradient(self, x: Array) -> tuple[float, Array]:
+        """The loss, and its gradient by reverse mode."""
+        if self._sweeps:
+            return self._swept(x, gradient=True)
+        here = self.rollout(x)
+        return here.loss, 2 * self.transposed(here, here.residuals)
+
+    def _swept(self, x: Array, gradient: bool) -> tuple[float, Array]:
+        assert self._sweeps
+        data, F, followed = self._data, self._data.F, True
+        if data.coupon_paths:
+            tests = [i for i, rows in enumerate(data.paths) if data.coupon_rows[rows[0]]]
+            response, F = replay(self.material(x), data.select(tests)), F.copy()
+            F[np.concatenate(data.coupon_paths)] = response.F
+            followed = bool(response.converged.all())
+        loss, named = np.inf, dict[str, Array]()
+        with ThreadPoolExecutor(_threads()) as pool:
+            if followed:
+                loss, named = self._sweeps(
+                    self.weights(x), F, partial(self._misfit, F), gradient, pool.map
+                )
+        total = np.append(as_vector(named, self._trained) if named else np.zeros(len(x)), loss)
+        total = self.comm.allreduce(total)
+        return float(total[-1]) if np.isfinite(total).all() else np.inf, total[:-1]
+
+    def _misfit(self, F: Array, rows: Indices, S: Array) -> tuple[float, Array, Array]:
+        """See `Misfit`."""
+        data, maps, volume = self._data, self._maps[rows], np.ones((len(rows), 1))
+        true = (
+            np.zeros(len(rows), dtype=bool)
+            if data.uniaxial is None
+            else data.uniaxial[rows] == TRUE
+        )
+        volume[true, 0] = np.linalg.det(F[rows[true]])
+        misfit = np.nan_to_num(S / volume - data.S[rows])[:, self._observed]
+        residuals = np.einsum("nij,nj->ni", maps, misfit)
+        by_stress, by_strain = np.zeros((2, len(rows), 6))
+        by_stress[:, self._observed] = 2 * np.einsum("nij,ni->nj", maps, residuals) / volume
+        if true.any():
+            work = np.sum(by_stress * S, axis=1, keepdims=True)
+            by_strain[true] = -work[true] * volume_by_strain(F[rows[true]])
+        return float(np.vdot(residuals, residuals)), by_stress, by_strain
 
     def rollout(self, x: Array) -> Rollout:
         material = self.material(x)
@@ -157,9 +232,6 @@ class Objective:
     ) -> tuple[Array, Array]:
         """The observed stresses of these steps by the weights, and then the last state by them."""
         inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
-        if at.material.program.copies:
-            by_weights, last = at.material.copy_jacobians(*inputs).advance(lengths, sensitivity)
-            return by_weights[:, self._observed], last
         # The strain and its copy in the state are data, so only the internal state has any.
         layout = self._layout
         units = np.eye(layout.size)

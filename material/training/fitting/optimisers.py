@@ -38,12 +38,12 @@ class Search:
 
     @classmethod
     def at(cls, x: Array, objective: Objective) -> "Search":
-        return cls(x, [objective.rollout(x).loss])
+        return cls(x, [objective.loss(x)])
 
-    def record(self, rollout: Rollout) -> None:
-        if rollout.loss < self.losses[-1]:
-            self.best = rollout.x
-        self.losses.append(min(rollout.loss, self.losses[-1]))
+    def record(self, x: Array, loss: float) -> None:
+        if loss < self.losses[-1]:
+            self.best = x
+        self.losses.append(min(loss, self.losses[-1]))
 
     @property
     def iterations(self) -> int:
@@ -70,7 +70,7 @@ def levenberg_marquardt(objective: Objective, search: Search, patience: int = 1)
             damping = damping * 3 if there is None else max(damping / 4, _LEAST_PRIOR / 10)
         if there is not None:
             here = there
-            search.record(here)
+            search.record(here.x, here.loss)
             search.memory = {"x": here.x, "damping": np.array(damping)}
         recent = search.losses[-patience * _WINDOW - 1 :]
         stalled = len(recent) > patience * _WINDOW and recent[-1] > (1 - _STALL) * recent[0]
@@ -122,15 +122,12 @@ def adam(objective: Objective, search: Search, patience: int = 1) -> Iterator[No
     optimiser = torch.optim.Adam([x], lr=1e-3)
     optimiser.state[x] = {name: torch.tensor(value) for name, value in search.memory.items()}
     while not search.converged:
-        here = objective.rollout(objective.comm.bcast(x.numpy().copy()))
-        search.record(here)
-        x.grad = torch.from_numpy(2 * objective.transposed(here, here.residuals))
+        loss, gradient = objective.gradient(here := objective.comm.bcast(x.numpy().copy()))
+        search.record(here, loss)
+        x.grad = torch.from_numpy(gradient)
         optimiser.step()
         search.memory = {k: v.numpy().copy() for k, v in ({"x": x} | optimiser.state[x]).items()}
         wait = patience * 8000
         stalled = search.iterations > wait and search.losses[-1] >= search.losses[-wait - 1]
         search.converged = stalled or search.iterations >= 80_000 or search.losses[-1] < _EXACT
         yield
-
-
-OPTIMISERS: dict[str, Optimiser] = {"lm": levenberg_marquardt, "adam": adam}

@@ -50,7 +50,7 @@ class Limits:
     def on(self, program: Program) -> Program:
         """The same model with this range, in place of any other."""
         program, ratios = unmonitored(program), []
-        history = History(program.equations.state.size)
+        history = History(program.own_state.size)
         for cause, names in _MEASURES.items():
             if own := [history.ratio(name) for name in names if name in self.bounds]:
                 now = reduce(maximum, own)

@@ -10,6 +10,7 @@ from duhem.material.record.record import Record
 from duhem.material.record.verdict import worst
 from duhem.material.tensors import MANDEL, deviator, log_strain, norm, pack, stretch, trace, unpack
 from duhem.material.training.scoring.scores import Scored
+from duhem.material.training.selection.symmetry import WEAKEST
 
 _EXPLAINS = 0.15
 """The share of the squared misfit that a cause must account for."""
@@ -43,8 +44,15 @@ def diagnosis(fit: Scored, held_out: Scored | None, model: Record, limit: float)
         )
     else:
         notes += _Shapes(fit).notes(model)
+    if not model.selection.candidates and not model.selection.sizing:
+        notes.append(
+            f"Training went on from earlier work, so it kept that {model.form.flow} model's "
+            "equations. To change them, drop --from."
+        )
     if not model.fit.converged:
-        notes.append("The time ran out before the fit converged. Give more --minutes.")
+        notes.append(
+            "The fit was stopped before it converged. Allow more --minutes or --iterations."
+        )
     return notes or [
         f"The misfit follows no one cause. Look at the worst path in the report. {_more(model)}"
     ]
@@ -142,6 +150,10 @@ class _Shapes:
             )
             return notes
         shares = {name: self._explained(shapes) for name, shapes in self._candidates().items()}
+        evidence = model.selection.anisotropy
+        # The data is known to be isotropic, whatever the misfit looks like.
+        if evidence and evidence.strength is not None and evidence.strength < WEAKEST:
+            shares.pop("direction", None)
         found = sorted(
             (name for name in shares if shares[name] > _EXPLAINS), key=shares.__getitem__
         )
@@ -203,10 +215,10 @@ def _more(model: Record) -> str:
     """How to get a model with more memory."""
     if model.form.state == "scalar":
         return "Scalar state follows the volume alone, so try --state tensor."
-    if model.form.states == 0 and model.selection.evidence:
+    if model.form.flow == "elastic" and model.selection.evidence:
         return f"The model is elastic, because {model.selection.evidence}."
-    if model.form.states == 0:
-        return "The model is elastic. If that is by --states 0, drop it."
+    if model.form.flow == "elastic":
+        return "The model is elastic. If that is by --states 0 or --flow, drop it."
     return "Try more --states, or another --framework."
 
 
@@ -215,6 +227,8 @@ def _advice(model: Record, data: Dataset) -> dict[str, str]:
     direction = "Try more --states and --minutes, and add paths in other directions."
     if model.form.symmetry == "isotropic":
         direction = "The model is isotropic. Try --symmetry general."
+    if model.form.state == "scalar":
+        direction = "Scalar state is always isotropic. Try --state tensor."
     if not data.driven_paths:
         direction = "Check that all coupons were cut in one direction."
     other = (

@@ -24,6 +24,10 @@ class Allowed:
     kinds: tuple[FlowKind, ...] = ("elastic", "plastic", "viscous", "viscoplastic")
     reason: str = ""
 
+    def without_time(self, timeless: bool) -> list[FlowKind]:
+        """The kinds for data that may show no effect of time. Creep outranks that."""
+        return [k for k in self.kinds if not (timeless and "visco" in k)] or list(self.kinds)
+
 
 def allowed_flow(data: Dataset) -> Allowed:
     loop, inelastic = largest_loop(data), Allowed().kinds[1:]

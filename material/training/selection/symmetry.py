@@ -35,11 +35,11 @@ class Evidence:
 
 
 def from_symmetric_paths(data: Dataset) -> Evidence | None:
-    """None if the paths have too little symmetry to tell."""
+    """None if the paths have too little symmetry to tell, or lack some stress components."""
     if not data.driven_paths:
         return Evidence(None, "coupon tests in one direction cannot show anisotropy")
     if not (paths := _whole_paths(data)):
-        return Evidence(None, "it takes all six stress components to show anisotropy")
+        return None
     pairs = [(deviator(log_strain(data.F[rows])), deviator(unpack(data.S[rows]))) for rows in paths]
     by_strain = _forbidden(pairs, _SAME_STRAIN)
     # Under stress control it is the strain that has to follow.
@@ -77,6 +77,11 @@ def from_misfit(data: Dataset, predicted: Array) -> Evidence:
     gain = left[0] - left[1] if left[1] < 0.95 * left[0] else 0
     strength = float(100 * np.sqrt(gain) / np.linalg.norm(theirs[np.concatenate(paths)]))
     return Evidence(strength, f"direction explains {strength:.1f} % of the deviatoric stress")
+
+
+def has_whole_paths(data: Dataset) -> bool:
+    """Whether some path has all six components of the stress."""
+    return bool(_whole_paths(data))
 
 
 def _whole_paths(data: Dataset) -> list[Indices]:

@@ -1,0 +1,117 @@
+"""Reverse mode along whole paths of an assembly, with one path in each SIMD lane."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from duhem.base.arrays import Array, Flags, Indices
+from duhem.export.runtimes.kernel import Kernel, aligned
+from duhem.material.data.dataset import Dataset
+from duhem.material.equations.assembly import MAPS
+from duhem.material.equations.autodiff import pullback
+from duhem.material.equations.differentiable import Misfit
+from duhem.material.equations.expr import Expr, evaluate, flatten, inputs, weights
+from duhem.material.equations.program import Program
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Paths that advance together. One that has ended repeats its last row, in no time."""
+
+    rows: Indices
+    """(steps, lanes)"""
+    counted: Flags
+    """(steps, lanes) False for those repeats."""
+    uniaxial: bool
+    loading: Array
+    guesses: Array
+
+
+class PathSweeps:
+    """See `duhem.material.equations.differentiable.Sweeps`."""
+
+    def __init__(
+        self, kernel: Kernel, program: Program, trained: Sequence[str], data: Dataset
+    ) -> None:
+        assert program.assembly
+        self._kernel, self._program, self._assembly = kernel, program, program.assembly
+        self._trained, self._lanes = trained, kernel.library.lane_count()
+        self._groups = [
+            self._group(data, paths[first : first + self._lanes], uniaxial)
+            for kind, uniaxial in ((data.driven_paths, False), (data.coupon_paths, True))
+            for paths in [sorted(kind, key=len, reverse=True)]
+            for first in range(0, len(paths), self._lanes)
+        ]
+        parameters, self._others = self._assembly.parameters, scalar_weights(program, trained)
+        seeds = inputs("seed", parameters.size)
+        self._by_weights = flatten(pullback(parameters, seeds, self._others))
+
+    def _group(self, data: Dataset, paths: list[Indices], uniaxial: bool) -> _Group:
+        steps, spare = len(paths[0]), self._lanes - len(paths)
+        lengths = np.array([*map(len, paths), *[0] * spare])
+        padded = [np.pad(rows, (0, steps - len(rows)), "edge") for rows in paths]
+        rows, counted = (
+            np.column_stack(padded + padded[:1] * spare),
+            np.arange(steps)[:, None] < lengths,
+        )
+        assembly = self._assembly
+        unknowns = assembly.shared + assembly.points * len(assembly.law.residual)
+        loading, guesses = aligned(steps, 10, self._lanes), aligned(steps, unknowns, self._lanes)
+        loading[:, :9] = data.F[rows].reshape(steps, -1, 9).mT
+        loading[:, 9], guesses[:] = data.dt[rows] * (counted | (lengths == 0)), 0
+        return _Group(rows, counted, uniaxial, loading, guesses)
+
+    def __call__(
+        self,
+        named: dict[str, Array],
+        F: Array,
+        misfit: Misfit,
+        gradient: bool,
+        each: Callable[..., Iterable[Any]],
+    ) -> tuple[float, dict[str, Array]]:
+        table = self._kernel.table(replace(self._program, weights=named))
+        parts = list(
+            each(lambda group: self._sweep(group, table, F, misfit, gradient), self._groups)
+        )
+        loss = float(sum(part for part, _ in parts))
+        if not gradient or not np.isfinite(loss):
+            return loss, {}
+        by_maps, by_parameters, direct = np.split(
+            np.sum([part for _, part in parts], axis=0),
+            np.cumsum([named[MAPS].size, self._assembly.parameters.size]),
+        )
+        others = direct + np.array(evaluate(self._by_weights, named | {"seed": by_parameters}))
+        names = [name for name in self._trained if name != MAPS]
+        ends = np.cumsum([named[name].size for name in names])[:-1]
+        return loss, {MAPS: by_maps, **dict(zip(names, np.split(others, ends), strict=True))}
+
+    def _sweep(
+        self, group: _Group, table: Array, F: Array, misfit: Misfit, gradient: bool
+    ) -> tuple[float, Array | None]:
+        kernel, (steps, lanes), counted = self._kernel, group.rows.shape, group.counted
+        if group.uniaxial:
+            group.loading[:, :9] = F[group.rows].reshape(steps, lanes, 9).mT
+        states = aligned(steps, self._program.internal.stop, lanes)
+        stress, given = aligned(steps, 6, lanes), (table, steps, group.loading, group.guesses)
+        if not kernel.call(kernel.library.follow, *given, states, stress):
+            return np.inf, None
+        loss, *derivatives = misfit(group.rows[counted], stress.mT[counted])
+        if not gradient:
+            return loss, None
+        on_stress, on_strain = seeds = aligned(2, steps, 6, lanes)
+        seeds[:] = 0
+        on_stress.mT[counted], on_strain.mT[counted] = derivatives
+        size = self._program.weights[MAPS].size + self._assembly.parameters.size + len(self._others)
+        (total := aligned(size, lanes))[:] = 0
+        free = on_strain if group.uniaxial else None
+        kernel.call(kernel.library.backward, *given, states, on_stress, free, total)
+        return loss, total @ np.ones(lanes)
+
+
+def scalar_weights(program: Program, trained: Sequence[str]) -> list[Expr]:
+    """The trained weights as symbols, but for the maps of an assembly, which stay an array."""
+    return flatten(
+        *(weights(name, program.weights[name].shape) for name in trained if name != MAPS)
+    )

@@ -1,0 +1,127 @@
+"""A learned model's free energy and its rule of flow, as functions that can be evaluated.
+
+The rule reads the strain, the state, and two inputs that are laid out like the state: the `force`
+k = −∂ψ/∂κ, and the `rate` of the state. It is either of
+
+    κ̇ = ∂φ/∂k + Σ λ_i ∂f_i/∂k     from `potential` φ and `excess` f. Without time, λ_i ≥ 0 keeps
+                                   f_i ≤ 0, and with time it is zero
+    κ̇_i = Σ A_ij k_j               from the `operator` A = L + M on the tensors of the state
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duhem.base.arrays import Array
+from duhem.base.errors import InputError
+from duhem.material.equations.assembly import MAPS, SPRING, totals
+from duhem.material.equations.autodiff import pullback
+from duhem.material.equations.expr import Expr, evaluate, flatten, inputs, substitute
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import DT, Equations, unknowns
+from duhem.material.tensors import green_strain, pack
+
+
+def free_energy(e: Equations) -> list[Expr]:
+    """ψ of the strain and the state: the energy after a step with no time and no slip."""
+    still = flatten(DT, unknowns(len(e.residual)))
+    return flatten(substitute(e.energy, still, [0] * len(still)))
+
+
+@dataclass(frozen=True)
+class Potentials:
+    """Of a learned model. Each method takes n values of F, and (n, state size) arrays."""
+
+    program: Program
+
+    def free_energy(self, F: ArrayLike, state: ArrayLike) -> Array:
+        """(n,) ψ per reference volume."""
+        program, given = self.program, self._given(F, state=state)
+        if points := program.assembly:
+            own = self._of_points(free_energy(points.law), given).sum(axis=(1, 2))
+            own += SPRING / 2 * np.sum(self._shared(given["state"]) ** 2, axis=1)
+            given["totals"] = np.outer(own, np.eye(len(points.measures) + 2)[-2])
+        return _values(free_energy(program.equations), given, program.weights)[:, 0]
+
+    def forces(self, F: ArrayLike, state: ArrayLike) -> Array:
+        """(n, state size) k = −∂ψ/∂κ. The shared unknowns are in equilibrium, and have none."""
+        program, given = self.program, self._given(F, state=state)
+        e = program.assembly.law if program.assembly else program.equations
+        by_state = flatten(pullback(free_energy(e), -1, inputs("state", e.state.size)))
+        if program.assembly:
+            found = self._unit * self._of_points(by_state, given).reshape(len(given["state"]), -1)
+        else:
+            found = _values(by_state, given, program.weights)[:, program.internal]
+        forces, first = np.zeros_like(given["state"]), program.internal.start
+        forces[:, first : first + found.shape[1]] = found
+        return forces
+
+    def flow(
+        self, force: ArrayLike, F: ArrayLike, state: ArrayLike, rate: ArrayLike
+    ) -> dict[str, Array]:
+        """The (n,) `potential` and the (n, parts) `excess`, or else the (n, parts, parts)
+        `operator`. The parts are the branches or the points."""
+        program, given = self.program, self._given(F, state=state, force=force, rate=rate)
+        e = program.assembly.law if program.assembly else program.equations
+        if not e.flow_rule:
+            raise InputError(
+                "This model has no rule of flow to evaluate: it is elastic, has scalar state, or "
+                "comes from a file of version 1."
+            )
+        if program.assembly:
+            given["force"] = given["force"] / self._unit
+            found = {k: self._of_points(v, given)[..., 0] for k, v in e.flow_rule.items()}
+            if "operator" in found:
+                diagonal = found["operator"] / self._unit
+                return {"operator": diagonal[..., None] * np.eye(diagonal.shape[1])}
+            return found | {"potential": self._unit * found["potential"].sum(axis=1)}
+        found = {k: _values(v, given, program.weights) for k, v in e.flow_rule.items()}
+        if "operator" in found:
+            size = round(found["operator"].shape[1] ** 0.5)
+            return {"operator": found["operator"].reshape(-1, size, size)}
+        return found | {"potential": found["potential"][:, 0]}
+
+    def _given(self, F: ArrayLike, **arrays: ArrayLike) -> dict[str, Array]:
+        F, size = np.asarray(F, dtype=float), self.program.state.size
+        given = {name: np.asarray(one, dtype=float) for name, one in arrays.items()}
+        if F.shape[1:] != (3, 3) or any(one.shape != (len(F), size) for one in given.values()):
+            raise InputError(
+                f"F must have the shape (n, 3, 3), and {', '.join(given)} the shape (n, {size})."
+            )
+        return given | {"strain": pack(green_strain(F))}
+
+    @property
+    def _unit(self) -> float:
+        """The points' unit of energy."""
+        assert self.program.assembly
+        energy = totals(len(self.program.assembly.measures))[1]
+        slope = pullback(self.program.equations.energy, 1, [energy])
+        return float(evaluate(flatten(slope), self.program.weights)[0])
+
+    def _shared(self, state: Array) -> Array:
+        assert self.program.assembly
+        end = self.program.internal.stop
+        return state[:, end - self.program.assembly.shared : end]
+
+    def _of_points(self, outputs: list[Expr], given: Mapping[str, Array]) -> Array:
+        """(n, points, outputs) expressions of the law."""
+        program, points, n = self.program, self.program.assembly, len(given["strain"])
+        assert points
+        measures = _values(points.measures, given, program.weights)
+        x = np.hstack([self._shared(given["state"]), measures])
+        own = slice(program.internal.start, program.internal.stop - points.shared)
+        each = {name: one[:, own] for name, one in given.items() if name != "strain"}
+        each["strain"] = np.tensordot(x, program.weights[MAPS], (1, 1))
+        each["parameters"] = np.tile(points.parameter_values(program.weights), (n, 1))
+        rows = {name: one.reshape(n * points.points, -1) for name, one in each.items()}
+        return _values(outputs, rows, {}).reshape(n, points.points, -1)
+
+
+def _values(outputs: list[Expr], given: Mapping[str, Array], weights: Mapping[str, Array]) -> Array:
+    """(n, outputs), with one row of each input for each."""
+    columns = {name: np.fromiter(one.T, object) for name, one in given.items()}
+    shape = len(given["strain"])
+    found = evaluate(outputs, {**weights, **columns})
+    return np.column_stack([np.broadcast_to(one, shape) for one in found])

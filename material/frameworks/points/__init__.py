@@ -1,0 +1,1 @@
+"""The anisotropic form: small material points, coupled by shared unknowns."""

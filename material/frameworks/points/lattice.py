@@ -1,0 +1,211 @@
+"""One backward-Euler step of a small crystal with a face-centred cubic lattice.
+
+    ψ = c (|s|²/2 + H(p)),    s = ε/y − κ,    Φ = (Σ (m_k·s)^n)^(1/n)
+    φ = c G f(⟨Φ − 1 − H′⟩/G),    G = 1 + θ H′,    f′(o) = r ((1 + o/d)^8 − 1)
+
+The m_k are the twelve slip systems, y is the strain at which the crystal starts to flow, and H is
+the network of the other points. With G, hardening raises the viscous stress too, as it does in a
+metal. φ is still convex in the forces on κ and p, since it is the perspective of a convex function.
+Without time, Φ ≤ 1 + H′ takes its place. `dp` and `mp` add dynamic recovery, b ṗ s, to κ̇.
+"""
+
+from functools import reduce
+
+import numpy as np
+import torch
+from scipy.spatial.transform import Rotation
+
+from duhem.base.arrays import Array
+from duhem.material.data.scales import Scales
+from duhem.material.equations.expr import (
+    Expr,
+    Sym,
+    flatten,
+    frozen,
+    infinitesimal,
+    inputs,
+    maximum,
+    minimum,
+    power,
+    select,
+    sqrt,
+)
+from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
+from duhem.material.equations.strain_measures import components
+from duhem.material.equations.variables import Declarations, numbered
+from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.flow import typical_rate
+from duhem.material.frameworks.parts.hardening import Hardening
+from duhem.material.record.architecture import Architecture
+from duhem.material.tensors import MANDEL, unpack
+
+_SIDES = np.array([[3**-0.5, -1], [3**-0.5, 1], [-2 * 3**-0.5, 0]])
+"""The three differences of normal stresses, weighted so that the m_k are isotropic together."""
+_SHEARS = ((2, 3), (2, 4), (3, 4))
+"""The two shears that are resolved along with each."""
+_MEAN_GAUGE = 1.526
+"""Over all unit vectors. The m_k are these sums, divided by it."""
+_FLOOR = 1 / 8
+"""The share of the first yield strain that is fixed, which leaves a real elastic range."""
+_TINY = 0.02
+"""A gauge of this size is added in its norm, which keeps it smooth at zero."""
+_NO_TIME = 1e-60
+"""Added to divisors that vanish with dt. The square of its inverse is in their derivatives."""
+_RESIDUAL_SCALE = 0.01
+"""About the strain of the data, in which other models' residuals are held to the same tolerance."""
+
+
+def law(
+    registry: Registry, architecture: Architecture, scales: Scales, recovers: bool
+) -> Equations:
+    """On five components of strain. The state is κ and p.
+
+    The unknown is a point v on the ray through the new s, whose distance from the old yield
+    surface stands for the slip. On a round surface it would be the trial s itself, so Newton's
+    method starts there and takes about four iterations.
+    """
+    crystal, declared, v = _Crystal(registry, architecture, scales), Declarations(()), unknowns(5)
+    kappa, p = declared.internal("kappa", numbered(5)), declared.internal("slip")
+    recall = registry.positive("recall", 0.02) if recovers else 0
+    trial, n = crystal.scaling * STRAIN[:5] - kappa, 2**crystal.doublings
+
+    # The derivatives by v are at hand, and cheaper than derived ones.
+    moments, move = crystal.moments(frozen(v)), infinitesimal(v)
+    normal = moments @ frozen(v)
+    total = normal @ frozen(v) + _TINY**n + n * (normal @ move)
+    gauge = _root(total, crystal.doublings) * (1 / _MEAN_GAUGE)
+
+    excess = gauge - 1 - crystal.rise(p)
+    if architecture.rate_independent:
+        relief = flow = _flowing(excess)
+        over = mean = 0
+    else:
+        swelling = 1 + crystal.share * crystal.rise(p)
+        relief, flow = _flow(excess, DT * crystal.rate, crystal.drag * swelling)
+        over = maximum(excess - relief, 0) * (1 / swelling)
+        mean = crystal.over_rate(over)
+    slip = flow * (1 + crystal.share * (over - mean))
+    risen = crystal.rise(p + slip)
+    shrink = 1 - (relief + (crystal.rise(p) - risen) * (1 + crystal.share * over)) * (1 / gauge)
+    factor, recovery = flow * gauge * (1 / total), recall * slip
+
+    def flowed(factor: Sym) -> Sym:
+        return factor * normal + (frozen((n - 1) * factor) * moments) @ move
+
+    change, scale = flowed(factor) + (recovery * shrink) * v, _RESIDUAL_SCALE
+    residual = (scale * shrink * (1 + recovery)) * v + flowed(scale * factor) - scale * trial
+    lost = (1 + over + crystal.share * risen * mean) * flow + recovery * shrink**2 * (v @ v)
+    elastic = trial - change
+    return Equations(
+        guess=flatten(trial),
+        residual=flatten(residual),
+        stress=flatten(crystal.modulus * shrink * (v * crystal.scaling)),
+        new_state=declared.in_order({"kappa": kappa + change, "slip": p + slip}),
+        energy=flatten(crystal.modulus * (elastic @ elastic / 2 + crystal.stored(p + slip))),
+        dissipation=flatten(crystal.modulus * lost),
+        equilibrium_energy=[],
+        state=declared.state,
+        flow_rule=crystal.rule(recall),
+    )
+
+
+class _Crystal:
+    """Its weights and its potentials."""
+
+    def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
+        unit = registry.fixed("yield_scale", 0.4 * scales.elastic_share)
+        self._yields = yields = unit * (_FLOOR + registry.positive("threshold", 1 - _FLOOR))
+        self.modulus = registry.positive("modulus", 1.2) * yields * yields
+        # Most cubic metals are softer in stretch than in shear.
+        self.scaling = np.repeat([registry.positive("softness", 0.8), 1], [2, 3]) * (1 / yields)
+        self._sides = registry.positive("stretch", 1.0) * _SIDES
+        self._hardening = Hardening(registry, scales, np.ones(1), width=2)
+        self._viscous = not architecture.rate_independent
+        self.doublings = 4 if self._viscous else 5
+        """The exponent n is 2 to this power. Viscosity rounds the corners of a yield surface."""
+        self.share: Sym = 0
+        """θ"""
+        if self._viscous:
+            self.share = registry.positive("share", 0.5)
+            rate = registry.fixed("rate_scale", typical_rate(scales))
+            self.rate = rate * registry.positive("rate", 1e-4) / yields
+            self.drag = registry.positive("drag", 0.2)
+
+    def rise(self, slip: Sym) -> Sym:
+        """H′"""
+        return self._hardening.rise(np.array([self._yields * slip]))[0] * (1 / self._yields)
+
+    def stored(self, slip: Sym) -> Sym:
+        return self._hardening.energy(np.array([self._yields * slip])) * (1 / self._yields**2)
+
+    def over_rate(self, over: Sym) -> Sym:
+        """f/f′, in a form that holds where both vanish."""
+        b = 1 + over * (1 / self.drag)
+        square = b * b
+        return self.drag / 9 * (b - 8 / ((1 + b) * (1 + square) * (1 + square * square)))
+
+    def rule(self, recall: Sym) -> dict[str, list[Expr]]:
+        force = inputs("force", 6) / self.modulus
+        s, on_slip = force[:5], force[5]
+        total = s @ self.moments(s) @ s + _TINY ** (2**self.doublings)
+        excess = _root(total, self.doublings) / _MEAN_GAUGE + on_slip - 1
+        potential = recall * inputs("rate", 6)[5] * (s @ s) / 2
+        if self._viscous:
+            swelling = 1 - self.share * on_slip
+            over = maximum(excess, 0) / swelling
+            rate = self.rate * (power(1 + over / self.drag, 8) - 1)
+            potential += swelling * rate * self.over_rate(over)
+        return {"potential": flatten(self.modulus * potential), "excess": flatten(excess)}
+
+    def moments(self, v: Sym) -> Sym:
+        """(5, 5) Σ (m·v)^(n − 2) m ⊗ m over the twelve sums m, with few products."""
+        result = np.zeros((5, 5), dtype=object)
+        for side, (j, k) in zip(self._sides, _SHEARS, strict=True):
+            normal, plus, minus = side @ v[:2], v[j] + v[k], v[j] - v[k]
+            q = np.array([normal + plus, normal - plus, normal + minus, normal - minus])
+            powers = square = q * q
+            for _ in range(self.doublings - 2):
+                square = square * square
+                powers = powers * square
+            sums, gaps = powers[::2] + powers[1::2], powers[::2] - powers[1::2]
+            result[:2, :2] += np.outer(side, side) * sums.sum()
+            result[[j, k], [j, k]] += sums.sum()
+            result[:2, [j, k]] += np.outer(side, [gaps.sum(), gaps[0] - gaps[1]])
+            result[j, k] = sums[0] - sums[1]
+        upper = np.triu_indices(5)
+        result[upper[::-1]] = result[upper]
+        return result
+
+
+def random_turns(count: int) -> Array:
+    """(count, 5, 5) how rotations that torch draws turn the components of a deviator."""
+    R = Rotation.from_quat(torch.randn(count, 4, dtype=torch.float64).numpy()).as_matrix()
+    units = unpack(np.eye(6) / MANDEL)
+    basis = np.tensordot([components(unit) for unit in units], units, (0, 0))
+    turned = R[:, None] @ basis @ R[:, None].mT
+    return np.asarray(components(turned.transpose(2, 3, 0, 1)).swapaxes(0, 1))
+
+
+def _flowing(excess: Sym) -> Sym:
+    """Its positive part. A pause ends at zero, where rounding must not choose the tangent."""
+    return select(excess - YIELD_MARGIN, excess, frozen(maximum(excess, 0)))
+
+
+def _flow(excess: Sym, creep: Sym, drag: Sym) -> tuple[Sym, Sym]:
+    """How far the overstress lies below `excess`, and the slip. `creep` is r dt.
+
+    Up to a knee the overstress is the excess itself. From there on the slip would grow faster than
+    it, and is linear in the excess instead, which keeps the residual's slope near 1.
+    """
+    height = maximum(power(drag / (8 * creep + _NO_TIME), 1 / 7), 1)
+    flowing, knee = _flowing(excess), drag * (height - 1)
+    beyond = maximum(flowing - knee, 0)
+    below = reduce(lambda x, _: x * x, range(3), 1 + minimum(flowing, knee) * (1 / drag))
+    above = _root(1 + beyond * (1 / (creep * height**8 + _NO_TIME)), 3)
+    return beyond - drag * height * (above - 1), creep * (below - 1) + beyond
+
+
+def _root(x: Sym, halvings: int) -> Sym:
+    """x^(2^−halvings). Its derivative takes one division, and not one for each square root."""
+    root = reduce(lambda y, _: sqrt(y), range(halvings), frozen(x))
+    return root + root * (0.5**halvings * (1 / frozen(x))) * infinitesimal(x)

@@ -1,0 +1,55 @@
+"""The kind of point and the size of an anisotropic model."""
+
+from dataclasses import replace
+
+from duhem.material.data.scales import Scales
+from duhem.material.frameworks import Architecture
+from duhem.material.frameworks.points.elastic import POINTS
+from duhem.material.record.architecture import FlowKind
+from duhem.material.training.options import Options
+from duhem.material.training.selection.evidence import Allowed
+from duhem.material.training.selection.rule import as_good, simplest
+from duhem.material.training.selection.samples import Samples
+from duhem.material.training.selection.trials import Bench, Trial
+
+_SIZES = (6, 12, 24, 48)
+"""The numbers of points that are tried. There are half as many shared unknowns."""
+_KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
+_SIZE_ROWS, _SIZE_ITERATIONS = 7000, 300
+_ELASTIC_ITERATIONS = 30
+
+
+def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> Trial:
+    samples = Samples.of(bench.data, options.seed)
+    kind = _choose_kind(bench, options, scales, allowed, samples)
+    if kind.form.flow == "elastic":
+        return kind
+    trials, sample = list[Trial](), samples.coarse(_SIZE_ROWS)
+    for size in [options.given_states] if options.given_states else _SIZES:
+        form = replace(kind.form, states=size, shared=size // 2)
+        trials.append(bench.fit(form, scales, _SIZE_ITERATIONS, sample, samples.judges))
+        if as_good(trials[-1], 0):
+            break
+    return simplest(trials)
+
+
+def _choose_kind(
+    bench: Bench, options: Options, scales: Scales, allowed: Allowed, samples: Samples
+) -> Trial:
+    trials, sample = list[Trial](), samples.coarse(_KIND_ROWS)
+    for flow in options.flows(allowed.without_time(bench.data.rate_independent)):
+        work = _ELASTIC_ITERATIONS if flow == "elastic" else _KIND_ITERATIONS
+        for form in _forms(options, flow):
+            if not any(as_good(trial, 0) for trial in trials):
+                trial = bench.fit(form, scales, work, sample, samples.judges)
+                trials = [*bench.with_limit(trials, trial, samples.judges or sample), trial]
+    return simplest(trials)
+
+
+def _forms(options: Options, flow: FlowKind) -> list[Architecture]:
+    form = Architecture(options.framework, "tensor", 0, flow, "general")
+    if flow == "elastic":
+        return [form, replace(form, states=POINTS)][: 1 + bool(options.states)]
+    size = min(options.given_states or _KIND_SIZE, _KIND_SIZE)
+    form = replace(form, states=size, shared=size // 2)
+    return [form, replace(form, lattice=True)][: 1 + form.has_thresholds]

@@ -1,0 +1,131 @@
+"""Short fits of candidate models."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Literal
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.base.parallel import Comm, together
+from duhem.material.data.dataset import Dataset
+from duhem.material.data.scales import Scales
+from duhem.material.data.stiff_modes import StiffModes, stiff_modes
+from duhem.material.equations.differentiable import Differentiable
+from duhem.material.equations.program import Program
+from duhem.material.frameworks import Architecture, build
+from duhem.material.record.record import Candidate
+from duhem.material.training.fitting.anchors import anchors
+from duhem.material.training.fitting.lbfgs import lbfgs
+from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.fitting.optimisers import Optimiser, Search, levenberg_marquardt
+
+Compile = Callable[[Program, list[str]], Differentiable]
+
+_SLOWER = 1e6
+"""Loading that is this much slower than the data shows a model's rate-independent limit."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    program: Program
+    """With its first weights."""
+    trained: list[str]
+    first: Array
+    best: Array
+    error: float
+    """In percent. It is infinite if the model cannot follow the paths."""
+    scored_on: Literal["fit", "other paths"]
+
+    @property
+    def form(self) -> Architecture:
+        return self.program.record.form
+
+    def candidate(self) -> Candidate:
+        form = {
+            k: getattr(self.form, k) for k in ("symmetry", "flow", "states", "shared", "lattice")
+        }
+        error = self.error if np.isfinite(self.error) else None
+        return Candidate(**form, error=error, scored_on=self.scored_on)
+
+
+def usual_optimiser(program: Program) -> Optimiser:
+    return lbfgs if program.assembly else levenberg_marquardt
+
+
+class Bench:
+    """Fits candidates to parts of one dataset. Collective on `comm`.
+
+    A trial gets a fixed number of iterations, so that the clock never chooses a model.
+    """
+
+    def __init__(
+        self, data: Dataset, seed: int, compiler: Compile, comm: Comm, show: Callable[[str], None]
+    ) -> None:
+        self.data, self.seed, self.seconds = data, seed, 0.0
+        self.candidates: list[Candidate] = []
+        self._compiler, self._comm, self._show = compiler, comm, show
+
+    def objective(self, program: Program, trained: list[str], data: Dataset) -> Objective:
+        with together(self._comm):
+            material = self._compiler(program, trained)
+        given = material, program.weights, trained, data, self._comm
+        if program.record.form.symmetry == "isotropic":
+            return Objective(*given)
+        return Objective(*given, self._anchors, self._stiff.damper if self._stiff else None)
+
+    def fit(
+        self,
+        form: Architecture,
+        scales: Scales,
+        iterations: int,
+        sample: Dataset,
+        judges: Dataset | None = None,
+    ) -> Trial:
+        """Fit the `sample`. The error is that on the `judges`, if there are any."""
+        kind = "lattice points" if form.lattice else "points"
+        self._show(f"trying {form.flow} flow" + f" in {form.states} {kind}" * bool(form.shared))
+        if form.symmetry == "general" and self._stiff:
+            scales = self._stiff.scales(scales)
+        program, trained = build(form, scales, self.seed)
+        objective = self.objective(program, trained, sample)
+        began, search = time.monotonic(), Search.at(objective.initial, objective)
+        if np.isfinite(search.error):
+            for _ in islice(usual_optimiser(program)(objective, search, 1), iterations):
+                pass
+        self.seconds += self.since(began)
+        trial = Trial(program, trained, objective.initial, search.best, search.error, "fit")
+        if judges is not None and np.isfinite(trial.error):
+            trial = replace(trial, error=self.error(trial, judges), scored_on="other paths")
+        self.candidates.append(trial.candidate())
+        return trial
+
+    def error(self, trial: Trial, data: Dataset) -> float:
+        return Search.at(trial.best, self.objective(trial.program, trial.trained, data)).error
+
+    def with_limit(self, earlier: list[Trial], trial: Trial, data: Dataset) -> list[Trial]:
+        """The `earlier` trials, where a plastic one gains the error of a viscoplastic `trial` under
+        slow loading, if that is less. A longer fit would have taken it at least as far."""
+        if trial.form.flow != "viscoplastic" or not np.isfinite(trial.error):
+            return earlier
+        slow = replace(data, time=None if data.time is None else _SLOWER * data.time)
+        limit, form = self.error(trial, slow), replace(trial.form, flow="plastic")
+        return [
+            replace(one, error=min(one.error, limit)) if one.form == form else one
+            for one in earlier
+        ]
+
+    def since(self, moment: float) -> float:
+        """By rank 0's clock, so that all ranks stop together."""
+        return float(self._comm.bcast(time.monotonic() - moment))
+
+    @cached_property
+    def _anchors(self) -> Dataset | None:
+        return anchors(self.data)
+
+    @cached_property
+    def _stiff(self) -> StiffModes | None:
+        return stiff_modes(self.data)

@@ -1,0 +1,84 @@
+"""How the form of a model is chosen, and what is read from the data before any fit."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from specimens import law_data
+
+import duhem
+from duhem.material.data.stiff_modes import stiff_modes
+from duhem.material.tensors import MANDEL, green_strain, pack
+from duhem.material.training.fitting.objective import row_weights
+from duhem.material.training.selection.rule import simplest
+from duhem.material.training.selection.samples import Samples
+
+AXIS = np.array([2, 1, 2]) / 3
+
+
+@pytest.mark.parametrize(
+    ("errors", "scored_on", "chosen"),
+    [
+        ([9, 3, 1.2, 1.1], "other paths", 2),
+        ([5, 5.1, 5.2, 2], "other paths", 3),
+        ([0.1, 0.001], "other paths", 0),
+        ([np.inf, 12, 10], "other paths", 2),
+        ([np.inf, 12, 10], "fit", 1),
+    ],
+)
+def test_the_simplest_trial_that_is_about_as_good_as_the_best_wins(errors, scored_on, chosen):
+    trials = [SimpleNamespace(error=error, scored_on=scored_on) for error in errors]
+    assert simplest(trials) is trials[chosen]
+
+
+def test_trials_see_every_turn_of_a_long_path_and_none_of_the_judges():
+    stretch = np.interp(np.arange(300), [-1, 100, 202, 299], [1, 1.1, 0.9, 1])
+    F = np.tile(np.eye(3), (10, 300, 1, 1))
+    F[..., 0, 0] = stretch
+    data = duhem.Dataset(np.arange(10).repeat(300), None, F.reshape(-1, 3, 3), np.ones((3000, 6)))
+    samples = Samples.of(data, seed=0)
+    coarse = samples.coarse(500)
+    assert (len(samples.judges.paths), len(coarse.paths)) == (2, 5)
+    assert not set(coarse.path) & set(samples.judges.path)
+    assert {1.1, 0.9, 1} <= set(coarse.F[coarse.paths[0], 0, 0])
+
+
+def test_shear_in_a_plane_counts_against_its_own_size():
+    S = np.array([[105, 95, np.nan, 0, np.nan, np.nan]])
+    (maps,) = row_weights(duhem.Dataset(np.zeros(1), None, np.eye(3)[None], S))
+    assert np.linalg.norm(maps @ [5, -5, 0, 0, 0, 0]) == pytest.approx(1)
+    assert np.linalg.norm(maps @ [100, 100, 0, 0, 0, 0]) == pytest.approx(1, abs=0.01)
+
+
+def reinforced(data, modulus):
+    """With fibres along AXIS, whose stress is linear in their Green strain."""
+    stress = modulus * (AXIS @ green_strain(data.F) @ AXIS)
+    return replace(data, S=data.S + np.outer(stress, pack(np.outer(AXIS, AXIS))), energy=None)
+
+
+def test_stiff_fibres_are_found_with_their_direction_and_modulus():
+    matrix = law_data("j2", 24, 200, family="multiaxial")
+    assert stiff_modes(matrix) is None
+    found = stiff_modes(reinforced(matrix, 2e6))
+    (root,), dyad = found.roots, pack(np.outer(AXIS, AXIS)) * MANDEL
+    np.testing.assert_allclose(np.outer(root, root), 2e6 * np.outer(dyad, dyad), atol=0.02 * 2e6)
+    assert found.shear == pytest.approx(70e3 / 1.32, rel=0.3)
+
+
+@pytest.mark.slow
+def test_elastic_fibres_at_large_strains_get_elastic_points(tmp_path):
+    data = reinforced(law_data("neo-hooke", 25, 20), 300)
+    result = duhem.train(data, tmp_path / "model.onnx", iterations=30, report=False)
+    assert (result["symmetry"], result["flow"], result["states"]) == ("general", "elastic", 2)
+    assert result["deviatoric_error"] < 0.2
+    assert duhem.check(tmp_path / "model.onnx")["passed"]
+
+
+def test_a_flow_that_is_named_is_the_only_one_kept(tmp_path):
+    data, options = law_data("j2"), {"iterations": 2, "report": False, "max_error": 100}
+    assert duhem.train(data, tmp_path / "a.onnx", flow="viscous", **options)["flow"] == "viscous"
+    with pytest.raises(duhem.InputError, match="viscous flow depends on rate"):
+        duhem.train(replace(data, time=None), tmp_path / "b.onnx", flow="viscous")
+    with pytest.raises(duhem.InputError, match="plastic flow needs a state"):
+        duhem.train(data, tmp_path / "b.onnx", flow="plastic", states=0)
