@@ -7,8 +7,8 @@ import onnx
 from onnx import helper
 
 from duhem.base.arrays import Array
-from duhem.export.file.graph import GraphError, Shape, decode, encode
-from duhem.material.equations.expr import Expr, flatten, ordered
+from duhem.export.file.graph import GraphError, Shape, decode, encode, weights_read
+from duhem.material.equations.expr import Expr
 from duhem.material.equations.potentials import free_energy
 from duhem.material.equations.step import Equations
 
@@ -23,8 +23,7 @@ def function_of(
     weights: Mapping[str, Array],
 ) -> onnx.FunctionProto:
     """Its arguments are the inputs in `shapes`, and then the weights that it reads, by name."""
-    read = {node.value[0] for node in ordered(flatten(*outputs.values())) if node.op == "weight"}
-    used = {key: value for key, value in weights.items() if key in read}
+    used = weights_read(outputs, weights)
     model = encode(outputs, shapes, used)
     constants = [
         helper.make_node("Constant", [], [tensor.name], value=tensor)

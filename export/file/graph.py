@@ -9,7 +9,16 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from duhem.base.arrays import Array
-from duhem.material.equations.expr import WEIGHTS, Expr, apply, inputs, lift, ordered, weights
+from duhem.material.equations.expr import (
+    WEIGHTS,
+    Expr,
+    apply,
+    flatten,
+    inputs,
+    lift,
+    ordered,
+    weights,
+)
 
 OPSET = 18
 IR_VERSION = 9
@@ -148,6 +157,14 @@ def decode(
         except (KeyError, IndexError, ValueError):
             raise GraphError(f"node {number} has arguments that do not fit it") from None
     return outputs, used
+
+
+def weights_read(
+    outputs: Mapping[str, list[Expr]], arrays: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Those of the weights `arrays` that the outputs depend on."""
+    read = {node.value[0] for node in ordered(flatten(*outputs.values())) if node.op == "weight"}
+    return {name: array for name, array in arrays.items() if name in read}
 
 
 def require_sizes(outputs: Mapping[str, list[Expr]], sizes: Mapping[str, int]) -> None:

@@ -9,9 +9,9 @@ import onnxruntime
 
 from duhem.base.arrays import Array, Flags
 from duhem.export.compiler import derivatives
-from duhem.export.file.graph import Shape, encode
+from duhem.export.file.graph import Shape, encode, weights_read
 from duhem.export.file.header import input_shapes
-from duhem.material.equations.expr import Expr, flatten, ordered
+from duhem.material.equations.expr import Expr
 from duhem.material.equations.step import MAX_EVALUATIONS, SHORTEST_MOVE, TOLERANCE, Equations
 
 SCALARS = ("energy", "dissipation")
@@ -27,8 +27,7 @@ def session(outputs: dict[str, list[Expr]], shapes: dict[str, Shape], weights: A
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    read = {node.value[0] for node in ordered(flatten(*outputs.values())) if node.op == "weight"}
-    weights = {name: array for name, array in weights.items() if name in read}
+    weights = weights_read(outputs, weights)
     named = {f"out.{name}": values for name, values in outputs.items()}
     model = encode(named, shapes, weights).SerializeToString()
     opened = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

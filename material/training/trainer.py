@@ -121,14 +121,14 @@ class Trainer:
         judges, chosen = Samples.of(data, self._options.seed).judges, isotropic
         reason = "it takes all six stress components to show anisotropy"
         if judges is not None and len(judges.paths) > 1:
-            judged = replace(isotropic, error=bench.error(isotropic, judges))
-            if _RATIO * judged.error > _MARGIN:
+            error = bench.error(isotropic, judges)
+            if _RATIO * error > _MARGIN:
                 general = choose_general(bench, self._options, scales, allowed)
-                if general.error < _RATIO * judged.error - _MARGIN:
+                if general.error < _RATIO * error - _MARGIN:
                     chosen = general
                 reason += (
                     f", and an anisotropic trial was {general.error:.1f} % off where an isotropic "
-                    f"one was {judged.error:.1f} %"
+                    f"one was {error:.1f} %"
                 )
         return chosen, Evidence(None, reason)
 

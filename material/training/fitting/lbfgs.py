@@ -15,7 +15,6 @@ _MEMORY = 100
 _LONGEST_MOVE = 0.5
 _WINDOW, _STALL, _ITERATIONS = 200, 0.04, 5000
 """It has converged when this many iterations gain less than this share, or after the last."""
-_EXACT = 5e-5**2
 
 
 def lbfgs(objective: Objective, search: Search, patience: int = 1) -> Iterator[None]:
@@ -47,10 +46,7 @@ def lbfgs(objective: Objective, search: Search, patience: int = 1) -> Iterator[N
         else:
             curvature = _Curvature(len(u))
         search.record(objective.initial + steps * u, loss)
-        recent = search.losses[-_WINDOW - 1 :]
-        stalled = len(recent) > _WINDOW and recent[-1] > (1 - _STALL) * recent[0]
-        finished = recent[-1] < _EXACT or search.iterations >= _ITERATIONS
-        search.converged = bool(stuck or stalled or finished)
+        search.converged = stuck or search.finished(_WINDOW, _STALL, _ITERATIONS)
         yield
 
 

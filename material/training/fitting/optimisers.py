@@ -45,6 +45,13 @@ class Search:
             self.best = x
         self.losses.append(min(loss, self.losses[-1]))
 
+    def finished(self, window: int, stall: float, most: int) -> bool:
+        """Whether the last `window` iterations gained less than the share `stall`, the loss is
+        negligible, or `most` iterations are done."""
+        recent = self.losses[-window - 1 :]
+        stalled = len(recent) > window and recent[-1] > (1 - stall) * recent[0]
+        return bool(stalled or recent[-1] < _EXACT or self.iterations >= most)
+
     @property
     def iterations(self) -> int:
         return len(self.losses) - 1
@@ -72,10 +79,7 @@ def levenberg_marquardt(objective: Objective, search: Search, patience: int = 1)
             here = there
             search.record(here.x, here.loss)
             search.memory = {"x": here.x, "damping": np.array(damping)}
-        recent = search.losses[-patience * _WINDOW - 1 :]
-        stalled = len(recent) > patience * _WINDOW and recent[-1] > (1 - _STALL) * recent[0]
-        finished = recent[-1] < _EXACT or search.iterations >= _ITERATIONS
-        search.converged = bool(there is None or stalled or finished)
+        search.converged = there is None or search.finished(patience * _WINDOW, _STALL, _ITERATIONS)
         yield
 
 
