@@ -14,6 +14,7 @@ from petsc4py import PETSc
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
 from duhem.fem.elements.points import QuadratureMaterial, Region
+from duhem.fem.stepping.localisation import Localisation, require_unique
 
 __all__ = ["MaterialProblem", "QuadratureMaterial", "Region", "evaluator", "jacobian"]
 
@@ -59,9 +60,11 @@ class MaterialProblem:
         u: fem.Function,
         bcs: Sequence[fem.DirichletBC] = (),
         petsc_options: Mapping[str, Any] | None = None,
+        localisation: Localisation = "stop",
     ) -> None:
         """F is a 3 × 3 expression of u. `petsc_options` override Newton's method with MUMPS."""
         self._points, self._u, self._F = points, u, evaluator(points, F)
+        self._watched = localisation == "stop"
         self._problem = NonlinearProblem(
             residual,
             u,
@@ -76,6 +79,7 @@ class MaterialProblem:
         """Take a step of duration dt, commit it, and return the number of iterations.
 
         Raises WorkError if it fails, with u and the state as they were, to try a shorter one.
+        It does so too where a material softens, unless `localisation` is "continue".
         """
         points, u, before = self._points, self._u, self._u.x.array.copy()
         vector, assembly = self.solver.getFunction()
@@ -101,7 +105,13 @@ class MaterialProblem:
             u.x.array[:] = before
             cause = _REASONS.get(reason, "a material update failed")
             raise WorkError(f"The step did not converge ({cause}). Try a shorter one.")
+        earlier = points.committed
         points.commit()
+        try:
+            require_unique(self._watched * points.largest_strength_loss())
+        except WorkError:
+            u.x.array[:], points.committed = before, earlier
+            raise
         # A step that holds the load starts from a residual that is only rounding.
         self.solver.atol = max(self.solver.atol, self.solver.rtol * norms[0])
         return int(self.solver.getIterationNumber())

@@ -16,7 +16,7 @@ def compare(
     output: Annotated[Path, output_option("The folder for the report and the models.")],
     seeds: Annotated[int | None, Option(help="Trainings of each framework. Default: 3.")] = None,
     framework: Annotated[
-        list[str] | None, Option(help="Only this one; may be repeated. Default: dp, gsm and mp.")
+        list[str] | None, Option(help="Only this one; may be repeated. Default: all four.")
     ] = None,
     state: State = None,
     states: States = None,

@@ -28,11 +28,12 @@ from duhem.commands.common import (
     output_option,
     report,
 )
+from duhem.material.record.mechanisms import MECHANISMS
 from duhem.material.record.verdict import MAX_ERROR, worst
 
 State = Annotated[str | None, Option(help="tensor or scalar. Default: tensor.")]
 States = Annotated[
-    str | None, Option(help="Branches or points, or auto. Default: 6 if isotropic, or else auto.")
+    str | None, Option(help="Branches or points, or auto. By default the data chooses.")
 ]
 Symmetry = Annotated[str | None, Option(help="auto, isotropic or general. Default: auto.")]
 Minutes = Annotated[
@@ -44,12 +45,17 @@ Minutes = Annotated[
 def train(
     data: Annotated[list[Path], Argument(help="Datasets, or coupon tests as text or .xlsx.")],
     output: Annotated[Path, output_option("The model to write: .onnx.")],
-    framework: Annotated[str | None, Option(help="dp, gsm or mp. Default: gsm.")] = None,
+    framework: Annotated[
+        str | None, Option(help="auto, dp, gsm, mp or ism. Default: auto.")
+    ] = None,
     state: State = None,
     states: States = None,
     symmetry: Symmetry = None,
     flow: Annotated[
         str | None, Option(help="auto, elastic, plastic, viscous or viscoplastic. Default: auto.")
+    ] = None,
+    mechanisms: Annotated[
+        str | None, Option(help=f"auto, none, or some of {', '.join(MECHANISMS)}. Default: auto.")
     ] = None,
     optimiser: Annotated[str | None, Option(help="lm or adam. Default: lm.")] = None,
     minutes: Minutes = None,
@@ -90,6 +96,7 @@ def train(
     options = given(framework=framework, state=state, states=states, optimiser=optimiser)
     options |= given(symmetry=symmetry, minutes=minutes, seed=seed, validate=validate)
     options |= given(start_from=start_from, iterations=iterations, flow=flow)
+    options |= given(mechanisms=mechanisms)
     options |= given(max_error=max_error, stress_unit=stress_unit)
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
@@ -101,6 +108,9 @@ def train(
 def _parts(result: Result) -> str:
     if result["flow"] == "elastic" and result["states"]:
         return f"{result['states']} elastic points"
+    if result["surface"] and not result["shared"]:
+        backs = result["states"] - 1
+        return f"a yield surface with {backs or 'no'} back stress{'es' * (backs > 1)}"
     if not result["shared"]:
         return f"{result['states']} {result['state']} state{'s' * (result['states'] != 1)}"
     kind = "lattice points" if result["lattice"] else "points"
@@ -115,14 +125,14 @@ def describe(result: Result) -> str:
         f"{_parts(result)}, {result['weights']} weights.",
         f"It {ending} after {result['iterations']} iterations and {result['seconds']:.0f} s.",
         f"{kind} {describe_errors(result)}.",
+        result["found"],
     ]
     if worst(result) > MAX_ERROR:
         lines.append("That is a poor fit, which `duhem check` fails.")
     lines += result["misfit"]
     if reason := result.get("evidence"):
-        lines.append(
-            f"It {'is' if result['flow'] == 'elastic' else 'cannot be'} elastic: {reason}."
-        )
+        elastic = result["flow"] == "elastic" and "mullins" not in result["mechanisms"]
+        lines.append(f"It {'is' if elastic else 'cannot be'} elastic: {reason}.")
     if found := result.get("anisotropy"):
         kind = "anisotropic" if result["symmetry"] == "general" else "isotropic"
         why = ", as the earlier one was" * result["trained_further"] or (

@@ -40,10 +40,15 @@ class Checkpoint:
         unnamed = ["minutes", "iterations", *["symmetry"] * (options.symmetry == "auto")]
         coupons = [] if data.uniaxial is None else [data.uniaxial, repr(scales.poisson)]
         named = options.identity(*unnamed)
-        # Version 1 had one more option, which was part of the name where it was turned off.
+        # Stored checkpoints may be named after an earlier default, and an option that is gone.
+        earlier = named.replace('"framework":"auto"', '"framework":"gsm"')
         names = [
             unfinished(output) / f"{digest(text, *data.defining_bytes(), *coupons)[:16]}.onnx"
-            for text in (named, named.replace(',"optimiser"', ',"sliders":false,"optimiser"'))
+            for text in (
+                named,
+                earlier,
+                earlier.replace(',"optimiser"', ',"sliders":false,"optimiser"'),
+            )
         ]
         self.path = next(filter(Path.exists, names), names[0])
         self._saved = -np.inf

@@ -45,6 +45,8 @@ _KEPT = (
     "symmetry",
     "shared",
     "lattice",
+    "surface",
+    "mechanisms",
     "weights",
     "iterations",
     "converged",

@@ -19,6 +19,7 @@ from duhem.export.runtimes.native import Native
 from duhem.jobs.checkpoint import Checkpoint
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
+from duhem.material.record.mechanisms import in_words
 from duhem.material.record.record import Provenance, Record, SourceFile
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
 from duhem.material.training.assessment import Assessment
@@ -91,14 +92,9 @@ def train(
     with threadpool_limits(1):
         trainer = Trainer(parts.training, settings, Native, comm, progress)
         run = resumed or given or trainer.start(scales)
-        record = run.program.record
-        if (
-            isinstance(settings, AutoOptions)
-            and not resumed
-            and record.form.symmetry == "isotropic"
-        ):
-            run = smallest_run(parts.training, settings, scales, Native, comm, progress)
-            run = run.noting(anisotropy=record.selection.anisotropy)
+        sizes = isinstance(settings, AutoOptions) and not resumed
+        if sizes and run.program.record.form.symmetry == "isotropic":
+            run = smallest_run(run, parts.training, settings, scales, Native, comm, progress)
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
@@ -110,7 +106,7 @@ def train(
         unseen = not (sources.validation and whole.held_out and seen & contents(whole.held_out))
         assessed = Assessment.of(program, whole, sources, scales, isotropic, Native, unseen)
         record = _finished(assessed, run, earlier, min(limit, MAX_ERROR))
-        summary = record.as_json()
+        summary = record.as_json() | {"found": in_words(record.form.mechanisms, record.form.flow)}
         if accepted := worst(summary) <= limit:
             origin = _provenance(settings, sources, run, never_seen(whole, earlier), seen)
             write_model(

@@ -23,8 +23,9 @@ _MEASURES = {
     "deviatoric_error": "deviatoric",
     "dissipation_error": "dissipation",
 }
-_COLOURS = {"dp": "#0072b2", "gsm": "#d55e00", "mp": "#009e73"}
-_DASHES = {"dp": "--", "gsm": "-", "mp": ":"}
+_COLOURS = {"dp": "#0072b2", "gsm": "#d55e00", "mp": "#009e73", "ism": "#cc79a7"}
+_DASHES = {"dp": "--", "gsm": "-", "mp": ":", "ism": "-."}
+_TENSORS = ("branch_", "point_", "plastic", "back_")
 _MOST_VISITED = 800
 
 
@@ -50,7 +51,7 @@ class _Shown:
 
     @property
     def style(self) -> dict[str, Any]:
-        colour, dashes = _COLOURS.get(self.name), _DASHES.get(self.name, "-.")
+        colour, dashes = _COLOURS.get(self.name), _DASHES.get(self.name, "-")
         return {"color": colour, "linestyle": dashes, "linewidth": 1.4, "label": self.name}
 
 
@@ -97,12 +98,12 @@ def _inside(shown: list[_Shown], test: Dataset, rows: Indices) -> Figure:
         total.plot(time, np.cumsum(one.response.dissipation[rows]), **one.style)
         program = one.model.program
         if program.record.form.flow == "elastic":
-            _blank(axes, f"{one.name} is elastic")
+            _blank(axes, f"{one.name} has no flow")
             continue
         variables, name = one.state[rows, program.internal], "κᵢ"
         if program.record.form.state == "tensor":
             parts = program.state.split(one.state[rows])
-            deviators = [v[:, :5] for k, v in parts.items() if k.startswith(("branch_", "point_"))]
+            deviators = [v[:, :5] for k, v in parts.items() if k.startswith(_TENSORS)]
             variables, name = np.linalg.norm(deviators, axis=2).T, "|κᵢ|"
         axes.plot(time, variables, linewidth=1.2)
         axes.set(title=f"{one.name}: internal variables", xlabel=label, ylabel=name)
@@ -136,7 +137,7 @@ def _potentials(shown: list[_Shown], test: Dataset) -> Figure:
         potentials = Slices(one.model.program, type(one.model), test.F[rows], one.state[rows])
         _draw(strain, potentials.energy_by_strain(), f"{one.name}: ψ at κ = 0")
         if one.model.program.record.form.flow == "elastic":
-            _blank(state, "no internal variables")
+            _blank(state, "no inelastic strain")
             _blank(flow, "nothing flows")
             continue
         _draw(state, potentials.energy_by_state(), f"{one.name}: ψ")

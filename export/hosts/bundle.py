@@ -14,6 +14,7 @@ from duhem.export.compiler.templates import render
 from duhem.export.hosts import abaqus, calculix
 from duhem.export.hosts.example import example
 from duhem.material.data.scales import Range
+from duhem.material.equations import softening
 from duhem.material.equations.program import Program
 from duhem.material.laws import LAWS
 from duhem.material.record.record import Record
@@ -43,6 +44,12 @@ class Exported:
     code: Code
     table: list[str]
 
+    @property
+    def loss(self) -> int:
+        """Where its loss of strength is among the `variables`, or 0 if it cannot soften."""
+        name = softening.NAME.upper()
+        return self.variables.index(name) if name in self.variables else 0
+
 
 def host_name(text: str) -> str:
     """A name that C, Abaqus and CalculiX all take."""
@@ -65,6 +72,7 @@ def write_bundle(
         "unit": unit,
         "totals": len(TOTALS),
         "cutback": CUTBACK,
+        "localises": softening.LIMIT,
         "hosts": HOSTS,
     }
     texts = {name: render(name, __package__, **values) for name in ("duhem.h", "README.md")}

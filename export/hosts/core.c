@@ -55,11 +55,11 @@ enum { MATERIALS = {{ materials | length }}, TOTALS = {{ totals }} };
 
 static const struct {
     const char *name;
-    int variables, inputs;
+    int variables, inputs, loss; /* where the loss of strength is, or 0 */
     int (*step)(const double *, double, const double *, const double *, double *, duhem_result *);
 } materials[MATERIALS] = {
 {% for material in materials %}
-    {"{{ material.name }}", DUHEM_STATES_{{ material.name }}, {{ material.inputs | length }}, m{{ loop.index0 }}_step},
+    {"{{ material.name }}", DUHEM_STATES_{{ material.name }}, {{ material.inputs | length }}, {{ material.loss }}, m{{ loop.index0 }}_step},
 {% endfor %}
 };
 
@@ -79,6 +79,21 @@ int duhem_material(const char *name, int length)
 int duhem_state_size(int material) { return materials[material].variables; }
 
 int duhem_input_size(int material) { return materials[material].inputs; }
+
+double duhem_strength_loss(int material, const double *state)
+{
+    return materials[material].loss ? state[materials[material].loss] : 0;
+}
+
+int duhem_localisation(int material, const double *state, const double *new_state)
+{
+#ifdef DUHEM_PAST_LOCALISATION
+    return (void)material, (void)state, (void)new_state, 0;
+#else
+    if (duhem_strength_loss(material, state) > DUHEM_LOCALISES) return 2;
+    return duhem_strength_loss(material, new_state) > 2 * DUHEM_LOCALISES;
+#endif
+}
 
 /* From the reference configuration's stress and moduli to the current one's. */
 static void push_forward(double F[3][3], duhem_result *r)

@@ -42,6 +42,18 @@ int duhem_state_size(int material);
 int duhem_update(int material, const double F[9], double dt, const double *state, double *new_state,
                  duhem_result *result);
 
+/* From a state, the share of its strength that the point has lost by softening. Past
+ * DUHEM_LOCALISES, strain gathers in a band that is as narrow as the mesh allows. */
+#define DUHEM_LOCALISES {{ localises }}
+double duhem_strength_loss(int material, const double *state);
+
+/* What a solver should do about that, from the state that it has accepted and the one that it is
+ * trying: 0 to go on, 1 to take a shorter step, or 2 to stop. It is always 0 if umat.c is compiled
+ * with -DDUHEM_PAST_LOCALISATION. */
+int duhem_localisation(int material, const double *state, const double *new_state);
+#define DUHEM_LOCALISED "element %d has softened, so strain would localise, and the results from " \
+    "here on would depend on the mesh. To go on, compile with -DDUHEM_PAST_LOCALISATION.\n"
+
 /* How many numbers a material needs besides F and dt. Its card names them. If there are any,
  * duhem_update returns 2, and duhem_update_with takes their values at the end of the step. */
 int duhem_input_size(int material);

@@ -19,6 +19,7 @@ from duhem.base.parallel import together
 from duhem.fem.mesh.axes import rotations
 from duhem.material.contract import Material, Step
 from duhem.material.equations.monitor import CAUSES
+from duhem.material.equations.softening import strength_lost
 
 _BATCH = 2048
 """Points in one call of a material: few enough for their tangents to stay in the cache."""
@@ -160,6 +161,12 @@ class QuadratureMaterial:
     def left_range(self) -> Flags:
         """(points,) whether any committed step was outside the material's training range."""
         return self.range_ratio > 1
+
+    def largest_strength_loss(self) -> float:
+        """The largest share of its strength that any point has lost by softening. Collective."""
+        pairs = zip(self._batches, self.committed.states, strict=True)
+        losses = [float(strength_lost(batch.material, state).max()) for batch, state in pairs]
+        return float(max(self.comm.allgather(max(losses, default=0.0))))
 
     def causes(self) -> dict[str, Flags]:
         """For each way of leaving a training range, the points that did, as their material says."""

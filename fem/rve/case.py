@@ -20,8 +20,10 @@ from duhem.fem.rve.cell import Cell, Element
 from duhem.fem.rve.meshed.mesh_cell import MeshCell, mesh_memory
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
 from duhem.fem.rve.microstructure import Microstructure
+from duhem.fem.rve.voids import solid_part, without_voids
 from duhem.fem.rve.voxels.voxel_cell import VoxelCell, voxel_memory
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
+from duhem.fem.stepping.localisation import Localisation
 from duhem.material.data.load_stages import History
 from duhem.material.data.loading import Loading, LoadPath, load_paths
 from duhem.meshes.cases import RVE_CASES
@@ -41,6 +43,7 @@ class SolverSettings(Settings):
     tolerance: float = Field(1e-6, ge=1e-12, le=0.01)
     accuracy: Accuracy | None = None
     ranks_per_path: int | None = Field(None, ge=1)
+    localisation: Localisation = "stop"
 
 
 class _CaseFile(Settings):
@@ -56,9 +59,11 @@ class RveCase:
     name: str
     microstructure: Microstructure
     geometry: Grid | PeriodicMesh
-    """Its phases are positions in `phases`."""
+    """Its phases are positions in `phases`, or `VOID`."""
     phases: dict[str, DescribedMaterial]
-    """The phases that the cell holds."""
+    """The phases that the cell holds, but for any void."""
+    fractions: dict[str, float]
+    """The volume fraction of each phase, void included."""
     loading: Loading
     histories: list[History]
     solver: SolverSettings
@@ -69,21 +74,12 @@ class RveCase:
     team_sizes: tuple[int, int]
     """The fewest ranks that can hold the cell, and the most."""
 
-    @property
-    def fractions(self) -> dict[str, float]:
-        """The volume fraction of each phase."""
-        geometry, phases = self.geometry, self.geometry.phases.ravel()
-        if isinstance(geometry, Grid):
-            fractions = np.bincount(phases) / len(phases)
-        else:
-            fractions = np.bincount(phases, geometry.volumes())
-        return dict(zip(self.phases, fractions.tolist(), strict=True))
-
     def paths(self) -> list[LoadPath]:
+        porosity = 1 - sum(self.fractions[name] for name in self.phases)
         return [
             history.path(self.loading.steps, f"{self.name}, history[{number}]")
             for number, history in enumerate(self.histories, 1)
-        ] or load_paths(self.loading, self.phases.values())
+        ] or load_paths(self.loading, self.phases.values(), porosity)
 
     def accuracy(self, path: LoadPath) -> float:
         """The accuracy of time integration along a path, or 0 for one increment in each step.
@@ -110,7 +106,7 @@ class RveCase:
         if isinstance(geometry, Grid):
             if not self.solver.assemble:
                 return VoxelCell(comm, geometry, materials, element, compiler)
-            geometry = PeriodicMesh.of_grid(geometry)
+            geometry = solid_part(PeriodicMesh.of_grid(geometry), self.name)
         return MeshCell(comm, geometry, materials, element, compiler)
 
 
@@ -140,11 +136,13 @@ def read_rve_case(
     materials = {
         key: read_material(material, path.parent, f"{name}, [phases.{key}]")
         for key, material in table.phases.items()
+        if material != {"law": "void"}
     }
     common_unit({key: each.program.record.unit for key, each in materials.items()}, name)
     # The control of accuracy keeps twice as many states.
     copies = 2 if solver.accuracy or (table.history and solver.accuracy is None) else 1
-    states = copies * np.array([material.state_size for material in materials.values()])
+    sizes = [materials[key].state_size if key in materials else 0 for key in table.phases]
+    states = copies * np.array(sizes)
     # Making a cell that is far too large would itself take long.
     if micro.generator == "beads":
         estimate = mesh_memory(micro.cells, 4, micro.cells // 6, 3, states.min())
@@ -154,7 +152,7 @@ def read_rve_case(
             _grid_memory(micro.voxels**3, states.min(), solver), resources.ranks, name
         )
 
-    geometry = micro.build(path.parent, list(materials), name, table.phases)
+    geometry = micro.build(path.parent, list(table.phases), name, table.phases)
     solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
     cells, state = geometry.phases.size, states[geometry.phases].mean()
     # A patch has up to a few dozen cells, and every rank needs one.
@@ -169,13 +167,14 @@ def read_rve_case(
             cells, file.cells.shape[1] + modes, len(file.points), file.dim, state
         )
     present, phases = np.unique(geometry.phases, return_inverse=True)
-    keys = [list(materials)[position] for position in present]
+    keys, geometry = [list(table.phases)[at] for at in present], replace(geometry, phases=phases)
     models = [path.parent / phase["model"] for phase in table.phases.values() if "model" in phase]
     return RveCase(
         name,
         micro,
-        replace(geometry, phases=phases),
-        {key: materials[key] for key in keys},
+        without_voids(geometry, np.isin(keys, list(materials)), name),
+        {key: materials[key] for key in keys if key in materials},
+        dict(zip(keys, _fractions(geometry), strict=True)),
         chosen,
         table.history,
         solver,
@@ -183,6 +182,13 @@ def read_rve_case(
         [path, *models, *geometry.sources],
         (resources.ranks_for(estimate, most, name), most),
     )
+
+
+def _fractions(geometry: Grid | PeriodicMesh) -> list[float]:
+    phases = geometry.phases.ravel()
+    if isinstance(geometry, Grid):
+        return [count / len(phases) for count in np.bincount(phases).tolist()]
+    return [float(share) for share in np.bincount(phases, geometry.volumes())]
 
 
 def _element(geometry: Grid | PeriodicMesh, solver: SolverSettings, name: str) -> Element:

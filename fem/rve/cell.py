@@ -35,6 +35,8 @@ class Totals:
     """The energy dissipated in the increment."""
     left_range: bool
     """Whether a learned phase was outside its training range."""
+    strength_loss: float = 0.0
+    """The largest of any point."""
 
 
 class Cell(Protocol):

@@ -6,7 +6,7 @@ increment is applied to the mean stress through that stiffness, without another 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -156,7 +156,8 @@ class CellProblem:
         assert self._attempt is not None
         new, old = self._cell.commit(), self.totals
         left_range = old.left_range or new.left_range
-        self.totals = Totals(new.energy, old.dissipation + new.dissipation, left_range)
+        dissipation = old.dissipation + new.dissipation
+        self.totals = replace(new, dissipation=dissipation, left_range=left_range)
         error, means = self.solve_again(-self._residual, _LAST_ACCURACY), self._means
         if error is not None:
             means = means - [error[-9:], self._cell.multiply(error)[-9:] / self._cell.volume]

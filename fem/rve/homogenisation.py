@@ -8,6 +8,7 @@ import numpy as np
 from duhem.base.errors import WorkError
 from duhem.fem.rve.cell import Cell
 from duhem.fem.rve.cell_problem import CellProblem
+from duhem.fem.stepping.localisation import Localisation, LocalisedError, require_unique
 from duhem.fem.stepping.newton import SolverCounts
 from duhem.fem.stepping.state import LoadSegment
 from duhem.fem.stepping.stepper import Stalled, Stepper, unloaded_state
@@ -28,7 +29,12 @@ class Response:
 
 
 def follow(
-    cell: Cell, path: LoadPath, tolerance: float, accuracy: float, on_step: Callable[[float], None]
+    cell: Cell,
+    path: LoadPath,
+    tolerance: float,
+    accuracy: float,
+    on_step: Callable[[float], None],
+    localisation: Localisation = "stop",
 ) -> Response:
     """Load the cell along a path. Before each step, `on_step` is told the fraction that is done."""
     F, P = np.empty((2, len(path.F), 3, 3))
@@ -44,6 +50,8 @@ def follow(
         try:
             stepper = Stepper(problem, segments, tolerance, accuracy)
             for accepted in stepper.follow(unloaded_state(problem, cell.size, segments)):
+                if localisation == "stop" and cell.nodes > 1:
+                    require_unique(problem.totals.strength_loss)
                 counts.add(accepted.counts)
                 buckled |= accepted.mode is not None
                 if accepted.state.fraction_done:
@@ -52,7 +60,7 @@ def follow(
                 energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
                 if (n := n + 1) < len(F):
                     on_step(n / len(F))
-        except Stalled as error:
+        except (Stalled, LocalisedError) as error:
             i, j = np.unravel_index(np.abs(problem.mean_P).argmax(), (3, 3))
             raise WorkError(
                 f"at step {n + 1}, {error}. Its last stable state has P{i + 1}{j + 1} = "

@@ -134,9 +134,11 @@ def _run_team(
     pool = store.take(waiting)
     while (number := on_root(team, lambda: next(pool, None))) is not None:
         cell = cell or case.cell(team, compiler)
-        path = paths[number]
+        path, solver = paths[number], case.solver
         try:
-            response = follow(cell, path, case.solver.tolerance, case.accuracy(path), tracker.show)
+            response = follow(
+                cell, path, solver.tolerance, case.accuracy(path), tracker.show, solver.localisation
+            )
         except WorkError as error:
             result.failures.append((number, str(error)))
             continue

@@ -19,6 +19,7 @@ from duhem.fem.elements.body import SIMPLICES, Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.points import Region
+from duhem.fem.stepping.localisation import LocalisedError, require_unique
 from duhem.fem.stepping.newton import SolverCounts
 from duhem.fem.stepping.state import LoadSegment
 from duhem.fem.stepping.stepper import AcceptedIncrement, Stalled, Stepper, unloaded_state
@@ -147,9 +148,13 @@ class _Run:
         starts, segments, ends = self._starts, self._segments, self._ends
         here = replace(self._here, segment=ends[self._resumed - 1] if self._resumed else 0)
         stepper = Stepper(self._structure, segments, case.solver.tolerance, case.time.accuracy)
-        counts = SolverCounts()
+        counts, points = SolverCounts(), self._body.material
+        # Strain cannot gather in a part of one cell.
+        watched = case.solver.localisation == "stop" and len(self._job.mesh.cells) > 1
         try:
             for accepted in stepper.follow(here, self._before):
+                if watched:
+                    require_unique(points.largest_strength_loss())
                 here, now = accepted.state, starts[accepted.state.segment]
                 if here.fraction_done:
                     now += here.fraction_done * segments[here.segment].duration
@@ -159,14 +164,21 @@ class _Run:
                     self._write_step(now, accepted, counts)
                     counts = SolverCounts()
                     progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
-        except Stalled as error:
+        except (Stalled, LocalisedError) as error:
             number, loads = len(record.steps) + 1, self._measurements.loads(here.x)
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
+            limit = load_text(self._limit)
+            advice = (
+                f"No stable static path was found beyond {limit}. "
+                + "The material has begun to soften there. " * bool(points.largest_strength_loss())
+                + "Past a limit load, prescribe displacements."
+                if isinstance(error, Stalled)
+                else f"The results hold up to {limit}. To go on all the same, set localisation = "
+                '"continue" under [solver].'
+            )
             return (
                 f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
-                f"failed: {error}. No stable static path was found beyond "
-                f"{load_text(self._limit)}. Past a limit load, prescribe displacements. The steps "
-                f"before it are in {self.place}."
+                f"failed: {error}. {advice} The steps before it are in {self.place}."
             )
         return None
 

@@ -20,6 +20,8 @@ _MIX: tuple[Family, ...] = ("uniaxial", "multiaxial", "shear", "multiaxial")
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _TRIAXIALITY = 2.0
 """The ratio of pressure to von Mises stress that multiaxial paths reach: a deep notch's."""
+_YIELDED = 0.75
+"""The share of its elastic pressure below which a material has yielded in volume."""
 
 
 class Loading(Settings):
@@ -30,6 +32,8 @@ class Loading(Settings):
     steps: int = Field(200, ge=1)
     amplitude: float = Field(0.01, gt=0, le=2)
     """The largest logarithmic strain component. Paths spread below it."""
+    volume: float | None = Field(None, ge=0, le=2)
+    """The largest |ln J| of multiaxial paths. By default it suits the materials."""
     rates: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = (1e-3, 1.0)
     """The range of the paths' peak strain rates."""
     seed: int = Field(0, ge=0)
@@ -64,19 +68,26 @@ class LoadPath:
         return bool(dt[held].sum() > self.time[-1] / 3 or (held & long).any())
 
 
-def load_paths(loading: Loading, materials: Iterable[Material]) -> list[LoadPath]:
-    """The paths of `loading` for a cell made of `materials`.
+def load_paths(
+    loading: Loading, materials: Iterable[Material], porosity: float = 0.0
+) -> list[LoadPath]:
+    """The paths of `loading` for a cell made of `materials`, with this share of pores.
 
     A path depends on the seed and its own number, and not on how many paths there are.
     """
     materials = list(materials)
-    volume = min(_volume_amplitude(material, loading) for material in materials)
+    volume = loading.volume
+    if volume is None:
+        volume = min(_volume_amplitude(material, loading) for material in materials)
+        # Pores let a cell yield under pressure alone. The paths must not close them.
+        volume = max(volume, min(loading.amplitude, porosity / 4))
     holds = not all(material.rate_independent for material in materials)
     return [_path(loading, number, volume, holds) for number in range(loading.paths)]
 
 
 def _volume_amplitude(material: Material, loading: Loading) -> float:
-    """The volume strain at which pressure is in proportion to the deviatoric stress.
+    """The volume strain at which pressure is in proportion to the deviatoric stress, or one that
+    is well past where the material yields under pressure alone.
 
     Volume strains as large as the others would bury a metal or a rubber under pressure.
     """
@@ -87,7 +98,12 @@ def _volume_amplitude(material: Material, loading: Loading) -> float:
     von_mises, bulk = np.sqrt(1.5) * norm(deviator(sheared)), trace(swollen) / (3 * small)
     if von_mises <= 0 or bulk <= 0:
         return loading.amplitude
-    return float(min(loading.amplitude, _TRIAXIALITY * von_mises / bulk))
+    sizes = loading.amplitude * np.outer(np.geomspace(0.02, 1, 30), [1, -1]).ravel()
+    F = stretch(sizes[:, None, None] * np.eye(3) / 3)
+    step = material.update(F, material.initial_state(len(F)), dt, False)
+    yielded = (step.dissipation > 0) & (trace(step.P @ F.mT) / (3 * bulk * sizes) < _YIELDED)
+    past = 1.5 * abs(sizes[yielded.argmax()]) if yielded.any() else 0
+    return float(min(loading.amplitude, max(_TRIAXIALITY * von_mises / bulk, past)))
 
 
 def _path(loading: Loading, number: int, volume: float, holds: bool) -> LoadPath:

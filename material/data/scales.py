@@ -48,6 +48,8 @@ class Scales:
     """Given if all paths are coupon tests, which cannot tell how the volume changes."""
     stiff: Array = field(default_factory=lambda: np.zeros((0, 6)), compare=False)
     """The roots of any `StiffModes`. The moduli and the share are then those of the rest."""
+    principal: tuple[float, float] = (0.0, 0.0)
+    """The largest principal value of the deviatoric strain, and that of its negative."""
 
 
 def measure(data: Dataset, poisson: float | None = None) -> Scales:
@@ -84,6 +86,7 @@ def measure(data: Dataset, poisson: float | None = None) -> Scales:
     if not data.driven_paths:
         peak = np.sqrt(2 / 3) * np.nanmax(np.abs(data.S[:, 0]) * data.F[:, 0, 0] ** 2)
     length = norm(deviator(change)).sum() / len(data.paths)
+    principal = np.linalg.eigvalsh(deviator(strain))
     return Scales(
         range=covered,
         shear=shear,
@@ -92,6 +95,7 @@ def measure(data: Dataset, poisson: float | None = None) -> Scales:
         path_length=float(max(length, covered.shape)),
         slow_rate=float(min(peaks)),
         poisson=None if data.driven_paths else poisson,
+        principal=(float(principal.max()), float(-principal.min())),
     )
 
 

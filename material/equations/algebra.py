@@ -1,7 +1,8 @@
 """3 × 3 tensor algebra on symbolic entries."""
 
+from collections.abc import Callable
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
@@ -114,12 +115,52 @@ def log_diagonal(A: Sym) -> Sym:
     """ln A for a positive A in its principal axes."""
     result = np.diag(log(A.diagonal()))
     for i, j in combinations(range(3), 2):
-        total, gap = A[i, i] + A[j, j], A[i, i] - A[j, j]
-        u = gap / total
-        series = (2 + u * u * (2 / 3 + u * u * (2 / 5))) / total
-        slope = _divided(result[i, i] - result[j, j], gap, u, series)
-        result[i, j] = result[j, i] = slope * A[i, j]
+        result[i, j] = result[j, i] = _log_slope(A[i, i], A[j, j]) * A[i, j]
     return result
+
+
+def logarithmic_strain(E: Sym) -> tuple[Sym, Callable[[Sym], Sym]]:
+    """ln U from the Green strain, and the map from the stress that does work on it to S.
+
+    Both are exact to first order. The map is the derivative of the logarithm, so its own derivative
+    takes second divided differences.
+    """
+    axes = principal_axes(E)
+    C = diagonalised(axes, IDENTITY + 2 * E)
+    c, move = frozen(C.diagonal()), infinitesimal(C)
+    logarithm = log_diagonal(C)
+    pairs = list(product(range(3), repeat=2))
+    first = np.array([_log_slope(*C.diagonal()[sorted(pair)]) for pair in pairs]).reshape(3, 3)
+
+    def second(i: int, j: int, k: int) -> Sym:
+        i, j, k = sorted((i, j, k))
+        mean = (c[i] + c[j] + c[k]) / 3
+        u = c[[i, j, k]] / mean - 1
+        value = (-1 / 2 - u @ u / 8 + (u * u) @ u / 15) / (mean * mean)
+        # Any pair that lies apart will do.
+        for a, b, d in (i, j, k), (j, k, i), (k, i, j):
+            if a != d:
+                gap = c[a] - c[d]
+                apart = (gap / mean) ** 2 - 1e-6
+                value = select(apart, (first[a, b] - first[b, d]) / select(apart, gap, 1), value)
+        return value
+
+    def second_piola(stress: Sym) -> Sym:
+        T = congruent(axes.T, stress)
+        bend = [
+            sum(second(i, j, k) * (move[i, k] * T[k, j] + T[i, k] * move[k, j]) for k in range(3))
+            for i, j in pairs
+        ]
+        return congruent(axes, first * T + np.reshape(bend, (3, 3)))
+
+    return congruent(axes, logarithm) * 0.5, second_piola
+
+
+def _log_slope(a: Sym, b: Sym) -> Sym:
+    """(ln a − ln b)/(a − b), which has no derivative."""
+    total, gap = a + b, a - b
+    u = gap / total
+    return _divided(log(a) - log(b), gap, u, (2 + u * u * (2 / 3 + u * u * (2 / 5))) / total)
 
 
 def exp_diagonal(A: Sym) -> Sym:

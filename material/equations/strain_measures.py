@@ -1,12 +1,15 @@
 """The strain measures that learned models read."""
 
+from functools import reduce
+
 import numpy as np
 
 from duhem.material.equations.algebra import IDENTITY, invariants, isochoric, log_volume
 from duhem.material.equations.expr import Sym, exp, sqrt
-from duhem.material.tensors import unpack
+from duhem.material.tensors import MANDEL, unpack
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+POWERS = (1, 4, 16)
 
 
 class Kinematics:
@@ -50,11 +53,42 @@ class Kinematics:
             np.array([(J - 1) ** 2 / 2, J - 1 - v, (J - 1) ** 2 / J / 2]),
         )
 
+    def norms(self) -> Sym:
+        """(2, powers) more such functions, of C̄ and of C̄⁻¹. Near rest each is |e|²/2.
+
+        They are (tr C̄ⁿ/3)^(1/n) and (tr C̄⁻ⁿ/3)^(3/2n), less 1: powers of norms of F and of cof F,
+        over powers of J that keep them convex.
+        """
+        x1, x2, _ = self._invariants
+        # The traces less 3. Squaring a tensor whose determinant is 1 takes each pair to the next.
+        traces, found = np.array([x1, 2 * x1 + x2]), []
+        for n in 2 ** np.arange(5):
+            if n in POWERS:
+                root = reduce(lambda x, _: sqrt(x), range(int(np.log2(n))), 1 + traces / 3)
+                found.append([(root[0] - 1) * (0.75 / n), (root[1] * sqrt(root[1]) - 1) / (2 * n)])
+            traces = traces * (traces + 6) - 2 * traces[::-1]
+        return np.array(found).T
+
+    def roots(self) -> Sym:
+        """And two that grow more slowly than any above, as rubber's does: |F| and |cof F|."""
+        e1, e2, _ = invariants(2 * self.E)
+        squares = np.array([3 + e1, 3 + 2 * e1 + e2])
+        return (sqrt(3 * squares) - 3 - np.array([1, 2]) * self.volume) / 2
+
+
+def deviator_of(vector: Sym) -> Sym:
+    """The tensor that has these five `components`."""
+    return np.tensordot(vector, _DEVIATORS, 1)
+
 
 def components(A: Sym) -> Sym:
     """The five orthonormal components of a symmetric tensor's deviator."""
     normal = [(A[0, 0] - A[1, 1]) * 0.5**0.5, (A[0, 0] + A[1, 1] - 2 * A[2, 2]) * 6**-0.5]
     return np.array([*normal, *(2**0.5 * A[[0, 0, 1], [1, 2, 2]])])
+
+
+_UNITS = unpack(np.eye(6) / MANDEL)
+_DEVIATORS = np.tensordot([components(unit) for unit in _UNITS], _UNITS, (0, 0))
 
 
 def length(vectors: Sym) -> Sym:

@@ -18,8 +18,10 @@ from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_r
 from duhem.material.frameworks.tensor.radial import radial_return
 from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
+from duhem.material.record.mechanisms import MECHANISMS
 
 SYMMETRIC_TANGENT = False
+ALLOWS = frozenset(MECHANISMS) - {"dilatancy"}
 
 
 def tensor(model: TensorVariables, registry: Registry, scales: Scales) -> Equations:

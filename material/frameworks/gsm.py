@@ -18,9 +18,11 @@ from duhem.material.frameworks.scalar.energy import Scalars, normality, strain_r
 from duhem.material.frameworks.tensor.radial import radial_return
 from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
+from duhem.material.record.mechanisms import OF_EQUILIBRIUM
 from duhem.material.tensors import pack
 
 SYMMETRIC_TANGENT = True
+ALLOWS = OF_EQUILIBRIUM | {"kinematic", "pressure", "lode"}
 
 
 def tensor(model: TensorVariables, registry: Registry, scales: Scales) -> Equations:

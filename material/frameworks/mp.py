@@ -21,6 +21,7 @@ from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 
 SYMMETRIC_TANGENT = False
+ALLOWS = frozenset({"stiffening"})
 
 _COUPLING = 0.24
 """Two neighbours, each at up to twice the implicit share of the step, must sum to under 1."""

@@ -8,6 +8,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from duhem.base.arrays import Array
 from duhem.material.equations.algebra import (
     IDENTITY,
     congruent,
@@ -36,14 +37,13 @@ from duhem.material.laws.base import IsotropicLaw
 from duhem.material.tensors import pack, unpack
 
 
-class J2(IsotropicLaw):
-    name = "j2"
+class VoceLaw(IsotropicLaw):
+    """The flow stress is yield_stress + hardening p + saturation (1 − exp(−saturation_rate p))."""
 
     yield_stress: float = Field(gt=0)
     hardening: float = Field(0, ge=0)
     saturation: float = Field(0, ge=0)
     saturation_rate: float = Field(0, ge=0)
-    kinematic: float = Field(0, ge=0)
 
     @model_validator(mode="after")
     def _saturation_has_a_rate(self) -> Self:
@@ -52,12 +52,8 @@ class J2(IsotropicLaw):
         return self
 
     @property
-    def symmetric_tangent(self) -> bool:
-        return not self.kinematic
-
-    @property
     def inelastic_strain(self) -> InelasticStrain:
-        return lambda old, new: (new["plastic_strain"] - old["plastic_strain"])[:, 0]
+        return accumulated_strain
 
     def flow(self, z: Sym, excess: Sym, modulus: Sym, scale: Sym) -> tuple[Sym, Sym, Sym]:
         """The increment of p and the overstress for the unknown z, and a guess at z.
@@ -71,6 +67,16 @@ class J2(IsotropicLaw):
             select(flowing, 0, z * scale),
             excess / scale,
         )
+
+
+class J2(VoceLaw):
+    name = "j2"
+
+    kinematic: float = Field(0, ge=0)
+
+    @property
+    def symmetric_tangent(self) -> bool:
+        return not self.kinematic
 
     def equations(self) -> Equations:
         bulk, shear = self.moduli()
@@ -93,9 +99,9 @@ class J2(IsotropicLaw):
 
         z = unknowns(1)[0]
         modulus, scale = 3 * shear + kinematic, frozen(von_mises + initial)
-        excess = von_mises - initial - _hardening(p)[0]
+        excess = von_mises - initial - voce_hardening(p)[0]
         slip, overstress, guess = self.flow(z, excess, modulus + weights("hardening"), scale)
-        hardening, stored = _hardening(p + slip)
+        hardening, stored = voce_hardening(p + slip)
         residual = (von_mises - modulus * slip - initial - hardening - overstress) / scale
 
         plastic = 1.5 * slip / von_mises * relative
@@ -148,7 +154,11 @@ class Perzyna(J2):
         return slip, overstress, select(excess, bound, excess / scale)
 
 
-def _hardening(p: Sym) -> tuple[Sym, Sym]:
+def accumulated_strain(old: dict[str, Array], new: dict[str, Array]) -> Array:
+    return (new["plastic_strain"] - old["plastic_strain"])[:, 0]
+
+
+def voce_hardening(p: Sym) -> tuple[Sym, Sym]:
     """The rise of the flow stress, and the energy that it stores."""
     linear, saturation, rate = map(weights, ("hardening", "saturation", "saturation_rate"))
     reached = 1 - exp(-rate * p)

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from duhem.material.record.mechanisms import Mechanism
+
 FlowKind = Literal["elastic", "plastic", "viscous", "viscoplastic"]
 Symmetry = Literal["isotropic", "general"]
 
@@ -19,6 +21,10 @@ class Architecture:
     """The number of unknowns that couple the points of a general model."""
     lattice: bool = False
     """Whether those points are cubic crystals. Only a model with thresholds can have them."""
+    surface: bool = False
+    """Whether a point has a learned yield surface. An isotropic model is then one such point, whose
+    `states` are its plastic strain and its back strains."""
+    mechanisms: tuple[Mechanism, ...] = ()
 
     @property
     def rate_independent(self) -> bool:
@@ -28,5 +34,9 @@ class Architecture:
     def has_thresholds(self) -> bool:
         return self.flow in ("plastic", "viscoplastic")
 
+    @property
+    def dissipates(self) -> bool:
+        return self.flow != "elastic" or "mullins" in self.mechanisms
+
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"mechanisms": list(self.mechanisms)}

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, FiniteFloat, TypeAdapter
 
 from duhem.base.units import UNITS
 from duhem.material.record.architecture import Architecture, FlowKind, Symmetry
+from duhem.material.record.mechanisms import Mechanism
 
 ErrorKind = Literal["fit", "held-out"]
 
@@ -37,6 +38,8 @@ class Candidate(_Part):
     states: int | None = None
     shared: int = 0
     lattice: bool = False
+    surface: bool = False
+    mechanisms: list[Mechanism] = []
     error: float | None
     """In percent. None if it could not follow the paths."""
     scored_on: Literal["fit", "other paths"]

@@ -33,7 +33,7 @@ def undetermined(data: Dataset) -> list[str]:
         notes.append("The shape never changes: the response in shear is undetermined.")
     elif not any(_turns(shape[rows].reshape(-1, 9)) for rows in data.paths):
         notes.append("No path changes its direction: non-proportional loading is undetermined.")
-    if all((np.diff(size[rows]) >= -1e-9 * size.max()).all() for rows in data.paths):
+    if not unloads(data):
         notes.append(_NO_UNLOADING)
 
     if data.time is not None and not data.rate_independent:
@@ -51,9 +51,9 @@ def _coupon_notes(data: Dataset) -> list[str]:
         "No lateral strain was measured: Poisson's ratio is the given one, flow keeps the volume, "
         "and pressure has no effect on it.",
     ]
-    low, high = np.nanmin(data.S[:, 0]), np.nanmax(data.S[:, 0])
-    if min(high, -low) < 0.2 * max(high, -low):
-        seen, unseen = ("tension", "compression") if high > -low else ("compression", "tension")
+    if not coupons_reverse(data):
+        pulled = np.nanmax(data.S[:, 0]) > -np.nanmin(data.S[:, 0])
+        seen, unseen = ("tension", "compression") if pulled else ("compression", "tension")
         notes.append(
             f"The load is {seen} only: {unseen}, and yielding in reverse, are undetermined."
         )
@@ -64,6 +64,19 @@ def _coupon_notes(data: Dataset) -> list[str]:
     elif not coupon_rates_vary(data) and not coupons_creep(data):
         notes.append(_ONE_RATE)
     return notes
+
+
+def unloads(data: Dataset) -> bool:
+    """Whether the strain of some path turns back."""
+    size = norm(log_strain(data.F))
+    falls = (np.diff(size[rows]) < -1e-9 * size.max() for rows in data.driven_paths)
+    return any(fall.any() for fall in falls) or coupons_unload(data)
+
+
+def coupons_reverse(data: Dataset) -> bool:
+    """Whether there are both tension and compression."""
+    low, high = np.nanmin(data.S[:, 0]), np.nanmax(data.S[:, 0])
+    return bool(min(high, -low) >= 0.2 * max(high, -low))
 
 
 def coupons_unload(data: Dataset) -> bool:

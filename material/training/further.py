@@ -95,8 +95,18 @@ class WarmStart:
                     f"{self.path}: its {name} is {value}, which training further cannot change. "
                     f"Drop --{name}, or --from."
                 )
-        # The flow follows from the model, and a stored checkpoint's name does not have it.
-        return {**given, **settled, "flow": "auto"}
+        if Options.parse(
+            {"mechanisms": given.get("mechanisms", "auto")}, "train"
+        ).mechanisms not in (
+            "auto",
+            self.record.form.mechanisms,
+        ):
+            raise InputError(
+                f"{self.path}: training further cannot change its mechanisms. Drop --mechanisms, "
+                "or --from."
+            )
+        # These follow from the model, and a stored checkpoint's name does not have them.
+        return {**given, **settled, "flow": "auto", "mechanisms": "auto"}
 
     def marked(self, settings: Options) -> FurtherOptions:
         return FurtherOptions(**settings.model_dump(), earlier=digest(self.path.read_bytes())[:16])
@@ -146,7 +156,7 @@ class WarmStart:
                 "change of volume that datasets give. Drop --from."
             )
         allowed = allowed_flow(data)
-        if self.record.form.flow == "elastic" and "elastic" not in allowed.kinds:
+        if not self.record.form.dissipates and "elastic" not in allowed.kinds:
             raise InputError(
                 f"{name}: {allowed.reason}, and {self.path} is elastic, which training further "
                 "cannot change. Drop --from."

@@ -7,12 +7,13 @@ from pydantic import Field, field_validator, model_validator
 from duhem.base.settings import Settings
 from duhem.material.frameworks import FRAMEWORKS
 from duhem.material.record.architecture import FlowKind
+from duhem.material.record.mechanisms import MECHANISMS, NEEDS, OF_EQUILIBRIUM, Mechanism
 
 MOST_BRANCHES, MOST_POINTS = 16, 64
 
 
 class Options(Settings):
-    framework: str = "gsm"
+    framework: str = "auto"
     state: Literal["tensor", "scalar"] = "tensor"
     states: int = Field(6, ge=0, le=MOST_POINTS)
     symmetry: Literal["auto", "isotropic", "general"] = "auto"
@@ -22,13 +23,26 @@ class Options(Settings):
     iterations: int | None = Field(None, ge=1)
     """The most that the last fit may take. Unlike `minutes`, it ends alike on any machine."""
     flow: Literal["auto"] | FlowKind = "auto"
+    mechanisms: Literal["auto"] | tuple[Mechanism, ...] = "auto"
 
     @field_validator("framework")
     @classmethod
     def _known(cls, name: str) -> str:
-        if name not in FRAMEWORKS:
-            raise ValueError(f"choose from {', '.join(FRAMEWORKS)}")
+        if name not in ("auto", *FRAMEWORKS):
+            raise ValueError(f"choose from auto, {', '.join(FRAMEWORKS)}")
         return name
+
+    @field_validator("mechanisms", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        """Also from text with commas. Each brings along any that it needs."""
+        if given == "auto" or not isinstance(given, str | list | tuple):
+            return given
+        names = given.replace(",", " ").split() if isinstance(given, str) else list(given)
+        names = [] if names == ["none"] else names
+        if any(name not in MECHANISMS for name in names):
+            raise ValueError(f"give auto, none, or some of {', '.join(MECHANISMS)}")
+        return tuple(one for one in MECHANISMS if one in (*names, *map(NEEDS.get, names)))
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -42,7 +56,37 @@ class Options(Settings):
             raise ValueError(f"an isotropic model has at most {MOST_BRANCHES} states. Use fewer")
         if not self.states and self.flow not in ("auto", "elastic"):
             raise ValueError(f"{self.flow} flow needs a state. Use 1 state or more")
+        if self.mechanisms != "auto":
+            self._check_mechanisms(frozenset(self.mechanisms))
         return self
+
+    def _check_mechanisms(self, named: frozenset[Mechanism]) -> None:
+        if barred := named - self._allowed():
+            what = "scalar state" if self.state == "scalar" else f"the framework {self.framework}"
+            raise ValueError(f"{what} cannot have {min(barred)}. Drop one of the two options")
+        if yielding := named - OF_EQUILIBRIUM:
+            if "mullins" in named:
+                raise ValueError(f"one model cannot have mullins and {min(yielding)}. Drop one")
+            if self.flow in ("elastic", "viscous") or not self.states:
+                raise ValueError(f"{min(yielding)} needs plastic or viscoplastic flow")
+            lone = self.given_states and self.symmetry != "general"
+            if lone and ("kinematic" in named) != (self.states > 1):
+                raise ValueError("all states but the first are kinematic hardening. Drop --states")
+
+    def _allowed(self) -> frozenset[Mechanism]:
+        if self.state == "scalar":
+            return frozenset()
+        return FRAMEWORKS["ism" if self.framework == "auto" else self.framework].ALLOWS
+
+    def possible_mechanisms(self, observable: frozenset[Mechanism]) -> frozenset[Mechanism]:
+        """Those to try, where the data could show these."""
+        if self.mechanisms == "auto":
+            return self._allowed() & observable
+        return frozenset(self.mechanisms)
+
+    @property
+    def plainest_framework(self) -> str:
+        return "gsm" if self.framework == "auto" else self.framework
 
     def flows(self, allowed: list[FlowKind]) -> list[FlowKind]:
         """The kinds to try, where the data allows these."""
@@ -57,4 +101,5 @@ class Options(Settings):
 
     def identity(self, *unnamed: str) -> str:
         """The text that unfinished work is named after, so its fields and their order are fixed."""
-        return self.model_dump_json(exclude={*unnamed, *["flow"] * (self.flow == "auto")})
+        unset = [name for name in ("flow", "mechanisms") if getattr(self, name) == "auto"]
+        return self.model_dump_json(exclude={*unnamed, *unset})

@@ -13,7 +13,7 @@ from duhem.material.frameworks import build
 from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import Search
 from duhem.material.training.fitting.weights import as_vector
-from duhem.material.training.options import Options
+from duhem.material.training.options import MOST_BRANCHES, Options
 from duhem.material.training.selection.rule import tolerated
 from duhem.material.training.selection.trials import Compile
 from duhem.material.training.split import split
@@ -39,6 +39,7 @@ def parse_options(options: Mapping[str, Any]) -> Options:
 
 
 def smallest_run(
+    chosen: Run,
     data: Dataset,
     options: Options,
     scales: Scales,
@@ -46,7 +47,7 @@ def smallest_run(
     comm: Comm,
     progress: Progress,
 ) -> Run:
-    """What `Trainer.start` gives for an isotropic model, with its size chosen too. Collective.
+    """The run that `Trainer.start` has `chosen`, with as few branches as will do. Collective.
 
     Sizes are compared on paths that are set aside from `data`, so that the caller's held-out
     paths still steer nothing.
@@ -59,39 +60,34 @@ def smallest_run(
         return finding.count, finding.conclusive
 
     count, conclusive = on_root(comm, counted)
-    largest = 0 if conclusive and not count else max(options.states, count)
-    trials = _Trials(
-        data,
-        options.model_copy(update={"states": largest, "symmetry": "isotropic"}),
-        scales,
-        compiler,
-        comm,
-        progress,
+    sizing, form = (
+        {"count": count, "conclusive": conclusive, "errors": []},
+        chosen.program.record.form,
     )
-    least, most = 2 if options.state == "scalar" else 1, trials.first_size
+    # A lone point has only the tensors that its mechanisms need.
+    if form.surface or not form.states:
+        return chosen.noting(sizing=sizing)
+    trials = _Trials(chosen, data, options, scales, compiler, comm, progress)
+    least, most = 2 if options.state == "scalar" else 1, min(max(form.states, count), MOST_BRANCHES)
+    trials.fit(most)
     size = start = min(max(count, least), most)
-    while size < most and not trials.as_good(size):
+    while size < most and not trials.as_good(size, most):
         size += 1
     if size == start:
-        while size > least and trials.as_good(size - 1):
+        while size > least and trials.as_good(size - 1, most):
             size -= 1
 
-    run = trials.runs[size]
-    sizing = {
-        "count": count,
-        "conclusive": conclusive,
-        "errors": [list(pair) for pair in sorted(trials.errors.items())],
-    }
-    return Run(
-        run.noting(sizing=sizing).program, run.trained, Search(run.search.best, []), trials.seconds
-    )
+    errors, run = [list(pair) for pair in sorted(trials.errors.items())], trials.runs[size]
+    program = run.noting(sizing=sizing | {"errors": errors}).program
+    return Run(program, run.trained, Search(run.search.best, []), trials.seconds)
 
 
 class _Trials:
-    """Models of several sizes, with the kind of flow that suits the first."""
+    """Models of several sizes, which are otherwise like the `chosen` one."""
 
     def __init__(
         self,
+        chosen: Run,
         data: Dataset,
         options: Options,
         scales: Scales,
@@ -100,31 +96,22 @@ class _Trials:
         progress: Progress,
     ) -> None:
         self._options, self._scales, self._comm, self._progress = options, scales, comm, progress
-        self._compiler = compiler
-        chosen = np.random.default_rng(options.seed).permutation(len(data.paths))[:_TRIAL_PATHS]
-        parts = split([("data", data.select(np.sort(chosen)))], [], options.seed)
+        self._found, self._compiler, self.seconds = chosen.program.record, compiler, chosen.seconds
+        paths = np.random.default_rng(options.seed).permutation(len(data.paths))[:_TRIAL_PATHS]
+        parts = split([("data", data.select(np.sort(paths)))], [], options.seed)
         self._training, self._validation = parts.training, parts.held_out or parts.training
-
-        run = Trainer(parts.training, options, compiler, comm, progress).start(scales)
-        self.first_size: int = run.program.record.form.states
-        self.runs, self.seconds = {self.first_size: run}, run.seconds
+        self.runs: dict[int, Run] = {}
         self.errors: dict[int, float] = {}
-        if self.first_size:
-            self._fit(replace(run, seconds=0))
 
-    def as_good(self, size: int) -> bool:
-        found = self.runs[self.first_size].program.record
-        architecture = replace(found.form, states=size)
-        program, trained = build(architecture, self._scales, self._options.seed)
-        program, first = (
-            program.noting(selection=found.selection),
-            as_vector(program.weights, trained),
-        )
-        self._fit(Run(program, trained, Search(first, []), 0))
-        return self.errors[size] <= tolerated(self.errors[self.first_size], "other paths")
+    def as_good(self, size: int, other: int) -> bool:
+        self.fit(size)
+        return self.errors[size] <= tolerated(self.errors[other], "other paths")
 
-    def _fit(self, run: Run) -> None:
-        options, size = self._options, run.program.record.form.states
+    def fit(self, size: int) -> None:
+        options, form = self._options, replace(self._found.form, states=size)
+        program, trained = build(form, self._scales, options.seed)
+        search = Search(as_vector(program.weights, trained), [])
+        run = Run(program.noting(selection=self._found.selection), trained, search, 0)
         done = min(self.seconds / (60 * options.minutes), 1)
         brief = options.model_copy(update={"minutes": np.inf, "iterations": _TRIAL_ITERATIONS})
 

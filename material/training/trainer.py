@@ -14,6 +14,7 @@ from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
 from duhem.material.driving.replay import replay
 from duhem.material.equations.program import Program
+from duhem.material.frameworks import with_framework
 from duhem.material.training.fitting.optimisers import Search, adam
 from duhem.material.training.options import Options
 from duhem.material.training.selection.evidence import allowed_flow
@@ -79,7 +80,8 @@ class Trainer:
                 chosen, evidence = self._against_general(chosen, scales)
         # Adam starts where the paper's does, from untrained weights.
         search = Search(chosen.first if options.optimiser == "adam" else chosen.best, [])
-        run = Run(chosen.program, chosen.trained, search, bench.seconds)
+        form = with_framework(chosen.form) if options.framework == "auto" else chosen.form
+        run = Run(chosen.program.noting(architecture=form), chosen.trained, search, bench.seconds)
         free = options.states and options.flow == "auto"
         run = run.noting(candidates=bench.candidates, evidence=allowed.reason if free else "")
         return run if evidence is None else run.noting(anisotropy=asdict(evidence))

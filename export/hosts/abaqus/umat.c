@@ -68,10 +68,13 @@ void DUHEM_UMAT(double *stress, double *statev, double *ddsdde, double *sse, dou
     EACH(i, duhem_input_size(material)) fields[i] = predef[i] + dpred[i];
 
     duhem_result r;
-    if (duhem_update_with(material, (const double *)F, *dtime, fields, statev, statev, &r)) {
-        if (!(*pnewdt < {{ cutback }})) *pnewdt = {{ cutback }};
-        return;
-    }
+    double next[DUHEM_MOST_STATES];
+    const int failed = duhem_update_with(material, (const double *)F, *dtime, fields, statev, next, &r);
+    const int softened = duhem_localisation(material, statev, failed ? statev : next);
+    if (softened == 2) STOP(DUHEM_LOCALISED, *noel);
+    if ((failed || softened) && !(*pnewdt < {{ cutback }})) *pnewdt = {{ cutback }};
+    if (failed) return;
+    memcpy(statev, next, (size_t)*nstatv * sizeof *next);
     EACH(a, n) {
         stress[a] = r.cauchy[a];
         EACH(b, n) ddsdde[a + n * b] = r.jaumann[a][b];

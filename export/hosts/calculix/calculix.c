@@ -71,6 +71,10 @@ void umat_user_(const char *amat, const int *iel, const int *iint, const int *ko
         memcpy(xstate + place, state, (size_t)size * sizeof *state);
     }
 
+    const int softened = duhem_localisation(material, state, xstate + place);
+    if (softened == 2) STOP(DUHEM_LOCALISED, *iel);
+    if (softened) *pnewdt = {{ cutback }};
+
     double half[6][6] = { {0} };
     EACH(a, 6) {
         stre[a] = -beta[a];

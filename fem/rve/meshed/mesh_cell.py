@@ -133,7 +133,7 @@ class MeshCell:
         added = material.dissipated - before
         mine = [volumes @ material.energy, volumes @ added, material.left_range.sum()]
         energy, dissipation, outside = sum_in_place(self.comm, np.array(mine))
-        return Totals(energy, dissipation, bool(outside))
+        return Totals(energy, dissipation, bool(outside), material.largest_strength_loss())
 
     def save(self) -> Committed:
         return self._body.material.committed

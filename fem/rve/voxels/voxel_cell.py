@@ -19,9 +19,11 @@ from duhem.fem.core.memory import MemoryEstimate
 from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
+from duhem.fem.rve.voids import VOID
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner, positive_inverse
 from duhem.fem.rve.voxels.slabs import Slabs
 from duhem.material.contract import Material
+from duhem.material.equations.softening import strength_lost
 from duhem.meshes.voxels import Grid
 
 _BATCH = 256
@@ -59,10 +61,15 @@ class VoxelCell:
     ) -> None:
         """`grid.phases` are positions in `materials`. There is at most one rank for each x."""
         self.comm, self.materials = comm, list(materials)
-        self.nodes, self.porous = grid.phases.size, False
+        self.nodes, self.porous = grid.phases.size, bool((grid.phases == VOID).any())
         self.slabs = Slabs(comm, grid.phases.shape)
         phases = grid.phases[self.slabs.planes]
         planes, ny, nz = phases.shape
+        self.held: Flags | None = None
+        """(planes, 1, ny, nz) the nodes that touch a solid voxel, if some voxels are void."""
+        if self.porous:
+            around = [np.roll(grid.phases != VOID, corner, (0, 1, 2)) for corner in CORNERS]
+            self.held = np.any(around, axis=0)[self.slabs.planes, None]
         self.size, self.shape = 3 * phases.size + 9, (planes, 3, ny, nz)
         spacing = grid.spacing / max(grid.spacing * grid.phases.shape)
         self.volume = float(spacing.prod() * grid.phases.size)
@@ -138,7 +145,9 @@ class VoxelCell:
         for batch in self._batches:
             batch.state = batch.trial_state
         energy, dissipation, outside = self.comm.allreduce(self._totals)
-        return Totals(energy * self._weight, dissipation * self._weight, bool(outside))
+        losses = [strength_lost(one.material, one.state).max() for one in self._batches]
+        loss = max(self.comm.allgather(float(max(losses, default=0))))
+        return Totals(energy * self._weight, dissipation * self._weight, bool(outside), loss)
 
     def save(self) -> list[Array]:
         return [batch.state for batch in self._batches]
@@ -224,6 +233,12 @@ class _VoxelSolver:
         return None
 
     def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
+        if (held := self._cell.held) is not None:
+            # Nothing resists a load on a node in a pore, or one that moves the solid as a whole.
+            nodal = noise[: self._nodal].reshape(self._cell.shape) * held
+            sums = self._cell.comm.allreduce(np.append(nodal.sum(axis=(0, 2, 3)), held.sum()))
+            nodal -= held * sums[:3, None, None] / sums[3]
+            noise = np.append(nodal, noise[self._nodal :])
         return self._prepare(diagonal) and bool(
             self._methods[0].is_positive_definite(noise, _ITERATIONS)
         )

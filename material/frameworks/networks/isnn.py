@@ -1,6 +1,7 @@
 """Input-specific neural networks (Jadoon, Seidl, Jones and Fuhg), in torch."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -73,6 +74,14 @@ class ISNN(nn.Module):
             if depth < layers - 1:
                 self.branches.extend(Layer([side], width) for side in sides)
         self.output = Dense(width, 1, positive=True, gain=gain)
+
+    def spread(self, onsets: Sequence[float], slopes: Sequence[float]) -> None:
+        """Shift the units of a network of one layer by `onsets`, and steepen them by `slopes`."""
+        factors = torch.tensor(slopes, dtype=torch.float64).log()
+        with torch.no_grad():
+            self.get_parameter("trunk.0.bias").copy_(-torch.tensor(onsets))
+            self.get_parameter("trunk.0.maps.0.weight").add_(factors)
+            self.output.weight.sub_(factors[:, None])
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(..., inputs) to (...)."""

@@ -13,10 +13,15 @@ from duhem.base.arrays import Array
 from duhem.material.equations import expr
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Sym
+from duhem.material.frameworks.networks.gauge import Meridian, Section
 from duhem.material.frameworks.networks.isnn import ISNN
 
+GATE = "gate."
 _FUNCTIONS: dict[Any, Callable[..., Sym]] = {
     operator.add: operator.add,
+    operator.mul: operator.mul,
+    operator.truediv: operator.truediv,
+    torch.sqrt: expr.sqrt,
     operator.getitem: operator.getitem,
     operator.matmul: operator.matmul,
     torch.exp: expr.exp,
@@ -29,12 +34,16 @@ class Potential:
     """A traced network, less its value at zero input."""
 
     def __init__(self, inputs: Sym, value: Sym) -> None:
-        self._inputs = inputs
+        self._inputs, self._whole = inputs, value
         self._value = value - expr.substitute(value, inputs, 0 * inputs)[0]
         self._gradient = pullback(value, 1, inputs)
 
     def __call__(self, *groups: Sym) -> Sym:
         return expr.substitute(self._value, self._inputs, expr.flatten(*groups))[0]
+
+    def whole(self, *groups: Sym) -> Sym:
+        """With its value at zero."""
+        return expr.substitute(self._whole, self._inputs, expr.flatten(*groups))[0]
 
     def gradient(self, *groups: Sym) -> Sym:
         return expr.substitute(self._gradient, self._inputs, expr.flatten(*groups))
@@ -70,7 +79,11 @@ class Registry:
     def positive(self, name: str, value: ArrayLike) -> Sym:
         return expr.exp(self.free(f"log_{name}", np.log(value)))
 
-    def potential(self, name: str, network: ISNN) -> Potential:
+    def gate(self, mechanism: str) -> Sym:
+        """It is 1. Training sets it to 0 to try the same kernel without the mechanism."""
+        return self.fixed(GATE + mechanism, 1)
+
+    def potential(self, name: str, network: ISNN | Meridian | Section) -> Potential:
         inputs = expr.inputs("argument", network.inputs)
         values: dict[fx.Node, Sym] = {}
         for node in fx.symbolic_trace(network).graph.nodes:

@@ -6,6 +6,7 @@ from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym, log, sqrt
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.measures import energy_unit, strain_unit
 from duhem.material.tensors import MANDEL, pack
 
 _UPPER = np.triu_indices(6)
@@ -20,7 +21,7 @@ def directed_energy(registry: Registry, scales: Scales, now: Kinematics, share: 
     m = (tr C − 3)/2 − ln J, both arguments are convex in F and J. g is convex and monotone, and
     g''(x) + g''(−x) = 1, so near rest a pair is (N:E)²/2.
     """
-    unit = registry.fixed("strain_scale", scales.range.shape)
+    unit = strain_unit(registry, scales)
     rows = registry.free("directions", np.sqrt(share / 8) * np.eye(6)[_UPPER])[_PLACE]
     strain = pack(now.E) * MANDEL
     sizes = sqrt((rows * rows).sum(axis=1) + 1e-8)
@@ -32,5 +33,4 @@ def directed_energy(registry: Registry, scales: Scales, now: Kinematics, share: 
         root = sqrt(x * x + knee * knee)
         return (x * (x + root) + knee * knee * log((x + root) / knee)) / 4
 
-    energy = registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
-    return energy * (g(swell + along) + g(swell - along)).sum()
+    return energy_unit(registry, scales) * (g(swell + along) + g(swell - along)).sum()

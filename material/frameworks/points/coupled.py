@@ -25,14 +25,15 @@ from duhem.material.frameworks.parts.equilibrium import (
     linear_energy,
 )
 from duhem.material.frameworks.parts.flow import first_times
+from duhem.material.frameworks.parts.measures import energy_unit
 from duhem.material.frameworks.points import lattice
 from duhem.material.frameworks.points.measures import (
     MEASURES,
-    energy_unit,
     stiff_strains,
     strain_measures,
 )
 from duhem.material.frameworks.points.mises import MisesPoint
+from duhem.material.frameworks.points.surface import surface_law
 from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 
@@ -54,6 +55,8 @@ def coupled_points(
     now, own = Kinematics(STRAIN), Registry()
     if architecture.lattice:
         law = lattice.law(own, architecture, scales, recovers=not symmetric)
+    elif architecture.surface:
+        law = surface_law(own, architecture, scales)
     else:
         law = rule(MisesPoint(own, architecture, scales), own, scales)
     first = _first_offsets(architecture, scales)
@@ -81,7 +84,7 @@ def coupled_points(
     entries = tuple(name.lower().replace("_", "") for name in law.state.names)
     variables = [Variable(f"point_{i}", entries) for i in numbered(architecture.states)]
     variables += [Variable("shared", numbered(architecture.shared))] * bool(architecture.shared)
-    radial = symmetric and not architecture.lattice
+    radial = symmetric and not (architecture.lattice or architecture.surface)
     return equations, Assembly(law, flatten(measures), np.hstack(table), tuple(variables), radial)
 
 

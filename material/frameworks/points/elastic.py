@@ -10,9 +10,9 @@ from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.measures import energy_unit
 from duhem.material.frameworks.points.measures import (
     MEASURES,
-    energy_unit,
     stiff_strains,
     strain_measures,
 )

@@ -31,13 +31,12 @@ from duhem.material.equations.expr import (
     sqrt,
 )
 from duhem.material.equations.step import DT, STRAIN, YIELD_MARGIN, Equations, unknowns
-from duhem.material.equations.strain_measures import components
+from duhem.material.equations.strain_measures import components, deviator_of
 from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.flow import typical_rate
 from duhem.material.frameworks.parts.hardening import Hardening
 from duhem.material.record.architecture import Architecture
-from duhem.material.tensors import MANDEL, unpack
 
 _SIDES = np.array([[3**-0.5, -1], [3**-0.5, 1], [-2 * 3**-0.5, 0]])
 """The three differences of normal stresses, weighted so that the m_k are isotropic together."""
@@ -180,9 +179,7 @@ class _Crystal:
 def random_turns(count: int) -> Array:
     """(count, 5, 5) how rotations that torch draws turn the components of a deviator."""
     R = Rotation.from_quat(torch.randn(count, 4, dtype=torch.float64).numpy()).as_matrix()
-    units = unpack(np.eye(6) / MANDEL)
-    basis = np.tensordot([components(unit) for unit in units], units, (0, 0))
-    turned = R[:, None] @ basis @ R[:, None].mT
+    turned = R[:, None] @ deviator_of(np.eye(5)) @ R[:, None].mT
     return np.asarray(components(turned.transpose(2, 3, 0, 1)).swapaxes(0, 1))
 
 

@@ -11,6 +11,7 @@ from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import Sym
 from duhem.material.equations.strain_measures import Kinematics, components
 from duhem.material.frameworks.networks.registry import Registry
+from duhem.material.frameworks.parts.measures import strain_unit
 from duhem.material.tensors import MANDEL, trace, unpack
 
 MEASURES = 12
@@ -19,11 +20,7 @@ MEASURES = 12
 def strain_measures(registry: Registry, scales: Scales, now: Kinematics) -> Sym:
     logarithm = np.append(now.shape(), now.volume)
     beyond = np.append(components(now.E), now.E.trace()) - logarithm
-    return np.append(logarithm, beyond) * (1 / registry.fixed("strain_scale", scales.range.shape))
-
-
-def energy_unit(registry: Registry, scales: Scales) -> Sym:
-    return registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
+    return np.append(logarithm, beyond) * (1 / strain_unit(registry, scales))
 
 
 def stiff_strains(scales: Scales) -> Array:

@@ -28,6 +28,7 @@ from duhem.material.frameworks.networks.isnn import ISNN, isnn_of_size
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share, linear_energy, volume_scale
 from duhem.material.frameworks.parts.flow import Flow, Start, first_moduli
+from duhem.material.frameworks.parts.measures import energy_unit
 from duhem.material.record.architecture import Architecture
 from duhem.material.tensors import pack, unpack
 
@@ -44,7 +45,7 @@ class Scalars:
         now, self._declared = Kinematics(STRAIN), Declarations()
         state = self._declared.internal("internal", numbered(architecture.states))
         self.kappa, self.accumulated = state[:n], state[n:]
-        self._unit = registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
+        self._unit = energy_unit(registry, scales)
         self.force_unit = registry.fixed("force_scale", scales.elastic_share)
         self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
         self.moduli = registry.positive("moduli", first_moduli(self.springs, scales))

@@ -1,6 +1,6 @@
-"""The isotropic form: n branches in parallel.
+"""The isotropic form: n branches in parallel, beside the equilibrium spring.
 
-    ψ = ψ_eq(C) + Ψ(|a_1|², …, |a_n|²) + H(p_1, …, p_n),    a_i = (e, ω_i ln J) − κ_i
+    ψ = Ψ(|a_1|², …, |a_n|²) + H(p_1, …, p_n),    a_i = (e, ω_i ln J) − κ_i
 
 e is a deviatoric strain measure, and p_i is the slip that branch i has accumulated. Ψ and H are
 convex and monotone.
@@ -15,14 +15,10 @@ from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
-from duhem.material.frameworks.parts.equilibrium import (
-    bulk_energy,
-    elastic_share,
-    equilibrium_energy,
-    volume_scale,
-)
+from duhem.material.frameworks.parts.equilibrium import bulk_energy, volume_scale
 from duhem.material.frameworks.parts.flow import Flow, first_moduli
 from duhem.material.frameworks.parts.hardening import Hardening
+from duhem.material.frameworks.parts.measures import energy_unit, strain_mixture, strain_unit
 from duhem.material.frameworks.tensor.variables import TensorVariables
 from duhem.material.record.architecture import Architecture
 
@@ -31,25 +27,22 @@ class Branches(TensorVariables):
     def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
         n = self.size = architecture.states
         self.now, self.before = Kinematics(STRAIN), Kinematics(PREVIOUS_STRAIN)
-        share = elastic_share(architecture.flow, scales)
-        self._equilibrium = equilibrium_energy(registry, scales, self.now, share)
-
+        self._bulk: Sym = 0
         self._registry, self._scales = registry, scales
-        self.strain_unit = registry.fixed("strain_scale", scales.range.shape)
-        self.energy_unit = registry.fixed("energy_scale", scales.shear * scales.range.shape**2)
+        self.strain_unit = strain_unit(registry, scales)
+        self.energy_unit = energy_unit(registry, scales)
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
         self.moduli = registry.positive("moduli", first_moduli(architecture, scales))
         self._volume_share: Sym = np.zeros(n)
         if scales.poisson is None:
             self._volume_share = registry.free("volume_share", np.full(n, 0.05))
-        mixture = registry.positive("strain_mixture", [0.1, 0.1])
-        self._mixture = mixture / (1 + mixture.sum())
+        self._mixture = strain_mixture(registry)
         network = ISNN(convex_monotone=n, width=3, layers=1, gain=0.05)
         self._network = registry.potential("branch_energy", network)
         if scales.poisson is not None:
             shear = self.energy_unit / self.strain_unit**2
             at_rest = shear * (self.moduli @ self.stiffness(np.zeros(n)))
-            self._equilibrium += bulk_energy(registry, scales, self.now, at_rest)
+            self._bulk = bulk_energy(registry, scales, self.now, at_rest)
         if architecture.has_thresholds:
             self._hardening = Hardening(registry, scales, self.moduli, width=4)
         network = ISNN(convex_monotone=n, width=2, layers=1, gain=0.05)
@@ -103,9 +96,9 @@ class Branches(TensorVariables):
             self._declared,
             guess=guess,
             residual=residual,
-            stress=stress_from([self._equilibrium, *strains.flat], [1, *(unit * forces).flat]),
+            stress=stress_from([self._bulk, *strains.flat], [1, *(unit * forces).flat]),
             internal={k: old + self.strain_unit * moves[k] for k, old in self._old.items()},
-            energy=self._equilibrium + unit * stored,
+            energy=self._bulk + unit * stored,
             dissipation=unit * dissipation,
-            equilibrium=self._equilibrium,
+            equilibrium=self._bulk,
         )

@@ -215,9 +215,9 @@ def _more(model: Record) -> str:
     """How to get a model with more memory."""
     if model.form.state == "scalar":
         return "Scalar state follows the volume alone, so try --state tensor."
-    if model.form.flow == "elastic" and model.selection.evidence:
+    if not model.form.dissipates and model.selection.evidence:
         return f"The model is elastic, because {model.selection.evidence}."
-    if model.form.flow == "elastic":
+    if not model.form.dissipates:
         return "The model is elastic. If that is by --states 0 or --flow, drop it."
     return "Try more --states, or another --framework."
 
@@ -231,9 +231,7 @@ def _advice(model: Record, data: Dataset) -> dict[str, str]:
         direction = "Scalar state is always isotropic. Try --state tensor."
     if not data.driven_paths:
         direction = "Check that all coupons were cut in one direction."
-    other = (
-        "" if model.form.framework == "dp" else "Try --framework dp, whose flow reads the strain. "
-    )
+    other = "If you gave --framework or --mechanisms, drop it. "
     return {
         "hysteresis": "Hysteresis: {} of the misfit lies between loading and unloading. "
         + _more(model),
@@ -247,8 +245,9 @@ def _advice(model: Record, data: Dataset) -> dict[str, str]:
         "direction": "Direction: {} of the misfit goes with the direction of the load. "
         + direction,
         "softening": "Softening or hardening: {} of the misfit grows with the strain that went "
-        "before, as with damage, a Mullins effect or many cycles. Train on the cycles that you "
-        "need, and cut off any rows past failure.",
+        "before, as with damage, a Mullins effect or many cycles. "
+        + other
+        + "Train on the cycles that you need, and cut off any rows past failure.",
         "rate": "Rate: {} of the misfit goes with the strain rate, or with holds. Check that time "
         "has one unit in all files, and try more --states or a narrower span of rates.",
     }

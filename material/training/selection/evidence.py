@@ -9,7 +9,9 @@ from duhem.base.errors import InputError
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.dataset import Dataset
 from duhem.material.record.architecture import FlowKind
+from duhem.material.record.mechanisms import MECHANISMS, OF_EQUILIBRIUM, Mechanism
 from duhem.material.tensors import MANDEL, green_strain, pack
+from duhem.material.training.coverage import coupons_reverse, unloads
 
 _ROUNDING, _DISSIPATIVE, _LOOP = 1e-9, 1e-3, 2e-3
 """Shares of a path's work: no dissipation, enough of it to need flow, and a loop that does."""
@@ -48,6 +50,19 @@ def allowed_flow(data: Dataset) -> Allowed:
     if loop > _LOOP:
         return Allowed(inelastic, "the stress makes a loop")
     return Allowed()
+
+
+def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
+    """The mechanisms that the data could tell apart, where it allows these kinds of flow."""
+    found = set(MECHANISMS)
+    if not unloads(data):
+        found -= {"mullins", "kinematic", "recovery", "damage"}
+    if not data.driven_paths:
+        # A coupon's pressure goes with its load. Unless that reverses, it cannot shape a surface.
+        found -= {"pressure", "dilatancy"}
+        if not (unloads(data) and coupons_reverse(data)):
+            found &= OF_EQUILIBRIUM
+    return frozenset({"stiffening"} if kinds == ["elastic"] else found)
 
 
 def largest_loop(data: Dataset) -> float:

@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+from duhem.base.errors import InputError
 from duhem.material.data.scales import Scales
 from duhem.material.frameworks import Architecture
 from duhem.material.frameworks.points.elastic import POINTS
 from duhem.material.record.architecture import FlowKind
+from duhem.material.record.mechanisms import OF_POINTS
 from duhem.material.training.options import Options
-from duhem.material.training.selection.evidence import Allowed
+from duhem.material.training.selection.evidence import Allowed, observable
+from duhem.material.training.selection.mechanisms import ordered, pruned
 from duhem.material.training.selection.rule import as_good, simplest
 from duhem.material.training.selection.samples import Samples
 from duhem.material.training.selection.trials import Bench, Trial
@@ -17,13 +20,23 @@ _SIZES = (6, 12, 24, 48)
 _KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
 _SIZE_ROWS, _SIZE_ITERATIONS = 7000, 300
 _ELASTIC_ITERATIONS = 30
+_WELL_FITTED, _GAIN, _OF_GAIN = 3.0, 0.6, 0.1
+"""Learned yield surfaces are tried above this error in percent. They are dear, and their weights
+alone would gain a little, so they must cut it to the second share. Each mechanism must then be
+worth the third."""
 
 
 def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> Trial:
+    if options.mechanisms != "auto" and (lone := set(options.mechanisms) - OF_POINTS):
+        raise InputError(
+            f"An anisotropic model cannot have {min(lone)}. Drop it from --mechanisms, or give "
+            "--symmetry isotropic."
+        )
     samples = Samples.of(bench.data, options.seed)
     kind = _choose_kind(bench, options, scales, allowed, samples)
     if kind.form.flow == "elastic":
         return kind
+    kind = _with_surface(bench, options, scales, kind, samples)
     trials, sample = list[Trial](), samples.coarse(_SIZE_ROWS)
     for size in [options.given_states] if options.given_states else _SIZES:
         form = replace(kind.form, states=size, shared=size // 2)
@@ -46,8 +59,28 @@ def _choose_kind(
     return simplest(trials)
 
 
+def _with_surface(
+    bench: Bench, options: Options, scales: Scales, plain: Trial, samples: Samples
+) -> Trial:
+    """Points with learned yield surfaces, if they were asked for or fit far better."""
+    possible = options.possible_mechanisms(observable(bench.data, [plain.form.flow])) & OF_POINTS
+    asked = options.mechanisms != "auto"
+    in_doubt = plain.error > _WELL_FITTED and plain.form.has_thresholds and not plain.form.lattice
+    if not (possible and (asked or in_doubt)):
+        return plain
+    flow = plain.form.flow if plain.form.has_thresholds else "viscoplastic"
+    form = replace(plain.form, flow=flow, lattice=False, surface=True, mechanisms=ordered(possible))
+    paths = samples.coarse(_KIND_ROWS), samples.judges
+    trial = bench.fit(form, scales, _KIND_ITERATIONS, *paths)
+    if asked:
+        return trial
+    if trial.error > _GAIN * plain.error:
+        return plain
+    return pruned(bench, trial, _KIND_ITERATIONS // 2, *paths, _OF_GAIN * plain.error, False)
+
+
 def _forms(options: Options, flow: FlowKind) -> list[Architecture]:
-    form = Architecture(options.framework, "tensor", 0, flow, "general")
+    form = Architecture(options.plainest_framework, "tensor", 0, flow, "general")
     if flow == "elastic":
         return [form, replace(form, states=POINTS)][: 1 + bool(options.states)]
     size = min(options.given_states or _KIND_SIZE, _KIND_SIZE)

@@ -1,15 +1,24 @@
-"""The kind of flow of an isotropic model."""
+"""The kind of flow of an isotropic model, and its mechanisms."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from duhem.base.errors import InputError
 from duhem.material.data.scales import Scales
 from duhem.material.frameworks import Architecture
+from duhem.material.record.architecture import FlowKind
+from duhem.material.record.mechanisms import OF_EQUILIBRIUM, Mechanism
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
 from duhem.material.training.options import MOST_BRANCHES, Options
-from duhem.material.training.selection.evidence import Allowed
-from duhem.material.training.selection.rule import RESOLUTION, as_good, simplest
+from duhem.material.training.selection.evidence import Allowed, observable
+from duhem.material.training.selection.mechanisms import ordered, pruned, sized
+from duhem.material.training.selection.rule import AMPLE, RESOLUTION, as_good, simplest
 from duhem.material.training.selection.samples import Samples
 from duhem.material.training.selection.trials import Bench, Trial
 
 _PATHS, _ITERATIONS = 16, 15
+_WITH_MECHANISMS, _WITHOUT_ONE = 60, 20
+"""The iterations of a trial that has all its mechanisms, and of one that has just lost one."""
 _LEAST_JUDGES = 4
 """Fewer might all be too slow to show rate, or too small to yield. So few weights cannot overfit
 by much, so the fit then judges."""
@@ -19,27 +28,114 @@ no memory at all."""
 _OF_ELASTIC_ERROR = 0.05
 """If the data records dissipation, the resolution is at most this share of the elastic error. The
 whole hysteresis of a rubber can be a thousandth of the one stress that was observed."""
+_UNEXPLAINED = 3
+"""No more mechanisms are sought once the error is below this many times the resolution."""
+_WELL_FITTED = 2.5
+"""Below this error in percent, a kind of flow is not in doubt, and branches get no mechanisms."""
+_MOSTLY_ELASTIC, _LARGE_STRAIN = 50.0, 0.15
+"""An elastic error in percent, and a strain. The equilibrium energy can matter only below the first
+or above the second."""
+_MOST_TENSORS = 8
+"""Of a lone point."""
 
 
 def choose_isotropic(bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> Trial:
     """A material that ignores time gets a model that does, also when time was recorded."""
-    data, resolution, timeless = bench.data, RESOLUTION, bench.data.rate_independent
-    if not data.driven_paths:
-        # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
-        blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
-        timeless, resolution = timeless or blind, _WITHOUT_MEMORY if blind else _SCATTER
-    kinds = options.flows(allowed.without_time(timeless))
-    samples = Samples.of(data, options.seed, _LEAST_JUDGES)
-    sample, trials = samples.first(_PATHS), list[Trial]()
-    # The elastic trial also sets the resolution, so it runs even where it cannot win.
-    for kind in dict.fromkeys(["elastic", *kinds]):
-        states = 0 if kind == "elastic" else min(options.states, MOST_BRANCHES)
-        form = Architecture(options.framework, options.state, states, kind)
-        trial = bench.fit(form, scales, _ITERATIONS, sample, samples.judges)
-        if kind == "elastic" and data.dissipation is not None and data.dissipation.max() > 0:
-            resolution = min(resolution, _OF_ELASTIC_ERROR * trial.error)
-        if kind in kinds:
-            trials = [*bench.with_limit(trials, trial, samples.judges or sample), trial]
-            if as_good(trial, 0, resolution):
-                break
-    return simplest(trials, resolution)
+    return _Choice(bench, options, scales, allowed).best()
+
+
+class _Choice:
+    def __init__(self, bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> None:
+        self._bench, self._options, self._scales = bench, options, scales
+        data, self._resolution, timeless = bench.data, RESOLUTION, bench.data.rate_independent
+        if not data.driven_paths:
+            # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
+            blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
+            timeless, self._resolution = timeless or blind, _WITHOUT_MEMORY if blind else _SCATTER
+        self._kinds = options.flows(allowed.without_time(timeless))
+        self._creeps = "plastic" not in allowed.kinds and "viscous" in allowed.kinds
+        self._possible = options.possible_mechanisms(observable(data, self._kinds))
+        samples = Samples.of(data, options.seed, _LEAST_JUDGES)
+        self._paths = samples.first(_PATHS), samples.judges
+        self._trials: list[Trial] = []
+
+    def best(self) -> Trial:
+        # The elastic trial also sets the resolution, so it runs even where it cannot win.
+        data, elastic = self._bench.data, self._fit(self._branches("elastic"))
+        if data.dissipation is not None and data.dissipation.max() > 0:
+            self._resolution = min(self._resolution, _OF_ELASTIC_ERROR * elastic.error)
+        if self._options.mechanisms not in ("auto", ()):
+            return self._as_named(frozenset(self._options.mechanisms))
+        self._trials = [elastic] * ("elastic" in self._kinds)
+        for form in self._plain_forms():
+            self._try(form, self._resolution)
+        for form in self._with_mechanisms(simplest(self._trials, self._resolution), elastic):
+            self._try(form, _UNEXPLAINED * self._resolution)
+        chosen, fixed = simplest(self._trials, self._resolution), bool(self._options.given_states)
+        chosen = pruned(self._bench, chosen, _WITHOUT_ONE, *self._paths, self._resolution, fixed)
+        return self._bench.rebuilt(chosen, self._scales)
+
+    def _as_named(self, mechanisms: frozenset[Mechanism]) -> Trial:
+        forms = self._surfaces(mechanisms)
+        if mechanisms <= OF_EQUILIBRIUM:
+            alone = "mullins" in mechanisms and self._options.flow == "auto" and not self._creeps
+            kinds = dict.fromkeys(["elastic"] * alone + self._kinds)
+            forms = [replace(self._branches(k), mechanisms=ordered(mechanisms)) for k in kinds]
+        if not forms:
+            raise InputError(
+                f"The data is elastic, so it cannot show {min(mechanisms - OF_EQUILIBRIUM)}. Drop "
+                "--mechanisms."
+            )
+        for form in forms:
+            self._try(form, self._resolution)
+        return simplest(self._trials, self._resolution)
+
+    def _try(self, form: Architecture, close: float) -> None:
+        """Unless an earlier trial is this close to the data."""
+        if not any(as_good(trial, 0, close) for trial in self._trials):
+            trial, (sample, judges) = self._fit(form), self._paths
+            self._trials = [*self._bench.with_limit(self._trials, trial, judges or sample), trial]
+
+    def _fit(self, form: Architecture) -> Trial:
+        iterations = _WITH_MECHANISMS if set(form.mechanisms) - {"kinematic"} else _ITERATIONS
+        enough = AMPLE * self._resolution * bool(form.mechanisms)
+        return self._bench.fit(form, self._scales, iterations, *self._paths, enough)
+
+    def _branches(self, kind: FlowKind) -> Architecture:
+        states = 0 if kind == "elastic" else min(self._options.states, MOST_BRANCHES)
+        return Architecture(self._options.plainest_framework, self._options.state, states, kind)
+
+    def _surfaces(self, mechanisms: frozenset[Mechanism]) -> list[Architecture]:
+        """A lone point for each kind of flow that can have one."""
+        given = self._options.given_states
+        mechanisms -= {"kinematic"} if given == 1 else set()
+        forms = [self._branches(kind) for kind in self._kinds]
+        forms = [replace(form, surface=True, mechanisms=ordered(mechanisms)) for form in forms]
+        return [form if given else sized(form) for form in forms if form.has_thresholds]
+
+    def _plain_forms(self) -> Iterator[Architecture]:
+        """From the cheapest to the dearest. A lone point is cheaper than branches."""
+        # One rising curve cannot tell its isotropic hardening from its kinematic one.
+        lone = "kinematic" in self._possible and not self._options.given_states
+        points = self._surfaces(frozenset({"kinematic"})) if lone else []
+        for kind in self._kinds:
+            yield from (form for form in points if form.flow == kind)
+            if kind != "elastic":
+                yield self._branches(kind)
+
+    def _with_mechanisms(self, plain: Trial, elastic: Trial) -> Iterator[Architecture]:
+        """The forms that could explain what the `plain` trial does not."""
+        large, poor = self._scales.range.shape > _LARGE_STRAIN, plain.error > _WELL_FITTED
+        of_spring = ordered(self._possible & OF_EQUILIBRIUM)
+        if of_spring and (large or elastic.error < _MOSTLY_ELASTIC):
+            if "elastic" in self._kinds:
+                yield replace(elastic.form, mechanisms=("stiffening",))
+            # A loop rules out an elastic model, but not one whose only loss is Mullins softening.
+            alone = "mullins" in of_spring and self._options.flow == "auto" and not self._creeps
+            if alone and (poor or plain.form.flow != "viscous"):
+                yield replace(elastic.form, mechanisms=of_spring)
+            if poor and plain.form.flow != "elastic":
+                yield replace(self._branches(plain.form.flow), mechanisms=of_spring)
+        fits = (self._options.given_states or 0) <= _MOST_TENSORS
+        if self._possible - OF_EQUILIBRIUM and fits and (poor or plain.form.has_thresholds):
+            yield from self._surfaces(self._possible - {"mullins", *["stiffening"] * (not large)})

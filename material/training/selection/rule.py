@@ -9,6 +9,8 @@ from duhem.material.training.selection.trials import Trial
 
 RESOLUTION = 0.1
 """Percentage points of error that are not worth a dearer model, unless the data says otherwise."""
+AMPLE = 0.3
+"""A trial need not get its error further down than this share of the resolution."""
 _SLACK = {"other paths": 1.1, "fit": 1.35}
 """The factor within which an error is about as good. A fit's own paths flatter a larger model."""
 

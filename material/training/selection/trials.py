@@ -17,11 +17,13 @@ from duhem.material.data.stiff_modes import StiffModes, stiff_modes
 from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
 from duhem.material.frameworks import Architecture, build
+from duhem.material.frameworks.networks.registry import GATE
 from duhem.material.record.record import Candidate
 from duhem.material.training.fitting.anchors import anchors
 from duhem.material.training.fitting.lbfgs import lbfgs
 from duhem.material.training.fitting.objective import Objective
 from duhem.material.training.fitting.optimisers import Optimiser, Search, levenberg_marquardt
+from duhem.material.training.fitting.weights import as_vector, with_vector
 
 Compile = Callable[[Program, list[str]], Differentiable]
 
@@ -36,8 +38,9 @@ class Trial:
     trained: list[str]
     first: Array
     best: Array
+    fit_error: float
     error: float
-    """In percent. It is infinite if the model cannot follow the paths."""
+    """Both are in percent, and infinite if the model cannot follow the paths."""
     scored_on: Literal["fit", "other paths"]
 
     @property
@@ -45,9 +48,7 @@ class Trial:
         return self.program.record.form
 
     def candidate(self) -> Candidate:
-        form = {
-            k: getattr(self.form, k) for k in ("symmetry", "flow", "states", "shared", "lattice")
-        }
+        form = {k: v for k, v in self.form.as_json().items() if k in Candidate.model_fields}
         error = self.error if np.isfinite(self.error) else None
         return Candidate(**form, error=error, scored_on=self.scored_on)
 
@@ -84,20 +85,74 @@ class Bench:
         iterations: int,
         sample: Dataset,
         judges: Dataset | None = None,
+        enough: float = 0,
     ) -> Trial:
-        """Fit the `sample`. The error is that on the `judges`, if there are any."""
+        """Fit the `sample`, until its error is down to `enough`.
+
+        The trial's error is that on the `judges`, if there are any.
+        """
         kind = "lattice points" if form.lattice else "points"
         self._show(f"trying {form.flow} flow" + f" in {form.states} {kind}" * bool(form.shared))
+        return self._fitted(*self._build(form, scales), None, iterations, sample, judges, enough)
+
+    def refit(
+        self,
+        earlier: Trial,
+        form: Architecture,
+        iterations: int,
+        sample: Dataset,
+        judges: Dataset | None,
+        enough: float,
+    ) -> Trial:
+        """Go on from an `earlier` trial, after closing the gates of what `form` lacks."""
+        lost = [one for one in earlier.form.mechanisms if one not in form.mechanisms]
+        self._show(f"trying it without {' and '.join(lost)}")
+        gates = tuple(GATE + one for one in lost)
+        weights = {k: 0 * v if k.endswith(gates) else v for k, v in earlier.program.weights.items()}
+        program = replace(earlier.program, weights=weights).noting(architecture=form)
+        start = program, earlier.trained, earlier.best
+        return self._fitted(*start, iterations, sample, judges, enough)
+
+    def rebuilt(self, trial: Trial, scales: Scales) -> Trial:
+        """The same, with no equations for the mechanisms whose gates are closed."""
+        program, trained = self._build(trial.form, scales)
+        first, best = (
+            with_vector(trial.program.weights, trial.trained, x) for x in (trial.first, trial.best)
+        )
+        if "log_back_moduli" in trained and trial.form.states == 2:
+            for each in (first, best):
+                each["log_back_moduli"] = np.logaddexp.reduce(
+                    each["log_back_moduli"], keepdims=True
+                )
+        program = replace(program, weights=program.weights | {k: first[k] for k in trained})
+        vectors = {"first": as_vector(first, trained), "best": as_vector(best, trained)}
+        return replace(trial, program=program, trained=trained, **vectors)
+
+    def _build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
         if form.symmetry == "general" and self._stiff:
             scales = self._stiff.scales(scales)
-        program, trained = build(form, scales, self.seed)
+        return build(form, scales, self.seed)
+
+    def _fitted(
+        self,
+        program: Program,
+        trained: list[str],
+        start: Array | None,
+        iterations: int,
+        sample: Dataset,
+        judges: Dataset | None,
+        enough: float,
+    ) -> Trial:
         objective = self.objective(program, trained, sample)
-        began, search = time.monotonic(), Search.at(objective.initial, objective)
-        if np.isfinite(search.error):
+        began = time.monotonic()
+        search = Search.at(objective.initial if start is None else start, objective)
+        if enough < search.error < np.inf:
             for _ in islice(usual_optimiser(program)(objective, search, 1), iterations):
-                pass
+                if search.error <= enough:
+                    break
         self.seconds += self.since(began)
-        trial = Trial(program, trained, objective.initial, search.best, search.error, "fit")
+        found = objective.initial, search.best, search.error
+        trial = Trial(program, trained, *found, search.error, "fit")
         if judges is not None and np.isfinite(trial.error):
             trial = replace(trial, error=self.error(trial, judges), scored_on="other paths")
         self.candidates.append(trial.candidate())

@@ -1,0 +1,1 @@
+"""One material point with a learned yield surface, back stresses and softening."""
