@@ -8,7 +8,8 @@ import pandas as pd
 
 import duhem
 from duhem.material.data.scales import Range, Scales
-from duhem.material.frameworks import FRAMEWORKS, Architecture, build
+from duhem.material.frameworks import Architecture, build, with_framework
+from duhem.material.record.mechanisms import back_stresses
 from duhem.material.training.range.limits import Limits
 
 METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
@@ -22,7 +23,16 @@ LAWS = {
     "perzyna": HARDENING | {"viscosity": 100.0, "exponent": 3.0},
     "prony": {"bulk": 20.0, "shear": 1.0, "branches": [[1.0, 0.1], [2.0, 1.0], [1.0, 30.0]]},
 }
-AMPLITUDES = {"neo-hooke": 0.2, "saint-venant": 0.01, "j2": 0.015, "perzyna": 0.015, "prony": 0.2}
+STEEL = {"young": 200e3, "poisson": 0.3, "yield_stress": 250.0}
+SOLIDS = {
+    "chaboche": STEEL
+    | {"saturation": 100.0, "saturation_rate": 10.0, "backstresses": [[60e3, 600.0], [5e3, 30.0]]},
+    "drucker-prager": {"young": 3000.0, "poisson": 0.35, "cohesion": 50.0, "friction": 0.45}
+    | {"dilatancy": 0.1, "hardening": 100.0},
+    "mullins": {"c1": 0.6, "c2": -0.02, "c3": 0.01, "bulk": 300.0, "r": 2.0, "m": 0.4, "beta": 0.1},
+}
+AMPLITUDES = {"chaboche": 0.02, "drucker-prager": 0.06, "mullins": 0.6}
+AMPLITUDES |= {"neo-hooke": 0.2, "saint-venant": 0.01, "j2": 0.015, "perzyna": 0.015, "prony": 0.2}
 
 BASIS = np.zeros((5, 6))
 BASIS[0, :2], BASIS[1, :3] = np.array([1, -1]) / 2**0.5, np.array([1, 1, -2]) / 6**0.5
@@ -44,14 +54,36 @@ def points(framework, flow, count=6, lattice=False):
     return Architecture(framework, "tensor", count, flow, "general", count // 2, lattice)
 
 
+def surface(mechanisms, flow="plastic", points=0):
+    """A model with learned yield surfaces: an isotropic one, or this many coupled points."""
+    mechanisms = tuple(mechanisms.split())
+    states, symmetry = points or 1 + back_stresses(mechanisms), "general" if points else "isotropic"
+    form = Architecture("", "tensor", states, flow, symmetry, points // 2, False, True, mechanisms)
+    return with_framework(form)
+
+
+EVERYTHING = "kinematic pressure lode plateau recovery softening dilatancy damage"
+WITH_MECHANISMS = [
+    Architecture("gsm", "tensor", 0, "elastic", mechanisms=("stiffening", "mullins")),
+    Architecture("gsm", "tensor", 2, "viscous", mechanisms=("stiffening", "mullins")),
+    surface("kinematic pressure lode"),
+    surface("stiffening softening", "viscoplastic"),
+    surface("kinematic plateau recovery"),
+    surface("pressure dilatancy"),
+    surface(EVERYTHING),
+    surface(EVERYTHING, "viscoplastic"),
+    surface("kinematic pressure recovery dilatancy", points=4),
+]
 ARCHITECTURES = [
     Architecture("gsm", "tensor", 0, "elastic"),
     *(
         Architecture(framework, state, 6, flow)
         for state in ("tensor", "scalar")
-        for framework in FRAMEWORKS
+        for framework in ("dp", "gsm", "mp")
         for flow in ("plastic", "viscous", "viscoplastic")
     ),
+    Architecture("ism", "tensor", 3, "plastic"),
+    *WITH_MECHANISMS,
     Architecture("gsm", "tensor", 0, "elastic", "general"),
     Architecture("gsm", "tensor", 2, "elastic", "general"),
     points("gsm", "plastic"),
@@ -70,7 +102,7 @@ def label(architecture):
     flow = (
         "springs" if architecture.flow == "elastic" and architecture.states else architecture.flow
     )
-    return f"{architecture.framework}-{kind}-{flow}"
+    return "-".join([architecture.framework, kind, flow, *(m[:4] for m in architecture.mechanisms)])
 
 
 @cache
@@ -105,7 +137,7 @@ def law_data(name, paths=12, steps=50, seed=0, family="mixed"):
     loading = duhem.Loading(
         paths=paths, steps=steps, amplitude=AMPLITUDES[name], seed=seed, family=family
     )
-    return duhem.sample(duhem.law(name, **LAWS[name]), loading)
+    return duhem.sample(duhem.law(name, **(LAWS | SOLIDS)[name]), loading)
 
 
 def zigzag(turns, rows):

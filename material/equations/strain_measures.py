@@ -70,10 +70,13 @@ class Kinematics:
         return np.array(found).T
 
     def roots(self) -> Sym:
-        """And two that grow more slowly than any above, as rubber's does: |F| and |cof F|."""
+        """And three that grow more slowly, as a rubber's energy does at first. They are |F|,
+        |cof F| and |F̄|^(3/2), which is the lowest power of that norm that is polyconvex."""
         e1, e2, _ = invariants(2 * self.E)
         squares = np.array([3 + e1, 3 + 2 * e1 + e2])
-        return (sqrt(3 * squares) - 3 - np.array([1, 2]) * self.volume) / 2
+        norms = (sqrt(3 * squares) - 3 - np.array([1, 2]) * self.volume) / 2
+        root = sqrt(1 + self._invariants[0] / 3)
+        return np.append(norms, root * sqrt(root) - 1)
 
 
 def deviator_of(vector: Sym) -> Sym:

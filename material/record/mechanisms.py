@@ -9,8 +9,9 @@ Mechanism = Literal[
     "kinematic",
     "pressure",
     "lode",
-    "softening",
+    "plateau",
     "recovery",
+    "softening",
     "dilatancy",
     "damage",
 ]
@@ -21,14 +22,20 @@ OF_EQUILIBRIUM: frozenset[Mechanism] = frozenset({"stiffening", "mullins"})
 OF_POINTS: frozenset[Mechanism] = frozenset({"kinematic", "pressure", "recovery", "dilatancy"})
 """Those that coupled points can have. With softening, their equilibrium would not be unique."""
 UNSYMMETRIC: frozenset[Mechanism] = frozenset({"recovery", "dilatancy", "damage"})
-NEEDS: dict[Mechanism, Mechanism] = {"recovery": "kinematic", "dilatancy": "pressure"}
+NEEDS: dict[Mechanism, Mechanism] = {
+    "mullins": "stiffening",
+    "plateau": "kinematic",
+    "recovery": "kinematic",
+    "dilatancy": "pressure",
+}
 
 WORDS: dict[Mechanism, str] = {
-    "stiffening": "an elastic stiffness that changes strongly with the stretch",
+    "stiffening": "an elastic stiffness that changes with the stretch",
     "mullins": "Mullins softening after the largest strain so far",
     "kinematic": "kinematic hardening",
     "pressure": "a yield stress that depends on pressure",
     "lode": "a yield stress that depends on the Lode angle",
+    "plateau": "a yield plateau",
     "softening": "softening of the yield stress",
     "recovery": "dynamic recovery, which lets it ratchet",
     "dilatancy": "less plastic change of volume than normal flow would give",

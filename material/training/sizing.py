@@ -105,7 +105,7 @@ class _Trials:
 
     def as_good(self, size: int, other: int) -> bool:
         self.fit(size)
-        return self.errors[size] <= tolerated(self.errors[other], "other paths")
+        return self.errors[size] <= tolerated(self.errors[other])
 
     def fit(self, size: int) -> None:
         options, form = self._options, replace(self._found.form, states=size)

@@ -5,15 +5,18 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, label, random_program, with_limits
+from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, SOLIDS, label, random_program, with_limits
 
 import duhem
 from duhem.export.runtimes.native import Native
 from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.laws import law_program
 
+LOW = {"drucker-prager": {"cohesion": 5.0}, "mullins": {"m": 1e-4}}
+"""So that they are inelastic at the strains of these tests."""
 PROGRAMS = {
     **{name: partial(law_program, name, parameters, name) for name, parameters in LAWS.items()},
+    **{name: partial(law_program, name, SOLIDS[name] | LOW.get(name, {}), name) for name in SOLIDS},
     "j2-kinematic": partial(law_program, "j2", HARDENING | {"kinematic": 3000}, "j2"),
     "perzyna-root": partial(law_program, "perzyna", LAWS["perzyna"] | {"exponent": 0.5}, "perzyna"),
     "crystal": partial(law_program, "crystal", CRYSTAL, "crystal"),

@@ -28,21 +28,22 @@ from duhem.material.equations.step import Equations
 from duhem.material.frameworks import FRAMEWORKS, Architecture
 from duhem.material.tensors import MANDEL, green_strain, pack, stretch
 
-TENSOR = [one for one in ARCHITECTURES if one.state == "tensor" and one.states]
+TENSOR = [one for one in ARCHITECTURES if one.state == "tensor" and (one.states or one.mechanisms)]
 
 
 @cache
 def compiled(architecture):
     """The model, and the hyperelastic material of its equilibrium energy."""
     program = random_program(architecture, 0)
-    energy = program.equations.equilibrium_energy
+    if not (energy := program.equations.equilibrium_energy):
+        return Native(program), None
     equations = Equations.hyperelastic(energy)
     return Native(program), Native(Program(equations, program.weights, True, True))
 
 
 def random_model(architecture, seed, spread=0.5):
     weights = random_program(architecture, seed, spread).weights
-    return [material.with_weights(weights) for material in compiled(architecture)]
+    return [material and material.with_weights(weights) for material in compiled(architecture)]
 
 
 def violations(findings):

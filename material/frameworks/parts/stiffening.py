@@ -14,7 +14,7 @@ from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.tensors import green_strain, pack, stretch
 
-_ROOT_BULK = np.array([1 / 6, 2 / 3])
+_ROOT_BULK = np.array([1 / 6, 2 / 3, 0])
 """The bulk moduli of `Kinematics.roots`, beside 2G = 1."""
 _ONSETS = (1.0, 3.0, 6.0)
 """A unit that is shifted this far grows like an exponential, and then goes on straight."""
@@ -25,7 +25,7 @@ def stiffening_energy(
 ) -> tuple[Sym, Sym]:
     """The energy, and the bulk modulus that it lacks at rest to have the data's Poisson's ratio."""
     shear = registry.fixed("stiffening_scale", share * scales.shear) * registry.gate("stiffening")
-    roots = registry.positive("root_moduli", [0.1, 0.05])
+    roots = registry.positive("root_moduli", [0.05, 0.05, 0.3])
     lacking = np.maximum(scales.bulk / scales.shear - _ROOT_BULK, 0)
     energy, bulk = roots @ now.roots(), roots @ registry.fixed("root_bulk_ratios", lacking)
     for side, name in enumerate(("stretch", "area")):
@@ -35,7 +35,7 @@ def stiffening_energy(
         potential = registry.potential(name, _network(len(functions)))
         unit = registry.fixed("stiffening_unit", max(scales.range.shape, 1e-3) ** 2 / 2)
         # Beyond the data the network goes on straight, and a rubber does not.
-        scaled, growth = functions / sizes, registry.positive(f"{name}_growth", [0.03, 0.3])
+        scaled, growth = functions / sizes, registry.positive(f"{name}_growth", [0.1, 0.1])
         nonlinear = potential(scaled) + (growth[0] + growth[1] * scaled[0]) * scaled[0] ** 2
         energy += moduli @ functions + unit * nonlinear
         at_rest = (moduli + unit * potential.gradient(np.zeros(len(sizes))) / sizes).sum()

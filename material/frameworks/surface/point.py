@@ -88,6 +88,10 @@ class SurfacePoint:
             for name in ("softening", "damage")
             if name in has
         }
+        self._plateau: Sym = None
+        if "plateau" in has:
+            first = 0.2 * scales.elastic_share
+            self._plateau = registry.gate("plateau") * registry.positive("plateau", first)
         if "damage" in has:
             # Coupon tests have one triaxiality in tension, and its opposite in compression.
             weights = registry.free if scales.poisson is None else registry.fixed
@@ -100,7 +104,16 @@ class SurfacePoint:
         self._slip = internal("slip")
         self._backs = np.array([internal(f"back_{j}", *numbered(5)) for j in numbered(backs)])
         self._backs = self._backs.reshape(backs, 5)
-        self._wear = internal("wear") if "damage" in has else 0
+        self._old = {
+            name: internal(name, *components)
+            for name, mechanism, components in (
+                ("straight", "plateau", numbered(backs)),
+                ("sheared", "softening", ()),
+                ("wear", "damage", ()),
+            )
+            if mechanism in has
+        }
+        """The sizes that the α_j would have if all flow had gone one way, the slip in shear, and q."""
 
     def step(self, strain: Sym, stiffness_beside: Sym = 0) -> Outcome:
         """`stiffness_beside` is that of any spring in parallel, over c.
@@ -109,60 +122,63 @@ class SurfacePoint:
         surface stands for the slip. On a cylinder that is the trial ρ itself. A negative ρ is what
         remains of the return at a tip. A section that is not round adds a deviator along the new s.
         """
-        shape, flow, p = self._shape, self._flow, self._slip
-        trial, old_limit = strain - self._kappa, self._limit(p)
+        shape, trial = self._shape, strain - self._kappa
+        old_limit = self._threshold(self._old) + self._rise(self._slip)
         z = unknowns(5 * (not shape.is_round) + 2 - shape.is_cylinder)
         signed, mean = (z[-1], 0) if shape.is_cylinder else z[-2:]
         size = signed if shape.is_cylinder else maximum(signed, 0)
-
         gauge = shape.gauge(size, mean)
-        excess, slip, _ = (_one(x) for x in flow.finish(np.array([gauge - old_limit]), Start()))
-        limit = self._limit(p + slip)
-        if shape.is_cylinder:
-            radius, shrink = limit + excess, 0
-        else:
-            flowing = gauge - old_limit
-            shrink = select(flowing, (limit + excess) / select(flowing, gauge, 1), 1)
-            radius = shrink * size + (signed - size)
+        (excess,), (slip,), _ = self._flow.finish(np.array([gauge - old_limit]), Start())
 
         kept = 1 / (1 + self._recall * slip)
         stiffness = 1 + self._moduli @ kept
         relative = trial[:5] - (self._moduli * kept) @ self._backs
         direction = relative if shape.is_round else z[:5]
         reach, normal = shape.size(direction), shape.normal(direction)
-        by_size, by_mean = shape.slopes(size, mean)
-        normality = shape.normality(size, mean)
+        (by_size, by_mean), normality = shape.slopes(size, mean), shape.normality(size, mean)
         asked = stiffness * slip * by_size
         drop = asked if shape.is_cylinder else minimum(asked, reach)
-        change = np.append(drop / stiffness * normal, slip * normality * by_mean)
+        shear = drop / stiffness
+        change = np.append(shear * normal, slip * normality * by_mean)
+        elastic, backs = trial - change, kept[:, None] * (self._backs + change[:5])
 
-        residual = [radius + asked - reach]
+        more = {"straight": shear, "sheared": shear}
+        if "wear" in self._old:
+            more["wear"] = slip * self._wearing(elastic)
+        new = {k: (old + more[k]) * (kept if k == "straight" else 1) for k, old in self._old.items()}
+        threshold = self._threshold(new)
+        limit = threshold + self._rise(self._slip + slip)
+        if shape.is_cylinder:
+            radius, residual = limit + excess, [limit + excess + asked - reach]
+        else:
+            flowing = gauge - old_limit
+            shrink = select(flowing, (limit + excess) / select(flowing, gauge, 1), 1)
+            radius = shrink * size
+            residual = [
+                radius + (signed - size) + asked - reach,
+                shrink * mean + change[5] - trial[5],
+            ]
         if not shape.is_round:
             residual[:0] = direction + drop * (normal - direction * (1 / reach)) - relative
-        if not shape.is_cylinder:
-            residual.append(shrink * mean + change[5] - trial[5])
 
-        elastic, backs = trial - change, kept[:, None] * (self._backs + change[:5])
         squares = (backs * backs).sum(axis=1)
         stored = (elastic @ elastic + self._moduli @ squares) / 2
-        resisted = limit + maximum(excess, 0)
         if self._stores:
-            stored = stored + self._hardening.energy(np.array([p + slip]))
-            resisted = self._threshold(p + slip) + maximum(excess, 0)
-        resisted = normality * resisted + (1 - normality) * maximum(by_size * shrink * size, 0)
+            stored = stored + self._hardening.energy(np.array([self._slip + slip]))
+        resisted = (threshold if self._stores else limit) + maximum(excess, 0)
+        resisted = normality * resisted + (1 - normality) * maximum(by_size * radius, 0)
         lost = maximum(slip, 0) * (resisted + (self._moduli * self._recall) @ squares)
+        was_intact, intact = (self._share_left("damage", x.get("wear")) for x in (self._old, new))
+        lost = was_intact * lost + maximum(was_intact - intact, 0) * maximum(stored, 0)
 
-        new = {"plastic": (self._kappa + change)[: 6 - shape.is_cylinder], "slip": p + slip}
-        new |= {f"back_{j + 1}": back for j, back in enumerate(backs)}
-        was_intact = intact = self._share_left("damage", self._wear)
-        if "damage" in self._fading:
-            new["wear"] = self._wear + slip * self._wearing(elastic)
-            intact = self._share_left("damage", new["wear"])
+        new |= {"plastic": (self._kappa + change)[: 6 - shape.is_cylinder]}
+        new |= {"slip": self._slip + slip} | {f"back_{j + 1}": x for j, x in enumerate(backs)}
         new = {name: self._unit * value for name, value in new.items()}
-        if "damage" in self._fading:
+        if "wear" in new:
             self._declared.internal("damage")
             new["damage"] = 1 - intact
-        if self._fading:
+        # On von Mises' surface, a plateau takes away no more than the back stresses add.
+        if self._fading or ("straight" in new and not (shape.is_round and shape.is_cylinder)):
             before, after = (by_size * normal @ (self._moduli @ x) for x in (self._backs, backs))
             fall = was_intact * (old_limit + before) - intact * (limit + after)
             fall = fall - stiffness_beside * by_size * normal @ change[:5]
@@ -174,56 +190,71 @@ class SurfacePoint:
             force=self.modulus * intact * elastic,
             internal=new,
             energy=self.modulus * intact * stored,
-            dissipation=self.modulus
-            * (was_intact * lost + maximum(was_intact - intact, 0) * maximum(stored, 0)),
+            dissipation=self.modulus * lost,
         )
 
     def rule(self, strain: Sym) -> dict[str, list[Expr]]:
         """After `step`. What is not normal to the surface is linear in the forces and in ṗ."""
         layout, shape = self._declared.state, self._shape
-        intact = self._share_left("damage", self._wear)
-        unit = self._unit / (self.modulus * intact)
-        forces, rates = (
-            layout.split(inputs(name, layout.size)[None]) for name in ("force", "rate")
-        )
-        k = {name: unit * value[0] for name, value in forces.items()}
+        modulus = self.modulus * self._share_left("damage", self._old.get("wear"))
+        forces, rates = inputs("force", layout.size), inputs("rate", layout.size)
+        k = {name: self._unit / modulus * forces[place] for name, place in layout.slices.items()}
         on_backs = np.array([k[f"back_{j}"] for j in numbered(len(self._backs))]).reshape(-1, 5)
         on_mean = np.append(k["plastic"], 0)[5]
         gauge = shape.gauge(shape.size(k["plastic"][:5] + on_backs.sum(axis=0)), on_mean)
-        limit = self._threshold(self._slip) if self._stores else self._limit(self._slip)
+        limit = self._threshold(self._old) + (0 if self._stores else self._rise(self._slip))
         excess = gauge + k["slip"][0] - limit
 
         elastic = strain - self._kappa
         here = shape.size(elastic[:5] - self._moduli @ self._backs), elastic[5]
-        drift = (shape.normality(*here) - 1) * shape.slopes(*here)[1] * on_mean
+        by_size, by_mean = shape.slopes(*here)
+        drift = (shape.normality(*here) - 1) * by_mean * on_mean
         drift = drift - self._recall @ (self._backs * on_backs).sum(axis=1)
-        if "damage" in self._fading:
+        if "straight" in k:
+            drift = drift + (by_size - self._recall * self._old["straight"]) @ k["straight"]
+        if "sheared" in k:
+            drift = drift + by_size * k["sheared"][0]
+        if "wear" in k:
             drift = drift + self._wearing(elastic) * k["wear"][0]
         potential = self._flow.potential(np.array([excess]))
-        potential = potential + rates["slip"][0, 0] / self._unit * drift
-        return {"potential": flatten(self.modulus * intact * potential), "excess": flatten(excess)}
+        potential = potential + rates[layout.slices["slip"]][0] / self._unit * drift
+        return {"potential": flatten(modulus * potential), "excess": flatten(excess)}
 
     def _guess(self, trial: Sym, limit: Sym) -> Sym:
-        """A return along the ray to the origin."""
+        """A return along the ray to the origin, or to the tip if that is where it ends."""
         shape, relative = self._shape, trial[:5] - self._moduli @ self._backs
-        point = np.array([shape.size(relative), trial[5]])
-        gauge = shape.gauge(*point)
-        by_size, by_mean = shape.slopes(*point)
-        stiffness = (1 + self._moduli.sum()) * by_size**2 + shape.normality(*point) * by_mean**2
-        excess = gauge - limit
-        wanted = limit + self._flow.guess(np.array([excess]), stiffness + 1e-9, Start())[0]
-        if shape.is_cylinder:
-            point = np.array([wanted])
-        else:
-            point = point * select(excess, wanted / select(excess, gauge, 1), 1)
+        reach, stiffness = shape.size(relative), 1 + self._moduli.sum()
+
+        def returned(size: Sym, shear: Sym) -> tuple[Sym, Sym]:
+            """The unknowns for a return from (size, m), and what it takes off the size."""
+            gauge, (by_size, by_mean) = shape.gauge(size, trial[5]), shape.slopes(size, trial[5])
+            along = shear * by_size**2 + shape.normality(size, trial[5]) * by_mean**2 + 1e-9
+            z = self._flow.guess(np.array([gauge - limit]), along, Start())
+            if shape.is_cylinder:
+                return limit + z, 0
+            factor = select(gauge - limit, (limit + z[0]) / select(gauge - limit, gauge, 1), 1)
+            slip = self._flow.finish(z, Start())[1][0]
+            return factor * np.array([size, trial[5]]), stiffness * slip * by_size
+
+        point = returned(reach, stiffness)[0]
+        if not shape.is_cylinder:
+            (_, mean), asked = returned(0, 0)
+            point = select(asked - reach, np.array([reach - asked, mean]), point)
         return point if shape.is_round else np.append(relative, point)
 
-    def _limit(self, slip: Sym) -> Sym:
-        """y"""
-        return self._threshold(slip) + self._hardening.rise(np.array([slip]))[0]
+    def _rise(self, slip: Sym) -> Sym:
+        """H′"""
+        return self._hardening.rise(np.array([slip]))[0]
 
-    def _threshold(self, slip: Sym) -> Sym:
-        return self._flow.thresholds[0] * self._share_left("softening", slip)
+    def _threshold(self, state: dict[str, Sym]) -> Sym:
+        """y without H′. A plateau is a surplus that the back stresses use up.
+
+        It falls only by slip in shear. At a tip, any fall would give a step several solutions.
+        """
+        threshold = self._flow.thresholds[0] * self._share_left("softening", state.get("sheared"))
+        if self._plateau is None:
+            return threshold
+        return threshold + maximum(self._plateau - self._moduli @ state["straight"], 0)
 
     def _share_left(self, mechanism: str, slip: Sym) -> Sym:
         """It falls from 1, and stays above a positive limit."""
@@ -245,7 +276,3 @@ def _rising(registry: Registry, name: str) -> Potential:
     network = ISNN(convex_monotone=1, width=3, layers=1, gain=0.1)
     network.spread(onsets=(0.0, 0.0, 2.0), slopes=(8.0, 2.0, 1.0))
     return registry.potential(name, network)
-
-
-def _one(value: Sym) -> Sym:
-    return None if value is None else value[0]

@@ -16,6 +16,9 @@ from duhem.material.record.architecture import Architecture
 _TIP, _TIP_FLOW = 0.05, 0.03
 """Where ρ is below this share of m, flow keeps at least this share of its change of volume. With
 none, nothing could bring a stress back from beyond the tip."""
+_LEAST_OF_POINTS = 0.2
+"""Coupled points keep this share everywhere. With less, their equilibrium can have several
+solutions, as a granular sample's has."""
 
 
 class YieldShape:
@@ -36,7 +39,8 @@ class YieldShape:
         if "dilatancy" in has:
             # A square reaches flow at constant volume, where a logarithm would only approach it.
             odds = registry.free("normality", 1.0) ** 2
-            self._normality = 1 - registry.gate("dilatancy") / (1 + odds)
+            most = 1 - _LEAST_OF_POINTS * (architecture.symmetry == "general")
+            self._normality = 1 - most * registry.gate("dilatancy") / (1 + odds)
 
     def size(self, deviator: Sym) -> Sym:
         """ρ"""

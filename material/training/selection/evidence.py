@@ -56,7 +56,7 @@ def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
     """The mechanisms that the data could tell apart, where it allows these kinds of flow."""
     found = set(MECHANISMS)
     if not unloads(data):
-        found -= {"mullins", "kinematic", "recovery", "damage"}
+        found -= {"mullins", "kinematic", "plateau", "recovery", "damage"}
     if not data.driven_paths:
         # A coupon's pressure goes with its load. Unless that reverses, it cannot shape a surface.
         found -= {"pressure", "dilatancy"}

@@ -35,6 +35,8 @@ _WELL_FITTED = 2.5
 _MOSTLY_ELASTIC, _LARGE_STRAIN = 50.0, 0.15
 """An elastic error in percent, and a strain. The equilibrium energy can matter only below the first
 or above the second."""
+_MOSTLY_INELASTIC = 75.0
+"""Above this elastic error, as in a metal, a lone point is the likeliest form."""
 _MOST_TENSORS = 8
 """Of a lone point."""
 
@@ -67,7 +69,7 @@ class _Choice:
         if self._options.mechanisms not in ("auto", ()):
             return self._as_named(frozenset(self._options.mechanisms))
         self._trials = [elastic] * ("elastic" in self._kinds)
-        for form in self._plain_forms():
+        for form in self._plain_forms(elastic):
             self._try(form, self._resolution)
         for form in self._with_mechanisms(simplest(self._trials, self._resolution), elastic):
             self._try(form, _UNEXPLAINED * self._resolution)
@@ -113,10 +115,10 @@ class _Choice:
         forms = [replace(form, surface=True, mechanisms=ordered(mechanisms)) for form in forms]
         return [form if given else sized(form) for form in forms if form.has_thresholds]
 
-    def _plain_forms(self) -> Iterator[Architecture]:
+    def _plain_forms(self, elastic: Trial) -> Iterator[Architecture]:
         """From the cheapest to the dearest. A lone point is cheaper than branches."""
-        # One rising curve cannot tell its isotropic hardening from its kinematic one.
-        lone = "kinematic" in self._possible and not self._options.given_states
+        lone = "kinematic" in self._possible and elastic.error > _MOSTLY_INELASTIC
+        lone &= not self._options.given_states
         points = self._surfaces(frozenset({"kinematic"})) if lone else []
         for kind in self._kinds:
             yield from (form for form in points if form.flow == kind)

@@ -11,23 +11,30 @@ RESOLUTION = 0.1
 """Percentage points of error that are not worth a dearer model, unless the data says otherwise."""
 AMPLE = 0.3
 """A trial need not get its error further down than this share of the resolution."""
-_SLACK = {"other paths": 1.1, "fit": 1.35}
+_SLACK, _FLATTERED_SLACK = 1.1, 1.35
 """The factor within which an error is about as good. A fit's own paths flatter a larger model."""
 
 
-def tolerated(best: float, scored_on: str, resolution: float = RESOLUTION) -> float:
+def tolerated(best: float, resolution: float = RESOLUTION, flattered: bool = False) -> float:
     """The largest error that is about as good as `best`."""
-    return max(_SLACK[scored_on] * best, best + resolution)
+    return max((_FLATTERED_SLACK if flattered else _SLACK) * best, best + resolution)
 
 
-def as_good(trial: Trial, best: float, resolution: float = RESOLUTION) -> bool:
-    """With `best` zero, this says that no other trial could displace it."""
-    return trial.error <= tolerated(best, trial.scored_on, resolution)
+def as_good(trial: Trial, best: float, resolution: float = RESOLUTION, larger: bool = False) -> bool:
+    """`larger` is whether the `best` error is that of a model with more weights.
+
+    With `best` zero, this says that no other trial could displace it.
+    """
+    return trial.error <= tolerated(best, resolution, larger and trial.scored_on == "fit")
 
 
 def simplest(trials: Sequence[Trial], resolution: float = RESOLUTION) -> Trial:
     """`trials` go from the cheapest model to the dearest."""
-    best = min(trial.error for trial in trials)
-    if not np.isfinite(best):
+    best = min(trials, key=lambda trial: trial.error)
+    if not np.isfinite(best.error):
         raise WorkError("No model could follow these paths. Are their steps very large?")
-    return next(trial for trial in trials if as_good(trial, best, resolution))
+    return next(
+        trial
+        for trial in trials
+        if as_good(trial, best.error, resolution, len(best.best) > len(trial.best))
+    )
