@@ -34,10 +34,19 @@ def gradient(function, s, h=1e-3):
     return np.tensordot((function(s + moves) - function(s - moves)) / (2 * h), BASIS, (0, 0))
 
 
+def back_stress(old, change, slip, C, gamma, m):
+    trial = old + 2 / 3 * C * deviator(change)
+    size = reach = gamma / C * von_mises(trial) + 1e-12
+    for _ in range(30 if m else 1):
+        recall = gamma * np.abs(slip) * size**m
+        size = size - (size * (1 + recall) - reach) / (1 + (m + 1) * recall)
+    return trial * (size / reach)[..., None, None]
+
+
 def plastic(young, poisson, gauge, limit, flow=None, backs=(), damage=None):
     """gauge(σ − X) ≤ limit(p) in ln U, by backward Euler, as an RVE would take its steps.
 
-    `backs` are (C, γ, m): Ẋ = ⅔ C ε̇ᵖ − γ (γ X_eq/C)^m X ṗ, with X_eq from the start of the step.
+    `backs` are (C, γ, m): Ẋ = ⅔ C ε̇ᵖ − γ (γ X_eq/C)^m X ṗ.
     `damage` is the factor on the stress as a function of q, and q̇/ṗ as one of the effective stress.
     """
     shear, bulk = young / (2 + 2 * poisson), young / (3 - 6 * poisson)
@@ -49,11 +58,7 @@ def plastic(young, poisson, gauge, limit, flow=None, backs=(), damage=None):
         def end(z):
             xi, slip = np.tensordot(z[..., :6], BASIS, 1), z[..., 6] / (3 * shear)
             change = slip[..., None, None] * gradient(flow or gauge, xi)
-            new = [
-                (x + 2 / 3 * C * deviator(change))
-                / (1 + g * (g * von_mises(x) / C) ** m * slip)[..., None, None]
-                for x, (C, g, m) in zip(X, backs, strict=True)
-            ]
+            new = [back_stress(x, change, slip, *own) for x, own in zip(X, backs, strict=True)]
             return trial - hooke(change), new, p + slip, xi
 
         def residual(z):

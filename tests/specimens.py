@@ -179,3 +179,23 @@ def assert_derivatives(objective, h, tolerance):
     matrix, gradient = objective.normal_equations(here)
     exact = np.array([gradient, objective.transposed(here, here.residuals), direction @ matrix])
     np.testing.assert_allclose(exact @ direction, [slope, slope, change], rtol=tolerance)
+
+
+def stress_cycles(material, high, low, cycles, steps=100):
+    """The true strain at each peak of a true stress that cycles in uniaxial tension."""
+    F, state, peaks = np.eye(3), material.initial_state(1), []
+    for target in [
+        *np.linspace(0, high, steps),
+        *np.tile(zigzag([high, low, high], 2 * steps)[1:], cycles),
+    ]:
+        # From the elastic side, Newton's method cannot overshoot.
+        for _ in range(50):
+            step = material.update(F[None], state, 1.0)
+            gap = np.diag(step.P[0]) * np.diag(F) - [target, 0, 0]
+            if np.abs(gap).max() < 1e-8 * high:
+                break
+            slope = np.einsum("iijj->ij", step.dP_dF[0]) * np.diag(F)[:, None] + step.P[0]
+            F = F - np.diag(np.linalg.solve(slope, gap))
+        state = step.state
+        peaks += [np.log(F[0, 0])] * bool(target == high)
+    return np.array(peaks)

@@ -10,7 +10,7 @@ import pytest
 from host_support import STRICT, Driver, save
 from scipy.linalg import expm, polar
 from scipy.spatial.transform import Rotation
-from specimens import CRYSTAL, HARDENING, LAWS, points, random_program, with_limits
+from specimens import CRYSTAL, HARDENING, LAWS, SOLIDS, points, random_program, surface, with_limits
 from support import duhem_cli, succeed
 
 import duhem
@@ -21,7 +21,10 @@ DT = 0.05
 TABLES = {name.replace("-", "_"): {"law": name} | values for name, values in LAWS.items()}
 TABLES |= {"kinematic": {"law": "j2", "kinematic": 3000} | HARDENING}
 TABLES |= {"crystal": {"law": "crystal", "orientation": [0.5, 0.7, 0.1, 0.5]} | CRYSTAL}
+TABLES |= {name.replace("-", "_"): {"law": name} | values for name, values in SOLIDS.items()}
 MODELS = {
+    "cone": surface("kinematic pressure lode plateau recovery dilatancy"),
+    "filled": Architecture("gsm", "tensor", 0, "elastic", mechanisms=("stiffening", "mullins")),
     "gsm": Architecture("gsm", "tensor", 6, "plastic"),
     "dp": Architecture("dp", "tensor", 6, "viscoplastic"),
     "mp": Architecture("mp", "tensor", 6, "viscous"),
@@ -103,6 +106,22 @@ def test_ddsdde_is_the_jaumann_rate_of_kirchhoff_stress_over_j(umat, name):
     kirchhoff = np.linalg.det(tries)[..., None] * found.stress[len(F) :]
     rate = (kirchhoff[:6] - kirchhoff[6:]) / (2 * h) / np.linalg.det(F[-1])[:, None]
     assert close(found.ddsdde[len(F) - 1], rate.transpose(1, 2, 0), 1e-5)
+
+
+def test_a_material_that_softens_shortens_the_step_and_then_stops_the_job(tmp_path):
+    law = SOLIDS["chaboche"] | {"law": "chaboche", "saturation": -100.0, "backstresses": []}
+    files, F = [save(tmp_path, "soft", law)], np.tile(np.eye(3), (3, 1, 1, 1))
+    F[:, 0, 0, 1] = [0.004, 0.04, 0.041]
+    umat = Driver.build(files, tmp_path / "export", "-O0")
+    assert umat("SOFT", F[:2], DT).pnewdt[:, 0].tolist() == [1e36, 0.25]
+    stopped = umat.start("SOFT", F, DT)[0]
+    assert stopped.returncode == 1
+    assert "would depend on the mesh" in stopped.stderr
+    assert "DUHEM_PAST_LOCALISATION" in (tmp_path / "export/README.md").read_text()
+    found = Driver.build(files, tmp_path / "export", "-O0", "-DDUHEM_PAST_LOCALISATION")(
+        "SOFT", F, DT
+    )
+    assert close(found.stress, in_python(duhem.load(files[0]), F)[1], 1e-8)
 
 
 @pytest.mark.parametrize("name", ["DP", "J2"])

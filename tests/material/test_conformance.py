@@ -5,7 +5,16 @@ from functools import partial
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from specimens import ARCHITECTURES, CRYSTAL, HARDENING, LAWS, SOLIDS, label, random_program, with_limits
+from specimens import (
+    ARCHITECTURES,
+    CRYSTAL,
+    HARDENING,
+    LAWS,
+    SOLIDS,
+    label,
+    random_program,
+    with_limits,
+)
 
 import duhem
 from duhem.export.runtimes.native import Native

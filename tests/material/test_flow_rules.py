@@ -16,6 +16,7 @@ from duhem.material.tensors import green_strain, pack, stretch
 
 FLOWING = [one for one in ARCHITECTURES if one.state == "tensor" and one.flow != "elastic"]
 FLOWING += [points("gsm", "viscoplastic", lattice=True), points("mp", "viscous")]
+OF_SURFACE = ("PLASTIC", "BACK", "STRAIGHT", "SHEARED", "WEAR")
 N = 7
 
 
@@ -46,12 +47,15 @@ def by_force(material, name, force, *rest):
 
 @pytest.mark.parametrize("architecture", FLOWING, ids=label)
 def test_the_state_moves_by_the_rule_of_its_framework(architecture, tmp_path):
-    material = stored(replace(architecture, states=3, shared=min(architecture.shared, 2)), tmp_path)
+    size = architecture.states if architecture.surface and not architecture.shared else 3
+    material = stored(
+        replace(architecture, states=size, shared=min(architecture.shared, 2)), tmp_path
+    )
     F, state, rate = short_step(material)
     force, names = material.potentials.forces(F, state), material.state_names
     rule = material.potentials.flow(force, F, state, rate)
     slips = [i for i, name in enumerate(names) if "SLIP" in name]
-    own = [i for i, name in enumerate(names) if name.startswith(("BRANCH", "POINT"))]
+    own = [i for i, name in enumerate(names) if name.startswith(("BRANCH", "POINT", *OF_SURFACE))]
     tensors = [i for i in own if i not in slips and "STRAIN" not in names[i]]
     if "operator" in rule:
         assert architecture.framework == "mp"
@@ -62,13 +66,13 @@ def test_the_state_moves_by_the_rule_of_its_framework(architecture, tmp_path):
         expected, moved = by_force(material, "potential", force, F, state, rate), tensors + slips
         if material.rate_independent:
             assert rule["excess"].max() == pytest.approx(0, abs=1e-7)
-            normals = by_force(material, "excess", force, F, state, rate)
+            normals = by_force(material, "excess", force, F, state, rate)[..., : len(slips)]
             multipliers = rate[:, slips] / np.einsum("nii->ni", normals[:, slips])
             expected = expected + normals @ multipliers[..., None]
         expected = expected[:, moved, 0]
     assert np.abs(expected).max() > 0
     np.testing.assert_allclose(rate[:, moved], expected, rtol=0, atol=2e-3 * np.abs(expected).max())
-    if architecture.framework == "gsm":
+    if architecture.framework == "gsm" and not architecture.mechanisms:
         elsewhere = material.potentials.flow(force, F[::-1], state[::-1], rate[::-1])
         np.testing.assert_array_equal(elsewhere["potential"], rule["potential"])
 

@@ -56,7 +56,10 @@ def _corner(degree: int, at: float) -> Array:
     return np.pad(np.where(j, 2, 1) * kernel / (1 - 9 * j * j), (0, _DEGREE - degree))
 
 
-_CORNERS = [(_DEGREE, 0), (_DEGREE, np.pi), (_DEGREE, np.pi / 2), (4, 0), (4, np.pi)]
+_CORNERS = [
+    *((degree, at) for degree in (_DEGREE, 4) for at in (0, np.pi, np.pi / 2)),
+    *((1, at) for at in (0, np.pi)),
+]
 
 
 class Section(nn.Module):
@@ -71,7 +74,7 @@ class Section(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.log_shares = _parameter([-3.0] * len(_CORNERS))
+        self.log_shares = _parameter([-3.5] * len(_CORNERS))
         powers = [chebyshev.cheb2poly(_corner(*corner)) for corner in _CORNERS]
         self._series = [
             [float(one[k]) if k < len(one) else 0.0 for one in powers] for k in range(_DEGREE + 1)

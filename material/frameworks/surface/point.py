@@ -1,7 +1,7 @@
 """One backward-Euler step of a point with a learned yield surface.
 
     ψ = c ω(q) (|ε − κ|²/2 + Σ c_j |α_j|²/2 + H(p)),    ξ = ε − κ − Σ c_j α_j
-    g(ξ) ≤ y(p),    κ̇ = ṗ (∂g/∂s, η ∂g/∂m),    α̇_j = dev κ̇ − b_j ṗ α_j,    q̇ = ṗ r(ε − κ)
+    g(ξ) ≤ y(p),    κ̇ = ṗ (∂g/∂s, η ∂g/∂m),    α̇_j = dev κ̇ − b_j(α_j) ṗ α_j,    q̇ = ṗ r(ε − κ)
 
 ε has five components of shape and one of volume, in units of the data's largest strain. ω and the
 first part of y fall along networks, H is a convex one, and g is that of shape.py. With time, the
@@ -76,13 +76,14 @@ class SurfacePoint:
         self._stores = "dilatancy" not in has
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
 
-        self._moduli = self._recall = np.zeros(backs)
+        self._moduli = self._recall = self._onsets = np.zeros(backs)
         if backs:
             rates = np.geomspace(0.7, 0.7 / scales.elastic_share, backs)
             moduli = 0.2 * scales.elastic_share * rates
             self._moduli = registry.gate("kinematic") * registry.positive("back_moduli", moduli)
             if "recovery" in has:
                 self._recall = registry.gate("recovery") * registry.positive("recall", rates)
+                self._onsets = registry.free("recall_onsets", np.full(backs, 0.5)) ** 2
         self._fading = {
             name: (registry.gate(name), _rising(registry, name))
             for name in ("softening", "damage")
@@ -130,7 +131,9 @@ class SurfacePoint:
         gauge = shape.gauge(size, mean)
         (excess,), (slip,), _ = self._flow.finish(np.array([gauge - old_limit]), Start())
 
-        kept = 1 / (1 + self._recall * slip)
+        heading = shape.normal(trial[:5] - self._moduli @ self._backs)
+        recall = self._recall_at(((self._backs + slip * heading) ** 2).sum(axis=1), slip)
+        kept = 1 / (1 + recall * slip)
         stiffness = 1 + self._moduli @ kept
         relative = trial[:5] - (self._moduli * kept) @ self._backs
         direction = relative if shape.is_round else z[:5]
@@ -142,10 +145,11 @@ class SurfacePoint:
         change = np.append(shear * normal, slip * normality * by_mean)
         elastic, backs = trial - change, kept[:, None] * (self._backs + change[:5])
 
-        more = {"straight": shear, "sheared": shear}
-        if "wear" in self._old:
-            more["wear"] = slip * self._wearing(elastic)
-        new = {k: (old + more[k]) * (kept if k == "straight" else 1) for k, old in self._old.items()}
+        new = {name: old + shear for name, old in self._old.items()}
+        if "straight" in new:
+            new["straight"] /= 1 + self._recall_at(new["straight"] ** 2, slip) * slip
+        if "wear" in new:
+            new["wear"] = self._old["wear"] + slip * self._wearing(elastic)
         threshold = self._threshold(new)
         limit = threshold + self._rise(self._slip + slip)
         if shape.is_cylinder:
@@ -167,7 +171,7 @@ class SurfacePoint:
             stored = stored + self._hardening.energy(np.array([self._slip + slip]))
         resisted = (threshold if self._stores else limit) + maximum(excess, 0)
         resisted = normality * resisted + (1 - normality) * maximum(by_size * radius, 0)
-        lost = maximum(slip, 0) * (resisted + (self._moduli * self._recall) @ squares)
+        lost = maximum(slip, 0) * (resisted + (self._moduli * recall) @ squares)
         was_intact, intact = (self._share_left("damage", x.get("wear")) for x in (self._old, new))
         lost = was_intact * lost + maximum(was_intact - intact, 0) * maximum(stored, 0)
 
@@ -209,9 +213,11 @@ class SurfacePoint:
         here = shape.size(elastic[:5] - self._moduli @ self._backs), elastic[5]
         by_size, by_mean = shape.slopes(*here)
         drift = (shape.normality(*here) - 1) * by_mean * on_mean
-        drift = drift - self._recall @ (self._backs * on_backs).sum(axis=1)
+        recall = self._recall_at((self._backs**2).sum(axis=1), 0)
+        drift = drift - recall @ (self._backs * on_backs).sum(axis=1)
         if "straight" in k:
-            drift = drift + (by_size - self._recall * self._old["straight"]) @ k["straight"]
+            sizes = self._old["straight"]
+            drift = drift + (by_size - self._recall_at(sizes**2, 0) * sizes) @ k["straight"]
         if "sheared" in k:
             drift = drift + by_size * k["sheared"][0]
         if "wear" in k:
@@ -241,6 +247,12 @@ class SurfacePoint:
             (_, mean), asked = returned(0, 0)
             point = select(asked - reach, np.array([reach - asked, mean]), point)
         return point if shape.is_round else np.append(relative, point)
+
+    def _recall_at(self, squares: Sym, slip: Sym) -> Sym:
+        """b_j (b_j |α_j|)^m_j. With m = 0 that is Armstrong and Frederick's rule, and else Ohno and
+        Wang's. `squares` are those of the α_j before they recover in this much slip."""
+        sizes = squares * (self._recall / (1 + self._recall * slip)) ** 2
+        return self._recall * exp(self._onsets / 2 * log(sizes + 1e-4))
 
     def _rise(self, slip: Sym) -> Sym:
         """H′"""

@@ -15,10 +15,15 @@ _MEMORY = 100
 _LONGEST_MOVE = 0.5
 _WINDOW, _STALL, _ITERATIONS = 200, 0.04, 5000
 """It has converged when this many iterations gain less than this share, or after the last."""
+_NEGLIGIBLE = 0.004
+"""Or less than this many percentage points of error."""
 
 
 def lbfgs(objective: Objective, search: Search, patience: int = 1) -> Iterator[None]:
-    """Minimise ln(loss) + prior. A resumed search starts with no memory of the curvature."""
+    """Minimise ln(loss) + prior. A resumed search starts with no memory of the curvature.
+
+    Its window is long enough for any `patience`.
+    """
     steps = objective.steps
 
     def merit_at(u: Array) -> tuple[float, Array, float]:
@@ -46,7 +51,9 @@ def lbfgs(objective: Objective, search: Search, patience: int = 1) -> Iterator[N
         else:
             curvature = _Curvature(len(u))
         search.record(objective.initial + steps * u, loss)
-        search.converged = stuck or search.finished(_WINDOW, _STALL, _ITERATIONS)
+        # The loss is the square of the error.
+        stall = max(_STALL, 2 * _NEGLIGIBLE / max(search.error, _NEGLIGIBLE * 4))
+        search.converged = stuck or search.finished(_WINDOW, stall, _ITERATIONS)
         yield
 
 

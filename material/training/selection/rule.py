@@ -20,7 +20,9 @@ def tolerated(best: float, resolution: float = RESOLUTION, flattered: bool = Fal
     return max((_FLATTERED_SLACK if flattered else _SLACK) * best, best + resolution)
 
 
-def as_good(trial: Trial, best: float, resolution: float = RESOLUTION, larger: bool = False) -> bool:
+def as_good(
+    trial: Trial, best: float, resolution: float = RESOLUTION, larger: bool = False
+) -> bool:
     """`larger` is whether the `best` error is that of a model with more weights.
 
     With `best` zero, this says that no other trial could displace it.
