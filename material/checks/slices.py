@@ -13,9 +13,9 @@ from scipy.integrate import cumulative_trapezoid
 from duhem.base.arrays import Array
 from duhem.material.contract import Material, Step
 from duhem.material.equations.autodiff import pullback
-from duhem.material.equations.expr import flatten, inputs
+from duhem.material.equations.expr import flatten
 from duhem.material.equations.monitor import RangeMonitor
-from duhem.material.equations.potentials import free_energy
+from duhem.material.equations.potentials import Potentials, forces_on_state, free_energy
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import STRAIN, Equations
 from duhem.material.equations.variables import GREEN
@@ -62,7 +62,7 @@ class Slices:
         # The points have a unit of energy of their own, and no force acts on what they share.
         self._force_unit = np.ones(self._internal.shape[1])
         if program.assembly:
-            self._force_unit *= program.weights["energy_scale"]
+            self._force_unit *= Potentials(program).unit_of_points
             self._force_unit[len(self._force_unit) - program.assembly.shared :] = 0
 
     def energy(self, F: Array, internal: Array) -> Array:
@@ -169,8 +169,7 @@ def _held(program: Program) -> Program:
     """The model with no time and no slip. Its new state is the forces on the old one."""
 
     def without_flow(e: Equations, first: int) -> Equations:
-        energy = free_energy(e)
-        forces = pullback(energy, -1, inputs("state", e.state.size)[first:])
+        energy, forces = free_energy(e), forces_on_state(e)[first:]
         stress = pullback(energy, 1, STRAIN[: len(e.stress)])
         return replace(
             e,

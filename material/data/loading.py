@@ -20,7 +20,7 @@ _MIX: tuple[Family, ...] = ("uniaxial", "multiaxial", "shear", "multiaxial")
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _TRIAXIALITY = 2.0
 """The ratio of pressure to von Mises stress that multiaxial paths reach: a deep notch's."""
-_YIELDED = 0.75
+_YIELDED = 0.95
 """The share of its elastic pressure below which a material has yielded in volume."""
 
 

@@ -30,6 +30,11 @@ def free_energy(e: Equations) -> list[Expr]:
     return flatten(substitute(e.energy, still, [0] * len(still)))
 
 
+def forces_on_state(e: Equations) -> list[Expr]:
+    """−∂ψ by each entry of the state."""
+    return flatten(pullback(free_energy(e), -1, inputs("state", e.state.size)))
+
+
 @dataclass(frozen=True)
 class Potentials:
     """Of a learned model. Each method takes n values of F, and (n, state size) arrays."""
@@ -49,9 +54,11 @@ class Potentials:
         """(n, state size) k = −∂ψ/∂κ. The shared unknowns are in equilibrium, and have none."""
         program, given = self.program, self._given(F, state=state)
         e = program.assembly.law if program.assembly else program.equations
-        by_state = flatten(pullback(free_energy(e), -1, inputs("state", e.state.size)))
+        by_state = forces_on_state(e)
         if program.assembly:
-            found = self._unit * self._of_points(by_state, given).reshape(len(given["state"]), -1)
+            found = self.unit_of_points * self._of_points(by_state, given).reshape(
+                len(given["state"]), -1
+            )
         else:
             found = _values(by_state, given, program.weights)[:, program.internal]
         forces, first = np.zeros_like(given["state"]), program.internal.start
@@ -71,12 +78,12 @@ class Potentials:
                 "comes from a file of version 1."
             )
         if program.assembly:
-            given["force"] = given["force"] / self._unit
+            given["force"] = given["force"] / self.unit_of_points
             found = {k: self._of_points(v, given)[..., 0] for k, v in e.flow_rule.items()}
             if "operator" in found:
-                diagonal = found["operator"] / self._unit
+                diagonal = found["operator"] / self.unit_of_points
                 return {"operator": diagonal[..., None] * np.eye(diagonal.shape[1])}
-            return found | {"potential": self._unit * found["potential"].sum(axis=1)}
+            return found | {"potential": self.unit_of_points * found["potential"].sum(axis=1)}
         found = {k: _values(v, given, program.weights) for k, v in e.flow_rule.items()}
         if "operator" in found:
             size = round(found["operator"].shape[1] ** 0.5)
@@ -93,8 +100,8 @@ class Potentials:
         return given | {"strain": pack(green_strain(F))}
 
     @property
-    def _unit(self) -> float:
-        """The points' unit of energy."""
+    def unit_of_points(self) -> float:
+        """The unit of energy of coupled points."""
         assert self.program.assembly
         energy = totals(len(self.program.assembly.measures))[1]
         slope = pullback(self.program.equations.energy, 1, [energy])

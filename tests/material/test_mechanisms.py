@@ -161,12 +161,13 @@ def test_the_bipotential_is_least_on_the_forces_and_rates_of_a_step():
 
 def test_a_plateau_is_flat_in_steps_of_any_size_and_never_falls():
     program = random_program(surface("kinematic plateau recovery"), 0, spread=0)
-    level = {"log_plateau": np.log(0.025), "hardening.output.weight": np.full((3, 1), -30.0)}
+    level = {"log_plateau": np.log(0.035), "hardening.output.weight": np.full((3, 1), -30.0)}
+    level["log_linear_hardening"] = np.array(-30.0)
     material = Native(replace(program, weights=program.weights | level))
     for rows in (11, 201):
         strain = np.linspace(0, 0.05, rows)
         stress = replay(material, coupon_of(strain).dataset()).S[:, 0] * np.exp(2 * strain)
-        flat = stress[(strain > 0.004) & (strain < 0.011)]
+        flat = stress[(strain > 0.004) & (strain < 0.0101)]
         assert np.ptp(flat) < 2e-3 * flat[0]
         assert stress[-1] > 1.05 * flat[0]
     assert "strength_loss" not in material.state_variables

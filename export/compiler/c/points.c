@@ -95,7 +95,7 @@ static mask step_points(frame *restrict f, const double *restrict w, mask sound,
 {% if a.radial %}
 /* A radial point's stiffness is a + b u u' in its first five strains, where u is along their stress,
  * and constant in the sixth. The table has the products of its map with itself, which makes this
- * four times faster than the general sum. */
+ * three times faster than the general sum. */
 INLINE void sum_stiffness(frame *restrict f, const double *restrict w, const int n)
 {
     wide_lanes plain[{{ count }}], (*restrict v)[{{ count }}] = f->along, bv[{{ count }}], b[{{ count }}];

@@ -7,9 +7,15 @@ from duhem.material.frameworks.networks.registry import Registry
 
 
 class Hardening:
-    """Slips are in units of the data's largest strain. Each counts by its modulus."""
+    """Slips are in units of the data's largest strain. Each counts by its modulus.
 
-    def __init__(self, registry: Registry, scales: Scales, moduli: Sym, width: int) -> None:
+    The network's slope levels off. An `unbounded` H has a quadratic term too.
+    """
+
+    def __init__(
+        self, registry: Registry, scales: Scales, moduli: Sym, width: int, unbounded: bool = False
+    ) -> None:
+        self._linear = registry.positive("linear_hardening", 0.05) if unbounded else 0
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
         self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
         self._weights = moduli / self.slip_unit
@@ -18,8 +24,10 @@ class Hardening:
 
     def rise(self, slip: Sym) -> Sym:
         """∂H/∂p_i over the modulus: how far each threshold has risen."""
-        return self._force_unit * self._network.rise(self._weights * slip)
+        x = self._weights * slip
+        return self._force_unit * (self._network.rise(x) + self._linear * x)
 
     def energy(self, slip: Sym) -> Sym:
-        excess = self._network.above_tangent(self._weights * slip)
+        x = self._weights * slip
+        excess = self._network.above_tangent(x) + self._linear * (x @ x) / 2
         return self._force_unit * self.slip_unit * excess

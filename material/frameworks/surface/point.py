@@ -71,7 +71,8 @@ class SurfacePoint:
         self._shape = YieldShape(registry, architecture)
         network = ISNN(convex_monotone=1, width=1, layers=1, gain=0.05)
         self._flow = Flow(registry, replace(architecture, states=1), scales, np.ones(1), network)
-        self._hardening = Hardening(registry, scales, np.ones(1), width=3)
+        # Cyclic coupon tests level off, and must not be taken to harden for ever.
+        self._hardening = Hardening(registry, scales, np.ones(1), 3, scales.poisson is None)
         # With less dilatancy than friction, stored hardening could exceed the plastic work.
         self._stores = "dilatancy" not in has
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)

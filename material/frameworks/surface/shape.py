@@ -13,7 +13,7 @@ from duhem.material.frameworks.networks.gauge import Meridian, Section
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.record.architecture import Architecture
 
-_TIP, _TIP_FLOW = 0.05, 0.03
+_TIP, _TIP_FLOW = 0.03, 0.15
 """Where ρ is below this share of m, flow keeps at least this share of its change of volume. With
 none, nothing could bring a stress back from beyond the tip."""
 _LEAST_OF_POINTS = 0.2

@@ -20,10 +20,11 @@ _SIZES = (6, 12, 24, 48)
 _KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
 _SIZE_ROWS, _SIZE_ITERATIONS = 7000, 300
 _ELASTIC_ITERATIONS = 30
-_WELL_FITTED, _GAIN, _OF_GAIN = 3.0, 0.6, 0.1
-"""Learned yield surfaces are tried above this error in percent. They are dear, and their weights
-alone would gain a little, so they must cut it to the second share. Each mechanism must then be
-worth the third."""
+_WELL_FITTED = {False: 3.0, True: 12.0}
+"""Learned yield surfaces are tried above this error in percent, by whether lattices fit best."""
+_GAIN, _OF_GAIN = 0.6, 0.05
+"""They are dear, and their weights alone would gain a little, so they must cut the error to the first
+share. Each mechanism must then be worth the second."""
 
 
 def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> Trial:
@@ -65,7 +66,7 @@ def _with_surface(
     """Points with learned yield surfaces, if they were asked for or fit far better."""
     possible = options.possible_mechanisms(observable(bench.data, [plain.form.flow])) & OF_POINTS
     asked = options.mechanisms != "auto"
-    in_doubt = plain.error > _WELL_FITTED and plain.form.has_thresholds and not plain.form.lattice
+    in_doubt = plain.form.has_thresholds and plain.error > _WELL_FITTED[plain.form.lattice]
     if not (possible and (asked or in_doubt)):
         return plain
     flow = plain.form.flow if plain.form.has_thresholds else "viscoplastic"
