@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from duhem.base.errors import InputError
+from duhem.base.files import PathLike
 from duhem.base.units import UNITS, stress_factor
 from duhem.material.data.coupons.coupon import Coupon
-from duhem.material.data.dataset import Dataset
+from duhem.material.data.coupons.options import SourceOptions
+from duhem.material.data.dataset import Dataset, concatenate
+from duhem.material.data.dataset_io import read_dataset
+from duhem.material.data.read import read_tests
 from duhem.material.hidden.counting.count import count_variables
 
 Files = list[tuple[str, Dataset | Coupon]]
@@ -49,6 +54,23 @@ def pooled(files: Files, columns: Mapping[str, str] | None) -> Files:
             item = replace(item, time=None)
         agreed.append((name, item))
     return agreed
+
+
+def read_joined(path: PathLike, plane: str | None = None) -> Dataset:
+    """A dataset, or all the tests of a TOML list as one."""
+    if Path(path).suffix.lower() != ".toml":
+        return read_dataset(path, plane)
+    tests = read_tests(path, SourceOptions.parse({"plane": plane} if plane else {}, "options"))
+    files = pooled([(test.name, test.item) for test in tests], None)
+    unit = stress_unit(files)
+    parts = [item.dataset(unit) if isinstance(item, Coupon) else item for _, item in files]
+    if any(part.time is None for part in parts) and not all(
+        p.time is None or p.rate_independent for p in parts
+    ):
+        raise InputError(
+            f"{path}: only some of its tests have time. Give all a time column, or none."
+        )
+    return replace(concatenate(parts), stress_unit=unit)
 
 
 def _refuse_unclear_units(files: Files) -> None:

@@ -61,6 +61,24 @@ def stretch(strain: Array) -> Array:
     return np.asarray(np.eye(3) + (vectors * np.expm1(values)[..., None, :]) @ vectors.mT)
 
 
+def log_stress(F: Array, S: Array) -> Array:
+    """The stress that does work on ln U, from the second Piola-Kirchhoff stress."""
+    return _by_log_slopes(F, S, 1)
+
+
+def from_log_stress(F: Array, stress: Array) -> Array:
+    return _by_log_slopes(F, stress, -1)
+
+
+def _by_log_slopes(F: Array, A: Array, power: int) -> Array:
+    squares, axes = np.linalg.eigh(F.mT @ F)
+    a, b = squares[..., :, None], squares[..., None, :]
+    # The logarithmic mean of the two.
+    gap = np.log(a / b)
+    mean = b * np.divide(np.expm1(gap), gap, out=np.ones_like(gap), where=gap != 0)
+    return np.asarray(axes @ (mean**power * (axes.mT @ A @ axes)) @ axes.mT)
+
+
 def equivalent(strain: Array) -> Array:
     """√(2/3 tr ε²), which is the axial strain of a stretch at constant volume."""
     return np.asarray(np.sqrt(2 / 3 * np.maximum(np.einsum("...ij,...ji", strain, strain), 0)))

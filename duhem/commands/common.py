@@ -53,7 +53,17 @@ Origin = Annotated[
 StrainUnit = Annotated[
     str | None, coupon_option("percent, ratio, mm/m or microstrain, where the header does not say.")
 ]
-Mode = Annotated[str | None, coupon_option("uniaxial, or compression whatever signs the file has.")]
+Mode = Annotated[
+    str | None,
+    coupon_option(
+        "uniaxial, compression, equibiaxial, planar, biaxial, shear, tension-torsion or dma, where "
+        "the headers do not say."
+    ),
+]
+Control = Annotated[
+    str | None, coupon_option("stress, if that is the loading and the strain the measurement.")
+]
+Plane = Annotated[str | None, Option(help="stress or strain, for a table of in-plane components.")]
 
 
 def output_option(what: str) -> Any:
@@ -105,5 +115,6 @@ def describe_limits(material: Result) -> list[str]:
 
 def describe_errors(result: Result) -> str:
     names = {"error": "error", "deviatoric_error": "deviatoric error"}
-    names["path_error"] = "along the strain"
+    names |= {"path_error": "along the strain", "lateral_error": "lateral strain"}
+    names |= {"storage_error": "storage modulus", "loss_error": "loss modulus"}
     return ", ".join(f"{name} {result[key]:.2f} %" for key, name in names.items() if key in result)

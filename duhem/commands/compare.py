@@ -6,7 +6,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 import duhem
-from duhem.commands.common import Json, Result, Seed, describe_errors, given, output_option, report
+from duhem.commands.common import (
+    Json,
+    Plane,
+    Result,
+    Seed,
+    describe_errors,
+    given,
+    output_option,
+    report,
+)
 from duhem.commands.train import Minutes, State, States, Symmetry
 from duhem.material.record.verdict import MAX_ERROR, worst
 
@@ -23,11 +32,12 @@ def compare(
     symmetry: Symmetry = None,
     minutes: Minutes = None,
     seed: Seed = None,
+    plane: Plane = None,
     as_json: Json = False,
 ) -> None:
     """Train every framework on the same paths, and recommend one."""
     options = given(seeds=seeds, frameworks=framework, state=state, states=states)
-    options |= given(symmetry=symmetry, minutes=minutes, seed=seed)
+    options |= given(symmetry=symmetry, minutes=minutes, seed=seed, plane=plane)
     report(lambda bar: duhem.compare(data, output, progress=bar, **options), describe, as_json)
 
 

@@ -10,10 +10,12 @@ from duhem.base.parallel import Progress, on_root, world
 from duhem.commands.common import (
     Area,
     Columns,
+    Control,
     GaugeLength,
     Json,
     Mode,
     Origin,
+    Plane,
     Result,
     Sheet,
     Strain,
@@ -40,12 +42,15 @@ def discover(
     origin: Origin = None,
     strain_unit: StrainUnit = None,
     mode: Mode = None,
+    control: Control = None,
+    plane: Plane = None,
     as_json: Json = False,
 ) -> None:
     """Find whether a material has memory, and how many internal variables it needs."""
     options = given(strain=strain, stress=stress, columns=columns, area=area)
     options |= given(gauge_length=gauge_length, sheet=sheet, tare=tare)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
+    options |= given(control=control, plane=plane)
 
     def job(bar: Progress) -> Result:
         return on_root(world(), lambda: duhem.discover(data, output, progress=bar, **options))

@@ -10,11 +10,13 @@ import duhem
 from duhem.commands.common import (
     Area,
     Columns,
+    Control,
     GaugeLength,
     Json,
     MaxError,
     Mode,
     Origin,
+    Plane,
     Result,
     Seed,
     Sheet,
@@ -43,7 +45,9 @@ Minutes = Annotated[
 
 
 def train(
-    data: Annotated[list[Path], Argument(help="Datasets, or coupon tests as text or .xlsx.")],
+    data: Annotated[
+        list[Path], Argument(help="Datasets, coupon tests as text or .xlsx, or .toml lists.")
+    ],
     output: Annotated[Path, output_option("The model to write: .onnx.")],
     framework: Annotated[
         str | None, Option(help="auto, dp, gsm, mp or ism. Default: auto.")
@@ -86,6 +90,8 @@ def train(
     origin: Origin = None,
     strain_unit: StrainUnit = None,
     mode: Mode = None,
+    control: Control = None,
+    plane: Plane = None,
     cut: Annotated[
         bool | None,
         coupon_option("Drop the rows past necking or fracture. Default: if clear."),
@@ -101,6 +107,7 @@ def train(
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
+    options |= given(control=control, plane=plane)
     options["announce"] = lambda text: print(text, file=sys.stderr, flush=True)
     report(lambda bar: duhem.train(data, output, progress=bar, **options), describe, as_json)
 

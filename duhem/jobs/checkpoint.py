@@ -38,7 +38,12 @@ class Checkpoint:
 
     def __init__(self, output: Path, data: Dataset, options: Options, scales: Scales) -> None:
         unnamed = ["minutes", "iterations", *["symmetry"] * (options.symmetry == "auto")]
-        coupons = [] if data.uniaxial is None else [data.uniaxial, repr(scales.poisson)]
+        control, coupons = data.controls, list[object]()
+        if data.controlled_paths:
+            coupons = [control.measure * control.solved, repr(scales.poisson)]
+            # F and S tell tests of different modes apart, but not these.
+            if data.by_strain is not data or data.has_lateral_strain:
+                coupons += [control.free, control.strain]
         named = options.identity(*unnamed)
         # Stored checkpoints may be named after an earlier default, and an option that is gone.
         earlier = named.replace('"framework":"auto"', '"framework":"gsm"')

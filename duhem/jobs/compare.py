@@ -20,8 +20,8 @@ from duhem.base.resume import digest
 from duhem.base.settings import Settings
 from duhem.jobs.train import train
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.dataset_io import read_dataset
 from duhem.material.frameworks import FRAMEWORKS
+from duhem.material.pooling import read_joined
 from duhem.material.training.coverage import undetermined
 from duhem.material.training.options import Options
 from duhem.material.training.ranking import (
@@ -72,6 +72,7 @@ def compare(
     *,
     seeds: int = 3,
     frameworks: Sequence[str] = tuple(FRAMEWORKS),
+    plane: str | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def compare(
         for framework in names:
             settings = _settings(options | {"framework": framework})
         name = "the dataset" if isinstance(data, Dataset) else str(data)
-        paths, usable = _read(name, data)
+        paths, usable = _read(name, data, plane)
         results = [folder / result for result in (_REPORT, _SUMMARY, _MODEL)]
         guard(beside=results, inputs=[] if isinstance(data, Dataset) else [data])
     place, first = folder / "models" / _digest(paths, settings), settings.seed
@@ -143,9 +144,9 @@ def _settings(options: dict[str, Any]) -> Options:
         raise InputError("compare:" + str(error).removeprefix("train:")) from None
 
 
-def _read(name: str, data: PathLike | Dataset) -> tuple[Dataset, Indices]:
+def _read(name: str, data: PathLike | Dataset, plane: str | None) -> tuple[Dataset, Indices]:
     """The dataset, and the positions of its paths that have a stress."""
-    paths = data if isinstance(data, Dataset) else read_dataset(data)
+    paths = data if isinstance(data, Dataset) else read_joined(data, plane)
     stressed = np.nan_to_num(paths.S).any(axis=1) & ~paths.coupon_rows
     usable = np.flatnonzero([stressed[rows].any() for rows in paths.paths])
     if len(usable) < LEAST_PATHS:

@@ -10,12 +10,12 @@ from duhem.base.files import PathLike
 from duhem.base.outputs import guard, save_picture
 from duhem.base.parallel import Progress, silent
 from duhem.material.data.coupons.coupon import Coupon
-from duhem.material.data.coupons.options import CouponOptions
+from duhem.material.data.coupons.options import CouponOptions, SourceOptions
 from duhem.material.data.dataset import Dataset, concatenate
-from duhem.material.data.read import read_data
+from duhem.material.data.read import read_tests
 from duhem.material.hidden.counting.count import count_variables
 from duhem.material.hidden.pictures import embedding_figure, spectrum_figure
-from duhem.material.pooling import pooled, stress_unit
+from duhem.material.pooling import Files, pooled, stress_unit
 
 Source = PathLike | Dataset
 
@@ -38,10 +38,16 @@ def discover(
     sources = [data] if isinstance(data, str | os.PathLike | Dataset) else list(data)
     if not sources:
         raise InputError("discover: there is no data. Name at least one file.")
-    names = [f"dataset {n}" if isinstance(s, Dataset) else str(s) for n, s in enumerate(sources, 1)]
-    read = [one if isinstance(one, Dataset) else read_data(one, **options) for one in sources]
     named = CouponOptions.parse(options, "options").columns
-    files = pooled(list(zip(names, read, strict=True)), named)
+    files: Files = []
+    for number, one in enumerate(sources, 1):
+        if isinstance(one, Dataset):
+            files.append((f"dataset {number}", one))
+        else:
+            files += [
+                (t.name, t.item) for t in read_tests(one, SourceOptions.parse(options, "options"))
+            ]
+    files, names = pooled(files, named), [name for name, _ in files]
     coupons, unit = [one for _, one in files if isinstance(one, Coupon)], stress_unit(files)
     parts = [one.dataset(unit) if isinstance(one, Coupon) else one for _, one in files]
     timeless = [name for name, part in zip(names, parts, strict=True) if part.time is None]
@@ -50,7 +56,7 @@ def discover(
             f"{timeless[0]} has no time, and other files have. Give all a time column, or none."
         )
     paths = [] if output is None else [Path(output) / name for name in _PICTURES]
-    guard(beside=paths, inputs=[one for one in sources if not isinstance(one, Dataset)])
+    guard(beside=paths, inputs=[*names, *(one for one in sources if not isinstance(one, Dataset))])
 
     joined = concatenate(parts)
     try:

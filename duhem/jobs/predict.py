@@ -1,80 +1,169 @@
 """`duhem predict`: the response of a material to recorded loading."""
 
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
 from duhem.base.files import PathLike
+from duhem.base.outputs import atomic_write, guard, save_picture
 from duhem.export.runtimes.base import Runtime
 from duhem.material.data.coupons.coupon import Coupon
-from duhem.material.data.dataset import Dataset, schedule
+from duhem.material.data.coupons.dma import Sweep
+from duhem.material.data.coupons.options import CouponOptions, SourceOptions
+from duhem.material.data.dataset import Dataset, concatenate, schedule
 from duhem.material.data.dataset_io import require_output, write_dataset
-from duhem.material.data.read import read_data
+from duhem.material.data.read import Test, read_tests
 from duhem.material.driving.coupon_response import Trial
-from duhem.material.driving.replay import Response, errors, replay
+from duhem.material.driving.replay import Response, replay, response_errors
 from duhem.materials import load, load_program
 
 
 def predict(
-    model: PathLike, data: PathLike, output: PathLike, *, runtime: str = "native", **options: Any
+    model: PathLike,
+    data: PathLike,
+    output: PathLike,
+    *,
+    runtime: str = "native",
+    picture: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
     """Replay the loading in `data` through `model`, and write the response as a dataset.
 
-    The measured stress gives `error` and `deviatoric_error`, in percent, and a coupon test's start
-    and signs. The options are those that docs/reference/coupons.md gives for reading a coupon test.
+    What was measured gives `error` and `deviatoric_error`, in percent, and a coupon test's start
+    and signs. With `picture`, the curves are drawn beside `output`. The options are those that
+    docs/reference/coupons.md gives for reading a test.
     """
-    measured, material = read_data(data, **options), load(model, runtime)
-    if measured.time is None and not material.rate_independent:
-        raise InputError(f"{data}: it has no time, and {model} depends on rate. Add a time column.")
-    require_output(output, [model, data])
-    if measured.time is None:
-        material = load_program(material.program.without_clock(), runtime)
-    if isinstance(measured, Coupon):
-        trial = Trial.of(material, measured, material.program.record.unit)
-        loading, response = replace(measured.dataset(), time=measured.time), trial.response
-        extra = {"stress": measured.sign * trial.stress + 0.0}
-        results = {"coupon": measured.summary(), **trial.errors()}
+    CouponOptions.parse(options, "options")
+    tests, material = (
+        read_tests(data, SourceOptions.parse(options, "options")),
+        load(model, runtime),
+    )
+    drawing, inputs = Path(output).with_suffix(".png"), [model, data, *(one.name for one in tests)]
+    require_output(output, inputs)
+    guard(beside=[drawing] * picture, inputs=inputs)
+    answers = [_Answer.of(material, test, model, runtime) for test in tests]
+    first, trials = answers[0], [one.trial for one in answers if one.trial]
+    if len(answers) == 1 and trials and trials[0].answer.sweep and Path(output).suffix != ".h5":
+        _write_sweep(trials[0].answer.sweep, trials[0].coupon.unit, output)
     else:
-        measured = measured.in_unit(material.program.record.unit, data)
-        loading, response = measured, replay(material, measured)
+        _write(answers, material, Path(data).name, output)
+    result = {
+        "output": str(output),
+        "rows": sum(len(one.loading) for one in answers),
+        "paths": sum(len(one.loading.paths) for one in answers),
+        "out_of_range_rows": sum(int(np.sum(~one.response.in_range)) for one in answers),
+        "out_of_range_causes": dict(sum((one.causes(material) for one in answers), Counter())),
+    }
+    if picture:
+        # Matplotlib takes a second to load.
+        from duhem.reports.prediction import prediction_figure
+
+        tables = [(one.loading, one.response) for one in answers if not one.trial]
+        save_picture(prediction_figure(trials, tables, material.program.record.unit), drawing, 110)
+        result["picture"] = str(drawing)
+    if len(answers) == 1:
+        return result | first.scores
+    each = [{"file": test.name} | one.scores for test, one in zip(tests, answers, strict=True)]
+    errors = [one["error"] for one in each if "error" in one]
+    return (
+        result
+        | {"tests": each}
+        | ({"error": float(np.sqrt(np.mean(np.square(errors))))} if errors else {})
+    )
+
+
+@dataclass(frozen=True)
+class _Answer:
+    loading: Dataset
+    response: Response
+    trial: Trial | None
+    scores: dict[str, Any]
+
+    @classmethod
+    def of(cls, material: Runtime, test: Test, model: PathLike, runtime: str) -> "_Answer":
+        measured, unit = test.item, material.program.record.unit
+        if measured.time is None and not material.rate_independent:
+            raise InputError(
+                f"{test.name}: it has no time, and {model} depends on rate. Add a time column."
+            )
+        if measured.time is None:
+            material = load_program(material.program.without_clock(), runtime)
+        if isinstance(measured, Coupon):
+            trial = Trial.of(material, measured, unit)
+            scores = {"coupon": measured.summary(), **trial.errors()}
+            return cls(measured.dataset(unit), trial.response, trial, scores)
+        loading = measured.in_unit(unit, test.name)
+        response = replay(material, loading)
         if not response.converged.all():
             row = np.argmin(response.converged)
-            raise WorkError(f"{data}, row {row + 1}: {model} could not follow this step.")
-        extra, results = {}, dict(errors(measured, response.S))
-    write_dataset(_predicted(loading, response, material, Path(data).name), output, **extra)
-    return {
-        "output": str(output),
-        "rows": len(loading),
-        "paths": len(loading.paths),
-        "out_of_range_rows": int(np.count_nonzero(~response.in_range)),
-        "out_of_range_causes": _causes(material, loading, response),
-        **results,
-    }
+            raise WorkError(f"{test.name}, row {row + 1}: {model} could not follow this step.")
+        return cls(loading, response, None, response_errors(loading, response))
+
+    def causes(self, material: Runtime) -> Counter[str]:
+        """How many of the rows outside the range have left it in each way."""
+        outside, counts, loading = ~self.response.in_range, Counter[str](), self.loading
+        paths = [rows for rows in loading.paths if outside[rows].any()]
+        if loading.time is None and paths:
+            material = type(material)(material.program.without_clock())
+        state = material.initial_state(len(paths))
+        for rows in schedule(paths):
+            F, dt = self.response.F[rows], loading.dt[rows]
+            state = material.update(F, state[: len(rows)], dt, False).state
+            counts.update(
+                {k: int(v[outside[rows]].sum()) for k, v in material.causes(state).items()}
+            )
+        return +counts
+
+    def predicted(self) -> Dataset:
+        found = {name: getattr(self.response, name) for name in ("F", "S", "energy", "dissipation")}
+        time = self.trial.coupon.time if self.trial else self.loading.time
+        return replace(self.loading, **found, time=time, control=None, free=None)
+
+    def columns(self) -> dict[str, Array]:
+        """A coupon's stress and any strain that was solved for, as its own file would have them."""
+        found = {}
+        for suffix, axis in zip(
+            ("", "2"), self.trial.answer.axes if self.trial else (), strict=False
+        ):
+            found[f"stress{suffix}"] = axis.sign * axis.stress + 0.0
+            if self.trial and self.trial.coupon.control == "stress":
+                found[f"strain{suffix}"] = axis.stated_strain
+        return found
 
 
-def _causes(material: Runtime, loading: Dataset, response: Response) -> dict[str, int]:
-    """How many of the rows outside the range have left it in each way."""
-    outside, counts = ~response.in_range, Counter[str]()
-    paths = [rows for rows in loading.paths if outside[rows].any()]
-    state = material.initial_state(len(paths))
-    for rows in schedule(paths):
-        state = material.update(response.F[rows], state[: len(rows)], loading.dt[rows], False).state
-        counts.update({k: int(v[outside[rows]].sum()) for k, v in material.causes(state).items()})
-    return dict(+counts)
-
-
-def _predicted(loading: Dataset, response: Response, material: Runtime, name: str) -> Dataset:
-    return replace(
-        loading,
-        F=response.F,
-        S=response.S,
-        energy=response.energy,
-        dissipation=response.dissipation,
+def _write(answers: list[_Answer], material: Runtime, name: str, output: PathLike) -> None:
+    data, extra = answers[0].predicted(), answers[0].columns()
+    if len(answers) > 1:
+        parts, own = [one.predicted() for one in answers], [one.columns() for one in answers]
+        data = concatenate(parts)
+        extra = {
+            key: np.concatenate(
+                [
+                    one.get(key, np.full(len(part), np.nan))
+                    for one, part in zip(own, parts, strict=True)
+                ]
+            )
+            for key in dict.fromkeys(key for one in own for key in one)
+        }
+    data = replace(
+        data,
         rate_independent=material.rate_independent,
         stress_unit=material.program.record.unit,
         provenance={"material": material.description, "loading": name},
     )
+    write_dataset(data, output, **extra)
+
+
+def _write_sweep(sweep: Sweep, unit: str, output: PathLike) -> None:
+    unit = f" [{unit}]" if unit else ""
+    names = ("frequency [Hz]", f"storage modulus{unit}", f"loss modulus{unit}")
+    with atomic_write(output) as temporary:
+        pd.DataFrame(dict(zip(names, vars(sweep).values(), strict=True))).to_csv(
+            temporary, index=False
+        )

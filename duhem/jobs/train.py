@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from duhem.base.arrays import Array
@@ -17,6 +18,7 @@ from duhem.base.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.export.file.model import read_model, write_model
 from duhem.export.runtimes.native import Native
 from duhem.jobs.checkpoint import Checkpoint
+from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
 from duhem.material.record.mechanisms import in_words
@@ -28,7 +30,7 @@ from duhem.material.training.options import Options
 from duhem.material.training.scoring.diagnosis import diagnosis
 from duhem.material.training.selection.evidence import allowed_flow
 from duhem.material.training.sizing import AutoOptions, parse_options, smallest_run
-from duhem.material.training.sources import Source, SourceOptions, Sources
+from duhem.material.training.sources import Source, Sources
 from duhem.material.training.split import Split
 from duhem.material.training.trainer import Run, Trainer
 
@@ -183,12 +185,12 @@ def _reports(model: Path, with_picture: bool) -> list[Path]:
 
 def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
     names = ", ".join(name for name, _ in sources.training)
-    if settings.state == "scalar" and not data.driven_paths:
+    if settings.state == "scalar" and data.only_coupons:
         raise InputError(
             f"{names}: scalar state follows the volume, which a coupon test does not measure. "
             "Use --state tensor."
         )
-    if settings.symmetry == "general" and not data.driven_paths:
+    if settings.symmetry == "general" and data.only_coupons:
         raise InputError(
             f"{names}: coupon tests in one direction cannot determine an anisotropic model. Add "
             "datasets in other directions, or drop --symmetry general."
@@ -200,6 +202,11 @@ def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
         )
     try:
         allowed_flow(data)
-        return measure(data, sources.options.poisson)
+        scales = measure(data, sources.poisson)
     except InputError as error:
         raise InputError(f"{names}: {error}") from None
+    sweeps = [getattr(item, "sweep", None) for _, item in sources.training]
+    if not any(sweeps):
+        return scales
+    decades = np.ptp(np.log10(np.concatenate([one.frequency for one in sweeps if one])))
+    return replace(scales, decades=float(decades), linear=all(sweeps))

@@ -44,7 +44,7 @@ class _Shown:
         model = load(run["model"])
         response = replay(model, test, keep_states=True)
         assert response.old_state is not None
-        state = model.update(test.F, response.old_state, test.dt, tangent=False).state
+        state = model.update(response.F, response.old_state, test.dt, tangent=False).state
         return cls(
             run["framework"], model, response, state[:, : len(model.program.equations.new_state)]
         )
@@ -134,7 +134,9 @@ def _potentials(shown: list[_Shown], test: Dataset) -> Figure:
     figure, panels = _panels(len(shown), 3, 3.1)
     rows = np.linspace(0, len(test) - 1, min(len(test), _MOST_VISITED)).astype(int)
     for one, (strain, state, flow) in zip(shown, panels, strict=True):
-        potentials = Slices(one.model.program, type(one.model), test.F[rows], one.state[rows])
+        potentials = Slices(
+            one.model.program, type(one.model), one.response.F[rows], one.state[rows]
+        )
         _draw(strain, potentials.energy_by_strain(), f"{one.name}: ψ at κ = 0")
         if one.model.program.record.form.flow == "elastic":
             _blank(state, "no inelastic strain")

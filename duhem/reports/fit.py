@@ -16,12 +16,11 @@ from duhem.material.data.coupons.coupon import describe
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, worst
 from duhem.material.training.assessment import Assessment
 from duhem.material.training.scoring.scores import Scored
-from duhem.reports.coupon_picture import coupon_figure
+from duhem.reports.coupon_picture import MODEL, coupon_figure
 from duhem.reports.pages import embedded, write_page
 from duhem.reports.stress_panels import stress_figure
 
 _MOST_LISTED = 1000
-_MODEL: dict[str, Any] = {"color": "C3", "linewidth": 1.2, "label": "model"}
 _LIMITS = {
     "shape": "the norm of the deviatoric logarithmic strain",
     "compression": "ln J, from below",
@@ -65,7 +64,7 @@ def write_report(
         describe=describe,
         measures=measures,
         limits=_LIMITS,
-        shown=list(_shown(held_out if held_out and held_out.data.driven_paths else fit, unit)),
+        shown=list(_shown(held_out if held_out and not held_out.data.only_coupons else fit, unit)),
         spread=embedded(_spread(paths)) if len(paths) > 3 else None,
         listed=sorted(paths, key=worst, reverse=True)[:_MOST_LISTED],
         learned=embedded(_learned(assessed.material, summary, unit)),
@@ -83,7 +82,7 @@ def _shown(part: Scored, unit: str) -> Iterator[dict[str, Any]]:
     titles = zip((len(order) // 2, 0, -1), ("A typical", "The best", "The worst"), strict=True)
     chosen = {order[place]: title for place, title in titles} if order else {}
     for i in sorted(chosen, key=order.index, reverse=True):
-        figure = stress_figure(data, data.paths[i], [(part.S, _MODEL)], unit)
+        figure = stress_figure(data, data.paths[i], [(part.response.S, MODEL)], unit)
         yield rows[i] | {"title": chosen[i], "picture": embedded(figure)}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from duhem.base.arrays import Array, Indices
+from duhem.material.data.components import S_NAMES
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.dataset_io import S_NAMES
 
 DATA: dict[str, Any] = {"color": "0.75", "linewidth": 4, "label": "data"}
 

@@ -11,9 +11,9 @@ import numpy as np
 from duhem.base.arrays import Array, Indices
 from duhem.export.compiler.cache import kernel_source
 from duhem.export.runtimes.base import Runtime
+from duhem.export.runtimes.driver import follow
 from duhem.export.runtimes.kernel import Kernel
 from duhem.export.runtimes.paths import PathSweeps, scalar_weights
-from duhem.export.runtimes.uniaxial import follow
 from duhem.material.contract import Step
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response
@@ -40,8 +40,8 @@ class Native(Runtime):
         vars(other).pop("_unloaded_strain", None)
         return other
 
-    def follow_uniaxial(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
-        """See `UniaxialDriver`."""
+    def follow(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
+        """See `Driver`."""
         if self.program.equations.inputs.size:
             return False
         kernel, table = self._kernel("update")

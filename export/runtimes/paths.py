@@ -24,7 +24,7 @@ class _Group:
     """(steps, lanes)"""
     counted: Flags
     """(steps, lanes) False for those repeats."""
-    uniaxial: bool
+    controlled: bool
     loading: Array
     guesses: Array
 
@@ -39,8 +39,8 @@ class PathSweeps:
         self._kernel, self._program, self._assembly = kernel, program, program.assembly
         self._trained, self._lanes = trained, kernel.library.lane_count()
         self._groups = [
-            self._group(data, paths[first : first + self._lanes], uniaxial)
-            for kind, uniaxial in ((data.driven_paths, False), (data.coupon_paths, True))
+            self._group(data, paths[first : first + self._lanes], controlled)
+            for kind, controlled in ((data.driven_paths, False), (data.controlled_paths, True))
             for paths in [sorted(kind, key=len, reverse=True)]
             for first in range(0, len(paths), self._lanes)
         ]
@@ -48,7 +48,7 @@ class PathSweeps:
         seeds = inputs("seed", parameters.size)
         self._by_weights = flatten(pullback(parameters, seeds, self._others))
 
-    def _group(self, data: Dataset, paths: list[Indices], uniaxial: bool) -> _Group:
+    def _group(self, data: Dataset, paths: list[Indices], controlled: bool) -> _Group:
         steps, spare = len(paths[0]), self._lanes - len(paths)
         lengths = np.array([*map(len, paths), *[0] * spare])
         padded = [np.pad(rows, (0, steps - len(rows)), "edge") for rows in paths]
@@ -61,7 +61,7 @@ class PathSweeps:
         loading, guesses = aligned(steps, 10, self._lanes), aligned(steps, unknowns, self._lanes)
         loading[:, :9] = data.F[rows].reshape(steps, -1, 9).mT
         loading[:, 9], guesses[:] = data.dt[rows] * (counted | (lengths == 0)), 0
-        return _Group(rows, counted, uniaxial, loading, guesses)
+        return _Group(rows, counted, controlled, loading, guesses)
 
     def __call__(
         self,
@@ -91,22 +91,26 @@ class PathSweeps:
         self, group: _Group, table: Array, F: Array, misfit: Misfit, gradient: bool
     ) -> tuple[float, Array | None]:
         kernel, (steps, lanes), counted = self._kernel, group.rows.shape, group.counted
-        if group.uniaxial:
+        if group.controlled:
             group.loading[:, :9] = F[group.rows].reshape(steps, lanes, 9).mT
         states = aligned(steps, self._program.internal.stop, lanes)
         stress, given = aligned(steps, 6, lanes), (table, steps, group.loading, group.guesses)
         if not kernel.call(kernel.library.follow, *given, states, stress):
             return np.inf, None
-        loss, *derivatives = misfit(group.rows[counted], stress.mT[counted])
+        loss, by_stress, mixed = misfit(group.rows[counted], stress.mT[counted])
         if not gradient:
             return loss, None
-        on_stress, on_strain = seeds = aligned(2, steps, 6, lanes)
-        seeds[:] = 0
-        on_stress.mT[counted], on_strain.mT[counted] = derivatives
+        (on_stress := aligned(steps, 6, lanes))[:] = 0
+        on_stress.mT[counted], free, count = by_stress, None, 0
+        if mixed and (count := mixed[1].shape[1]):
+            moving, by_free = mixed
+            parts = by_free[..., None], moving.green.mT, moving.by_stress, moving.by_itself
+            free = aligned(steps, count, 13 + count, lanes)
+            rows = np.moveaxis(free, -1, 1)
+            rows[:], rows[counted] = np.eye(count, 13 + count, 13), np.dstack(parts)
         size = self._program.weights[MAPS].size + self._assembly.parameters.size + len(self._others)
         (total := aligned(size, lanes))[:] = 0
-        free = on_strain if group.uniaxial else None
-        kernel.call(kernel.library.backward, *given, states, on_stress, free, total)
+        kernel.call(kernel.library.backward, *given, states, on_stress, count, free, total)
         return loss, total @ np.ones(lanes)
 
 

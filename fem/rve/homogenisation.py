@@ -75,5 +75,6 @@ def follow(
         energy=energy,
         dissipation=np.diff(dissipated, prepend=0.0),
         rate_independent=problem.rate_independent,
+        free=np.broadcast_to(path.free, F.shape),
     )
     return Response(data, counts, problem.totals.left_range, buckled)

@@ -172,6 +172,11 @@ def _wait_for_all_teams(comm: Comm, tracker: PathProgress) -> Iterator[None]:
 def _histories(data: Dataset, case: RveCase, source: str) -> list[LoadPath]:
     if data.time is None and not all(phase.rate_independent for phase in case.phases.values()):
         raise InputError(f"{source}: a phase of {case.name} depends on rate. Add a time column.")
+    if data.controls.free.any():
+        raise InputError(
+            f"{source}: some strains are left to be solved for, and --follow needs all of F. "
+            "Run `duhem predict` on it first, or prescribe its stresses in a [[history]]."
+        )
     # S ignores rotation, and a large one would spoil the predictor and any cutback.
     U = stretch(log_strain(data.F))
     held = np.zeros((3, 3), dtype=bool)
@@ -189,6 +194,8 @@ def _in_order_of(followed: Dataset, data: Dataset) -> Dataset:
         energy=data.energy[rows],
         dissipation=data.dissipation[rows],
         rate_independent=data.rate_independent,
+        control=None,
+        free=None,
     )
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
-from scipy.special import exprel
 
 from duhem.base.arrays import Array
 from duhem.material.checks.random_paths import random_paths, refined
@@ -14,7 +13,7 @@ from duhem.material.contract import Material, Step
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Range
 from duhem.material.driving.replay import errors, replay
-from duhem.material.tensors import deviator, log_strain, norm, pack, unpack
+from duhem.material.tensors import deviator, log_strain, log_stress, norm, pack, unpack
 
 REACH = 3.0
 _FURTHEST = 4.0
@@ -44,13 +43,6 @@ def _judge(name: str, value: Any, limit: float | None, meaning: str) -> Finding:
 
 def _gap(ours: Array, theirs: Array) -> float:
     return float(np.abs(ours - theirs).max() / max(np.abs(theirs).max(), 1e-300))
-
-
-def _log_stress(F: Array, S: Array) -> Array:
-    """The stress that does work on ln U, from the second Piola-Kirchhoff stress."""
-    squares, axes = np.linalg.eigh(F.mT @ F)
-    a, b = squares[..., :, None], squares[..., None, :]
-    return np.asarray(axes @ (b * exprel(np.log(a / b)) * (axes.mT @ S @ axes)) @ axes.mT)
 
 
 @np.errstate(all="ignore")
@@ -133,7 +125,7 @@ class _Probe:
         yield _judge("stress at rest", np.max(stress), 1e-10, "relative to the largest stress")
 
         # In the Green strain, the trapezoid rule would fail at a rubber's stretches.
-        pair = log_strain(data.F), _log_stress(data.F, unpack(response.S))
+        pair = log_strain(data.F), log_stress(data.F, unpack(response.S))
         E, S = (x.reshape(PATHS, STEPS, 3, 3) for x in pair)
         mean = S - np.diff(S, axis=1, prepend=0.0) / 2
         work = np.sum(mean * np.diff(E, axis=1, prepend=0.0), axis=(2, 3))

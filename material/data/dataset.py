@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.units import stress_factor
-
-NOMINAL, TRUE = 1, 2
-"""Values of `Dataset.uniaxial`: the measure of the stress that a coupon's row has."""
+from duhem.material.data.control import Control
 
 
 @dataclass(frozen=True)
@@ -38,14 +36,16 @@ class Dataset:
     """True if the source is known to ignore time, though time was recorded."""
     provenance: dict[str, Any] = field(default_factory=dict)
     """Inputs and versions that made the data, as JSON values."""
-    uniaxial: Indices | None = None
-    """(rows,) `NOMINAL` or `TRUE` in a coupon test and 0 elsewhere, or None if there is none.
+    control: Control | None = None
+    """What was prescribed and observed, and in which measures, unless that is F and S themselves.
 
-    There only F11 is prescribed, and the rest of F is a guess until a material frees the lateral
-    faces of stress. S11 is the nominal stress over F11, or the true stress over F11².
+    In a row that it marks as `solved`, F and S are only close to the truth. They serve to size
+    things up, and a fit reads the control.
     """
     stress_unit: str = ""
     """As a file states it, or empty. A CSV file is written without it."""
+    free: Flags | None = None
+    """(rows, 3, 3) the entries of F that `rve` or `sample` solved for, since their P was given."""
 
     def __len__(self) -> int:
         return len(self.F)
@@ -66,17 +66,75 @@ class Dataset:
         return before
 
     @cached_property
-    def coupon_rows(self) -> Flags:
-        return np.zeros(len(self), dtype=bool) if self.uniaxial is None else self.uniaxial > 0
+    def controls(self) -> Control:
+        """The control of any dataset."""
+        return self.control or Control.plain(self.F, self.S)
 
     @cached_property
-    def coupon_paths(self) -> list[Indices]:
-        return [rows for rows in self.paths if self.coupon_rows[rows[0]]]
+    def controlled_rows(self) -> Flags:
+        return np.zeros(len(self), dtype=bool) if self.control is None else self.control.solved
+
+    @cached_property
+    def controlled_paths(self) -> list[Indices]:
+        return [rows for rows in self.paths if self.controlled_rows[rows[0]]]
 
     @cached_property
     def driven_paths(self) -> list[Indices]:
-        """Those whose whole F is prescribed."""
-        return [rows for rows in self.paths if not self.coupon_rows[rows[0]]]
+        """Those whose whole F is prescribed, and whose S is known."""
+        return [rows for rows in self.paths if not self.controlled_rows[rows[0]]]
+
+    @cached_property
+    def coupon_paths(self) -> list[Indices]:
+        """Those under mixed control that load one or two axes, as a test machine does."""
+        return [rows for rows in self.controlled_paths if len(self.loaded_axes(rows)) <= 2]
+
+    @cached_property
+    def coupon_rows(self) -> Flags:
+        flags = np.zeros(len(self), dtype=bool)
+        for rows in self.coupon_paths:
+            flags[rows] = True
+        return flags
+
+    @property
+    def only_coupons(self) -> bool:
+        return len(self.coupon_paths) == len(self.paths)
+
+    def loaded_axes(self, rows: Indices) -> Indices:
+        """(n, 2) the entries whose stress one path observes or loads, the largest first."""
+        control = self.controls[rows]
+        entries = np.argwhere(control.loaded.any(axis=0))
+        sizes = np.abs(np.nan_to_num(control.stress)).max(axis=0)[*entries.T]
+        return np.asarray(entries[np.argsort(-sizes, kind="stable")])
+
+    def curves(self, rows: Indices) -> tuple[Array, Array]:
+        """(rows, axes) the true or the shear strain, and the stated stress, on `loaded_axes`."""
+        i, j = self.loaded_axes(rows).T
+        F = self.F[rows][:, i, j]
+        return np.where(i == j, np.log(np.abs(F) + (i != j)), F), self.controls.stress[rows][
+            :, i, j
+        ]
+
+    @cached_property
+    def loaded_strains(self) -> Flags:
+        """(rows, 3, 3) the coordinates that are known, on the axes that their path loads."""
+        flags = np.zeros(self.F.shape, dtype=bool)
+        for rows in self.controlled_paths:
+            flags[rows] = self.controls[rows].loaded.any(axis=0)
+        return flags & np.isfinite(self.controls.strain)
+
+    @property
+    def has_lateral_strain(self) -> bool:
+        """Whether the strain of some free face was observed."""
+        seen = self.controls.free & np.isfinite(self.controls.strain)
+        return bool((seen & ~self.loaded_strains).any())
+
+    @cached_property
+    def by_strain(self) -> "Dataset":
+        """With any load whose strain was observed turned into that strain, which a poor model can
+        follow too. It is the same object if there is none."""
+        if self.control is None or not (self.control.free & self.loaded_strains).any():
+            return self
+        return replace(self, control=self.control.by_strain(self.loaded_strains))
 
     @cached_property
     def driven_steps(self) -> list[Indices]:
@@ -101,6 +159,8 @@ class Dataset:
             return self
         columns = {name: getattr(self, name) for name in ("S", "energy", "dissipation")}
         scaled = {name: factor * one for name, one in columns.items() if one is not None}
+        if self.control:
+            scaled["control"] = replace(self.control, stress=factor * self.control.stress)
         return replace(self, stress_unit=unit, **scaled)
 
     def select(self, paths: Sequence[int] | Indices) -> "Dataset":
@@ -108,11 +168,11 @@ class Dataset:
         return self.rows(np.concatenate([self.paths[i] for i in paths]))
 
     def rows(self, rows: Indices) -> "Dataset":
-        columns = {name: getattr(self, name) for name in (*COLUMNS, "uniaxial")}
+        columns = {name: getattr(self, name) for name in (*COLUMNS, "control")}
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
 
-COLUMNS = ("path", "time", "F", "S", "energy", "dissipation")
+COLUMNS = ("path", "time", "F", "S", "energy", "dissipation", "free")
 """The fields of a `Dataset` that have one entry per row, and that its files hold."""
 
 
@@ -133,7 +193,6 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
     for name in COLUMNS[1:]:
         values = [getattr(part, name) for part in parts]
         columns[name] = None if any(v is None for v in values) else np.concatenate(values)
-    if any(part.uniaxial is not None for part in parts):
-        kinds = [np.zeros(len(p), dtype=int) if p.uniaxial is None else p.uniaxial for p in parts]
-        columns["uniaxial"] = np.concatenate(kinds)
+    if any(part.control for part in parts):
+        columns["control"] = Control.joined([part.controls for part in parts])
     return Dataset(**columns, rate_independent=all(part.rate_independent for part in parts))

@@ -12,6 +12,17 @@ from duhem.base.errors import InputError
 from duhem.base.settings import suggestion
 from duhem.base.tables import Cells, numbers, refuse_long
 from duhem.base.units import UNITS, are_units, known_unit, stress_factor
+from duhem.material.data.components import (
+    HINT,
+    S_NAMES,
+    STRAINS,
+    STRESSES,
+    component,
+    family,
+    from_mtest,
+    tensors_of,
+)
+from duhem.material.data.coupons.legend import legend
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_paths import (
     labels,
@@ -19,62 +30,73 @@ from duhem.material.data.dataset_paths import (
     refuse_false_paths,
     refuse_totals,
 )
-from duhem.material.tensors import PAIRS
+from duhem.material.data.tensor_table import with_tensors
 
-F_NAMES = [f"F{i}{j}" for i in "123" for j in "123"]
-S_NAMES = [f"S{i + 1}{j + 1}" for i, j in PAIRS]
-STRESS_HINT = (
-    "S11 to S23 are the second Piola-Kirchhoff stress, and no other can be read so far. Convert "
-    "the values of any other: S = F⁻¹ P from the first Piola-Kirchhoff stress, and "
-    "S = det(F) F⁻¹ σ F⁻ᵀ from the Cauchy stress. New names alone would make them wrong."
-)
-_STRAIN_HINT = (
-    "F11 to F33 are the deformation gradient, and no strain can be read so far. Convert its "
-    "values: new names alone would make them wrong."
-)
 _SCALARS = ["path", "time", "energy", "dissipation"]
-_NAMES = [*_SCALARS, *F_NAMES, *S_NAMES, "stress"]
-"""The last is what `predict` adds for a coupon test. It is not read."""
+_UNREAD = ["stress", "stress2", "strain", "strain2", "step", "increment"]
+"""What `predict` adds for a coupon test, and the counters of other codes."""
 _UNIT = r"\s*(\[.*]|\(.*\))$"
 _REMARK = "(?i)remark|comment|note"
 _COMPONENT = r"(?i)[1-3]\D?[1-3]|[xyz]{2}"
-_OTHER_STRESS = r"(?i)(?:p|pk1?|t|sig|sigma|σ|tau|cauchy|\w*stress)[ _.]*(?:[1-3]\D?[1-3]|[xyz]{2})"
 _OTHER_MEASURE = r"(?i)cauchy(?!.green)|(?:first|1st).piola|\bpk1\b|(?:true|nominal|eng\w*).stress"
-_HEADER_WITHIN = 200
+_HEADER_WITHIN, _MOST_DESCRIBED = 200, 500
 
 
-def header_line(cells: Cells) -> int | None:
-    """The line that names a component of F, if there is one."""
-    for line, row in cells.head(_HEADER_WITHIN).fillna("").iterrows():
-        if any(re.sub(_UNIT, "", cell).upper().lstrip("# ") in F_NAMES for cell in row):
+def header_line(cells: Cells, one_strain: bool = True, of_F: bool = False) -> int | None:
+    """The line that names the components of a tensor, if there is one.
+
+    That takes one of F, or else two strains or two stresses, since one of each is a coupon test.
+    With `one_strain`, that may stand beside the two stresses. `of_F` asks for F.
+    """
+    for line, row in _described(cells)[0].head(_HEADER_WITHIN).fillna("").iterrows():
+        names = [family(component(_stem(cell)) or "") for cell in row]
+        strains, stresses = (sum(name in group for name in names) for group in (STRAINS, STRESSES))
+        if "F" in names or (not of_F and (strains > 1 or (stresses > 1 and strains <= one_strain))):
             return int(line)
     return None
 
 
-def parse_table(cells: Cells, path: Path) -> tuple[Dataset, Any]:
+def _stem(cell: str) -> str:
+    return re.sub(_UNIT, "", cell).lstrip("# ")
+
+
+def _described(cells: Cells) -> tuple[Cells, dict[str, float]]:
+    """With a header in place of the list of columns that MTest writes, and the factors on those."""
+    head = cells.head(_MOST_DESCRIBED).fillna("")
+    if not head.iloc[:1].apply(" ".join, axis=1).str.match("# first column").any():
+        return cells, {}
+    comments = {
+        line: [*filter(None, row)] for line, row in head.iterrows() if row.iloc[0][:1] == "#"
+    }
+    listed = legend(comments, len(comments))
+    factors = dict(map(from_mtest, listed.values()))
+    if len(factors) < len(comments) or not any(map(family, factors)):
+        return cells, {}
+    rows = cells.loc[max(comments) :].copy()
+    rows.iloc[0] = [*factors, *[None] * (cells.shape[1] - len(factors))]
+    return rows, factors
+
+
+def parse_table(cells: Cells, path: Path, plane: str | None) -> tuple[Dataset, Any]:
     """The dataset in a grid of cells, and the line of each row."""
+    cells, factors = _described(cells)
     table, units = _table(cells, path)
-    optional = [*S_NAMES, "energy", "dissipation"]
-    columns = {name: table[name] for name in table if name not in ("path", "stress")}
-    values = numbers(columns, path, optional)
+    columns = {name: table[name] for name in table if name != "path"}
+    values = numbers(columns, path, [name for name in columns if name != "time"])
     refuse_totals(table, values, path)
-    unit = _convert(values, units, path)
-
-    def stacked(names: list[str], absent: Any) -> Array:
-        parts = zip(names, absent, strict=True)
-        return np.stack([values.get(name, np.full(len(table), x)) for name, x in parts], axis=1)
-
+    values = {name: factors.get(name, 1) * column for name, column in values.items()}
+    unit, given = _convert(values, units, path), tensors_of(values, path)
     data = Dataset(
         path=labels(table, path),
         time=values.get("time"),
-        F=stacked(F_NAMES, np.eye(3).flat).reshape(-1, 3, 3),
-        S=stacked(S_NAMES, [np.nan] * 6),
+        F=given.strain,
+        S=np.empty((len(table), 6)),
         energy=values.get("energy"),
         dissipation=values.get("dissipation"),
         stress_unit=unit,
     )
+    data = with_tensors(data, given, plane, f"{path}, line", table.index)
     refuse_false_paths(data, table, path)
-    _refuse_free_faces(data, table, path)
     return replace(data, time=on_own_clocks(data)), table.index
 
 
@@ -83,7 +105,7 @@ def _table(cells: Cells, path: Path) -> tuple[Cells, dict[str, str]]:
     if (line := header_line(cells)) is None:
         raise InputError(
             f"{path}: the header {','.join(cells.iloc[0].dropna())!r:.100} has no column F11 to "
-            f"F33. {_STRAIN_HINT} {STRESS_HINT}"
+            f"F33. {HINT}"
         )
     table = cells.loc[line:]
     table = table.loc[:, table.to_numpy().astype(bool).any(axis=0)]
@@ -91,7 +113,7 @@ def _table(cells: Cells, path: Path) -> tuple[Cells, dict[str, str]]:
     table.columns = _column_names(header, path)
     brackets = (re.search(_UNIT, cell) for cell in header)
     units = {name: found[1] for name, found in zip(table, brackets, strict=True) if found}
-    table = table.loc[:, table.columns.isin(_NAMES)].iloc[1:]
+    table = table.loc[:, [_is_read(name) for name in table]].iloc[1:]
     if len(table) and are_units(row := table.iloc[0].drop("path", errors="ignore").dropna()):
         units |= {name: cell for name, cell in row.items() if cell.strip("[(-)] ")}
         table = table.iloc[1:]
@@ -101,40 +123,38 @@ def _table(cells: Cells, path: Path) -> tuple[Cells, dict[str, str]]:
     # An empty cell has a meaning, so a row that was cut short cannot be filled up with them.
     if (short := table.isna().any(axis=1)).any():
         raise InputError(f"{path}, line {short.idxmax()}: it has fewer cells than the header.")
-    if set(S_NAMES) & set(table):
+    if {"F", "S"} <= set(map(family, table)):
         _refuse_other_measure(cells.loc[:line].iloc[:-1], units, line, path)
     return table, units
 
 
+def _is_read(name: str) -> bool:
+    return name in _SCALARS or family(name) is not None
+
+
 def _column_names(header: list[str], path: Path) -> list[str]:
-    known = {name.casefold(): name for name in _NAMES}
-    names = [known.get(re.sub(_UNIT, "", cell).casefold().lstrip("# "), cell) for cell in header]
+    known = {name: name for name in (*_SCALARS, *_UNREAD)}
+    names = [known.get(_stem(cell).casefold()) or component(_stem(cell)) or cell for cell in header]
     if "" in names:
         raise InputError(f"{path}: a column has values but no name. Name it, or remove it.")
-    for name in names:
+    for cell, name in zip(header, names, strict=True):
         # An absent column has a meaning, so one that may be a misnamed one cannot be passed over.
         spare = {"path", "time"} <= set(names) and not re.search(_COMPONENT, name)
-        if name not in _NAMES and not spare and not re.match(_REMARK, name):
-            raise InputError(f"{path}: unknown column {name!r:.40}{_hint(name)}")
-        if name in _NAMES and names.count(name) > 1:
+        if not (_is_read(name) or name in _UNREAD or spare or re.match(_REMARK, name)):
+            tensor = re.search(rf"{_COMPONENT}|stress|sig|cauchy|piola|strain|stretch|\d$", name)
+            raise InputError(
+                f"{path}: unknown column {name!r:.40}, which may be a misnamed one that would "
+                "count as absent. Rename or remove it. "
+                + (HINT if tensor else suggestion(name, _SCALARS))
+            )
+        if _is_read(name) and names.count(name) > 1:
             raise InputError(f"{path}: there are two columns named {name}. Remove one.")
+        if re.fullmatch(r"E_?(\w)(?!\1)\w", _stem(cell)) and family(name):
+            raise InputError(
+                f"{path}: {_stem(cell)} is an engineering shear in Abaqus, and a tensor shear or "
+                f"Green's strain elsewhere. Name it gamma{name[-2:]} or eps{name[-2:]}, or give F."
+            )
     return names
-
-
-def _hint(name: str) -> str:
-    """What to do about an unknown column. No component is offered in place of another tensor's."""
-    stem = re.sub(_UNIT, "", name)
-    if re.fullmatch(_OTHER_STRESS, stem) or re.search(r"(?i)stress|sig|cauchy|piola", stem):
-        return f", which seems to be a stress. {STRESS_HINT} Then remove this column."
-    if re.match(r"(?i)[ln]e\W?\d", stem):
-        return (
-            ", which seems to be Abaqus's strain. The S beside that is the Cauchy stress. "
-            f"{STRESS_HINT} Then remove this column."
-        )
-    cause = ", which may be a misnamed one that would count as absent. "
-    if re.search(_COMPONENT, stem) or re.fullmatch(r"(?i)[a-z]\W?\d|.*(strain|stretch).*", stem):
-        return f"{cause}Remove it if it is not needed. {_STRAIN_HINT} {STRESS_HINT}"
-    return f"{cause}Rename or remove it. {suggestion(name, _SCALARS)}"
 
 
 def _refuse_other_measure(titles: Cells, units: dict[str, str], header: int, path: Path) -> None:
@@ -144,7 +164,9 @@ def _refuse_other_measure(titles: Cells, units: dict[str, str], header: int, pat
     for line, text in texts:
         if re.search(_OTHER_MEASURE, text) and not re.search(r"(?i)(?:second|2nd).p|pk2", text):
             raise InputError(
-                f"{path}, line {line}: it says {text!r:.80}. {STRESS_HINT} Then mend that line."
+                f"{path}, line {line}: it says {text!r:.80}. Beside F, S11 is the second "
+                "Piola-Kirchhoff stress. Name a Cauchy stress sigma11 and a nominal one P11, or "
+                "mend that line."
             )
 
 
@@ -153,37 +175,20 @@ def _convert(values: dict[str, Array], stated: dict[str, str], path: Path) -> st
     units = {name: known_unit(text) for name, text in stated.items()}
     if "time" in values:
         values["time"] = values["time"] * UNITS["time"].get(units.get("time") or "", 1)
-    for name in F_NAMES:
-        if UNITS["strain"].get(units.get(name) or "-") != 1:
+    for name in (name for name in values if family(name) in STRAINS and name in stated):
+        factor = UNITS["strain"].get(units[name] or ("-" if family(name) == "F" else ""))
+        if factor is None or (factor != 1 and family(name) == "F"):
             raise InputError(
-                f"{path}: {name} is in {stated[name]}, but the deformation gradient has no unit, "
-                "and is the identity when undeformed. Convert its values."
+                f"{path}: {name} is in {stated[name]}. A strain may be in per cent, but the "
+                "deformation gradient has no unit, and is the identity at rest. Convert its values."
             )
+        values[name] = factor * values[name]
     stresses = {
         name: unit
-        for name in (*S_NAMES, "energy", "dissipation")
+        for name in sorted(values, key=lambda name: name in _SCALARS)
         if (unit := units.get(name) or "") in UNITS["stress"]
     }
     first = next(iter(stresses.values()), "")
     for name, unit in stresses.items():
         values[name] = values[name] * stress_factor(path, unit, first)
     return first
-
-
-def _refuse_free_faces(data: Dataset, table: Cells, path: Path) -> None:
-    """A normal stress of zero marks a free face, which an absent stretch of 1 would hold still."""
-    absent = {axis: f"{axis + 1}" * 2 for axis in range(3) if F_NAMES[4 * axis] not in table}
-    for rows in data.paths if absent else ():
-        F, S = data.F[rows], data.S[rows]
-        # Where the volume stays, as in shear, holding the face changes next to nothing.
-        if np.abs(np.linalg.det(F) - 1).max() <= 0.01 * np.abs(F - np.eye(3)).max():
-            continue
-        size = np.abs(np.nan_to_num(S)).max(axis=0)
-        for axis, index in absent.items():
-            if np.isnan(S[:, axis]).all() or size[axis] >= 1e-3 * size.max():
-                continue
-            raise InputError(
-                f"{path}, line {table.index[rows[0]]}: S{index} is zero along this path, as on a "
-                f"free face, but there is no F{index}, which would count as 1 and hold that face "
-                f"still. Add the column F{index}. If the volume stays, it makes det F = 1."
-            )

@@ -1,43 +1,110 @@
-"""Reading a file of either kind: a dataset, or a coupon test."""
+"""Reading data of any kind: a dataset, a coupon test, or a list of such files."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
-from duhem.base.settings import suggestion
-from duhem.base.tables import read_sheets
+from duhem.base.settings import Settings, read_toml, suggestion
+from duhem.base.tables import Cells, read_sheets
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.curve_table import find_table, only_sheet
-from duhem.material.data.coupons.options import CouponOptions
-from duhem.material.data.coupons.reading import read_coupon
+from duhem.material.data.coupons.options import CouponOptions, SourceOptions
+from duhem.material.data.coupons.reading import read_coupons
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.dataset_io import dataset_from, read_dataset
+from duhem.material.data.dataset_io import HDF5, dataset_from, read_dataset
 from duhem.material.data.dataset_table import header_line
 
+_SAME_TEMPERATURE = 3.0
+"""Kelvin. Rooms differ by this much."""
 
-def read_data(path: PathLike, **options: Any) -> Dataset | Coupon:
-    """A dataset, if the file is HDF5 or has any of F11 to F33, and else a coupon test.
 
-    The options are those of `CouponOptions`. They leave a dataset alone, unless `columns` names
-    columns of its own.
+@dataclass(frozen=True)
+class Test:
+    """A dataset or a coupon test, and the options that hold for it."""
+
+    __test__ = False
+
+    name: str
+    item: Dataset | Coupon
+    options: SourceOptions
+
+
+class _Listed(SourceOptions):
+    file: str
+    temperature: float | None = Field(None, gt=0)
+
+
+class _List(Settings):
+    test: list[dict[str, Any]] = Field(min_length=1, max_length=10_000)
+
+
+def read_data(path: PathLike, **options: Any) -> Dataset | Coupon | list[Dataset | Coupon]:
+    """A dataset, if the file is HDF5 or a table of tensors, and else a coupon test.
+
+    A TOML list of tests gives a list, and so does a file whose rows are marked with several modes.
+    The options are those of `CouponOptions`. Only `plane` applies to a dataset, unless `columns`
+    names columns of its own.
     """
-    path, settings = Path(path), CouponOptions.parse(options, "options")
-    if path.suffix.lower() == ".h5":
-        return read_dataset(path)
+    CouponOptions.parse(options, "options")
+    items = [test.item for test in read_tests(path, SourceOptions.parse(options, "options"))]
+    return items if len(items) > 1 or _is_list(path) else items[0]
+
+
+def read_tests(path: PathLike, options: SourceOptions) -> list[Test]:
+    """All that a file holds or lists. A listed test's own options override these."""
+    if not _is_list(path):
+        return [Test(str(path), item, options) for item in _read(Path(path), options)]
+    table, tests, temperatures = read_toml(path), [], set()
+    shared = {key: value for key, value in table.items() if key != "test"}
+    given = options.model_dump(exclude_unset=True)
+    given |= SourceOptions.parse(shared, str(path)).model_dump(exclude_unset=True)
+    for number, entry in enumerate(_List.parse({"test": table.get("test")}, str(path)).test, 1):
+        own = _Listed.parse(given | entry, source := f"{path}, test {number}")
+        if _is_list(file := Path(path).parent / own.file):
+            raise InputError(f"{source}: {own.file} is a list itself. Name its tests here.")
+        tests += [Test(str(file), item, own) for item in _read(file, own)]
+        temperatures |= {own.temperature} - {None}
+    if temperatures and max(temperatures) - min(temperatures) > _SAME_TEMPERATURE:
+        raise InputError(
+            f"{path}: its tests are at {min(temperatures):g} to {max(temperatures):g} K, and a "
+            "model is isothermal. List those of one temperature."
+        )
+    return [replace(test, item=_with_unit(test, options)) for test in tests]
+
+
+def _is_list(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".toml"
+
+
+def _with_unit(test: Test, options: SourceOptions) -> Dataset | Coupon:
+    """The unit that the list gives for a test whose file states none."""
+    item, unit = test.item, test.options.stress_unit
+    if unit is None or unit == options.stress_unit:
+        return item
+    if isinstance(item, Coupon):
+        return replace(item, unit=item.unit or unit)
+    return replace(item, stress_unit=item.stress_unit or unit)
+
+
+def _read(path: Path, settings: CouponOptions) -> list[Dataset | Coupon]:
+    if path.suffix.lower() in HDF5:
+        return [read_dataset(path)]
     sheets = read_sheets(path)
     if (sheet := settings.sheet) is not None and "" not in sheets:
         if sheet not in sheets:
             raise InputError(f"{path}: it has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
         sheets = {sheet: sheets[sheet]}
     picked = {name for name in (settings.columns or {}).values() if name.lower() != "none"}
-    datasets = [
-        name
-        for name, cells in sheets.items()
-        if (line := header_line(cells)) is not None
-        and not (picked and picked <= set(cells.loc[line]))
-    ]
-    if datasets:
-        return dataset_from(sheets[only_sheet(path, datasets)], path)
     numbered = bool(picked) and all(name.isdigit() for name in picked)
-    return read_coupon(path, find_table(path, sheets, numbered), settings)
+
+    def is_dataset(cells: Cells) -> bool:
+        line = header_line(cells, one_strain=not (settings.strain or settings.mode), of_F=numbered)
+        return line is not None and not (picked and picked <= set(cells.loc[line]))
+
+    if datasets := [name for name, cells in sheets.items() if is_dataset(cells)]:
+        return [dataset_from(sheets[only_sheet(path, datasets)], path, settings.plane)]
+    return [*read_coupons(path, find_table(path, sheets, numbered), settings)]

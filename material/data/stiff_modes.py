@@ -51,7 +51,7 @@ class StiffModes:
 
 def stiff_modes(data: Dataset) -> StiffModes | None:
     """None if there are none, or if the data lacks components or directions of the strain."""
-    whole = np.isfinite(data.S).all(axis=1) & ~data.coupon_rows
+    whole = np.isfinite(data.S).all(axis=1) & ~data.controlled_rows
     strain, stress = pack(green_strain(data.F[whole])) * MANDEL, data.S[whole] * MANDEL
     secant, _, rank, _ = np.linalg.lstsq(strain, stress, rcond=1e-2)
     if rank < 6:

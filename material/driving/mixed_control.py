@@ -1,41 +1,79 @@
-"""A step in which some entries of F are not prescribed, and their stress vanishes."""
+"""A step in which some coordinates are not prescribed, and their stress is.
+
+export/compiler/c/driver.c takes the same iterations along whole paths, for the native runtime.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from duhem.base.arrays import Array, Flags
+from duhem.base.arrays import Array
 from duhem.material.contract import Material, Step
-from duhem.material.tensors import norm
+from duhem.material.data.control import Control
 
-ITERATIONS = 50
+ITERATIONS = 100
 TOLERANCE = 1e-12
 LONGEST_MOVE = 0.2
-"""As a share of the smallest stretch on the diagonal."""
-PATIENCE = 8
-"""After this many iterations every other move is halved, which ends a cycle about a kink."""
+PATIENCE = 4
+"""After this many iterations, a move back is at most half the last one. That ends a cycle about a
+kink."""
+DIFFERENCE = 1e-7
+"""It differentiates the measures of strain and stress. The material's tangent is exact."""
+
+_UNITS = np.eye(9).reshape(9, 1, 3, 3)
+_DIAGONAL = np.eye(3, dtype=bool)
+
+
+def first_guess(control: Control, before: Array) -> Array:
+    """The new coordinates. Free ones stay as they were `before`, but keep the volume."""
+    guess, logarithmic = np.where(control.free, before, control.strain), control.logarithmic
+    swelling = np.trace(guess - before, axis1=1, axis2=2)
+    swelling[~logarithmic] = np.log(
+        np.abs(np.divide(*np.linalg.det([guess, before])[:, ~logarithmic]))
+    )
+    faces = control.free & _DIAGONAL
+    each = swelling / np.maximum(faces.sum(axis=(1, 2)), 1)
+    return _moved(control, guess, -faces.astype(float) * each[:, None, None])
 
 
 def balance(
-    material: Material, F: Array, free: Flags, state: Array, dt: Array
+    material: Material, control: Control, guess: Array, state: Array, dt: Array
 ) -> tuple[Array, Step]:
-    """Newton on the `free` entries of F, until the same entries of P vanish.
-
-    The step has not converged where they were not found.
-    """
-    free = np.broadcast_to(free, F.shape)
-    both = free.reshape(-1, 9, 1) & free.reshape(-1, 1, 9)
+    """Newton on the free coordinates. The step has not converged where they were not found."""
+    u, free, last = guess, control.free.reshape(-1, 9), np.zeros((len(guess), 9))
     for iteration in range(ITERATIONS):
-        step = material.update(F, state, dt)
-        solvable = both & step.converged[:, None, None]
-        matrix = np.where(solvable, step.dP_dF.reshape(-1, 9, 9), np.eye(9))
-        if not np.linalg.slogdet(matrix).sign.all():
-            return F, replace(step, converged=np.zeros_like(step.converged))
-        move = np.linalg.solve(matrix, (step.P * free).reshape(-1, 9, 1)).reshape(-1, 3, 3)
-        size = norm(move)
+        F = control.deformation(u)
+        step = material.update(F, state, dt, tangent=bool(free.any()))
+        if not free.any() or not step.converged.all():
+            return u, step
+        stress = control.stated(F, step.P)
+        near = control.deformation(_moved(control, u, DIFFERENCE * _UNITS))
+        P = step.P + np.einsum("nijkl,dnkl->dnij", step.dP_dF, near - F)
+        slopes = ((control.stated(near, P) - stress) / DIFFERENCE).reshape(9, -1, 9)
+        matrix = np.where(free[:, None] & free[..., None], slopes.transpose(1, 2, 0), np.eye(9))
+        if not (regular := np.linalg.slogdet(matrix).sign != 0).all():
+            return u, replace(step, converged=regular)
+        gap = np.where(free, (control.stress - stress).reshape(-1, 9), 0)
+        move = np.linalg.solve(matrix, gap[..., None])[..., 0]
+        size = np.linalg.norm(move, axis=1)
         if size.max() < TOLERANCE:
             break
-        room = LONGEST_MOVE * np.abs(np.diagonal(F, axis1=1, axis2=2)).min(axis=1)
-        share = room / np.maximum(size, room) / (2 if iteration > PATIENCE and iteration % 2 else 1)
-        F = F - share[:, None, None] * move
-    return F, replace(step, converged=step.converged & (size < TOLERANCE))
+        back = (np.sum(move * last, axis=1) < 0) & (iteration > PATIENCE)
+        room = np.where(back, np.linalg.norm(last, axis=1) / 2, LONGEST_MOVE)
+        last = move * (room / np.maximum(size, room))[:, None]
+        u = _moved(control, u, last.reshape(-1, 3, 3))
+    return u, replace(step, converged=size < TOLERANCE)
+
+
+def _moved(control: Control, u: Array, move: Array) -> Array:
+    """A stretch moves by its logarithm, in which a rubber's volume is linear."""
+    stretches = _DIAGONAL & ~control.logarithmic[:, None, None]
+    return np.where(stretches, u * np.exp(move), u + move)
+
+
+def elastic_constants(material: Material) -> tuple[float, float]:
+    """Young's modulus and Poisson's ratio along the first axis, at rest and in no time."""
+    step = material.update(np.eye(3)[None], material.initial_state(1), 0)
+    moving = [0, 4, 8, 1, 2, 5]
+    strain = np.linalg.inv(step.dP_dF.reshape(9, 9)[np.ix_(moving, moving)])[:, 0]
+    return float(1 / strain[0]), float(-strain[1] / strain[0])

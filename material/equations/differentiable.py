@@ -44,8 +44,22 @@ class PullbackLayout:
         return slice(self.size, None)
 
 
-Misfit = Callable[[Indices, Array], tuple[float, Array, Array]]
-"""From rows and their (n, 6) stress, to their loss and its derivatives by the stress and strain."""
+@dataclass(frozen=True)
+class FreeCoordinates:
+    """How k coordinates of each of n rows enter a step under mixed control. Their stresses T are
+    prescribed. A spare one has a 1 in `by_itself`, and zeros elsewhere."""
+
+    green: Array
+    """(n, 6, k) the derivatives of the Green strain."""
+    by_stress: Array
+    """(n, k, 6) those of T by S."""
+    by_itself: Array
+    """(n, k, k) those of T by the coordinates, while S stays."""
+
+
+Misfit = Callable[[Indices, Array], tuple[float, Array, tuple[FreeCoordinates, Array] | None]]
+"""From rows and their (n, 6) stress, to their loss and its derivatives by the stress. Under mixed
+control, the free coordinates follow, with its derivatives by them."""
 
 
 class Sweeps(Protocol):
@@ -61,7 +75,7 @@ class Sweeps(Protocol):
     ) -> tuple[float, dict[str, Array]]:
         """The loss with these weights and, if asked for, its gradient by the trained ones.
 
-        The loss is infinite if a step fails. `F` has the lateral stretches of any coupon tests.
+        The loss is infinite if a step fails. `F` has any free coordinates solved for.
         `each` is a `map`, which may use threads.
         """
 

@@ -25,6 +25,8 @@ class Architecture:
     """Whether a point has a learned yield surface. An isotropic model is then one such point, whose
     `states` are its plastic strain and its back strains."""
     mechanisms: tuple[Mechanism, ...] = ()
+    linear: bool = False
+    """Whether its branches are those of a Prony series, with no networks."""
 
     @property
     def rate_independent(self) -> bool:

@@ -97,6 +97,8 @@ class Fit(Errors):
     poisson: float | None = None
     """The given one, if the model was trained on coupon tests alone."""
     young: float | None = None
+    found_poisson: float | None = None
+    """The one that lateral strains gave instead."""
     undetermined: list[str] = []
     """Sentences on what the data left open."""
     misfit: list[str] = []

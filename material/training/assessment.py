@@ -7,7 +7,7 @@ from typing import Any
 
 from duhem.material.data.scales import Scales
 from duhem.material.driving.coupon_response import Trial
-from duhem.material.driving.uniaxial import young_modulus
+from duhem.material.driving.mixed_control import elastic_constants
 from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
 from duhem.material.record.record import Fit, Record
@@ -62,7 +62,7 @@ class Assessment:
             scales,
             compiler,
             # A coupon's axis is no direction in the material.
-            isotropic=isotropic or not data.driven_paths,
+            isotropic=isotropic or data.only_coupons,
             elastic=allowed_flow(data).kinds == ("elastic",),
         )
         material, held_out = compiler(limits.on(program)), None
@@ -88,8 +88,13 @@ class Assessment:
             scores["coupons"] = [
                 _described(one, kind and unseen) for one, kind in zip(trials, kinds, strict=True)
             ]
-        if scales.poisson is not None:
-            scores |= {"poisson": sources.options.poisson, "young": young_modulus(material)}
+        if scales.poisson is not None or data.only_coupons:
+            scores["young"], found = elastic_constants(material)
+            scores |= (
+                {"poisson": sources.poisson}
+                if scales.poisson is not None
+                else {"found_poisson": found}
+            )
         unit = sources.unit if sources.unit or trials else None
         record = replace(material.program.record, fit=Fit.model_validate(scores), stress_unit=unit)
         return cls(material, (fit, held_out), trials, record)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from duhem.base.arrays import Indices
+from duhem.material.data.components import S_NAMES
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.coupons.signals import turning_points
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.dataset_io import S_NAMES
-from duhem.material.tensors import deviator, log_strain, norm, trace
+from duhem.material.tensors import deviator, log_strain, norm, trace, unpack
 
 _NO_UNLOADING = "No path unloads: how much of the strain is permanent is undetermined."
 _ONE_RATE = "The strain rate hardly varies: the effect of rate is undetermined."
@@ -14,10 +15,12 @@ _ONE_RATE = "The strain rate hardly varies: the effect of rate is undetermined."
 
 def undetermined(data: Dataset) -> list[str]:
     """A sentence for each part of the response that is the model's form and not the data's."""
-    if not data.driven_paths:
+    if data.only_coupons:
         return _coupon_notes(data)
     notes = []
     seen = np.isfinite(data.S).any(axis=0)
+    if not data.driven_paths and not data.has_lateral_strain:
+        notes.append("The strain of the free faces was not observed, so it follows from the model.")
     if not seen.all():
         names = ", ".join(np.array(S_NAMES)[seen])
         notes.append(
@@ -27,7 +30,7 @@ def undetermined(data: Dataset) -> list[str]:
 
     strain = log_strain(data.F)
     shape, size = deviator(strain), norm(strain)
-    if np.abs(trace(strain)).max() < 1e-6 * size.max():
+    if data.driven_paths and np.abs(trace(strain)).max() < 1e-6 * size.max():
         notes.append("The volume never changes: the bulk modulus is undetermined.")
     if norm(shape).max() < 1e-6 * size.max():
         notes.append("The shape never changes: the response in shear is undetermined.")
@@ -45,17 +48,26 @@ def undetermined(data: Dataset) -> list[str]:
 
 
 def _coupon_notes(data: Dataset) -> list[str]:
+    modes = sorted({_mode(data, rows) for rows in data.paths})
+    names = " and ".join(filter(None, [", ".join(modes[:-1]), modes[-1]]))
     notes = [
-        "Only uniaxial stress was tested: shear, multiaxial and non-proportional loading follow "
-        "from isotropy and the model's form.",
-        "No lateral strain was measured: Poisson's ratio is the given one, flow keeps the volume, "
-        "and pressure has no effect on it.",
+        f"Only {names} stress was tested: no data backs other loading, which follows from isotropy "
+        "and the model's form."
     ]
+    if not data.has_lateral_strain:
+        notes.append(
+            "No lateral strain was measured: Poisson's ratio is the given one, and any change of "
+            "volume in flow is undetermined."
+        )
     if not coupons_reverse(data):
-        pulled = np.nanmax(data.S[:, 0]) > -np.nanmin(data.S[:, 0])
-        seen, unseen = ("tension", "compression") if pulled else ("compression", "tension")
+        pulled = data.curves(data.paths[0])[1][:, 0]
+        seen, unseen = ("tension", "compression")[
+            :: 1 if np.nanmax(pulled) > -np.nanmin(pulled) else -1
+        ]
         notes.append(
             f"The load is {seen} only: {unseen}, and yielding in reverse, are undetermined."
+            if modes == ["uniaxial"]
+            else "No load changes its sign: yielding in reverse is undetermined."
         )
     if not coupons_unload(data):
         notes.append(_NO_UNLOADING)
@@ -69,22 +81,49 @@ def _coupon_notes(data: Dataset) -> list[str]:
 def unloads(data: Dataset) -> bool:
     """Whether the strain of some path turns back."""
     size = norm(log_strain(data.F))
-    falls = (np.diff(size[rows]) < -1e-9 * size.max() for rows in data.driven_paths)
+    others = [rows for rows in data.paths if not data.coupon_rows[rows[0]]]
+    falls = (np.diff(size[rows]) < -1e-9 * size.max() for rows in others)
     return any(fall.any() for fall in falls) or coupons_unload(data)
 
 
+def _mode(data: Dataset, rows: Indices) -> str:
+    """The name of a coupon test's kind, from its control."""
+    axes, free = data.loaded_axes(rows), data.by_strain.controls.free[rows[-1]]
+    shears = np.count_nonzero(axes[:, 0] != axes[:, 1])
+    if shears:
+        return "shear" if shears == len(axes) else "tension-torsion"
+    if len(axes) == 2:
+        return "biaxial" if np.diff(data.curves(rows)[0]).any() else "equibiaxial"
+    return "uniaxial" if np.trace(free) > 1 else "planar"
+
+
+def stress_states(data: Dataset) -> int:
+    """How many kinds of stress the coupon tests reach, by the ratio of its mean to its deviator."""
+    ratios = set()
+    for rows in data.coupon_paths:
+        stress = data.F[rows] @ unpack(np.nan_to_num(data.S[rows])) @ data.F[rows].mT
+        size, loaded = norm(deviator(stress)), norm(stress) > 0.5 * norm(stress).max()
+        # A planar test's second stress is not observed, and is about half the first.
+        ratio = trace(stress[loaded]) / size[loaded] * (1.7 if _mode(data, rows) == "planar" else 1)
+        ratios |= set(np.round(ratio / 1.5**0.5 * 1.4).tolist())
+    return len(ratios)
+
+
 def coupons_reverse(data: Dataset) -> bool:
-    """Whether there are both tension and compression."""
-    low, high = np.nanmin(data.S[:, 0]), np.nanmax(data.S[:, 0])
-    return bool(min(high, -low) >= 0.2 * max(high, -low))
+    """Whether the load on some axis has both signs, within one test or among several."""
+    stress = np.nan_to_num(data.controls.stress[data.coupon_rows])
+    low, high = stress.min(axis=0, initial=0), stress.max(axis=0, initial=0)
+    return bool(np.minimum(high, -low).max() >= 0.2 * np.abs(stress).max(initial=1e-300))
 
 
 def coupons_unload(data: Dataset) -> bool:
     """Whether the strain of some test turns back from a load that counts."""
     for rows in data.coupon_paths:
-        stretch, stress = data.F[rows, 0, 0], np.abs(np.nan_to_num(data.S[rows, 0]))
-        if (stress[turning_points(stretch, 0.005)[1:-1]] > 0.2 * stress.max()).any():
-            return True
+        strain, stress = data.curves(rows)
+        size = np.linalg.norm(np.nan_to_num(stress), axis=1)
+        for axis in strain.T if size.any() else ():
+            if (size[turning_points(axis, 0.005)[1:-1]] > 0.2 * size.max()).any():
+                return True
     return False
 
 
@@ -95,13 +134,14 @@ def coupon_rates_vary(data: Dataset) -> bool:
     """
     speeds = []
     for rows in data.coupon_paths:
-        move, dt = np.abs(np.diff(data.F[rows, 0, 0], prepend=1)), data.dt[rows]
+        (strain, load), dt = data.curves(rows), data.dt[rows]
+        move = np.linalg.norm(np.diff(strain, axis=0, prepend=0), axis=1)
         if not move.any():
             continue
         # The speed at which the middle of the travel was made.
         speed = move / np.maximum(dt, 1e-12 * dt.sum() + 1e-100)
         speeds.append(np.quantile(speed, 0.5, weights=move, method="inverted_cdf"))
-        stress = np.abs(np.nan_to_num(data.S[rows, 0]))
+        stress = np.linalg.norm(np.nan_to_num(load), axis=1)
         held = (speed < 0.01 * speeds[-1]) & (stress > 0.1 * stress.max())
         if dt[held].sum() > 0.1 * dt.sum():
             return True

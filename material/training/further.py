@@ -135,7 +135,7 @@ class WarmStart:
         reach = {k: v * MARGINS.get(k, 1) for k, v in covered.items() if k in before}
         # A coupon test's range is only known once its lateral stretches are.
         shrunk = [k for k, v in reach.items() if abs(v) < 0.99 * abs(before[k])]
-        if shrunk and not data.coupon_paths:
+        if shrunk and not data.controlled_paths:
             announce(
                 f"This data covers less {', '.join(shrunk)} than that of {self.path}, so the range "
                 "shrinks. Name the earlier data too, to keep what was learned from it."

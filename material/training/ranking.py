@@ -10,7 +10,7 @@ import numpy as np
 from duhem.base.arrays import Array, Indices
 from duhem.material.contract import Material
 from duhem.material.data.dataset import Dataset
-from duhem.material.driving.replay import errors, replay
+from duhem.material.driving.replay import replay, response_errors
 
 LEAST_PATHS = 5
 _SHARE = 0.1
@@ -48,7 +48,7 @@ def scores(model: Material, data: Dataset, parts: Parts) -> Row:
 
     def score(paths: Sequence[int] | Indices) -> dict[str, float]:
         rows, chosen = np.concatenate([data.paths[i] for i in paths]), data.select(paths)
-        found = errors(chosen, response.S[rows])
+        found = response_errors(chosen, response.rows(rows))
         if chosen.dissipation is not None:
             ours, theirs = (
                 so_far(chosen, x) for x in (response.dissipation[rows], chosen.dissipation)
@@ -72,10 +72,11 @@ def so_far(data: Dataset, steps: Array) -> Array:
 
 def update_seconds(model: Material, data: Dataset) -> float:
     """Processor time for one point's update with its tangent, at the steps of these paths."""
-    states = replay(model, data, keep_states=True).old_state
+    response = replay(model, data, keep_states=True)
+    states = response.old_state
     assert states is not None
     rows = np.linspace(0, len(data) - 1, _TIMED_POINTS).astype(int)
-    F, state, dt, times = data.F[rows], states[rows], data.dt[rows], []
+    F, state, dt, times = response.F[rows], states[rows], data.dt[rows], []
     for _ in range(_TIMINGS):
         began = time.thread_time()
         model.update(F, state, dt)

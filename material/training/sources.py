@@ -5,34 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pydantic import Field, field_validator
 
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
-from duhem.base.units import named_stress_unit, stress_factor
+from duhem.base.units import stress_factor
+from duhem.material.data.components import HINT
 from duhem.material.data.coupons.coupon import Coupon, describe
 from duhem.material.data.coupons.failure import failure_note, intact_rows, sound_rows
-from duhem.material.data.coupons.options import CouponOptions
+from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.coupons.resampling import thinned
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.dataset_table import STRESS_HINT
-from duhem.material.data.read import read_data
+from duhem.material.data.read import Test, read_tests
 from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
 
 Source = PathLike | Dataset | Coupon
-
-
-class SourceOptions(CouponOptions):
-    poisson: float | None = Field(None, gt=-1, le=0.5)
-    cut: bool | None = None
-    stress_unit: str | None = None
-    """That of the files that state none."""
-
-    @field_validator("stress_unit")
-    @classmethod
-    def _known_unit(cls, unit: str | None) -> str | None:
-        return None if unit is None else named_stress_unit(unit)
 
 
 @dataclass(frozen=True)
@@ -40,6 +27,10 @@ class Sources:
     training: Files
     validation: Files
     options: SourceOptions
+    poisson: float | None
+    """The one that the options or a list of tests gave."""
+    named: list[str]
+    """The files as they were named, lists of tests included."""
 
     @classmethod
     def read(
@@ -50,23 +41,33 @@ class Sources:
         announce: Callable[[str], None],
     ) -> "Sources":
         """`announce` is told how each coupon test was understood."""
-        files, others = _read(training, options), _read(validation, options)
-        if not files:
+        tests, scored = _read(training, options), _read(validation, options)
+        if not tests:
             raise InputError("train: there is no data. Name at least one dataset or coupon test.")
-        for name, item in files + others:
-            _refuse_without_stress(name, item)
-        stated = _with_unit(files + others, options.stress_unit)
+        if len(ratios := {test.options.poisson for test in tests} - {None}) > 1:
+            raise InputError(
+                f"{tests[0].name}: the tests give several values of poisson. Give one."
+            )
+        poisson = next(iter(ratios), None)
+        files = [(test.name, _prepared(test, poisson)) for test in tests + scored]
+        for name, item in files:
+            _refuse_without_answers(name, item)
+        stated = _with_unit(files, options.stress_unit)
         both = pooled(stated, options.columns)
-        self = cls(both[: len(files)], both[len(files) :], options)
+        lists = [str(one) for one in (*_listed(training), *_listed(validation)) if _is_file(one)]
+        self = cls(both[: len(tests)], both[len(tests) :], options, poisson, lists)
         for coupon in self.coupons:
             announce(describe(coupon.summary()))
-        if all(isinstance(item, Coupon) for _, item in self.training):
-            if options.poisson is None:
-                raise InputError(
-                    f"{self.training[0][0]}: a coupon test cannot tell Poisson's ratio. Give "
-                    "--poisson: about 0.3 for a metal, and 0.5 for a nearly incompressible rubber."
-                )
-        elif options.poisson is not None:
+        items = [item for _, item in self.training]
+        if poisson is None and all(
+            isinstance(one, Coupon) and one.lateral is None for one in items
+        ):
+            raise InputError(
+                f"{self.training[0][0]}: a coupon test with no lateral strain cannot tell "
+                "Poisson's ratio. Give --poisson: about 0.3 for a metal, and 0.5 for a nearly "
+                "incompressible rubber."
+            )
+        if poisson is not None and any(isinstance(x, Dataset) and x.driven_paths for x in items):
             announce("The datasets give Poisson's ratio, so no given one is used.")
         if len({unit_of(item) for _, item in stated} - {""}) > 1:
             announce(f"Stresses are converted to {self.unit}, the model's unit.")
@@ -78,7 +79,7 @@ class Sources:
 
     @property
     def files(self) -> list[str]:
-        return [name for name, _ in self.training + self.validation]
+        return [*self.named, *(name for name, _ in self.training + self.validation)]
 
     @property
     def unit(self) -> str:
@@ -110,18 +111,32 @@ class Sources:
         return [flag for (_, item), flag in pairs if isinstance(item, Coupon)]
 
 
-def _read(sources: Source | Sequence[Source], options: SourceOptions) -> Files:
-    if isinstance(sources, str | os.PathLike | Dataset | Coupon):
-        sources = [sources]
-    reading = options.model_dump(include=set(CouponOptions.model_fields))
-    files: Files = []
-    for number, source in enumerate(sources, 1):
-        item = source if isinstance(source, Dataset | Coupon) else read_data(source, **reading)
-        if isinstance(item, Coupon):
-            files.append((item.name, _cut(item, options.cut)))
+def _is_file(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
+    return [sources] if isinstance(sources, str | os.PathLike | Dataset | Coupon) else sources
+
+
+def _read(sources: Source | Sequence[Source], options: SourceOptions) -> list[Test]:
+    tests = []
+    for number, source in enumerate(_listed(sources), 1):
+        if isinstance(source, Coupon):
+            tests.append(Test(source.name, source, options))
+        elif isinstance(source, Dataset):
+            tests.append(Test(f"dataset {number}", source, options))
         else:
-            files.append((f"dataset {number}" if item is source else str(source), item))
-    return files
+            tests += read_tests(source, options)
+    return tests
+
+
+def _prepared(test: Test, poisson: float | None) -> Dataset | Coupon:
+    if not isinstance(coupon := test.item, Coupon):
+        return test.item
+    if poisson is not None and coupon.lateral is not None:
+        coupon = replace(coupon, lateral=None).noting("--poisson overrules its lateral strain.")
+    return _cut(coupon, test.options.cut)
 
 
 def _with_unit(files: Files, unit: str | None) -> Files:
@@ -156,12 +171,15 @@ def _cut(coupon: Coupon, cut: bool | None) -> Coupon:
     return replace(kept, notes=(*notes, *([] if cut else failure_note(kept))))
 
 
-def _refuse_without_stress(name: str, item: Dataset | Coupon) -> None:
+def _refuse_without_answers(name: str, item: Dataset | Coupon) -> None:
     if isinstance(item, Dataset):
-        if not np.isfinite(item.S).any():
-            raise InputError(f"{name}: it has no stress. {STRESS_HINT}")
-    elif not np.nan_to_num(item.stress).any():
-        raise InputError(
-            f"{name}: it has no stress to train on. {' '.join(item.notes)} "
-            "Pick its columns with --columns time=NAME,strain=NAME,stress=NAME."
-        )
+        control = item.controls
+        if not np.isfinite(np.where(control.free, control.strain, control.stress)).any():
+            raise InputError(f"{name}: it has no stress that was measured. {HINT}")
+        return
+    for role, values in (("stress", item.stress), ("strain", item.strain)):
+        if np.isnan(values).all() or not np.nan_to_num(item.stress).any():
+            raise InputError(
+                f"{name}: it has no {role} to train on. {' '.join(item.notes)} "
+                "Pick its columns with --columns time=NAME,strain=NAME,stress=NAME."
+            )

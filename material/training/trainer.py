@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ from duhem.material.training.selection.trials import (
 
 _EFFORT = {"isotropic": 1, "general": 3}
 """The factor on the optimiser's patience and on the default budget."""
+_APPROACH = 60
 _RATIO, _MARGIN = 0.5, 1.0
 """How much better an anisotropic model must be, where only some components can show anisotropy.
 Isotropy is worth more than a saving in time: it holds in the directions that the data lacks."""
@@ -65,7 +67,7 @@ class Trainer:
         self, data: Dataset, options: Options, compiler: Compile, comm: Comm, progress: Progress
     ) -> None:
         self._data, self._options, self._comm, self._progress = data, options, comm, progress
-        self._bench = Bench(data, options.seed, compiler, comm, self._show_trial)
+        self._bench = Bench(data.by_strain, options.seed, compiler, comm, self._show_trial)
 
     def start(self, scales: Scales) -> Run:
         """Choose the symmetry, the kind of flow and the size."""
@@ -91,12 +93,18 @@ class Trainer:
         objective, search = self._bench.objective(run.program, run.trained, self._data), run.search
         symmetry = run.program.record.form.symmetry
         began, budget = time.monotonic() - run.seconds, self._budget(symmetry)
+        if not search.losses and self._data.by_strain is not self._data:
+            self._approach(run)
         loss = objective.loss(search.best)
         # A checkpoint of another release may have weighed the rows otherwise.
         if not search.losses or loss > 1.01 * search.losses[-1]:
             search.losses = [loss]
         if not np.isfinite(search.error):
-            raise WorkError("The model cannot follow some path. Are its steps very large?")
+            loads = " Under stress control, it may not bear the load: try --control strain."
+            raise WorkError(
+                "The model cannot follow some path. Are its steps very large?"
+                + loads * (self._data.by_strain is not self._data)
+            )
         optimiser = adam if self._options.optimiser == "adam" else usual_optimiser(run.program)
         most = self._options.iterations or np.inf
         spent = search.iterations and (run.seconds >= budget or search.iterations >= most)
@@ -108,6 +116,16 @@ class Trainer:
             if run.seconds >= budget or search.iterations >= most:
                 break
         return replace(run.program, weights=objective.weights(search.best))
+
+    def _approach(self, run: Run) -> None:
+        """Under a prescribed load, a model that is too weak has no answer at all. So it is first
+        fitted to the stress along the strain that was measured."""
+        objective = self._bench.objective(run.program, run.trained, self._data.by_strain)
+        search = Search.at(run.search.best, objective)
+        if np.isfinite(search.error):
+            for _ in islice(usual_optimiser(run.program)(objective, search, 1), _APPROACH):
+                self._progress(0, f"following the strain, error {search.error:.2f} %")
+        run.search.best = search.best
 
     def _against_general(self, isotropic: Trial, scales: Scales) -> tuple[Trial, Evidence]:
         """Where no path has a symmetry that could be broken, the misfit has to tell."""

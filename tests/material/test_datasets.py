@@ -9,8 +9,8 @@ from specimens import LAWS, law_data
 
 import duhem
 from duhem.base import tables
+from duhem.material.data.components import F_NAMES, S_NAMES
 from duhem.material.data.dataset import COLUMNS
-from duhem.material.data.dataset_table import F_NAMES, S_NAMES
 from duhem.material.pooling import pooled
 from duhem.material.tensors import cauchy, deviator, log_strain, unpack
 from duhem.material.training.sources import SourceOptions, Sources

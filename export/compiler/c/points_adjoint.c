@@ -140,29 +140,38 @@ int follow(frame *f, const double *w, ptrdiff_t steps, const lanes *loading, lan
     return 1;
 }
 
-/* In a uniaxial test, five components of the strain move so that the same five of the stress stay
- * zero. Give those stresses the seeds for which that move changes nothing. */
-static void free_faces(frame *f, const double *w, lanes *seeds, const lanes *on_strain)
+/* Under mixed control, n coordinates move so that their stresses stay as prescribed. Add to the seeds
+ * what makes that move change nothing. Each has a row in `given`: the loss's derivative by it, and
+ * then its part of the three arrays of `FreeCoordinates` in differentiable.py. */
+static void free_coordinates(frame *f, const double *w, lanes *seeds, int n, const lanes *given)
 {
-    lanes unit[6 + STATES], result[6 + STATES], a[25], x[5];
-    EACH(c, 5) {
-        EACH(i, 6 + STATES) unit[i] = SPREAD((double)(i == c + 1));
+    lanes unit[6 + STATES] = {0}, result[6 + STATES], a[81], x[9];
+    const int size = 13 + n;
+    EACH(c, n) {
+        EACH(i, 6) unit[i] = given[size * c + 7 + i];
         pull_back(f, w, unit, result, 0);
-        EACH(d, 5) a[5 * d + c] = result[d + 1];
+        EACH(d, n) {
+            a[9 * d + c] = given[size * c + 13 + d];
+            EACH(i, 6) a[9 * d + c] += given[size * d + 1 + i] * result[i];
+        }
     }
     pull_back(f, w, seeds, result, 0);
-    EACH(d, 5) x[d] = -result[d + 1] - on_strain[d + 1];
-    EACH(k, 5) {
-        {{ lu.eliminate("lanes", "a", 5, 5, "EACH") | indent(8) }}
+    EACH(d, n) {
+        x[d] = -given[size * d];
+        EACH(i, 6) x[d] -= given[size * d + 1 + i] * result[i];
     }
-    {{ lu.substitute("a", 5, 5, "EACH", 1) | indent(4) }}
-    EACH(c, 5) seeds[c + 1] += x[c];
+    EACH(k, n) {
+        {{ lu.eliminate("lanes", "a", "n", 9, "EACH") | indent(8) }}
+    }
+    {{ lu.substitute("a", "n", 9, "EACH", 1) | indent(4) }}
+    EACH(c, n) EACH(i, 6) seeds[i] += x[c] * given[size * c + 7 + i];
 }
 
 /* After `follow`, add the `gradient` of a loss whose derivatives by the stress are `on_stress`.
- * Uniaxial tests have its derivatives by the strain too, and other paths have null there. */
+ * Each step has n free coordinates, with their rows in `given`. */
 void backward(frame *f, const double *w, ptrdiff_t steps, const lanes *loading, const lanes *guesses,
-              const lanes *states, const lanes *on_stress, const lanes *on_strain, lanes *gradient)
+              const lanes *states, const lanes *on_stress, ptrdiff_t n, const lanes *given,
+              lanes *gradient)
 {
     lanes seeds[6 + STATES], result[6 + STATES] = {0};
     for (ptrdiff_t t = steps - 1; t >= 0; t--) {
@@ -173,7 +182,7 @@ void backward(frame *f, const double *w, ptrdiff_t steps, const lanes *loading, 
         step_to_pull_back(f, w, SLACK);
         memcpy(seeds, result, sizeof seeds);
         EACH(i, 6) seeds[i] = on_stress[6 * t + i];
-        if (on_strain) free_faces(f, w, seeds, on_strain + 6 * t);
+        if (n) free_coordinates(f, w, seeds, (int)n, given + n * (13 + n) * t);
         pull_back(f, w, seeds, result, gradient);
     }
 }

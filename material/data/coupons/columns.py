@@ -29,9 +29,11 @@ class Column:
 
 
 def choose_columns(table: Table, options: CouponOptions) -> dict[str, Column]:
-    """The column of each role. Only the strain is sure to be there."""
+    """The column of each role. With no strain, the stress is what is prescribed."""
     chooser = _Chooser(table, options)
     if options.columns:
+        if stray := options.columns.keys() - ROLES.keys():
+            chooser.refuse(f"{min(stray)} is no column of this kind of test", "Check --mode")
         named = {k: v for k, v in options.columns.items() if (k, v.lower()) != ("time", "none")}
         candidates = {"time": None if "time" in options.columns else chooser.clock()}
         picked = {ROLES[key]: chooser.named(key, name) for key, name in named.items()}
@@ -42,10 +44,17 @@ def choose_columns(table: Table, options: CouponOptions) -> dict[str, Column]:
         candidates = {"time": chooser.recognised("time"), "strain": chooser.motion()}
         candidates["stress"] = chooser.recognised("stress")
     found = {role: one for role, one in candidates.items() if one}
-    if "strain" not in found:
+    if "strain" in found and not table.rows.iloc[:, found["strain"][0]].fillna("").any():
+        del found["strain"]
+    # A column of unknown name may be the strain, and must not turn a test into one of creep.
+    used = {position for position, _ in found.values()}
+    unknown = any(h.named_quantity is None for i, h in enumerate(table.headers) if i not in used)
+    sure = options.control == "stress" or not (options.control or (unknown and not options.columns))
+    if "strain" not in found and not ("stress" in found and sure):
         chooser.refuse(
             "it has neither F11 to F33 nor a column that is known as a strain",
-            f"Pick the columns with {_PICK}",
+            f"Pick the columns with {_PICK}"
+            + ", or give --control stress if the stress is the loading" * ("stress" in found),
         )
     if len({position for position, _ in found.values()}) < len(found):
         chooser.refuse("one column is named twice", f"Pick different ones with {_PICK}")
@@ -73,25 +82,14 @@ class _Chooser:
 
     def named(self, key: str, name: str) -> tuple[int, str]:
         """The position of the column that the user named, and its quantity."""
-        wanted = Header.of(name)
-        numbered = list(enumerate(self._headers))
-        stems = [(i, h) for i, h in numbered if wanted.unit in ("", h.unit)]
-        found = (
-            [i for i, h in numbered if h.name == wanted.name]
-            or [i for i, h in numbered if h.name.casefold() == wanted.name.casefold()]
-            or [i for i, h in stems if h.stem.casefold() == wanted.stem.casefold()]
-            or [i for i, _ in numbered if name == str(i + 1)]
-        )
-        if len(found) != 1:
-            cause = f"{'several columns are' if found else 'no column is'} named {name!r}"
-            self.refuse(cause, "Give --columns one of these names, or its number from 1")
-        header, role = self._headers[found[0]], ROLES[key]
+        position = self._table.position_of(name)
+        header, role = self._headers[position], ROLES[key]
         quantity = _quantity(header)
         if key in _GEOMETRY:
             quantity = key
         elif quantity not in (role, _RAW.get(role, role)):
             quantity = _RAW[role] if self._geometry(role) else role
-        return found[0], quantity
+        return position, quantity
 
     def _of(self, quantity: str, stand_ins: bool = False) -> list[int]:
         return [

@@ -1,4 +1,4 @@
-"""A uniaxial test, as it was understood."""
+"""A test of a specimen, as it was understood."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,7 +7,22 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.units import stress_factor
-from duhem.material.data.dataset import NOMINAL, TRUE, Dataset
+from duhem.material.data.control import Control, Measure
+from duhem.material.data.coupons.dma import Sweep
+from duhem.material.data.dataset import Dataset
+from duhem.material.tensors import COMPONENT
+
+_THICKNESS = [(2, 2), (0, 2), (1, 2)]
+LAYOUTS = {
+    "uniaxial": ([(0, 0)], [(1, 1), (0, 1), *_THICKNESS]),
+    "equibiaxial": ([(0, 0), (1, 1)], _THICKNESS),
+    "planar": ([(0, 0)], _THICKNESS),
+    "biaxial": ([(0, 0), (1, 1)], _THICKNESS),
+    "shear": ([(0, 1)], []),
+    "tension-torsion": ([(0, 0), (1, 0)], [(1, 1), *_THICKNESS]),
+}
+"""For each mode, the entries of F that it loads, and those whose stress is zero. The others stay at
+rest. An isotropic material leaves the free shears at zero."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +34,7 @@ class Coupon:
     time: Array | None
     """In seconds, if the file gave a unit. It need not start at zero."""
     stretch: Array
+    """NaN if it was not measured. In shear, its logarithm is the engineering shear."""
     stress: Array
     """NaN is unobserved."""
     strain_measure: str
@@ -38,6 +54,16 @@ class Coupon:
     """Why nothing may be learned from it as it was read. Its strain can still be replayed."""
     from_crosshead: bool = False
     """Whether its strain is the machine's travel over a length."""
+    mode: str = "uniaxial"
+    """A key of `LAYOUTS`."""
+    control: str = "strain"
+    """Or `stress`, if that is the loading and the strain is the measurement."""
+    second: "Coupon | None" = None
+    """The strain and the stress of the second axis, if it has its own."""
+    lateral: Array | None = None
+    """(rows, 2) the stretches of its width and its thickness. NaN is unobserved."""
+    sweep: Sweep | None = None
+    """The moduli of a DMA test. The rows are then those of the relaxation that they imply."""
 
     def __len__(self) -> int:
         return len(self.stretch)
@@ -60,8 +86,16 @@ class Coupon:
         return self.stress / self.stretch if self.stress_measure == "true" else self.stress
 
     def take(self, rows: Indices) -> "Coupon":
-        columns = {name: getattr(self, name) for name in ("lines", "time", "stretch", "stress")}
-        return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
+        names = ("lines", "time", "stretch", "stress", "lateral")
+        columns = {k: v[rows] for k in names if (v := getattr(self, k)) is not None}
+        return replace(
+            self, **columns, second=None if self.second is None else self.second.take(rows)
+        )
+
+    @property
+    def axes(self) -> list["Coupon"]:
+        """Those that have their own columns."""
+        return [self] if self.second is None else [self, self.second]
 
     @property
     def deformation(self) -> Array:
@@ -87,21 +121,31 @@ class Coupon:
         return stress_factor(self.name, self.unit, unit)
 
     def dataset(self, unit: str = "") -> Dataset:
-        """One path, whose lateral stretches are first guesses that keep the volume."""
-        true, time = self.stress_measure == "true", self.time
+        """One path, whose unknown stretches are first guesses that keep the volume."""
+        time, (loaded, unloaded) = self.time, LAYOUTS[self.mode]
         if time is not None:
             # A first row that is already deformed took one step to get there, if there was time.
             lead = np.clip(time[0], 0, time[:2][-1] - time[0]) if self.stretch[0] != 1 else 0
             time = time - time[0] + (lead if self.lead is None else self.lead)
-        S = np.full((len(self), 6), np.nan)
-        S[:, 0] = self.factor_to(unit) * self.nominal_stress / self.stretch
-        return Dataset(
-            path=np.zeros(len(self), dtype=np.int64),
-            time=time,
-            F=(self.stretch[:, None] ** [1, -0.5, -0.5])[:, None] * np.eye(3),
-            S=S,
-            uniaxial=np.full(len(self), TRUE if true else NOMINAL),
-        )
+        strain, free = np.tile(np.eye(3), (len(self), 1, 1)), np.zeros((3, 3), dtype=bool)
+        S, stress = np.full((len(self), 6), np.nan), np.full(strain.shape, np.nan)
+        for (i, j), axis in zip(loaded, 2 * self.axes, strict=False):
+            factor, free[i, j] = self.factor_to(unit), self.control == "stress"
+            strain[:, i, j] = axis.stretch if i == j else axis.strain
+            stress[:, i, j] = S[:, COMPONENT[i, j]] = factor * axis.stress
+            if i == j:
+                S[:, i] = factor * axis.nominal_stress / axis.stretch
+        F = np.where(np.isnan(strain), np.eye(3), strain)
+        faces = [i for i, j in unloaded if i == j]
+        volume = F[:, 0, 0] * F[:, 1, 1]
+        F[:, faces, faces] = volume[:, None] ** np.full(len(faces), -1 / max(len(faces), 1))
+        for i, j in unloaded:
+            free[i, j], stress[:, i, j], strain[:, i, j] = True, 0, np.nan
+        if self.lateral is not None:
+            strain[:, faces, faces] = self.lateral[:, np.subtract(faces, 1)]
+        measure = Measure.TRUE if self.stress_measure == "true" else Measure.NOMINAL
+        control = Control.of(free, strain, stress, measure)
+        return Dataset(np.zeros(len(self), dtype=np.int64), time, F, S, control=control)
 
     def summary(self) -> dict[str, Any]:
         """What was understood, as JSON values."""
@@ -111,17 +155,25 @@ class Coupon:
                 return None
             return [float(np.nanmin(values)), float(np.nanmax(values))]
 
+        ranges = {"time": self.time, "strain": self.stated_strain, "stress": self.stress}
+        if self.second is not None:
+            ranges |= {"strain2": self.second.stated_strain, "stress2": self.second.stress}
+        if self.lateral is not None:
+            ranges["lateral"] = np.log(self.lateral)
         return {
             "file": self.name,
-            "rows": len(self),
+            "rows": len(self if self.sweep is None else self.sweep.frequency),
             "lines": [int(self.lines[0]), int(self.lines[-1])],
+            "mode": self.mode if self.sweep is None else "dma",
+            "control": self.control,
             "columns": self.columns,
             "strain_measure": self.strain_measure,
             "stress_measure": self.stress_measure,
             "stress_unit": self.unit,
-            "time_range": span(self.time),
-            "strain_range": span(self.stated_strain),
-            "stress_range": span(self.stress),
+            **{
+                f"{k}_range": span(v)
+                for k, v in (vars(self.sweep) if self.sweep else ranges).items()
+            },
             "notes": list(self.notes),
         }
 
@@ -129,13 +181,19 @@ class Coupon:
 def describe(summary: dict[str, Any]) -> str:
     """A `Coupon.summary` as a few lines of text."""
     first, last = summary["lines"]
+    mode, unit = summary.get("mode", "uniaxial"), summary["stress_unit"]
+    kind = {"uniaxial": "a coupon", "dma": "a DMA", "equibiaxial": "an equibiaxial"}.get(
+        mode, f"a {mode}"
+    )
     lines = [
-        f"{summary['file']}: a coupon test of {summary['rows']:,} rows, lines {first} to {last}"
+        f"{summary['file']}: {kind} test of {summary['rows']:,} rows, lines {first} to {last}"
+        + ", under stress control" * (summary.get("control") == "stress")
     ]
-    for role, unit in (("time", ""), ("strain", ""), ("stress", summary["stress_unit"])):
+    units = {"frequency": "Hz"} | dict.fromkeys(("stress", "stress2", "storage", "loss"), unit)
+    for role in (key.removesuffix("_range") for key in summary if key.endswith("_range")):
         text = "none, so the material is taken as rate-independent" if role == "time" else "none"
         if span := summary[f"{role}_range"]:
             column = summary["columns"].get(role, "given")
-            text = f"{column}: {span[0]:.6g} to {span[1]:.6g} {unit}".rstrip()
+            text = f"{column}: {span[0]:.6g} to {span[1]:.6g} {units.get(role, '')}".rstrip()
         lines.append(f"  {role:7} {text}")
     return "\n".join(lines + [f"  {note}" for note in summary["notes"]])

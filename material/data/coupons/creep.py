@@ -5,7 +5,7 @@ import numpy as np
 from duhem.base.arrays import Array
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.signals import course, noise
-from duhem.material.data.dataset import TRUE, Dataset
+from duhem.material.data.dataset import Dataset
 
 _LEVEL = 0.01
 """A stress that is held drifts by less than this share."""
@@ -28,14 +28,12 @@ def holds_stress(test: Coupon) -> bool:
 
 def coupons_creep(data: Dataset) -> bool:
     """Whether some test surely creeps, which no rate-independent material does."""
-    if data.time is None or data.uniaxial is None:
-        return False
-    for path in data.coupon_paths:
-        rows = path[np.isfinite(data.S[path, 0])]
-        stretch = data.F[rows, 0, 0]
-        size = np.abs(data.S[rows, 0]) * stretch ** (1 + (data.uniaxial[rows] == TRUE))
-        if len(rows) and _creeps(np.log(stretch), size, data.time[rows], _MUCH_SLOWER):
-            return True
+    for path in data.coupon_paths if data.time is not None else ():
+        strain, stress = (x[:, :1].ravel() for x in data.curves(path))
+        if (seen := np.isfinite(stress)).any():
+            time = np.asarray(data.time)[path][seen]
+            if _creeps(strain[seen], np.abs(stress[seen]), time, _MUCH_SLOWER):
+                return True
     return False
 
 

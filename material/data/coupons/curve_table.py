@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +44,25 @@ class Table:
             except InputError:
                 self._signals[position] = None
         return self._signals[position]
+
+    def only(self, positions: list[int]) -> "Table":
+        headers = [self.headers[i] for i in positions]
+        return replace(self, headers=headers, rows=self.rows.iloc[:, positions])
+
+    def position_of(self, name: str) -> int:
+        """Of the column that the user named."""
+        wanted, numbered = Header.of(name), list(enumerate(self.headers))
+        stems = [(i, h) for i, h in numbered if wanted.unit in ("", h.unit)]
+        found = (
+            [i for i, h in numbered if h.name == wanted.name]
+            or [i for i, h in numbered if h.name.casefold() == wanted.name.casefold()]
+            or [i for i, h in stems if h.stem.casefold() == wanted.stem.casefold()]
+            or [i for i, _ in numbered if name == str(i + 1)]
+        )
+        if len(found) != 1:
+            cause = f"{'several columns are' if found else 'no column is'} named {name!r}"
+            raise self.refusal(cause, "Give --columns one of these names, or its number from 1")
+        return found[0]
 
     def refusal(self, cause: str, mend: str) -> InputError:
         found = ", ".join(map(str, self.headers[:40]))

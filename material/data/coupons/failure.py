@@ -27,7 +27,10 @@ def sound_rows(coupon: Coupon) -> int:
 
 def _rows(coupon: Coupon, certain: bool) -> int:
     seen = np.flatnonzero(np.isfinite(coupon.stress))
-    if len(seen) < 3:
+    # Only a specimen that is pulled along one axis, or alike along two, shows a neck by its load.
+    if len(seen) < 3 or coupon.second is not None or coupon.mode == "shear" or coupon.sweep:
+        return len(coupon)
+    if np.isnan(coupon.stretch).any():
         return len(coupon)
     test = coupon.take(seen)
     strain, load, creeps = test.strain, test.nominal_stress, holds_stress(test)

@@ -1,7 +1,8 @@
-"""What kind of test a file holds. Only a load along one axis can be read."""
+"""What kind of test a file holds."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.units import UNITS
 from duhem.material.data.coupons.curve_table import Table
+from duhem.material.data.coupons.dma_table import is_sweep
 from duhem.material.data.coupons.headers import Header
 from duhem.material.data.coupons.signals import moves
 
@@ -23,7 +25,12 @@ _KINDS = {
     "triaxial": r"triax(?:ial)?|oedometer|confin(?:ed|ing)",
     "DMA": r"(?:storage|loss) modulus|(?:speicher|verlust)modul|tan delta|[eg] (?:stor|loss)",
 }
-_CODES = {"equibiaxial": "et|eb|ebt|bt", "planar": "ps|pt", "shear": "ss"}
+_CODES = {
+    "uniaxial": "ut|uc|uniaxial( tension)?|tension|compression",
+    "equibiaxial": "et|eb|ebt|bt",
+    "planar": "ps|pt",
+    "shear": "ss",
+}
 """As they stand in a column of modes."""
 _COMPRESSION = r"compress(?:ion|ive)?|stauch\w+|druck(?:versuch|prufung|kraft|spannung|weg)"
 _EQUIPMENT = (
@@ -39,55 +46,109 @@ _AXIS = re.compile(
 )
 _LOADS = r"stress|\w*spannung|force|load|\w*kraft|sigma|sig|σ|[sfp](?:[xyz]{1,2})?"
 _DERIVED = r"max\w*|octahedral|resolved|mises|equivalent|rate|modulus|set\w*|sollwert|command"
-_ONLY = "Only uniaxial tension and compression can be read so far."
-_OVERRULE = "If this test is one, give --mode uniaxial or --mode compression."
+_MODE_OF = {"torsion": "tension-torsion", "DMA": "dma", "bending": None, "triaxial": None}
+"""Where a kind of test is not named as its mode is, or has none."""
 _IDLE = 0.02
 """A second stress that stays below this share of the largest is crosstalk."""
 
 
-def refuse_other_modes(table: Table, path: Path, mode: str | None) -> None:
-    """Refuse a file that shows or says another kind of test.
-
-    `mode` overrules what it merely says, and not a shear or a second stress that it measured.
-    """
-    _refuse_second_load(table, mode)
-    _refuse_marked_rows(table)
-    found = [
-        (position, kind)
-        for position, header in enumerate(table.headers)
-        if (kind := _column_kind(header)) and _is_live(table, position)
-    ]
-    for position, kind in found:
-        if kind == "DMA" or not _has_plain_strain(table) or _is_large_stress(table, position):
-            raise InputError(_foreign(table, table.headers[position], kind))
-    for position, kind in () if mode else found:
-        raise InputError(f"{_foreign(table, table.headers[position], kind)} {_OVERRULE}")
-    for place, text in () if mode else _statements(table, path):
-        if kind := _kind(text, described=True):
-            raise InputError(f"{place} says {text!r:.80}, as of {_a(kind)}. {_ONLY} {_OVERRULE}")
-
-
-def refuse_other_columns(table: Table, used: Iterable[Header]) -> None:
-    for header in used:
-        if kind := _column_kind(header):
-            raise InputError(_foreign(table, header, kind))
-
-
-def _foreign(table: Table, header: Header, kind: str) -> str:
-    return f"{table.source}: the column {header} belongs to {_a(kind)}. {_ONLY}"
-
-
-def _refuse_marked_rows(table: Table) -> None:
+def by_marks(table: Table, mode: str | None) -> list[tuple[Table, str | None]]:
+    """A table for each mode that a column marks its rows with, or only that of the given `mode`."""
     for position, header in enumerate(table.headers):
-        if header.says("mode|modus|type|protocol|loading|loadcase|test") and not (
-            header.named_quantity or header.unit
+        names = "mode|modus|type|protocol|loading|loadcase|test"
+        if not header.says(names) or header.named_quantity or header.unit:
+            continue
+        cells = table.rows.iloc[:, position].fillna("")
+        kinds = {cell: _code(cell) or _kind(cell) for cell in cells.unique()}
+        if not set(kinds.values()) - {None, "uniaxial"}:
+            continue
+        marks = cells.map(kinds)
+        for line, cell in cells[marks.isna() | marks.isin(_MODE_OF)].head(1).items():
+            raise InputError(
+                f"{table.source}, line {line}: {header} is {cell!r:.40}, which marks no mode that "
+                "one strain and one stress can hold. Save such rows in a file of their own."
+            )
+        others = table.only([i for i in range(len(table.headers)) if i != position])
+        wanted = "uniaxial" if mode == "compression" else mode
+        if not (found := [kind for kind in marks.unique() if wanted in (None, kind)]):
+            raise InputError(f"{table.source}: {header} marks no row as {mode}. Drop --mode.")
+        return [(replace(others, rows=others.rows[marks == one]), mode or one) for one in found]
+    return [(table, mode)]
+
+
+def mode_of(table: Table, path: Path, given: str | None) -> str:
+    """The mode that the columns show, or else the `given` one.
+
+    That overrules what a file merely says, and not a shear or a second stress that it measured.
+    """
+    if shown := _shown(table, given):
+        kind, columns = shown
+        mode = _MODE_OF.get(kind, kind)
+        # Two axes that are loaded alike may be read as one.
+        if mode is None or (
+            given not in (None, mode) and (mode, given) != ("biaxial", "equibiaxial")
         ):
-            for line, cell in table.rows.iloc[:, position].dropna().drop_duplicates().items():
-                if kind := _kind(cell) or _code(cell):
-                    raise InputError(
-                        f"{table.source}, line {line}: {header} is {cell!r:.40}, which marks "
-                        f"{_a(kind)}. {_ONLY} Save any such rows in a file of their own."
-                    )
+            mend = f"Give --mode {mode}, or none." if mode else "No such test can be read."
+            raise InputError(f"{table.source}: {columns} belongs to {_a(kind)}. {mend}")
+        return mode if mode == "biaxial" else given or mode
+    if given:
+        return given
+    doubts = [(f"{table.source}: the column {h} belongs to", k) for h, k in _live_kinds(table)]
+    if loads := _two_loads(table):
+        doubts.append((f"{table.source}: {loads} load two axes, as in", "biaxial"))
+    said = ((place, text, _kind(text, described=True)) for place, text in _statements(table, path))
+    doubts += [(f"{place} says {text!r:.80}, as of", kind) for place, text, kind in said if kind]
+    for start, kind in doubts:
+        mend = f"If it is one, give --mode {mode}." if (mode := _MODE_OF.get(kind, kind)) else ""
+        raise InputError(
+            f"{start} {_a(kind)}. {mend or 'No such test can be read.'} If its load is along one "
+            "axis, give --mode uniaxial or --mode compression."
+        )
+    return "uniaxial"
+
+
+def _shown(table: Table, given: str | None) -> tuple[str, str] | None:
+    """The kind of test that the columns prove, and those columns."""
+    if is_sweep(table):
+        return "DMA", "a storage modulus"
+    motions = ("strain", "extension", "travel")
+    axes = {axis_of(h) for h in table.headers if h.named_quantity in motions}
+    if {0, 1} <= axes and (loads := _two_loads(table)) and given not in ("uniaxial", "compression"):
+        return "biaxial", f"the pair {loads}"
+    for header, kind in _live_kinds(table):
+        plain, stress = _has_plain_strain(table), _is_large_stress(header)
+        if kind == "shear" and (stress or not plain):
+            loaded = any(
+                h.named_quantity in ("stress", "force") and not column_kind(h)
+                for h in table.headers
+            )
+            return ("torsion" if plain and loaded else kind), f"the column {header}"
+        if kind == "DMA" or not plain or stress:
+            return kind, f"the column {header}"
+    return None
+
+
+def _live_kinds(table: Table) -> Iterator[tuple[Header, str]]:
+    for position, header in enumerate(table.headers):
+        if (kind := column_kind(header)) and _is_live(table, position):
+            yield header, kind
+
+
+def refuse_other_columns(table: Table, used: Iterable[Header], mode: str) -> None:
+    own = {mode, "shear" if mode == "tension-torsion" else mode}
+    for header in used:
+        if (kind := column_kind(header)) and kind not in own:
+            raise InputError(
+                f"{table.source}: the column {header} belongs to {_a(kind)}, not to {_a(mode)}. "
+                "Check --mode and --columns."
+            )
+
+
+def axis_of(header: Header) -> int | None:
+    """0 or 1 for a column that is named after the first or the second axis."""
+    pattern = r"(?<!\d)([12])\1?(?!\d)|(?<![a-z])([xy])\2?(?![a-z])"
+    found = re.findall(pattern, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header.stem).lower())
+    return int("".join(found[-1]) in "2y") if found else None
 
 
 def signs(
@@ -147,7 +208,7 @@ def _code(cell: str) -> str | None:
     return next((kind for kind, p in _CODES.items() if re.fullmatch(p, cell.lower())), None)
 
 
-def _column_kind(header: Header) -> str | None:
+def column_kind(header: Header) -> str | None:
     component = re.fullmatch(r"(?i)(?:s|sig|sigma|l?e|eps|epsilon|[σε])_?(\w)(\w)", header.stem)
     off_axis = component and component[1] != component[2] and _AXIS.fullmatch(header.stem[-2:])
     if off_axis or (re.fullmatch(_SHEAR_SYMBOL, header.stem) and header.unit_quantity != "time"):
@@ -175,7 +236,7 @@ def _is_live(table: Table, position: int) -> bool:
     sizes = [
         _size(table, i)
         for i, header in enumerate(table.headers)
-        if quantity and header.named_quantity == quantity and not _column_kind(header)
+        if quantity and header.named_quantity == quantity and not column_kind(header)
     ]
     return moves(signal) and _size(table, position) >= _IDLE * max(sizes, default=0)
 
@@ -183,7 +244,7 @@ def _is_live(table: Table, position: int) -> bool:
 def _has_plain_strain(table: Table) -> bool:
     """Whether some column could be the strain of a uniaxial test."""
     motions = ("strain", "extension", "travel", None)
-    return any(h.named_quantity in motions and not _column_kind(h) for h in table.headers)
+    return any(h.named_quantity in motions and not column_kind(h) for h in table.headers)
 
 
 def _commensurate(header: Header) -> str | None:
@@ -192,8 +253,7 @@ def _commensurate(header: Header) -> str | None:
     return "strain" if header.says("strain|gamma|γ|e|eps|exy") else None
 
 
-def _is_large_stress(table: Table, position: int) -> bool:
-    header = table.headers[position]
+def _is_large_stress(header: Header) -> bool:
     return _commensurate(header) == "stress" and not header.says(_DERIVED)
 
 
@@ -203,8 +263,8 @@ def _size(table: Table, position: int) -> float:
     return 0.0 if signal is None else factor * float(np.abs(signal).max())
 
 
-def _refuse_second_load(table: Table, mode: str | None) -> None:
-    """Two stresses, or two forces, whose names tell their axes."""
+def _two_loads(table: Table) -> str | None:
+    """The names of two stresses, or two forces, whose names tell their axes."""
     for forces in (False, True):
         loads = {}
         for i, header in enumerate(table.headers):
@@ -217,17 +277,6 @@ def _refuse_second_load(table: Table, mode: str | None) -> None:
         if not any(re.fullmatch("[yz]+|22|33|[a-z]{4,}", axis) for axis in live):
             # Beside `Load`, `Load 1` is a second cell on the same axis.
             live.pop("", None)
-        if len(live) < 2:
-            continue
-        names = " and ".join(str(table.headers[i]) for i in list(live.values())[:2])
-        if all(len(axis) == 2 for axis in live):
-            raise InputError(
-                f"{table.source}: {names} are components of a tensor, so this is no uniaxial test, "
-                "and it has none of F11 to F33. A table of tensors can so far be read only as the "
-                "deformation gradient and the second Piola-Kirchhoff stress. Convert its values "
-                "to those: other names alone would make them wrong."
-            )
-        if not mode:
-            raise InputError(
-                f"{table.source}: {names} load two axes, as in a biaxial test. {_ONLY} {_OVERRULE}"
-            )
+        if len(live) > 1:
+            return " and ".join(str(table.headers[i]) for i in list(live.values())[:2])
+    return None

@@ -6,13 +6,22 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from duhem.base.settings import Settings, suggestion
-from duhem.base.units import UNITS, known_unit
+from duhem.base.units import UNITS, known_unit, named_stress_unit
 
 ROLES = {"time": "time", "strain": "strain", "stress": "stress"}
 ROLES |= {"stretch": "strain", "extension": "strain", "force": "stress"}
 """The keys of `columns`, and the part that each plays."""
-MODES = ("uniaxial", "compression")
-_LATER_MODES = ("equibiaxial", "planar", "biaxial", "shear", "tension-torsion", "dma")
+_MORE_ROLES = ("strain2", "stress2", "lateral", "frequency", "storage", "loss")
+MODES = (
+    "uniaxial",
+    "compression",
+    "equibiaxial",
+    "planar",
+    "biaxial",
+    "shear",
+    "tension-torsion",
+    "dma",
+)
 
 
 class CouponOptions(Settings):
@@ -28,12 +37,12 @@ class CouponOptions(Settings):
     origin: Literal["slope", "first", "zero"] | None = None
     strain_unit: str | None = None
     mode: str | None = None
+    control: Literal["strain", "stress"] | None = None
+    plane: Literal["strain", "stress"] | None = None
 
     @field_validator("mode")
     @classmethod
     def _mode(cls, mode: str | None) -> str | None:
-        if mode in _LATER_MODES:
-            raise ValueError("not yet supported. Only uniaxial and compression tests can be read")
         if mode not in (None, *MODES):
             raise ValueError(f"unknown mode. {suggestion(str(mode), MODES)}")
         return mode
@@ -65,9 +74,23 @@ class CouponOptions(Settings):
         if columns is None:
             return None
         for key in columns:
-            if key not in ROLES:
-                raise ValueError(f"unknown key {key!r}. {suggestion(key, ROLES)}")
-        roles = [ROLES[key] for key in columns]
-        if "strain" not in roles or len(set(roles)) < len(roles):
+            if key not in (known := (*ROLES, *_MORE_ROLES)):
+                raise ValueError(f"unknown key {key!r}. {suggestion(key, known)}")
+        roles = [ROLES.get(key, key) for key in columns]
+        if not set(roles) - {"time"} or len(set(roles)) < len(roles):
             raise ValueError("name one column for the strain, and at most one for the stress")
         return columns
+
+
+class SourceOptions(CouponOptions):
+    """With those that only training reads."""
+
+    poisson: float | None = Field(None, gt=-1, le=0.5)
+    cut: bool | None = None
+    stress_unit: str | None = None
+    """That of the files that state none."""
+
+    @field_validator("stress_unit")
+    @classmethod
+    def _known_unit(cls, unit: str | None) -> str | None:
+        return None if unit is None else named_stress_unit(unit)

@@ -22,7 +22,8 @@ _ELASTIC, _RUBBERY = 0.08, 0.6
 """The strains up to which a hard material, and any but the softest, can have a straight curve."""
 
 
-def refuse_misread_strain(coupon: Coupon, strain: Column) -> None:
+def refuse_misread_strain(coupon: Coupon, strain: Column, by_its_curve: bool) -> None:
+    """The shape of a curve can only tell in a uniaxial test."""
     low, high = _STRETCHES
     bare = strain.quantity == "strain" and not strain.unit and strain.measure != "stretch"
     if (bad := (coupon.stretch < low) | (coupon.stretch > high)).any():
@@ -33,7 +34,7 @@ def refuse_misread_strain(coupon: Coupon, strain: Column) -> None:
             f"stretch of {coupon.stretch[row]:.4g}, outside {low:g} to {high:g}. "
             f"{'If it is in per cent, give --strain-unit percent. ' * bare}{mend}."
         )
-    if bare and (found := _sign_of_per_cent(coupon)):
+    if bare and by_its_curve and (found := _sign_of_per_cent(coupon)):
         raise InputError(
             f"{coupon.name}, line {found[0]}: {strain.header} has no unit, and may "
             f"be in per cent: {found[1]}. Give --strain-unit percent, or --strain-unit ratio if 1 "

@@ -8,11 +8,19 @@ import numpy as np
 
 from duhem.base.errors import InputError
 from duhem.base.units import IMPERIAL, INCH, POUND, UNITS
+from duhem.material.data.coupons.channels import channels, with_lateral
 from duhem.material.data.coupons.columns import Column, choose_columns
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.curve_table import Table
+from duhem.material.data.coupons.dma_table import read_sweep
 from duhem.material.data.coupons.failure import failure_note
-from duhem.material.data.coupons.modes import refuse_other_columns, refuse_other_modes, signs
+from duhem.material.data.coupons.modes import (
+    by_marks,
+    column_kind,
+    mode_of,
+    refuse_other_columns,
+    signs,
+)
 from duhem.material.data.coupons.options import CouponOptions
 from duhem.material.data.coupons.origin import from_origin
 from duhem.material.data.coupons.plausibility import refuse_misread_strain, with_doubts
@@ -21,22 +29,78 @@ from duhem.material.data.coupons.signals import leaps_back
 from duhem.material.data.coupons.values import read_values, without_totals
 
 
-def read_coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
-    refuse_other_modes(table, path, options.mode)
-    columns = choose_columns(table, options)
-    refuse_other_columns(table, [column.header for column in columns.values()])
+def read_coupons(path: Path, table: Table, options: CouponOptions) -> list[Coupon]:
+    """One test, or one for each mode that the rows are marked with."""
+    found = []
+    for part, given in by_marks(table, options.mode):
+        mode = mode_of(part, path, given)
+        own = options.model_copy(update={"mode": mode if given or mode != "uniaxial" else None})
+        found.append(read_sweep(path, part, own) if mode == "dma" else _coupon(path, part, own))
+    return found
+
+
+def _coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
+    mode = "uniaxial" if options.mode in (None, "compression") else str(options.mode)
+    parts = [(part, choose_columns(part, own), own) for part, own in channels(table, options, mode)]
+    used = [column.header for _, columns, _ in parts for column in columns.values()]
+    refuse_other_columns(table, used, mode)
     if not options.columns:
         _refuse_several_tests(table)
-    coupon = _as_written(path, table, columns, options)
-    refuse_misread_strain(coupon, columns["strain"])
-    _refuse_second_test(coupon, table, picked=bool(options.columns))
-    coupon = with_doubts(coupon)
-    if not coupon.doubt:
-        coupon = from_origin(coupon, options.origin or ("zero" if options.tare is False else None))
-    used = {one.position for one in columns.values()}
-    if others := [str(h) for i, h in enumerate(table.headers) if i not in used]:
+    axes = [_as_written(path, *part) for part in parts]
+    if mode == "shear":
+        axes[0] = _in_shear(axes[0])
+    coupon = replace(_joined(*axes, mode=mode) if len(axes) > 1 else axes[0], mode=mode)
+    coupon = _under_control(coupon, options.control)
+    if not np.isnan(coupon.stretch).any():
+        for axis, (_, columns, _) in zip(axes, parts, strict=True):
+            refuse_misread_strain(axis, columns["strain"], by_its_curve=mode == "uniaxial")
+    # The axes of a biaxial test need not be a history: an elastic material's states are separate.
+    if len(axes) == 1 or coupon.time is not None:
+        _refuse_second_test(coupon, table, picked=bool(options.columns))
+    if len(axes) == 1 and not np.isnan(coupon.stretch).any():
+        coupon = with_doubts(coupon)
+        if not coupon.doubt:
+            coupon = from_origin(
+                coupon, options.origin or ("zero" if options.tare is False else None)
+            )
+    coupon, names = with_lateral(coupon, table, options), {header.name for header in used}
+    lateral = coupon.columns.get("lateral", "")
+    if others := [str(h) for h in table.headers if h.name not in names and str(h) not in lateral]:
         coupon = coupon.noting(f"Not used: {', '.join(others[:40])}.")
     return replace(coupon, notes=(*coupon.notes, *failure_note(coupon)))
+
+
+def _in_shear(axis: Coupon) -> Coupon:
+    """Its strain is an engineering shear, whatever the header calls it."""
+    shear = axis.deformation
+    columns = {role: re.sub(", as .*", "", text) for role, text in axis.columns.items()}
+    return replace(axis, strain_measure="true", columns=columns).with_deformation(shear)
+
+
+def _joined(first: Coupon, second: Coupon, mode: str) -> Coupon:
+    if mode == "tension-torsion":
+        second = replace(_in_shear(second), stress_measure=first.stress_measure)
+    if second.stress_measure != first.stress_measure:
+        raise InputError(
+            f"{first.name}: one stress is true and the other nominal. Convert one of them."
+        )
+    rows = np.arange(min(len(first), len(second)))
+    second = replace(second, stress=second.stress * second.factor_to(first.unit), unit=first.unit)
+    columns = first.columns | {f"{k}2": v for k, v in second.columns.items() if k != "time"}
+    return replace(first.take(rows), second=second.take(rows), columns=columns)
+
+
+def _under_control(coupon: Coupon, control: str | None) -> Coupon:
+    """Without a strain, the stress is the loading."""
+    if control != "stress" and not any(np.isnan(axis.stretch).any() for axis in coupon.axes):
+        return coupon
+    for axis in coupon.axes:
+        if (empty := np.isnan(axis.stress)).any():
+            raise InputError(
+                f"{coupon.name}, line {coupon.lines[np.argmax(empty)]}: it has no stress, which is "
+                "the loading of a test under stress control. Fill it in."
+            )
+    return replace(coupon, control="stress")
 
 
 def _as_written(
@@ -45,12 +109,14 @@ def _as_written(
     """The columns as a strain and a stress, with tension positive."""
     table, values = without_totals(table, read_values(table, columns))
     notes = list(table.notes)
-    strain, stress = columns["strain"], columns.get("stress")
-    x = values["strain"] - (strain.measure == "stretch")
-    if options.tare or (options.tare is None and strain.quantity == "extension"):
-        x = tared(x, table, notes)
-    if strain.quantity == "extension":
-        x = x / (options.gauge_length or 1) / (INCH if _imperial(strain) else 1)
+    strain, stress = columns.get("strain"), columns.get("stress")
+    x = np.full(len(table.rows), np.nan)
+    if strain:
+        x = values["strain"] - (strain.measure == "stretch")
+        if options.tare or (options.tare is None and strain.quantity == "extension"):
+            x = tared(x, table, notes)
+        if strain.quantity == "extension":
+            x = x / (options.gauge_length or 1) / (INCH if _imperial(strain) else 1)
     y, unit = values.get("stress", np.full(len(x), np.nan)), ""
     if stress and stress.unit not in ("", "-", "1"):
         unit = stress.unit
@@ -59,42 +125,51 @@ def _as_written(
         unit = unit and ("psi" if _imperial(stress) else "MPa")
 
     headers = [column.header for column in columns.values()]
-    x_sign, y_sign = signs(table, path, options.mode, headers, x, y)
+    x_sign, y_sign = signs(table, path, options.mode, headers, x if strain else y, y)
     if turned := [role for role, sign in (("strain", x_sign), ("stress", y_sign)) if sign < 0]:
         notes.append(f"The file counts a compressive {' and '.join(turned)} as positive.")
     for role in columns.keys() & {"strain", "stress"}:
-        if getattr(options, role) not in (None, columns[role].measure):
+        if getattr(options, role) not in (None, columns[role].measure) and not column_kind(
+            columns[role].header
+        ):
             notes.append(f"The file itself gives the measure of {role}, so --{role} is not used.")
-    if options.strain_unit not in (None, strain.unit):
+    if strain and options.strain_unit not in (None, strain.unit):
         notes.append("The file itself gives the unit of strain, so --strain-unit is not used.")
-    if options.gauge_length and strain.quantity == "strain":
+    if strain and options.gauge_length and strain.quantity == "strain":
         notes.append("The file has a strain of its own, so --gauge-length is not used.")
-    lines = table.rows.index.to_numpy()
-    if (rows := followed_rows(x, y, table, strain.position)) < len(x):
+    lines, rows = table.rows.index.to_numpy(), len(x)
+    if strain and (rows := followed_rows(x, y, table, strain.position)) < len(x):
         notes.append(
             f"{strain.header} stops at line {lines[rows - 1]} while the crosshead goes on, so the "
             f"{len(x) - rows:,} rows after it were left out."
         )
+    strain_measure, stress_measure = _measures(strain, stress, options)
     coupon = Coupon(
         name=str(path),
         lines=lines,
         time=values.get("time"),
         stretch=np.ones(len(x)),
         stress=y_sign * y,
-        strain_measure=strain.measure,
-        stress_measure=stress.measure if stress else options.stress or _usual_stress(strain),
+        strain_measure=strain_measure,
+        stress_measure=stress_measure,
         unit=unit,
         sign=y_sign,
         columns={role: _reading(role, one, options) for role, one in columns.items()},
         notes=tuple(notes),
-        from_crosshead=strain.header.source == "machine",
+        from_crosshead=bool(strain and strain.header.source == "machine"),
     )
     return coupon.with_deformation(x_sign * x).take(np.arange(rows))
 
 
-def _usual_stress(strain: Column) -> str:
-    """The measure that is predicted for a file with no stress."""
-    return "true" if strain.measure == "true" else "nominal"
+def _measures(
+    strain: Column | None, stress: Column | None, options: CouponOptions
+) -> tuple[str, str]:
+    """Of the strain and the stress. One that the file lacks is true if the other is."""
+    true = any(column and column.measure == "true" for column in (strain, stress))
+    return (
+        strain.measure if strain else options.strain or ("true" if true else "engineering"),
+        stress.measure if stress else options.stress or ("true" if true else "nominal"),
+    )
 
 
 def _imperial(column: Column) -> bool:
@@ -140,6 +215,8 @@ def _refuse_second_test(coupon: Coupon, table: Table, picked: bool) -> None:
                 f"{coupon.columns['time']}. Give each test its own file, or give --columns the "
                 "total time, or time=none."
             )
+        return
+    if np.isnan(coupon.stretch).any():
         return
     gaps, strain = np.diff(coupon.lines), np.abs(coupon.strain - coupon.strain[0])
     leaps = (strain[:-1] > 0.5 * strain.max()) & (strain[1:] < 0.02 * strain.max())

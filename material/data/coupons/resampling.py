@@ -11,6 +11,8 @@ from duhem.material.data.coupons.signals import noise, travel, turning_points
 _LEAST_ROWS, _AMPLE_ROWS = 300, 4000
 _ROWS_A_LEG, _LEAST_ROWS_A_LEG = 40, 8
 """A leg runs from one reversal to the next. Its rows get fewer once a record has ample."""
+DECADES = 100
+"""A test whose steps of time differ by this factor is one of creep or relaxation."""
 
 
 def thinned(coupon: Coupon) -> Coupon:
@@ -18,14 +20,20 @@ def thinned(coupon: Coupon) -> Coupon:
 
     A reversal of strain or stress is kept apart. Rows that are far apart stay as they are.
     """
-    columns = [x for x in (coupon.time, coupon.stretch, coupon.stress) if x is not None]
-    repeated = (np.diff(columns, prepend=np.nan) == 0).all(axis=0)
+    if coupon.sweep:
+        return coupon
+    columns = [x for axis in coupon.axes for x in (axis.time, axis.stretch, axis.stress)]
+    repeated = (np.diff([x for x in columns if x is not None], prepend=np.nan) == 0).all(axis=0)
     coupon = coupon.take(np.flatnonzero(~repeated))
-    seen = np.isfinite(coupon.stress)
     rows = np.arange(len(coupon))
-    strain, stress = coupon.strain, np.interp(rows, rows[seen], coupon.stress[seen])
+
+    def filled(stress: Array) -> Array:
+        seen = np.isfinite(stress)
+        return np.interp(rows, rows[seen], stress[seen]) if seen.any() else np.zeros(len(rows))
+
+    signals = [one for x in coupon.axes for one in ((x.strain, 0.005), (filled(x.stress), 0.05))]
     length, starts, legs = np.zeros(len(rows)), rows == 0, 1
-    for signal, least in ((strain, 0.005), (stress, 0.05)):
+    for signal, least in signals:
         if np.ptp(signal):
             turns = turning_points(signal, least)
             moved = travel(signal, turns)
@@ -33,7 +41,11 @@ def thinned(coupon: Coupon) -> Coupon:
             starts |= _around(turns, len(rows), noise(signal) * len(rows) / moved[-1])
             legs = max(legs, len(turns) - 1)
     if coupon.time is not None and np.ptp(coupon.time):
-        length += (coupon.time - coupon.time[0]) / np.ptp(coupon.time)
+        time, steps = coupon.time - coupon.time[0], np.diff(coupon.time)
+        length += time / time[-1]
+        # Creep and relaxation are recorded at ever longer intervals, and each decade counts.
+        if np.quantile(steps, 0.9) > DECADES * (least := np.quantile(steps[steps > 0], 0.1)):
+            length += np.log1p(time / least) / np.log1p(time[-1] / least)
     count = max(np.clip(_ROWS_A_LEG * legs, _LEAST_ROWS, _AMPLE_ROWS), _LEAST_ROWS_A_LEG * legs)
     starts[1:] |= np.diff(np.floor(count * length / (length[-1] or 1))) > 0
     first = np.flatnonzero(starts)
@@ -43,13 +55,19 @@ def thinned(coupon: Coupon) -> Coupon:
         sizes = np.diff(first, append=len(rows))
         return values[first] + np.add.reduceat(values - values[first].repeat(sizes), first) / sizes
 
-    return replace(
-        coupon,
-        lines=coupon.lines[first],
-        time=None if coupon.time is None else mean(coupon.time),
-        stretch=mean(coupon.stretch),
-        stress=np.where(np.logical_or.reduceat(seen, first), mean(stress), np.nan),
-    )
+    def averaged(axis: Coupon) -> Coupon:
+        seen = np.logical_or.reduceat(np.isfinite(axis.stress), first)
+        return replace(
+            axis,
+            lines=axis.lines[first],
+            time=None if axis.time is None else mean(axis.time),
+            stretch=mean(axis.stretch),
+            stress=np.where(seen, mean(filled(axis.stress)), np.nan),
+            lateral=None if axis.lateral is None else np.column_stack([*map(mean, axis.lateral.T)]),
+            second=None if axis.second is None else averaged(axis.second),
+        )
+
+    return averaged(coupon)
 
 
 def _around(turns: Indices, rows: int, blur: float) -> Flags:

@@ -96,7 +96,8 @@ class Flow:
         context: Sym = (),
     ) -> None:
         n, self.kind, self._context = architecture.states, architecture.flow, context
-        first = first_thresholds(n, scales)
+        first, self._linear = first_thresholds(n, scales), architecture.linear
+        self._exponents: Sym = 1
         self.thresholds: Sym = np.zeros(n)
         if architecture.has_thresholds:
             # The floor leaves a real elastic range, whatever the weights are.
@@ -112,15 +113,15 @@ class Flow:
             drags = (30 * times * rate) ** (1 / exponent)
         self._rate = registry.fixed("rate_scale", rate)
         self._inverse_times = self._rate / registry.positive("times", times * rate)
+        self._moduli = moduli
+        if self._linear:
+            return
         self._drags = registry.positive("drags", drags)
         # An exponent of 2 or more keeps the tangent continuous where the overstress vanishes.
         # The upper bound keeps the power finite in a step of no time, where nothing relaxes.
         above = registry.positive("exponents", np.full(n, exponent - 2))
         self._exponents = 2 + above / (1 + above / _STEEPEST)
-        self._moduli, self._unit = (
-            moduli,
-            registry.fixed("power_scale", rate * scales.elastic_share),
-        )
+        self._unit = registry.fixed("power_scale", rate * scales.elastic_share)
         self._powers = moduli * self._inverse_times / (2 * self._unit)
         self._network = registry.potential("dissipation", network)
 
@@ -128,6 +129,8 @@ class Flow:
         """φ, where the forces are this far beyond their thresholds."""
         if self.kind == "plastic":
             return 0
+        if self._linear:
+            return self._moduli @ (self._inverse_times * maximum(excess, 0) ** 2 / resistance) / 2
         overstress, m = maximum(excess, 0), self._exponents + 1
         powers = self._powers * (overstress * overstress) / resistance
         steep = self._rate * self._drags * power(overstress / self._drags, m) / (m * resistance)
@@ -145,6 +148,8 @@ class Flow:
         # Branches differ in their `share` of the step, which is a half in a short one. With it
         # inside N, the slips are still the gradient of one potential.
         ease = 1 / resistance
+        if self._linear:
+            return self._inverse_times * ease, 0
         powers = 2 * share * self._powers * (overstress * overstress) * ease
         slopes = self._network.gradient(powers, self._context)
         linear = 1 + slopes[: len(overstress)]
@@ -192,6 +197,8 @@ class Flow:
             return select(excess - YIELD_MARGIN, excess / stiffness + YIELD_MARGIN, excess)
         dt = DT * start.rest
         linear = excess / (1 + dt * stiffness * self._inverse_times / resistance)
+        if self._linear:
+            return linear * self._stiffening(dt, resistance)
         reach = dt * stiffness * self._rate / resistance + 1e-100
         steep = self._drags * power(excess / reach, 1 / self._exponents)
         return select(excess, minimum(linear, steep) * self._stiffening(dt, resistance), excess)

@@ -12,7 +12,11 @@ from duhem.material.equations.step import STRAIN, Equations, stress_from
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.equations.variables import Declarations
 from duhem.material.frameworks.networks.registry import Registry
-from duhem.material.frameworks.parts.equilibrium import equilibrium_parts, volume_energy
+from duhem.material.frameworks.parts.equilibrium import (
+    bulk_energy,
+    equilibrium_parts,
+    volume_energy,
+)
 from duhem.material.frameworks.parts.mullins import Mullins
 from duhem.material.frameworks.parts.stiffening import stiffening_energy
 from duhem.material.record.architecture import Architecture
@@ -31,7 +35,11 @@ class Spring:
         bulk_share: float = 1,
     ) -> None:
         now = Kinematics(STRAIN)
-        self.shape, self.volume = equilibrium_parts(registry, scales, now, share, bulk_share)
+        self.shape, self.volume = (
+            _neo_hooke(registry, scales, now)
+            if architecture.linear
+            else equilibrium_parts(registry, scales, now, share, bulk_share)
+        )
         """The energy of volume alone never softens."""
         if "stiffening" in architecture.mechanisms:
             more, bulk = stiffening_energy(registry, scales, now, share)
@@ -71,6 +79,11 @@ class Spring:
             dissipation=flatten(other.dissipation[0] + unit * mullins.dissipation(old, peak)),
             flow_rule=rule | {"excess": flatten(rule["excess"], excess)},
         )
+
+
+def _neo_hooke(registry: Registry, scales: Scales, now: Kinematics) -> tuple[Sym, Sym]:
+    shear = registry.fixed("shear_scale", scales.shear) * registry.positive("long_term", 0.03)
+    return shear * now.polyconvex()[0][0], bulk_energy(registry, scales, now, shear)
 
 
 def _plus(equations: Equations, stress: Sym, energy: Sym) -> Equations:

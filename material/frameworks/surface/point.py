@@ -115,7 +115,7 @@ class SurfacePoint:
             )
             if mechanism in has
         }
-        """The sizes that the α_j would have if all flow had gone one way, the slip in shear, and q."""
+        """The sizes of the α_j had all flow gone one way, the slip in shear, and q."""
 
     def step(self, strain: Sym, stiffness_beside: Sym = 0) -> Outcome:
         """`stiffness_beside` is that of any spring in parallel, over c.

@@ -36,9 +36,11 @@ class Branches(TensorVariables):
         self._volume_share: Sym = np.zeros(n)
         if scales.poisson is None:
             self._volume_share = registry.free("volume_share", np.full(n, 0.05))
-        self._mixture = strain_mixture(registry)
-        network = ISNN(convex_monotone=n, width=3, layers=1, gain=0.05)
-        self._network = registry.potential("branch_energy", network)
+        self._mixture, self._network = (0, 0), None
+        if not architecture.linear:
+            self._mixture = strain_mixture(registry)
+            network = ISNN(convex_monotone=n, width=3, layers=1, gain=0.05)
+            self._network = registry.potential("branch_energy", network)
         if scales.poisson is not None:
             shear = self.energy_unit / self.strain_unit**2
             at_rest = shear * (self.moduli @ self.stiffness(np.zeros(n)))
@@ -70,6 +72,8 @@ class Branches(TensorVariables):
         return volume, at.shape() @ at.shape() / self.strain_unit**2
 
     def stiffness(self, radii: Sym) -> Sym:
+        if self._network is None:
+            return super().stiffness(radii)
         return 1 + self._network.gradient(self._energies(radii * radii))
 
     def _energies(self, squares: Sym) -> Sym:
@@ -90,7 +94,8 @@ class Branches(TensorVariables):
         elastic = strains - self.kappa - change
         forces = (self.moduli * self.stiffness(radii))[:, None] * elastic
         energies = self._energies((elastic * elastic).sum(axis=1))
-        stored = stored + self._force_unit**2 * (energies.sum() + self._network(energies))
+        nonlinear = self._network(energies) if self._network else 0
+        stored = stored + self._force_unit**2 * (energies.sum() + nonlinear)
         moves = dict(zip(self._old, change, strict=False)) | {"slip": slip}
         return Equations.of(
             self._declared,

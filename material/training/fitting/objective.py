@@ -4,65 +4,33 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm, world
-from duhem.material.data.dataset import TRUE, Dataset, concatenate, schedule
-from duhem.material.driving.replay import Response, comparable, replay
+from duhem.material.data.dataset import Dataset, concatenate, schedule
+from duhem.material.driving.replay import Response, replay
 from duhem.material.equations.assembly import MAPS
-from duhem.material.equations.differentiable import Differentiable, PullbackLayout, propagate
-from duhem.material.frameworks.points.coupled import map_steps
-from duhem.material.tensors import MANDEL, cauchy, deviator, pack, trace, unpack
-from duhem.material.training.fitting.coupon_misfit import (
-    coupon_weights,
-    path_jacobian,
-    volume_by_strain,
+from duhem.material.equations.differentiable import (
+    Differentiable,
+    FreeCoordinates,
+    PullbackLayout,
+    propagate,
 )
+from duhem.material.frameworks.points.coupled import map_steps
+from duhem.material.tensors import MANDEL
+from duhem.material.training.fitting.controlled import ControlledMisfit, controlled_weights
+from duhem.material.training.fitting.row_weights import row_weights, shares
 from duhem.material.training.fitting.weights import as_vector, with_vector
 
 _GROUP = 8
 """Paths whose sensitivities advance together. With `_BATCH`, this keeps them in cache."""
 _ANCHOR = 0.22
 """An anchor's weight. More would narrow the valleys that the search has to follow."""
-_LEAST_SHAPE = 0.03
-"""The least share of the stress that a partial deviator counts against. It may be only noise."""
 _BATCH = 64
 """Steps whose Jacobians are taken in one call."""
-
-
-def row_weights(data: Dataset, damper: Array | None = None) -> Array:
-    """(rows, 6, 6) maps from the error in S to residuals whose squares sum to the loss.
-
-    Rows with all six components weigh the Cauchy stress's deviator against its own size, because
-    pressure would drown it. Any `damper` is applied to their S first. Other rows do the same
-    with the components of S that they have, whose mean normal one stands for the pressure.
-    Each coupon test counts alike, and together they count as much as all other paths.
-    """
-    seen = np.isfinite(data.S) & ~data.coupon_rows[:, None]
-    S = np.where(seen, data.S, 0)
-    whole = seen.all(axis=1)
-    maps, damper = _partial_maps(S, seen, whole), np.eye(6) if damper is None else damper
-    stress = cauchy(data.F[whole], unpack(S[whole] @ damper))
-    if size := np.linalg.norm(stress):
-        units = cauchy(data.F[whole, None], unpack(damper))
-        shape = deviator(units) / max(np.linalg.norm(deviator(stress)), 1e-4 * size)
-        pressure = trace(units)[..., None, None] * np.eye(3) / (3 * size)
-        share = np.sqrt(np.count_nonzero(whole) / np.count_nonzero(seen.any(axis=1)))
-        maps[whole] = share * (pack(shape + pressure) * MANDEL).mT
-    for rows in data.coupon_paths:
-        maps[rows, 0, 0] = coupon_weights(data, rows) / np.sqrt(len(data.coupon_paths))
-    return np.asarray(maps / np.sqrt(2 if data.coupon_paths and data.driven_paths else 1))
-
-
-def _partial_maps(S: Array, seen: Flags, whole: Flags) -> Array:
-    normal = seen * pack(np.eye(3))
-    mean = normal[:, :, None] * normal[:, None] / np.maximum(normal.sum(axis=1), 1)[:, None, None]
-    shape, size = seen[:, :, None] * np.eye(6) - mean, np.linalg.norm(S) or 1
-    part = ~whole & seen.any(axis=1)
-    own = np.linalg.norm(shape[part] @ S[part, :, None]) / (np.linalg.norm(S[part]) or 1)
-    return np.asarray((mean + shape / max(own, _LEAST_SHAPE)) / size)
 
 
 @dataclass(frozen=True)
@@ -75,8 +43,9 @@ class Rollout:
     material: Differentiable
     response: Response
     residuals: Array
-    coupon_jacobians: list[Array] = field(default_factory=list)
-    """One for each coupon test, made on first use. With one residual a row, they are small."""
+    """(rows, 9) Rows with a known F use the first six."""
+    jacobians: list[tuple[Any, Array]] = field(default_factory=list)
+    """Of the paths under mixed control, made on first use. With few residuals, they are small."""
 
 
 class Objective:
@@ -93,12 +62,13 @@ class Objective:
         damper: Array | None = None,
     ) -> None:
         """The one-step paths `anchors` each count against their own stress."""
-        maps = row_weights(data, damper)
+        share = shares(data)[:, None, None]
+        maps, mixed = share * row_weights(data, damper), share * controlled_weights(data)
         if anchors is not None:
             sizes = np.linalg.norm(anchors.S * MANDEL, axis=1)[:, None, None]
-            maps = np.concatenate(
-                [maps[np.concatenate(data.paths)], _ANCHOR * np.diag(MANDEL) / sizes]
-            )
+            order = np.concatenate(data.paths)
+            maps = np.concatenate([maps[order], _ANCHOR * np.diag(MANDEL) / sizes])
+            mixed = np.concatenate([mixed[order], np.zeros(anchors.F.shape)])
             data = concatenate([data, anchors])
         self._material, self._weights, self._trained, self.comm = material, weights, trained, comm
         self.initial = as_vector(weights, trained)
@@ -110,6 +80,9 @@ class Objective:
         rows = np.concatenate([data.paths[i] for i in chosen])
         self._maps = maps[rows][:, :, self._observed] * bool(mine)
         self._data = data.select(chosen)
+        self._mixed = ControlledMisfit(self._data, mixed[rows] * bool(mine))
+        self._controlled_rows = np.flatnonzero(self._data.controlled_rows)
+        self._controlled = self._data.rows(self._controlled_rows)
         self._sweeps = material.sweeps(self._data) if material.program.assembly else None
         paths = sorted(self._data.driven_paths, key=len)
         self._groups = [schedule(paths[i : i + _GROUP]) for i in range(0, len(paths), _GROUP)]
@@ -141,73 +114,69 @@ class Objective:
 
     def _swept(self, x: Array, gradient: bool) -> tuple[float, Array]:
         assert self._sweeps
-        data, F, followed = self._data, self._data.F, True
-        if data.coupon_paths:
-            tests = [i for i, rows in enumerate(data.paths) if data.coupon_rows[rows[0]]]
-            response, F = replay(self.material(x), data.select(tests)), F.copy()
-            F[np.concatenate(data.coupon_paths)] = response.F
-            followed = bool(response.converged.all())
+        data, F, strain, followed = self._data, self._data.F, self._data.F, True
+        if len(rows := self._controlled_rows):
+            response, F, strain = replay(self.material(x), self._controlled), F.copy(), F.copy()
+            F[rows], strain[rows], followed = response.F, response.strain, response.converged.all()
+
+        def misfit(
+            rows: Indices, S: Array
+        ) -> tuple[float, Array, tuple[FreeCoordinates, Array] | None]:
+            """See `Misfit`. The rows are all of one kind."""
+            if not data.controlled_rows[rows[0]]:
+                residuals, by_stress = self._plain_residuals(rows, S), np.zeros_like(S)
+                by_stress[:, self._observed] = 2 * np.einsum(
+                    "nij,ni->nj", self._maps[rows], residuals
+                )
+                return float(np.vdot(residuals, residuals)), by_stress, None
+            residuals = self._mixed.residuals(rows, strain[rows], S)
+            moving, *slopes = self._mixed.linearised(rows, strain[rows], S)
+            by_stress, by_free = (2 * np.einsum("nij,ni->nj", one, residuals) for one in slopes)
+            return float(np.vdot(residuals, residuals)), by_stress, (moving, by_free)
+
         loss, named = np.inf, dict[str, Array]()
         with ThreadPoolExecutor(_threads()) as pool:
             if followed:
-                loss, named = self._sweeps(
-                    self.weights(x), F, partial(self._misfit, F), gradient, pool.map
-                )
+                loss, named = self._sweeps(self.weights(x), F, misfit, gradient, pool.map)
         total = np.append(as_vector(named, self._trained) if named else np.zeros(len(x)), loss)
         total = self.comm.allreduce(total)
         return float(total[-1]) if np.isfinite(total).all() else np.inf, total[:-1]
 
-    def _misfit(self, F: Array, rows: Indices, S: Array) -> tuple[float, Array, Array]:
-        """See `Misfit`."""
-        data, maps, volume = self._data, self._maps[rows], np.ones((len(rows), 1))
-        true = (
-            np.zeros(len(rows), dtype=bool)
-            if data.uniaxial is None
-            else data.uniaxial[rows] == TRUE
-        )
-        volume[true, 0] = np.linalg.det(F[rows[true]])
-        misfit = np.nan_to_num(S / volume - data.S[rows])[:, self._observed]
-        residuals = np.einsum("nij,nj->ni", maps, misfit)
-        by_stress, by_strain = np.zeros((2, len(rows), 6))
-        by_stress[:, self._observed] = 2 * np.einsum("nij,ni->nj", maps, residuals) / volume
-        if true.any():
-            work = np.sum(by_stress * S, axis=1, keepdims=True)
-            by_strain[true] = -work[true] * volume_by_strain(F[rows[true]])
-        return float(np.vdot(residuals, residuals)), by_stress, by_strain
+    def _plain_residuals(self, rows: Indices | slice, S: Array) -> Array:
+        misfit = np.nan_to_num(S - self._data.S[rows])[:, self._observed]
+        return np.asarray(np.einsum("nij,nj->ni", self._maps[rows], misfit))
 
     def rollout(self, x: Array) -> Rollout:
-        material = self.material(x)
-        response = replay(material, self._data, keep_states=True)
-        misfit = np.nan_to_num(comparable(self._data, response) - self._data.S)[
-            :, self._observed, None
-        ]
-        residuals = (self._maps @ misfit)[..., 0]
-        with np.errstate(over="ignore"):
-            loss = float(np.sum(residuals**2)) if response.converged.all() else np.inf
+        material, residuals, loss = self.material(x), np.zeros((len(self._data), 9)), np.inf
+        response, rows = replay(material, self._data, keep_states=True), self._controlled_rows
+        if response.converged.all():
+            residuals[:, :6] = self._plain_residuals(slice(None), response.S)
+            residuals[rows] = self._mixed.residuals(rows, response.strain[rows], response.S[rows])
+            with np.errstate(over="ignore"):
+                loss = float(np.sum(residuals**2))
         return Rollout(x, sum(self.comm.allgather(loss)), material, response, residuals)
 
     def normal_equations(self, at: Rollout) -> tuple[Array, Array]:
         """JᵀJ and Jᵀr for the residuals r."""
         with ThreadPoolExecutor(_threads()) as pool:
             total = sum(pool.map(partial(self._accumulate, at), self._groups))
-        for rows, jacobian in self._coupons(at):
-            block = np.column_stack([jacobian, at.residuals[rows, 0]])
+        for places, jacobian in self._jacobians(at):
+            block = np.column_stack([jacobian, at.residuals[places].ravel()])
             total = total + block.T @ block
         both: Array = self.comm.allreduce(total)
         return both[:-1, :-1], both[:-1, -1]
 
-    def _coupons(self, at: Rollout) -> list[tuple[Indices, Array]]:
-        """The rows of each coupon test, and their J."""
-        paths = self._data.coupon_paths
+    def _jacobians(self, at: Rollout) -> list[tuple[Any, Array]]:
+        """For each path under mixed control, where its residuals are, and their J."""
 
-        def jacobian(rows: Indices) -> Array:
-            plain = path_jacobian(at.material, self._data, at.response, rows)
-            return np.asarray(self._maps[rows, 0, :1] * plain)
+        def jacobian(rows: Indices) -> tuple[Any, Array]:
+            used, values = self._mixed.jacobian(at.material, at.response, rows)
+            return np.ix_(rows, used), values
 
-        if paths and not at.coupon_jacobians:
+        if (paths := self._data.controlled_paths) and not at.jacobians:
             with ThreadPoolExecutor(_threads()) as pool:
-                at.coupon_jacobians.extend(pool.map(jacobian, paths))
-        return list(zip(paths, at.coupon_jacobians, strict=True))
+                at.jacobians.extend(pool.map(jacobian, paths))
+        return at.jacobians
 
     def _accumulate(self, at: Rollout, steps: list[Indices]) -> Array:
         """[J r]ᵀ[J r] of some paths, by the linear recursion for the state's sensitivities."""
@@ -219,7 +188,7 @@ class Objective:
             rows = np.concatenate(batch)
             by_weights, sensitivity = self._advance(at, batch, sensitivity)
             maps = self._maps[rows]
-            block = np.dstack([maps @ by_weights, at.residuals[rows]])
+            block = np.dstack([maps @ by_weights, at.residuals[rows, :6]])
             pending.append(block[maps.any(axis=2)])
             # The product is only fast once it has about as many rows as columns.
             if sum(map(len, pending)) >= count or first + stride >= len(steps):
@@ -244,10 +213,10 @@ class Objective:
 
     def transposed(self, at: Rollout, residuals: Array) -> Array:
         """Jᵀ times any residuals, by one pass backward through time: far cheaper than J."""
-        layout, by_stress = self._layout, residuals[:, None] @ self._maps
+        layout, by_stress = self._layout, residuals[:, None, :6] @ self._maps
         seeds, product = np.zeros((len(self._data.paths), 1, layout.size)), np.zeros(len(at.x))
-        for rows, jacobian in self._coupons(at):
-            product += residuals[rows, 0] @ jacobian
+        for places, jacobian in self._jacobians(at):
+            product += residuals[places].ravel() @ jacobian
         for rows in reversed(self._data.driven_steps):
             active = seeds[: len(rows)]
             active[..., self._observed] = by_stress[rows]

@@ -84,8 +84,8 @@ def survey(
     `isotropic` and `elastic` say that the material is known to be so, whatever the paths were.
     """
     bounds = {name: getattr(scales.range, name) for name in _MEASURES["strain"]}
-    if data.coupon_paths:
-        bounds = widened(bounds, response.F[data.coupon_rows])
+    if data.controlled_paths:
+        bounds = widened(bounds, response.F[data.controlled_rows])
     # The strain that moves the stress by a tenth of its peak.
     small = 0.1 * scales.elastic_share * scales.range.shape
     factor = bounds["shape"] / max(bounds["expansion"], -bounds["compression"])

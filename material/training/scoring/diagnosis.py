@@ -62,7 +62,7 @@ def _size(part: Scored, paths: Indices) -> float:
     """The measured stress of these paths, over the model's."""
     rows = np.concatenate([part.data.paths[i] for i in paths])
     seen = np.isfinite(part.data.S[rows])
-    ours = np.linalg.norm(part.S[rows][seen])
+    ours = np.linalg.norm(part.response.S[rows][seen])
     return float(np.linalg.norm(part.data.S[rows][seen]) / ours) if ours else np.nan
 
 
@@ -124,7 +124,7 @@ class _Shapes:
         self._data = data = part.data.select(chosen)
         self._seen, self._strain = np.isfinite(data.S), log_strain(part.response.F[rows])
         whole, U = self._seen.all(axis=1)[:, None], stretch(self._strain)
-        theirs, ours = (U @ unpack(np.nan_to_num(S)) @ U for S in (data.S, part.S[rows]))
+        theirs, ours = (U @ unpack(np.nan_to_num(S)) @ U for S in (data.S, part.response.S[rows]))
         self._pressure = trace(np.where(whole[..., None], theirs, ours)) / 3
         self._swelling = np.sum((trace(theirs - ours)[whole[:, 0]]) ** 2) / 3
         theirs, self._stress = (
@@ -229,7 +229,7 @@ def _advice(model: Record, data: Dataset) -> dict[str, str]:
         direction = "The model is isotropic. Try --symmetry general."
     if model.form.state == "scalar":
         direction = "Scalar state is always isotropic. Try --state tensor."
-    if not data.driven_paths:
+    if data.only_coupons:
         direction = "Check that all coupons were cut in one direction."
     other = "If you gave --framework or --mechanisms, drop it. "
     return {

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Indices
 from duhem.material.contract import Material
 from duhem.material.data.dataset import Dataset
-from duhem.material.driving.replay import Response, comparable, errors, replay
+from duhem.material.driving.replay import Response, replay, response_errors
 from duhem.material.pooling import Files
 
 
@@ -30,11 +30,6 @@ class Scored:
         return cls(data, replay(material, data), files, kind)
 
     @cached_property
-    def S(self) -> Array:
-        """The model's, in the measure of the data."""
-        return comparable(self.data, self.response)
-
-    @cached_property
     def origins(self) -> list[tuple[int, str]]:
         """For each path, the position of its file, and its label there."""
         labels = [
@@ -48,9 +43,9 @@ class Scored:
 
     def errors(self, paths: Indices | list[int] | None = None) -> dict[str, float]:
         if paths is None:
-            return errors(self.data, self.S)
+            return response_errors(self.data, self.response)
         rows = np.concatenate([self.data.paths[i] for i in paths])
-        return errors(self.data.select(paths), self.S[rows])
+        return response_errors(self.data.select(paths), self.response.rows(rows))
 
     @cached_property
     def by_path(self) -> list[dict[str, Any]]:

@@ -9,9 +9,9 @@ from duhem.base.errors import InputError
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.dataset import Dataset
 from duhem.material.record.architecture import FlowKind
-from duhem.material.record.mechanisms import MECHANISMS, OF_EQUILIBRIUM, Mechanism
+from duhem.material.record.mechanisms import MECHANISMS, Mechanism
 from duhem.material.tensors import MANDEL, green_strain, pack
-from duhem.material.training.coverage import coupons_reverse, unloads
+from duhem.material.training.coverage import coupons_reverse, stress_states, unloads
 
 _ROUNDING, _DISSIPATIVE, _LOOP = 1e-9, 1e-3, 2e-3
 """Shares of a path's work: no dissipation, enough of it to need flow, and a loop that does."""
@@ -54,14 +54,19 @@ def allowed_flow(data: Dataset) -> Allowed:
 
 def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
     """The mechanisms that the data could tell apart, where it allows these kinds of flow."""
-    found = set(MECHANISMS)
+    found, creeps = set(MECHANISMS), coupons_creep(data)
     if not unloads(data):
-        found -= {"mullins", "kinematic", "plateau", "recovery", "damage"}
-    if not data.driven_paths:
-        # A coupon's pressure goes with its load. Unless that reverses, it cannot shape a surface.
-        found -= {"pressure", "dilatancy"}
+        # Primary creep is a back stress that builds up.
+        found -= {"mullins", "plateau", "damage", *["kinematic", "recovery"] * (not creeps)}
+    if data.only_coupons:
+        # Between two kinds of stress, the effect of pressure looks like that of the Lode angle.
+        states = stress_states(data)
+        found -= {"lode"} if states < 2 else set()
+        found -= {"pressure"} if states < 2 + (not data.has_lateral_strain) else set()
+        found -= set() if data.has_lateral_strain else {"dilatancy"}
         if not (unloads(data) and coupons_reverse(data)):
-            found &= OF_EQUILIBRIUM
+            # A load that falls may be a neck's, and branches are the sounder guess at a reversal.
+            found -= {"softening", "damage", "plateau", *["kinematic", "recovery"] * (not creeps)}
     return frozenset({"stiffening"} if kinds == ["elastic"] else found)
 
 
@@ -80,7 +85,7 @@ def _history(data: Dataset, rows: Indices) -> tuple[Array, Array]:
     rows = rows[np.isfinite(data.S[rows][:, seen]).all(axis=1)]
     strain = pack(green_strain(data.F[rows])) * MANDEL
     # The faces of a coupon are free, so they do no work.
-    if strain[:, ~seen].any() and not data.coupon_rows[rows].any():
+    if strain[:, ~seen].any() and not data.controlled_rows[rows].any():
         rows, strain = rows[:0], strain[:0]
     stress, strain = (np.pad(x[:, seen], [(1, 0), (0, 0)]) for x in (data.S[rows] * MANDEL, strain))
     return stress, strain

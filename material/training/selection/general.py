@@ -23,8 +23,8 @@ _ELASTIC_ITERATIONS = 30
 _WELL_FITTED = {False: 3.0, True: 12.0}
 """Learned yield surfaces are tried above this error in percent, by whether lattices fit best."""
 _GAIN, _OF_GAIN = 0.6, 0.05
-"""They are dear, and their weights alone would gain a little, so they must cut the error to the first
-share. Each mechanism must then be worth the second."""
+"""They are dear, and their weights alone would gain a little, so they must cut the error to the
+first share. Each mechanism must then be worth the second."""
 
 
 def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> Trial:

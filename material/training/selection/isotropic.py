@@ -9,7 +9,7 @@ from duhem.material.frameworks import Architecture
 from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import OF_EQUILIBRIUM, Mechanism
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
-from duhem.material.training.options import MOST_BRANCHES, Options
+from duhem.material.training.options import MOST_BRANCHES, MOST_POINTS, Options
 from duhem.material.training.selection.evidence import Allowed, observable
 from duhem.material.training.selection.mechanisms import ordered, pruned, sized
 from duhem.material.training.selection.rule import AMPLE, RESOLUTION, as_good, simplest
@@ -23,8 +23,8 @@ _LEAST_JUDGES = 4
 """Fewer might all be too slow to show rate, or too small to yield. So few weights cannot overfit
 by much, so the fit then judges."""
 _SCATTER, _WITHOUT_MEMORY = 0.5, 3.0
-"""The resolution of coupon tests, which differ from specimen to specimen, and of those that show
-no memory at all."""
+"""The resolution of coupon tests, which differ from specimen to specimen, and what a model with
+memory must gain on those that show none."""
 _OF_ELASTIC_ERROR = 0.05
 """If the data records dissipation, the resolution is at most this share of the elastic error. The
 whole hysteresis of a rubber can be a thousandth of the one stress that was observed."""
@@ -37,6 +37,8 @@ _MOSTLY_ELASTIC, _LARGE_STRAIN = 50.0, 0.15
 or above the second."""
 _MOSTLY_INELASTIC = 75.0
 """Above this elastic error, as in a metal, a lone point is the likeliest form."""
+_BRANCHES_A_DECADE = 1.2
+"""Of a DMA test's frequencies. With fewer, the loss modulus ripples."""
 _MOST_TENSORS = 8
 """Of a lone point."""
 
@@ -50,10 +52,11 @@ class _Choice:
     def __init__(self, bench: Bench, options: Options, scales: Scales, allowed: Allowed) -> None:
         self._bench, self._options, self._scales = bench, options, scales
         data, self._resolution, timeless = bench.data, RESOLUTION, bench.data.rate_independent
-        if not data.driven_paths:
+        self._blind = False
+        if data.only_coupons:
             # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
-            blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
-            timeless, self._resolution = timeless or blind, _WITHOUT_MEMORY if blind else _SCATTER
+            self._blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
+            timeless, self._resolution = timeless or self._blind, _SCATTER
         self._kinds = options.flows(allowed.without_time(timeless))
         self._creeps = "plastic" not in allowed.kinds and "viscous" in allowed.kinds
         self._possible = options.possible_mechanisms(observable(data, self._kinds))
@@ -62,18 +65,30 @@ class _Choice:
         self._trials: list[Trial] = []
 
     def best(self) -> Trial:
+        if (
+            self._scales.linear
+            and self._options.flow in ("auto", "viscous")
+            and self._options.states
+        ):
+            form = replace(self._branches("viscous"), linear=True)
+            return self._bench.fit(form, self._scales, _ITERATIONS, *self._paths)
         # The elastic trial also sets the resolution, so it runs even where it cannot win.
         data, elastic = self._bench.data, self._fit(self._branches("elastic"))
         if data.dissipation is not None and data.dissipation.max() > 0:
             self._resolution = min(self._resolution, _OF_ELASTIC_ERROR * elastic.error)
         if self._options.mechanisms not in ("auto", ()):
             return self._as_named(frozenset(self._options.mechanisms))
-        self._trials = [elastic] * ("elastic" in self._kinds)
+        if "elastic" in self._kinds:
+            self._trials = [elastic]
+            if "stiffening" in self._possible and self._spring_matters(elastic):
+                self._try(replace(elastic.form, mechanisms=("stiffening",)), self._resolution)
+                self._trials = [simplest(self._trials, self._resolution)]
+        of_memory = _WITHOUT_MEMORY if self._blind else self._resolution
         for form in self._plain_forms(elastic):
-            self._try(form, self._resolution)
-        for form in self._with_mechanisms(simplest(self._trials, self._resolution), elastic):
-            self._try(form, _UNEXPLAINED * self._resolution)
-        chosen, fixed = simplest(self._trials, self._resolution), bool(self._options.given_states)
+            self._try(form, of_memory)
+        for form in self._with_mechanisms(simplest(self._trials, of_memory), elastic):
+            self._try(form, _UNEXPLAINED * of_memory)
+        chosen, fixed = simplest(self._trials, of_memory), bool(self._options.given_states)
         chosen = pruned(self._bench, chosen, _WITHOUT_ONE, *self._paths, self._resolution, fixed)
         return self._bench.rebuilt(chosen, self._scales)
 
@@ -104,7 +119,12 @@ class _Choice:
         return self._bench.fit(form, self._scales, iterations, *self._paths, enough)
 
     def _branches(self, kind: FlowKind) -> Architecture:
-        states = 0 if kind == "elastic" else min(self._options.states, MOST_BRANCHES)
+        scales, states = self._scales, self._options.states
+        if not self._options.given_states and scales.decades:
+            states = max(states, round(_BRANCHES_A_DECADE * scales.decades) + 2)
+        states = (
+            0 if kind == "elastic" else min(states, MOST_POINTS if scales.linear else MOST_BRANCHES)
+        )
         return Architecture(self._options.plainest_framework, self._options.state, states, kind)
 
     def _surfaces(self, mechanisms: frozenset[Mechanism]) -> list[Architecture]:
@@ -125,13 +145,14 @@ class _Choice:
             if kind != "elastic":
                 yield self._branches(kind)
 
+    def _spring_matters(self, elastic: Trial) -> bool:
+        return self._scales.range.shape > _LARGE_STRAIN or elastic.error < _MOSTLY_ELASTIC
+
     def _with_mechanisms(self, plain: Trial, elastic: Trial) -> Iterator[Architecture]:
         """The forms that could explain what the `plain` trial does not."""
         large, poor = self._scales.range.shape > _LARGE_STRAIN, plain.error > _WELL_FITTED
         of_spring = ordered(self._possible & OF_EQUILIBRIUM)
-        if of_spring and (large or elastic.error < _MOSTLY_ELASTIC):
-            if "elastic" in self._kinds:
-                yield replace(elastic.form, mechanisms=("stiffening",))
+        if of_spring and self._spring_matters(elastic):
             # A loop rules out an elastic model, but not one whose only loss is Mullins softening.
             alone = "mullins" in of_spring and self._options.flow == "auto" and not self._creeps
             if alone and (poor or plain.form.flow != "viscous"):

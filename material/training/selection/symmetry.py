@@ -36,7 +36,7 @@ class Evidence:
 
 def from_symmetric_paths(data: Dataset) -> Evidence | None:
     """None if the paths have too little symmetry to tell, or lack some stress components."""
-    if not data.driven_paths:
+    if data.only_coupons:
         return Evidence(None, "coupon tests in one direction cannot show anisotropy")
     if not (paths := _whole_paths(data)):
         return None

@@ -1,4 +1,4 @@
-"""Uniaxial tests in the native runtime.
+"""Mixed control in the native runtime.
 
 A coupon's path is long and alone, so the interpreter would spend ten times as long on each step
 as the kernel does. Here C follows the whole path.
@@ -13,10 +13,10 @@ import numpy as np
 from duhem.base.arrays import Indices
 from duhem.export.compiler.cc import load_library
 from duhem.export.compiler.templates import render
+from duhem.material.data.control import Measure
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving import mixed_control
 from duhem.material.driving.replay import Response
-from duhem.material.driving.uniaxial import FREE
 from duhem.material.tensors import pack
 
 _WIDTH = 8
@@ -25,9 +25,7 @@ _WIDTH = 8
 
 @cache
 def _driver() -> Any:
-    source = render(
-        "uniaxial.c", limits=mixed_control, width=_WIDTH, free=np.flatnonzero(FREE).tolist()
-    )
+    source = render("driver.c", limits=mixed_control, width=_WIDTH, measures=list(Measure))
     return load_library(source).follow
 
 
@@ -40,12 +38,16 @@ def follow(
 ) -> bool:
     """Fill in the rows of these paths. `with_kernel` calls a C function with the update."""
     S, scalars = np.empty((len(data), 3, 3)), np.empty((len(data), 3))
+    control = data.controls
+    given = control.logarithmic, control.measure, control.free, control.strain, control.stress
+    given = tuple(map(np.ascontiguousarray, (data.dt, *given)))
+    results = into.strain, into.F, S, scalars, into.old_state
     paths = sorted(paths, key=len, reverse=True)
     for first in range(0, len(paths), _WIDTH):
         group = paths[first : first + _WIDTH]
         rows, starts = np.concatenate(group), np.cumsum([0, *map(len, group)])
         sizes = (states, len(group), starts, rows)
-        if not with_kernel(_driver(), *sizes, data.dt, into.F, S, scalars, into.old_state):
+        if not with_kernel(_driver(), *sizes, *given, *results):
             return False
         into.S[rows], into.converged[rows] = pack(S[rows]), True
         into.energy[rows], into.dissipation[rows], ratio = scalars[rows].T
