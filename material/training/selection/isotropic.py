@@ -53,12 +53,13 @@ class _Choice:
         self._bench, self._options, self._scales = bench, options, scales
         data, self._resolution, timeless = bench.data, RESOLUTION, bench.data.rate_independent
         self._blind = False
-        if data.only_coupons:
+        self._creeps = "plastic" not in allowed.kinds and "viscous" in allowed.kinds
+        # In creep, an error in stress is one of several times the size in strain.
+        if data.only_coupons and not self._creeps:
             # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
             self._blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
             timeless, self._resolution = timeless or self._blind, _SCATTER
         self._kinds = options.flows(allowed.without_time(timeless))
-        self._creeps = "plastic" not in allowed.kinds and "viscous" in allowed.kinds
         self._possible = options.possible_mechanisms(observable(data, self._kinds))
         samples = Samples.of(data, options.seed, _LEAST_JUDGES)
         self._paths = samples.first(_PATHS), samples.judges
@@ -86,9 +87,16 @@ class _Choice:
         of_memory = _WITHOUT_MEMORY if self._blind else self._resolution
         for form in self._plain_forms(elastic):
             self._try(form, of_memory)
-        for form in self._with_mechanisms(simplest(self._trials, of_memory), elastic):
-            self._try(form, _UNEXPLAINED * of_memory)
-        chosen, fixed = simplest(self._trials, of_memory), bool(self._options.given_states)
+        plain = simplest(self._trials, of_memory)
+        # Branches follow a few cycles of any metal closely, and yet may be wrong on other paths.
+        finest = RESOLUTION if plain.form.has_thresholds and not self._blind else of_memory
+        for form in self._with_mechanisms(plain, elastic):
+            self._try(form, _UNEXPLAINED * min(finest, of_memory))
+        # Specimens do not scatter by more than the best fit leaves over.
+        least = max(min(trial.error for trial in self._trials), RESOLUTION)
+        self._resolution = min(self._resolution, least)
+        chosen = simplest(self._trials, of_memory if self._blind else self._resolution)
+        fixed = bool(self._options.given_states)
         chosen = pruned(self._bench, chosen, _WITHOUT_ONE, *self._paths, self._resolution, fixed)
         return self._bench.rebuilt(chosen, self._scales)
 
@@ -114,8 +122,9 @@ class _Choice:
             self._trials = [*self._bench.with_limit(self._trials, trial, judges or sample), trial]
 
     def _fit(self, form: Architecture) -> Trial:
-        iterations = _WITH_MECHANISMS if set(form.mechanisms) - {"kinematic"} else _ITERATIONS
-        enough = AMPLE * self._resolution * bool(form.mechanisms)
+        slow = self._creeps or set(form.mechanisms) - {"kinematic"}
+        iterations = _WITH_MECHANISMS if slow else _ITERATIONS
+        enough = AMPLE * min(self._resolution, RESOLUTION) * bool(form.mechanisms)
         return self._bench.fit(form, self._scales, iterations, *self._paths, enough)
 
     def _branches(self, kind: FlowKind) -> Architecture:

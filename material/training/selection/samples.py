@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duhem.base.arrays import Indices
+from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.dataset import Dataset
 
 _JUDGES, _MOST_JUDGES = 0.2, 32
@@ -15,7 +16,7 @@ more than the last number."""
 
 @dataclass(frozen=True)
 class Samples:
-    """The paths in a random order. Coupon tests come first, and never only judge."""
+    """The paths in a random order. Coupon tests come first, and only those of creep may judge."""
 
     fitted: Dataset
     judges: Dataset | None
@@ -26,6 +27,8 @@ class Samples:
         tests = [i for i in order if data.coupon_rows[data.paths[i][0]]]
         driven = [i for i in order if not data.coupon_rows[data.paths[i][0]]]
         count = min(int(_JUDGES * len(driven)), _MOST_JUDGES)
+        if not driven and (middle := _middle_creep_test(data)) is not None:
+            return cls(data.select([i for i in tests if i != middle]), data.select([middle]))
         if count < least_judges:
             return cls(data.select(tests + driven), None)
         return cls(data.select(tests + driven[count:]), data.select(driven[:count]))
@@ -40,6 +43,16 @@ class Samples:
             if sum(map(len, kept)) < rows or data.coupon_rows[path[0]]:
                 kept.append(path if data.coupon_rows[path[0]] else _thinned(data, path))
         return data.rows(np.concatenate(kept))
+
+
+def _middle_creep_test(data: Dataset) -> int | None:
+    """One whose stress lies between those of two others. Each shows the rate at a single stress,
+    which many forms can fit, so this tells which of them is right between the stresses."""
+    peaks = np.array([np.nanmax(np.abs(data.curves(rows)[1])) for rows in data.paths])
+    inner = np.flatnonzero((peaks > 1.05 * peaks.min()) & (peaks < 0.95 * peaks.max()))
+    if not len(inner) or not coupons_creep(data):
+        return None
+    return int(inner[np.argsort(peaks[inner])[len(inner) // 2]])
 
 
 def _thinned(data: Dataset, rows: Indices) -> Indices:
