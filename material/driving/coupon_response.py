@@ -11,7 +11,7 @@ from duhem.material.data.coupons.coupon import LAYOUTS, Coupon
 from duhem.material.data.coupons.dma import Sweep
 from duhem.material.driving.replay import Response, replay, stated_stress
 
-_LINEAR = 1e-6
+_LINEAR = 1e-4
 """The strain at which moduli are measured."""
 
 
@@ -78,7 +78,7 @@ def answer_to(material: Material, coupon: Coupon, unit: str = "") -> tuple[Respo
 
 def _moduli(material: Material, coupon: Coupon, sweep: Sweep, unit: str) -> Sweep:
     """From the material's relaxation after a sudden, small strain."""
-    time = np.append(0, sweep.times(rows_a_decade=20, beyond=1e4, before=1e-3))
+    time = np.append(0, sweep.times(rows_a_decade=60, beyond=1e4, before=1e-3))
     lines, stretch = np.zeros(len(time), dtype=int), np.full(len(time), np.exp(_LINEAR))
     test = replace(coupon, lines=lines, time=time, stretch=stretch, stress=time + 1, lead=0.0)
     return sweep.of_relaxation(time, answer_to(material, test, unit)[1].stress / _LINEAR)

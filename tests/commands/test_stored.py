@@ -29,6 +29,14 @@ def test_both_dataset_formats_hold_the_same_paths():
         np.testing.assert_allclose(getattr(binary, name), getattr(text, name), rtol=1e-15)
 
 
+def test_a_dataset_of_version_2_keeps_its_control():
+    data = duhem.read_dataset(STORED.parent / "version-2" / "controlled.h5")
+    assert np.argwhere(data.controls.free[0]).tolist() == [[0, 0], [0, 2], [1, 2], [2, 2]]
+    assert data.controls.stress[:, 0, 0].tolist() == [10, 20]
+    assert data.controls.strain[:, 1, 1].tolist() == [0.001, 0.002]
+    assert data.controls.logarithmic.all()
+
+
 @pytest.mark.parametrize("runtime", ["native", "onnxruntime"])
 @pytest.mark.parametrize("folder", [".", "sliders", "grains", "watched", "../version-2/points"])
 def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from specimens import read_columns, steel
-from support import duhem_cli, shared_data
+from support import duhem_cli
 
 import duhem
 
@@ -94,13 +94,11 @@ def test_the_command_predicts_compression_in_the_signs_of_its_file(tmp_path):
         ({"gamma": STRAIN, "tau": STRESS}, "a shear test"),
         ({"Flexure strain": STRAIN, "Flexure stress": STRESS}, "a bending test"),
         ({"Frequency": STRAIN, "Storage modulus": STRESS}, "a DMA test"),
-        (PLAIN | {"Shear stress [MPa]": STRESS / 3}, "a shear test"),
-        (PLAIN | {"mode": ["UT"] * 50 + ["ET"] * 51}, "line 52: .* an equibiaxial test"),
-        ({"LE11": STRAIN, "S11": STRESS, "S22": STRESS / 2}, "components of a tensor"),
+        (PLAIN | {"Shear stress [MPa]": STRESS / 3}, "a torsion test"),
     ],
 )
-@pytest.mark.parametrize("options", [{}, {"columns": "strain=1,stress=2", "mode": "uniaxial"}])
-def test_another_kind_of_test_is_never_read_as_uniaxial(read, columns, message, options):
+def test_another_kind_of_test_is_never_read_as_uniaxial(read, columns, message):
+    options = {"columns": "strain=1,stress=2", "mode": "uniaxial"}
     with pytest.raises(duhem.InputError, match=message):
         read(columns, strain="engineering", stress="nominal", **options)
 
@@ -137,14 +135,16 @@ def test_idle_channels_and_passing_words_do_not_make_another_test(read, more, ti
     assert read(PLAIN | more, titles=titles).stress[-1] == STRESS[-1]
 
 
-def test_the_other_modes_are_refused_as_not_yet_supported(read):
-    with pytest.raises(duhem.InputError, match=r"'equibiaxial': not yet supported"):
-        read(PLAIN, mode="equibiaxial")
+def test_rows_that_are_marked_with_modes_are_separate_tests(read):
+    table = {name: np.tile(column, 2) for name, column in PLAIN.items()}
+    table["mode"] = ["UT"] * 101 + ["ET"] * 101
+    assert [(one.mode, len(one)) for one in read(table)] == [
+        ("uniaxial", 101),
+        ("equibiaxial", 101),
+    ]
+    assert read(table, mode="equibiaxial").lines[0] == 103
+
+
+def test_a_mistyped_mode_is_refused(read):
     with pytest.raises(duhem.InputError, match="Did you mean 'compression'"):
         read(PLAIN, mode="compresion")
-
-
-@pytest.mark.parametrize("name", ["treloar_1944", "kawabata_1981"])
-def test_published_rubber_in_other_modes_is_refused(name):
-    with pytest.raises(duhem.InputError, match="biaxial test"):
-        duhem.read_data(shared_data(f"rubber_modes/{name}.csv"))

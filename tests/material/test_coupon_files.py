@@ -174,7 +174,7 @@ def test_columns_keep_the_time_unless_told_and_leave_a_dataset_alone(tmp_path):
         (CLEAN.replace("strain", "strain [x1e-3]"), {}, "not a known unit of strain"),
         (CLEAN.replace("strain", "strain (x10^-3)"), {}, "not a known unit of strain"),
         (CLEAN.replace("eng_stress", "Load (tonf)"), GEOMETRY, "'tonf' is not a known unit"),
-        (CLEAN.replace("eng_", "eng shear "), {}, "belongs to a shear test"),
+        (CLEAN.replace("eng_", "eng shear "), {"mode": "planar"}, "belongs to a shear test"),
         ("stretch,eng_stress\n1,0\n1.1,5\n" * 2, {}, "line 5: another test seems to start"),
         (MACHINE.replace("Kraft", "Kraft (N)"), GEOMETRY, "'N or kN' is not a known unit"),
         (MACHINE, {"area": 10}, "'Weg' .mm. is the extension.*--gauge-length"),

@@ -77,7 +77,7 @@ def test_the_compiled_path_is_the_interpreted_one(law, parameters):
     ]
     data = concatenate([test.dataset() for test in tests])
     fast, slow = (replay(kind(program), data, keep_states=True) for kind in (Native, OnnxRuntime))
-    assert Native(program).follow_uniaxial(data, data.paths, fast)
+    assert Native(program).follow(data, data.paths, fast)
     for name, value in vars(slow).items():
         np.testing.assert_allclose(getattr(fast, name), value, rtol=1e-7, atol=1e-6)
     assert np.abs(fast.S[:, 1:]).max() < 1e-7 * np.abs(fast.S).max()

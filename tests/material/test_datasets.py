@@ -32,7 +32,7 @@ def test_a_dataset_comes_back_bit_for_bit(tmp_path, suffix, labels):
     data = replace(data, path=names, S=np.where(np.eye(15, 6), np.nan, data.S))
     duhem.write_dataset(data, tmp_path / f"data{suffix}")
     again = duhem.read_dataset(tmp_path / f"data{suffix}")
-    for name in COLUMNS:
+    for name in set(COLUMNS) - ({"free"} if suffix == ".csv" else set()):
         np.testing.assert_array_equal(getattr(again, name), getattr(data, name))
     assert again.rate_independent == (suffix == ".h5")
 
@@ -75,16 +75,16 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
     ("old", "new", "message"),
     [
         ("1.01", "nan", "line 2: F11 is 'nan'"),
-        ("1.01", "", "line 2: F11 is ''"),
+        ("1.01,5", ",", "line 2: neither the strain nor the stress 11"),
         ("-5", "inf", "line 3: S11 is 'inf'"),
         ("-5", "NaN", "empty it if unobserved"),
         ("0.99", "-0.01", "line 3: det F is not positive"),
         ("a,3", "a,0.2", "line 4: time runs backwards"),
         ("b,", ",", "line 3: path is empty"),
         ("time", "tme", "unknown column 'tme'.*Did you mean 'time'"),
-        ("S22", "S21", "unknown column 'S21'"),
+        ("S22", "T22", "unknown column 'T22'"),
         ("S22", "S11", "two columns named S11"),
-        ("F11", "strain", "no column F11 to F33"),
+        ("F11", "strain", "S11 could be any stress"),
         (",9,1\n", ",9", "line 4: .* fewer"),
         (CLEAN, "", "a header and"),
     ],
@@ -119,7 +119,7 @@ def test_hdf5_that_is_foreign_newer_or_cut_short_is_refused(tmp_path):
     path = tmp_path / "data.h5"
     duhem.write_dataset(law_data("j2", paths=3, steps=5), path)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 2
+        file.attrs["version"] = 3
     with pytest.raises(duhem.InputError, match="too new"):
         duhem.read_dataset(path)
     path.write_bytes(path.read_bytes()[:2000])
@@ -163,13 +163,13 @@ def table_of(data):
 
 @pytest.mark.parametrize(
     "header",
-    ["F11,P11", "F11,sigma11", "F11,sig_xx", "F11,Cauchy", "F11,stress", "F11,S11 (Cauchy)",
-     "F11,T11", "F11,S1", "LE11,S11", "True stress in MPa\nF11,S11", "F11,E11"],
+    ["F11,Cauchy", "F11,stress", "F11,S11 (Cauchy)", "F11,T11", "F11,S1", "LE11,S11",
+     "True stress in MPa\nF11,S11"],
 )  # fmt: skip
 def test_no_hint_offers_the_name_of_another_measure(tmp_path, header):
-    with pytest.raises(duhem.InputError, match=r"second Piola-Kirchhoff.*Convert") as refusal:
+    with pytest.raises(duhem.InputError, match="second Piola-Kirchhoff") as refusal:
         Sources.read(read(tmp_path, f"{header}\n1.01,5\n"), (), SourceOptions(), print)
-    assert not re.search("Did you mean|Choose from|Rename", str(refusal.value))
+    assert not re.search("Did you mean|Choose from", str(refusal.value))
 
 
 @pytest.mark.parametrize(
@@ -210,11 +210,11 @@ def test_labels_that_are_nearly_alike_are_not_guessed_at(tmp_path, one, other):
     assert len(read(tmp_path, text.replace(",3,", ",1,")).paths) == 2
 
 
-def test_a_free_face_needs_its_stretch(tmp_path):
-    with pytest.raises(duhem.InputError, match=r"S33 is zero.*Add the column F33"):
-        read(tmp_path, "F11,F22,S11,S22,S33\n1.1,1.1,5,5,0\n1.2,1.2,9,9,1e-9\n")
-    with pytest.raises(duhem.InputError, match="line 3: S22 is zero"):
-        read(tmp_path, "path,F11,S11,S22\n0,1.001,270,115\n1,1.001,200,0\n")
+def test_a_face_with_no_stress_and_no_stretch_is_free(tmp_path):
+    sheet = read(tmp_path, "F11,F22,S11,S22,S33\n1.1,1.1,5,5,0\n1.2,1.2,9,9,1e-9\n")
+    assert np.argwhere(sheet.controls.free).tolist() == [[0, 2, 2], [1, 2, 2]]
+    bars = read(tmp_path, "path,F11,S11,S22\n0,1.001,270,115\n1,1.001,200,0\n")
+    assert np.argwhere(bars.controls.free).tolist() == [[1, 1, 1]]
     for text in "F12,S12,S33\n0.1,5,0\n", "F11,S11,S33\n1.1,0,0\n", "F11,S11,S33\n1.1,5,2\n":
         assert read(tmp_path, text).F[0, 2, 2] == 1
 

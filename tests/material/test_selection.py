@@ -10,7 +10,7 @@ from specimens import law_data
 import duhem
 from duhem.material.data.stiff_modes import stiff_modes
 from duhem.material.tensors import MANDEL, green_strain, pack
-from duhem.material.training.fitting.objective import row_weights
+from duhem.material.training.fitting.row_weights import row_weights
 from duhem.material.training.selection.rule import simplest
 from duhem.material.training.selection.samples import Samples
 

@@ -24,17 +24,18 @@ _POISSON = (-0.05, 1.2)
 def channels(table: Table, options: CouponOptions, mode: str) -> list[tuple[Table, CouponOptions]]:
     """For each axis that has columns of its own, a table and options that read it as uniaxial."""
     if mode not in ("shear", "biaxial", "tension-torsion"):
-        return [(table, _picking(options, ""))]
+        headers = [_as_axial(header, "planar") for header in table.headers]
+        return [(replace(table, headers=headers), _picking(options, ""))]
     # A shear strain is the engineering one, and simple shear has only one stress.
     shear = {"strain": "true", "stress": options.stress or "nominal"}
-    headers = list(enumerate(table.headers))
-    plain = replace(table, headers=[_as_axial(header) for header in table.headers])
-    clocks = [i for i, h in headers if h.named_quantity in ("time", "stamp")]
-    sheared = [i for i, h in headers if column_kind(h) == "shear"]
+    placed = list(enumerate(table.headers))
+    plain = replace(table, headers=[_as_axial(header, "shear") for header in table.headers])
+    clocks = [i for i, h in placed if h.named_quantity in ("time", "stamp")]
+    sheared = [i for i, h in placed if column_kind(h) == "shear"]
     groups = {
-        "shear": [sheared or [i for i, _ in headers]],
-        "tension-torsion": [[i for i, h in headers if not column_kind(h)], sheared],
-        "biaxial": [[i for i, h in headers if axis_of(h) == axis] for axis in (0, 1)],
+        "shear": [sheared or [i for i, _ in placed]],
+        "tension-torsion": [[i for i, h in placed if not column_kind(h)], sheared],
+        "biaxial": [[i for i, h in placed if axis_of(h) == axis] for axis in (0, 1)],
     }[mode]
     found = []
     for suffix, group in zip(("", "2"), groups, strict=False):
@@ -62,11 +63,13 @@ def _picking(options: CouponOptions, suffix: str) -> CouponOptions:
     return options.model_copy(update={"columns": named or None})
 
 
-def _as_axial(header: Header) -> Header:
-    if column_kind(header) != "shear":
+def _as_axial(header: Header, kind: str) -> Header:
+    """Without its words for shear, if it belongs to this kind of test."""
+    if column_kind(header) != kind:
         return header
     words = (re.sub(f"^(?:{_SHEAR_WORDS})", "", _SYMBOLS.get(word, word)) for word in header.words)
-    kept = [word for word in words if word and not re.fullmatch("eng\\w*|nominal|true", word)]
+    idle = r"eng\w*|nominal|true" if kind == "shear" else "pure"
+    kept = [word for word in words if word and not re.fullmatch(idle, word)]
     return replace(header, words=tuple(kept))
 
 
