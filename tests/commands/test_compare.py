@@ -39,7 +39,7 @@ def test_the_errors_are_those_of_predict_on_paths_that_were_not_trained_on(compa
     ours, theirs = duhem.read_dataset(tmp_path / "out.h5").dissipation, test.dissipation
     miss = np.linalg.norm(np.cumsum(ours - theirs)) / np.linalg.norm(np.cumsum(theirs))
     assert stated["dissipation_error"] == pytest.approx(100 * miss)
-    for run, framework in zip(result["runs"], ("dp", "gsm", "mp"), strict=True):
+    for run, framework in zip(result["runs"], ("dp", "gsm", "mp", "ism"), strict=True):
         model = duhem.load(run["model"]).description
         assert (model["framework"], model["training_paths"]) == (framework, 8)
         assert model["training_errors"]["error"] == pytest.approx(run["training"]["error"])

@@ -23,7 +23,7 @@ TABLES |= {"kinematic": {"law": "j2", "kinematic": 3000} | HARDENING}
 TABLES |= {"crystal": {"law": "crystal", "orientation": [0.5, 0.7, 0.1, 0.5]} | CRYSTAL}
 TABLES |= {name.replace("-", "_"): {"law": name} | values for name, values in SOLIDS.items()}
 MODELS = {
-    "cone": surface("kinematic pressure lode plateau recovery dilatancy"),
+    "cone": surface("kinematic pressure lode recovery dilatancy"),
     "filled": Architecture("gsm", "tensor", 0, "elastic", mechanisms=("stiffening", "mullins")),
     "gsm": Architecture("gsm", "tensor", 6, "plastic"),
     "dp": Architecture("dp", "tensor", 6, "viscoplastic"),
@@ -190,7 +190,7 @@ def test_the_cards_name_each_variable_and_say_where_the_tangent_is_unsymmetric(u
         names = {line.split(", ")[1] for line in rest if not line.startswith("**")}
         assert (name, count) == (material["name"], f"{len(names)},")
         assert len(names) == material["state_size"]
-        assert ("UNSYMM" in user) == (name[:2] in ("DP", "MP", "KI", "CR"))
+        assert ("UNSYMM" in user) == (name[:2] in ("DP", "MP", "KI", "CR", "CH", "DR", "CO"))
 
 
 def test_hostile_names_and_metadata_export_to_the_same_code(tmp_path):

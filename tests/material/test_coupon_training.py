@@ -37,7 +37,7 @@ CYCLES = [0, 0.005, -0.005, 0.012, -0.012, 0.02, 0]
 def measured(law, strain, time=None, measure="true"):
     material = duhem.law(law, **LAWS[law])
     loading = coupon_of(strain, time=time, measure=measure)
-    return replace(loading, stress=Trial.of(material, loading).stress)
+    return replace(loading, stress=Trial.of(material, loading).answer.stress)
 
 
 def save(coupon, path, unit="", factor=1):
@@ -223,11 +223,11 @@ def test_measured_steel_beats_the_published_fit_and_hardens_sensibly_beyond(tmp_
     assert duhem.check(result["output"])["passed"]
     model = duhem.load(result["output"])
     trial = Trial.of(model, coupon_of(np.linspace(0, 0.3, 300)))
-    assert (np.diff(trial.stress) > 0).all()
+    assert (np.diff(trial.answer.stress) > 0).all()
     # The grade's tensile strength is 470 to 630 MPa.
-    assert 470 < (trial.stress / trial.coupon.stretch).max() < 630
+    assert 470 < (trial.answer.stress / trial.coupon.stretch).max() < 630
     true = cauchy(trial.response.F, unpack(trial.response.S))[:, 0, 0]
-    np.testing.assert_allclose(true, trial.stress, atol=1e-9)
+    np.testing.assert_allclose(true, trial.answer.stress, atol=1e-9)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from specimens import ARCHITECTURES, label, points, random_program
 import duhem
 from duhem.export.file.model import write_model
 from duhem.material.frameworks import Architecture
-from duhem.material.tensors import green_strain, pack, stretch
+from duhem.material.tensors import deviator, green_strain, pack, stretch
 
 FLOWING = [one for one in ARCHITECTURES if one.state == "tensor" and one.flow != "elastic"]
 FLOWING += [points("gsm", "viscoplastic", lattice=True), points("mp", "viscous")]
@@ -28,7 +28,8 @@ def stored(architecture, folder):
 def short_step(material):
     """F and the state after it, and the state's rate, in the middle of a loading that turns."""
     strain = np.random.default_rng(0).normal(0, 2e-3, (2, N, 3, 3))
-    first, second = strain + strain.mT
+    # At a cone's tip the surface has no normal, so the volume changes little.
+    first, second = 0.2 * (strain + strain.mT) + 0.8 * deviator(strain + strain.mT)
     state = material.update(stretch(first), material.initial_state(N), 1.0, False).state
     state = material.update(stretch(first + second), state, 0.1, False).state
     F, dt = stretch(first + (1 + 1e-5) * second), 1e-6

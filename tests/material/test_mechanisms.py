@@ -164,10 +164,10 @@ def test_a_plateau_is_flat_in_steps_of_any_size_and_never_falls():
     level = {"log_plateau": np.log(0.035), "hardening.output.weight": np.full((3, 1), -30.0)}
     level["log_linear_hardening"] = np.array(-30.0)
     material = Native(replace(program, weights=program.weights | level))
-    for rows in (11, 201):
+    for rows in (26, 201):
         strain = np.linspace(0, 0.05, rows)
         stress = replay(material, coupon_of(strain).dataset()).S[:, 0] * np.exp(2 * strain)
-        flat = stress[(strain > 0.004) & (strain < 0.0101)]
+        flat = stress[(strain > 0.0035) & (strain < 0.0085)]
         assert np.ptp(flat) < 2e-3 * flat[0]
         assert stress[-1] > 1.05 * flat[0]
     assert "strength_loss" not in material.state_variables

@@ -60,7 +60,7 @@ def test_pressure():
     volume = trace(log_strain(data.F))
     (first, *_) = notes(J2, shear_times(data, 1 - 0.9 * volume / np.abs(volume).max()))
     assert first.startswith("Pressure")
-    assert "--framework dp" in first
+    assert "--mechanisms" in first
 
 
 def test_rate():

@@ -163,7 +163,7 @@ def test_what_data_leaves_undetermined_is_said():
         (lambda d: replace(d, S=-d.S), {}, "stress opposes the strain"),
         (lambda d: [d, replace(d, time=None)], {}, "dataset 2 has no time"),
         (lambda d: [], {}, "no data"),
-        (lambda d: d, {"framework": "gms"}, "choose from dp, gsm, mp"),
+        (lambda d: d, {"framework": "gms"}, "choose from auto, dp, gsm, mp, ism"),
         (lambda d: d, {"minutes": np.nan}, "minutes = nan"),
         (lambda d: d, {"minuets": 1}, "Did you mean 'minutes'"),
     ],

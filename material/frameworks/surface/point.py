@@ -251,9 +251,16 @@ class SurfacePoint:
 
     def _recall_at(self, squares: Sym, slip: Sym) -> Sym:
         """b_j (b_j |α_j|)^m_j. With m = 0 that is Armstrong and Frederick's rule, and else Ohno and
-        Wang's. `squares` are those of the α_j before they recover in this much slip."""
-        sizes = squares * (self._recall / (1 + self._recall * slip)) ** 2
-        return self._recall * exp(self._onsets / 2 * log(sizes + 1e-4))
+        Wang's. `squares` are those of the α_j before they recover in this much slip.
+
+        ln b|α| takes one Newton step from its value for m = 0. That errs towards more recovery, so
+        that no long step carries α past saturation, from where it would fall back as softening.
+        """
+        whole = self._recall * slip
+        size = log(squares * (self._recall / (1 + whole)) ** 2 + 1e-4) / 2
+        part = whole * exp(self._onsets * size)
+        size = size - log((1 + part) / (1 + whole)) / (1 + self._onsets * part / (1 + part))
+        return self._recall * exp(self._onsets * size)
 
     def _rise(self, slip: Sym) -> Sym:
         """H′"""
