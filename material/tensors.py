@@ -1,6 +1,9 @@
 """Tensors as NumPy arrays, with any leading axes."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from duhem.base.arrays import Array
 
@@ -16,7 +19,7 @@ MANDEL = np.sqrt([1, 1, 1, 2, 2, 2])
 _ROWS, _COLUMNS = np.array(PAIRS).T
 
 
-def pack(A: Array) -> Array:
+def pack(A: NDArray[Any]) -> NDArray[Any]:
     """(..., 3, 3) symmetric to (..., 6), with no factor on the shears."""
     return A[..., _ROWS, _COLUMNS]
 

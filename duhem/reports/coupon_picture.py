@@ -17,6 +17,8 @@ from duhem.material.data.coupons.failure import intact_rows
 from duhem.material.driving.coupon_response import Trial, answer_to
 
 MODEL: dict[str, Any] = {"color": "C3", "linewidth": 1.2, "label": "model"}
+_DOTS: dict[str, Any] = {"marker": "o", "linestyle": "", "markersize": 3}
+_SMALL: dict[str, Any] = {"markersize": 1.5}
 _MEASURED: dict[str, Any] = {"color": "0.55", "linewidth": 2.2, "label": "measured"}
 _MOST_TESTS, _ROWS = 24, 300
 _REACH = 5.0
@@ -113,10 +115,10 @@ def _curve(trial: Trial, axis: int, x: str, y: str, axes: Axes) -> None:
         return np.asarray(getattr(test, "stated_strain" if name == "strain" else name))
 
     # The states of a biaxial test may be separate ones.
-    dots = {"marker": "o", "linestyle": "", "markersize": 3} if _jumps(coupon) else {}
+    dots = _DOTS if _jumps(coupon) else {}
     if (seen := np.isfinite(values(coupon, x) + values(coupon, y))).any():
         axes.plot(values(coupon, x)[seen], values(coupon, y)[seen], **_MEASURED | dots)
-    axes.plot(values(answer, x), values(answer, y), **MODEL | dots | {"markersize": 1.5})
+    axes.plot(values(answer, x), values(answer, y), **MODEL | dots | _SMALL)
     if (last := intact_rows(trial.coupon)) < len(coupon):
         axes.axvline(
             values(coupon, x)[last - 1], color="k", linestyle=":", label="necking or fracture"
@@ -133,7 +135,10 @@ def _moduli(trial: Trial, axes: Axes) -> None:
         assert sweep
         order = np.argsort(sweep.frequency)
         for name, dashes in (("storage", "-"), ("loss", "--")):
-            own = style | {"label": f"{name}, {style['label']}", "linestyle": dashes}
+            own: dict[str, Any] = style | {
+                "label": f"{name}, {style['label']}",
+                "linestyle": dashes,
+            }
             axes.plot(sweep.frequency[order], getattr(sweep, name)[order], **own)
     axes.set(xscale="log", yscale="log", xlabel="frequency [Hz]")
     axes.set_ylabel("modulus" + f" [{trial.coupon.unit}]" * bool(trial.coupon.unit))
@@ -160,7 +165,8 @@ def _extrapolate(axes: Axes, material: Material, coupons: list[Coupon], unit: st
         # Away from the tested side, a rubber's stress would soon dwarf the rest.
         reach = min(_REACH * max(high, -low), max(sign * high, sign * low) + 0.5)
         curve = _monotonic(material, coupons, "uniaxial", sign * reach, "true")
-        axes.plot(curve.strain, curve.stress, **MODEL | {"label": "model" if sign > 0 else None})
+        style: dict[str, Any] = MODEL | {"label": "model" if sign > 0 else None}
+        axes.plot(curve.strain, curve.stress, **style)
     if pulled:
         axes.axvspan(low, high, color="0.9", label="tested")
     axes.set_title("Monotonic loading\npast the tested strain", size=11)

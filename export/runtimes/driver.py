@@ -39,8 +39,8 @@ def follow(
     """Fill in the rows of these paths. `with_kernel` calls a C function with the update."""
     S, scalars = np.empty((len(data), 3, 3)), np.empty((len(data), 3))
     control = data.controls
-    given = control.logarithmic, control.measure, control.free, control.strain, control.stress
-    given = tuple(map(np.ascontiguousarray, (data.dt, *given)))
+    columns = control.logarithmic, control.measure, control.free, control.strain, control.stress
+    given = tuple(map(np.ascontiguousarray, (data.dt, *columns)))
     results = into.strain, into.F, S, scalars, into.old_state
     paths = sorted(paths, key=len, reverse=True)
     for first in range(0, len(paths), _WIDTH):

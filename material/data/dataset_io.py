@@ -45,8 +45,8 @@ def read_dataset(path: PathLike, plane: str | None = None) -> Dataset:
     """
     if plane not in (None, "stress", "strain"):
         raise InputError(f"{path}: plane is {plane!r}. Give stress or strain.")
-    if Path(path).suffix.lower() not in HDF5 and _is_csv(path := require_file(path, MAX_BYTES)):
-        return dataset_from(read_sheets(path)[""], path, plane)
+    if Path(path).suffix.lower() not in HDF5 and _is_csv(text := require_file(path, MAX_BYTES)):
+        return dataset_from(read_sheets(text)[""], text, plane)
     data = _read_hdf5(path := require_file(path, _MOST_RESULTS))
     _check(data, f"{path}, row", range(1, len(data) + 1))
     return data

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
 from duhem.material.data.dataset import Dataset
 from duhem.material.tensors import deviator, log_strain, norm, pack, stretch, trace
@@ -57,7 +57,7 @@ def moduli_under_control(data: Dataset, poisson: float | None) -> tuple[float, f
     return young / (1 + ratio), young / (3 - 6 * ratio)
 
 
-def _secant(data: Dataset, rows: Indices) -> tuple[Array, Array, Array] | None:
+def _secant(data: Dataset, rows: Indices) -> tuple[Array, Array, Flags] | None:
     """The changes of the six strains and stresses from 5 % to 20 % of the peak load, and which
     strains are free. Slack spoils the slope before that. NaN is unobserved."""
     control = data.by_strain.controls[rows]
@@ -80,7 +80,7 @@ def _secant(data: Dataset, rows: Indices) -> tuple[Array, Array, Array] | None:
     return None
 
 
-def _young(strain: Array, stress: Array, free: Array, poisson: float) -> tuple[float, float]:
+def _young(strain: Array, stress: Array, free: Flags, poisson: float) -> tuple[float, float]:
     """Of linear elasticity with this ratio, and the relative square of what that leaves over."""
     normal = np.repeat([1.0, 0], 3)
     stiffness = (np.eye(6) + poisson / (1 - 2 * poisson) * np.outer(normal, normal)) / (1 + poisson)

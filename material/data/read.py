@@ -58,7 +58,7 @@ def read_tests(path: PathLike, options: SourceOptions) -> list[Test]:
     """All that a file holds or lists. A listed test's own options override these."""
     if not _is_list(path):
         return [Test(str(path), item, options) for item in _read(Path(path), options)]
-    table, tests, temperatures = read_toml(path), [], set()
+    table, tests, temperatures = read_toml(path), [], list[float]()
     shared = {key: value for key, value in table.items() if key != "test"}
     given = options.model_dump(exclude_unset=True)
     given |= SourceOptions.parse(shared, str(path)).model_dump(exclude_unset=True)
@@ -67,7 +67,7 @@ def read_tests(path: PathLike, options: SourceOptions) -> list[Test]:
         if _is_list(file := Path(path).parent / own.file):
             raise InputError(f"{source}: {own.file} is a list itself. Name its tests here.")
         tests += [Test(str(file), item, own) for item in _read(file, own)]
-        temperatures |= {own.temperature} - {None}
+        temperatures += [own.temperature] if own.temperature else []
     if temperatures and max(temperatures) - min(temperatures) > _SAME_TEMPERATURE:
         raise InputError(
             f"{path}: its tests are at {min(temperatures):g} to {max(temperatures):g} K, and a "

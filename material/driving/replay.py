@@ -1,5 +1,6 @@
 """Driving a material along recorded paths, and scoring the result."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
@@ -34,7 +35,8 @@ class Response:
         n, F = len(data), np.array(data.F, dtype=float, order="C")
         strain = F if data.control is None else np.nan_to_num(data.control.strain).copy("C")
         states = None if state_size is None else np.empty((n, state_size))
-        return cls(F, strain, np.zeros((n, 6)), *np.zeros((2, n)), *np.zeros((2, n), bool), states)
+        (energy, lost), (converged, in_range) = np.zeros((2, n)), np.zeros((2, n), bool)
+        return cls(F, strain, np.zeros((n, 6)), energy, lost, converged, in_range, states)
 
     def rows(self, rows: Indices) -> "Response":
         return replace(self, **{k: v[rows] for k, v in vars(self).items() if v is not None})
@@ -117,7 +119,7 @@ def response_errors(data: Dataset, response: Response) -> dict[str, float]:
     return found
 
 
-def _relative(pairs: dict[str, tuple[Array, ...]], rounding: float) -> dict[str, float]:
+def _relative(pairs: Mapping[str, tuple[Array, ...]], rounding: float) -> dict[str, float]:
     return {
         name: float(100 * np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
         for name, (ours, theirs) in pairs.items()

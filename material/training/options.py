@@ -42,7 +42,8 @@ class Options(Settings):
         names = [] if names == ["none"] else names
         if any(name not in MECHANISMS for name in names):
             raise ValueError(f"give auto, none, or some of {', '.join(MECHANISMS)}")
-        return tuple(one for one in MECHANISMS if one in (*names, *map(NEEDS.get, names)))
+        needed = [NEEDS[one] for one in NEEDS if one in names]
+        return tuple(one for one in MECHANISMS if one in names or one in needed)
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -76,7 +77,7 @@ class Options(Settings):
     def _allowed(self) -> frozenset[Mechanism]:
         if self.state == "scalar":
             return frozenset()
-        return FRAMEWORKS["ism" if self.framework == "auto" else self.framework].ALLOWS
+        return frozenset(FRAMEWORKS["ism" if self.framework == "auto" else self.framework].ALLOWS)
 
     def possible_mechanisms(self, observable: frozenset[Mechanism]) -> frozenset[Mechanism]:
         """Those to try, where the data could show these."""

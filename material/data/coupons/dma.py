@@ -77,7 +77,8 @@ class Sweep:
                 # A little of each row's own size keeps the soft end of the sweep right.
                 own = 0.1 / (np.sqrt(seen.sum()) * np.maximum(values[seen], 1e-6 * size))
                 factors = weight * np.hypot(1 / size, own)
-                rows.append(factors[:, None] * part[seen]), sides.append(factors * values[seen])
+                rows.append(factors[:, None] * part[seen])
+                sides.append(factors * values[seen])
         bends = _SMOOTH * np.diff(np.eye(len(times) + 1)[:-1], axis=0) / np.nanmax(self.storage)
         side = np.concatenate([*sides, np.zeros(len(bends))])
         moduli = nnls(np.vstack([*rows, bends]), side, maxiter=50 * len(times))[0]

@@ -92,7 +92,7 @@ def read_sweep(path: Path, table: Table, options: CouponOptions) -> Coupon:
 def _places(table: Table, options: CouponOptions) -> dict[str, int]:
     named = {k: table.position_of(v) for k, v in (options.columns or {}).items() if k in _NAMES}
     mend = "Pick them with --columns frequency=NAME,storage=NAME,loss=NAME"
-    places = {}
+    places: dict[str, int] = {}
     for key in _NAMES:
         found = [i for i, h in enumerate(table.headers) if role(h) == key]
         # A bare t is a time if it has that unit.

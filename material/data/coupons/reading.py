@@ -49,7 +49,7 @@ def _coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
     axes = [_as_written(path, *part) for part in parts]
     if mode == "shear":
         axes[0] = _in_shear(axes[0])
-    coupon = replace(_joined(*axes, mode=mode) if len(axes) > 1 else axes[0], mode=mode)
+    coupon = replace(_joined(axes[0], axes[1], mode) if len(axes) > 1 else axes[0], mode=mode)
     coupon = _under_control(coupon, options.control)
     if not np.isnan(coupon.stretch).any():
         for axis, (_, columns, _) in zip(axes, parts, strict=True):

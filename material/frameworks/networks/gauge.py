@@ -1,5 +1,7 @@
 """Convex, homogeneous networks of a force, in torch. Their level sets are yield surfaces."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from numpy.polynomial import chebyshev
@@ -89,5 +91,4 @@ class Section(nn.Module):
             coefficient = scale * sum(c * w for c, w in zip(row, each, strict=True))
             value = (value + coefficient) * inputs[..., 0]
         first = sum((c - 1) * w for c, w in zip(self._series[0], each, strict=True))
-        result: Tensor = 1 + scale * first + value
-        return result
+        return cast(Tensor, 1 + scale * first + value)

@@ -117,7 +117,8 @@ class Objective:
         data, F, strain, followed = self._data, self._data.F, self._data.F, True
         if len(rows := self._controlled_rows):
             response, F, strain = replay(self.material(x), self._controlled), F.copy(), F.copy()
-            F[rows], strain[rows], followed = response.F, response.strain, response.converged.all()
+            F[rows], strain[rows] = response.F, response.strain
+            followed = bool(response.converged.all())
 
         def misfit(
             rows: Indices, S: Array

@@ -77,7 +77,7 @@ class _Choice:
         data, elastic = self._bench.data, self._fit(self._branches("elastic"))
         if data.dissipation is not None and data.dissipation.max() > 0:
             self._resolution = min(self._resolution, _OF_ELASTIC_ERROR * elastic.error)
-        if self._options.mechanisms not in ("auto", ()):
+        if self._options.mechanisms != "auto" and self._options.mechanisms:
             return self._as_named(frozenset(self._options.mechanisms))
         if "elastic" in self._kinds:
             self._trials = [elastic]
@@ -104,7 +104,9 @@ class _Choice:
         forms = self._surfaces(mechanisms)
         if mechanisms <= OF_EQUILIBRIUM:
             alone = "mullins" in mechanisms and self._options.flow == "auto" and not self._creeps
-            kinds = dict.fromkeys(["elastic"] * alone + self._kinds)
+            kinds = self._kinds
+            if alone and "elastic" not in kinds:
+                kinds = ["elastic", *kinds]
             forms = [replace(self._branches(k), mechanisms=ordered(mechanisms)) for k in kinds]
         if not forms:
             raise InputError(

@@ -125,8 +125,8 @@ class Bench:
                     each["log_back_moduli"], keepdims=True
                 )
         program = replace(program, weights=program.weights | {k: first[k] for k in trained})
-        vectors = {"first": as_vector(first, trained), "best": as_vector(best, trained)}
-        return replace(trial, program=program, trained=trained, **vectors)
+        start, end = as_vector(first, trained), as_vector(best, trained)
+        return replace(trial, program=program, trained=trained, first=start, best=end)
 
     def _build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
         if form.symmetry == "general" and self._stiff:
