@@ -154,7 +154,7 @@ def describe(result: Result) -> str:
             + (tried and f" Errors of the trials by states: {tried}.")
         )
     lines += [
-        f"  {test['file']}: {test['error_kind']} {describe_errors(test)}"
+        f"  {test['file']}, {test['mode']}: {test['error_kind']} {describe_errors(test)}"
         for test in result.get("coupons", ())
     ]
     lines.append(f"The curves are in {result['report']}.")

@@ -37,7 +37,7 @@ WORDS: dict[Mechanism, str] = {
     "lode": "a yield stress that depends on the Lode angle",
     "plateau": "a yield plateau",
     "softening": "softening of the yield stress",
-    "recovery": "dynamic recovery, which lets it ratchet",
+    "recovery": "dynamic recovery (ratchetting)",
     "dilatancy": "less plastic change of volume than normal flow would give",
     "damage": "ductile damage",
 }
@@ -52,7 +52,7 @@ _FLOWS = {
 def in_words(mechanisms: Iterable[Mechanism], flow: str) -> str:
     """One sentence on what a model with this kind of flow does."""
     *first, last = [_FLOWS[flow], *(WORDS[one] for one in mechanisms)]
-    return f"The model has {'; '.join(first)}; and {last}." if first else f"The model has {last}."
+    return f"The model has {', '.join(first)}, and {last}." if first else f"The model has {last}."
 
 
 def back_stresses(mechanisms: tuple[Mechanism, ...]) -> int:

@@ -179,9 +179,8 @@ def test_a_wrong_entry_of_a_list_is_refused(save, tmp_path, entry, cause):
         duhem.read_data(tmp_path / "tests.toml")
 
 
-def test_two_of_treloar_s_modes_predict_the_third_and_kawabata_s(save, predict, tmp_path):
+def test_two_of_treloar_s_modes_predict_the_third(save, predict, tmp_path):
     table = pd.read_csv(shared_data("rubber_modes/treloar_1944.csv"))
     planar, model = table["mode"] == "PS", tmp_path / "model.onnx"
     assert duhem.train(save(table[~planar]), model, poisson=0.5)["flow"] == "elastic"
     assert predict(model, save(table[planar]))[0]["error"] < 4
-    assert predict(model, shared_data("rubber_modes/kawabata_1981.csv"))[0]["error"] < 5

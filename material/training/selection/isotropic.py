@@ -19,6 +19,8 @@ from duhem.material.training.selection.trials import Bench, Trial
 _PATHS, _ITERATIONS = 16, 15
 _WITH_MECHANISMS, _WITHOUT_ONE = 60, 20
 """The iterations of a trial that has all its mechanisms, and of one that has just lost one."""
+_STARTS = 5
+"""Of a stiffening spring on coupon tests. Its fit is cheap, and has several minima."""
 _LEAST_JUDGES = 4
 """Fewer might all be too slow to show rate, or too small to yield. So few weights cannot overfit
 by much, so the fit then judges."""
@@ -127,7 +129,9 @@ class _Choice:
         slow = self._creeps or set(form.mechanisms) - {"kinematic"}
         iterations = _WITH_MECHANISMS if slow else _ITERATIONS
         enough = AMPLE * min(self._resolution, RESOLUTION) * bool(form.mechanisms)
-        return self._bench.fit(form, self._scales, iterations, *self._paths, enough)
+        cheap = form.flow == "elastic" and form.mechanisms and self._bench.data.only_coupons
+        starts = _STARTS if cheap and "elastic" in self._kinds else 1
+        return self._bench.fit(form, self._scales, iterations, *self._paths, enough, starts)
 
     def _branches(self, kind: FlowKind) -> Architecture:
         scales, states = self._scales, self._options.states

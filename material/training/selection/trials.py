@@ -27,6 +27,8 @@ from duhem.material.training.fitting.weights import as_vector, with_vector
 
 Compile = Callable[[Program, list[str]], Differentiable]
 
+_SCATTERED = 0.7
+"""How far a further start is from the first weights, most of which are logarithms."""
 _SLOWER = 1e6
 """Loading that is this much slower than the data shows a model's rate-independent limit."""
 
@@ -86,14 +88,20 @@ class Bench:
         sample: Dataset,
         judges: Dataset | None = None,
         enough: float = 0,
+        starts: int = 1,
     ) -> Trial:
-        """Fit the `sample`, until its error is down to `enough`.
+        """Fit the `sample`, until its error is down to `enough`, from the best of some `starts`.
 
         The trial's error is that on the `judges`, if there are any.
         """
         kind = "lattice points" if form.lattice else "points"
         self._show(f"trying {form.flow} flow" + f" in {form.states} {kind}" * bool(form.shared))
-        return self._fitted(*self._build(form, scales), None, iterations, sample, judges, enough)
+        program, trained = self._build(form, scales)
+        first = as_vector(program.weights, trained)
+        shifts = np.random.default_rng(self.seed).normal(0, _SCATTERED, (starts - 1, len(first)))
+        return self._fitted(
+            program, trained, [first, *first + shifts], iterations, sample, judges, enough
+        )
 
     def refit(
         self,
@@ -110,7 +118,7 @@ class Bench:
         gates = tuple(GATE + one for one in lost)
         weights = {k: 0 * v if k.endswith(gates) else v for k, v in earlier.program.weights.items()}
         program = replace(earlier.program, weights=weights).noting(architecture=form)
-        start = program, earlier.trained, earlier.best
+        start = program, earlier.trained, [earlier.best]
         return self._fitted(*start, iterations, sample, judges, enough)
 
     def rebuilt(self, trial: Trial, scales: Scales) -> Trial:
@@ -137,19 +145,23 @@ class Bench:
         self,
         program: Program,
         trained: list[str],
-        start: Array | None,
+        starts: list[Array],
         iterations: int,
         sample: Dataset,
         judges: Dataset | None,
         enough: float,
     ) -> Trial:
         objective = self.objective(program, trained, sample)
-        began = time.monotonic()
-        search = Search.at(objective.initial if start is None else start, objective)
-        if enough < search.error < np.inf:
-            for _ in islice(usual_optimiser(program)(objective, search, 1), iterations):
-                if search.error <= enough:
-                    break
+        began, searches = time.monotonic(), []
+        for start in starts:
+            searches.append(search := Search.at(start, objective))
+            if enough < search.error < np.inf:
+                for _ in islice(usual_optimiser(program)(objective, search, 1), iterations):
+                    if search.error <= enough:
+                        break
+            if search.error <= enough:
+                break
+        search = min(searches, key=lambda one: one.error)
         self.seconds += self.since(began)
         found = objective.initial, search.best, search.error
         trial = Trial(program, trained, *found, search.error, "fit")
