@@ -29,6 +29,7 @@ _FAMILIES = {
     "sigma": "sig|sigma|σ",
 }
 _AXES = str.maketrans("xyz", "123")
+_MTEST_AXES = str.maketrans("XYZRT", "12312")
 
 
 def component(name: str) -> str | None:
@@ -83,9 +84,9 @@ def tensors_of(values: dict[str, Array], path: Path) -> Tensors:
 
 def from_mtest(description: str) -> tuple[str, float]:
     """A column that MTest describes above its table, and the factor that takes out its √2."""
-    found = re.fullmatch(r"\d+th component of the (.*?) ?\(([EFS])([XYZ]{2})\)", description)
+    found = re.fullmatch(r"\d+th component of the (.*?) ?\(([EFS])([XYZRT]{2})\)", description)
     if not found:
         return ("time" if description == "time" else f"remark {description}"), 1.0
     prefix = {"E": "eps", "F": "F", "S": "sigma"}[found[2]]
     plain = prefix == "F" or found[3][0] == found[3][1]
-    return prefix + found[3].lower().translate(_AXES), 1.0 if plain else 0.5**0.5
+    return prefix + found[3].translate(_MTEST_AXES), 1.0 if plain else 0.5**0.5

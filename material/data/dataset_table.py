@@ -72,8 +72,11 @@ def _described(cells: Cells) -> tuple[Cells, dict[str, float]]:
     factors = dict(map(from_mtest, listed.values()))
     if len(factors) < len(comments) or not any(map(family, factors)):
         return cells, {}
+    # MTest writes its tensors first, so an unknown column among them is no remark.
+    last = max(place for place, name in enumerate(factors) if family(name))
+    names = [n.removeprefix("remark ") if i < last else n for i, n in enumerate(factors)]
     rows = cells.loc[max(comments) :].copy()
-    rows.iloc[0] = [*factors, *[None] * (cells.shape[1] - len(factors))]
+    rows.iloc[0] = [*names, *[None] * (cells.shape[1] - len(names))]
     return rows, factors
 
 

@@ -131,6 +131,17 @@ def test_finite_strain_results_obey_their_law(name):
     np.testing.assert_allclose(data.S, pack(hooke(green_strain(data.F), name)), atol=1e-3)
 
 
+def test_mtest_s_axisymmetric_names_are_known_and_no_component_is_passed_over(tmp_path):
+    text, file = (RESULTS / "mtest_small.res").read_text(), tmp_path / "other.res"
+    file.write_text(text.replace("X", "R").replace("Y", "T"))
+    np.testing.assert_array_equal(
+        duhem.read_data(file).F, duhem.read_data(RESULTS / "mtest_small.res").F
+    )
+    file.write_text(text.replace("(EXX)", "(E??)"))
+    with pytest.raises(duhem.InputError, match="unknown column"):
+        duhem.read_data(file)
+
+
 def test_damask_s_mean_stress_is_the_one_in_its_log():
     data = duhem.read_data(RESULTS / "damask.hdf5")
     assert (data.time.tolist(), data.stress_unit) == ([0, 5, 10], "Pa")
