@@ -2,7 +2,7 @@
 
     ./run python benchmarks/runtimes.py [MODEL.onnx ...]
 
-It first trains a default model on `j2`, and times that too. jaxmat gets an environment of its own.
+It first trains a model of branches on `j2`, and times that too. jaxmat gets an environment of its own.
 """
 
 import ctypes
@@ -177,5 +177,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         law, learned = Path(folder, "j2.toml"), Path(folder, "learned.onnx")
         law.write_text('law = "j2"\n' + "".join(f"{k} = {v}\n" for k, v in LAWS["j2"].items()))
-        duhem.train(law_data("j2", 16, 60), learned, minutes=0.2)
+        duhem.train(law_data("j2", 16, 60), learned, minutes=0.2, mechanisms="none")
         main([law, learned, *map(Path, sys.argv[1:])])

@@ -28,18 +28,23 @@ AXIS = np.array([2, 1, 2]) / 3
     ],
 )
 def test_the_simplest_trial_that_is_about_as_good_as_the_best_wins(errors, scored_on, chosen):
-    trials = [
-        SimpleNamespace(error=error, scored_on=scored_on, best=[0] * size)
-        for size, error in enumerate(errors)
-    ]
+    trials = [trial(error, size, scored_on) for size, error in enumerate(errors)]
     assert simplest(trials) is trials[chosen]
 
 
 def test_a_fit_flatters_only_a_model_with_more_weights():
-    large, small = (
-        SimpleNamespace(error=e, scored_on="fit", best=[0] * n) for e, n in [(12, 9), (10, 5)]
-    )
+    large, small = trial(12, 9), trial(10, 5)
     assert simplest([large, small]) is small
+
+
+def test_a_lone_point_must_match_the_branches_whichever_trial_is_best():
+    trials = [trial(7.7, 14, surface=True), trial(6.6, 88), trial(6.5, 99, surface=True)]
+    assert simplest(trials) is trials[1]
+
+
+def trial(error, weights, scored_on="fit", surface=False):
+    form = SimpleNamespace(surface=surface)
+    return SimpleNamespace(error=error, scored_on=scored_on, best=[0] * weights, form=form)
 
 
 def test_trials_see_every_turn_of_a_long_path_and_none_of_the_judges():

@@ -32,11 +32,13 @@ def as_good(
 
 def simplest(trials: Sequence[Trial], resolution: float = RESOLUTION) -> Trial:
     """`trials` go from the cheapest model to the dearest."""
-    best = min(trials, key=lambda trial: trial.error)
-    if not np.isfinite(best.error):
+    if not np.isfinite([trial.error for trial in trials]).any():
         raise WorkError("No model could follow these paths. Are their steps very large?")
-    return next(
-        trial
-        for trial in trials
-        if as_good(trial, best.error, resolution, len(best.best) > len(trial.best))
-    )
+
+    def matches(trial: Trial, other: Trial) -> bool:
+        # What branches gain on a lone point is a rounded yield, and not a fit to scatter.
+        lone = trial.form.surface and not other.form.surface
+        larger = len(other.best) > len(trial.best) and not lone
+        return as_good(trial, other.error, resolution, larger)
+
+    return next(one for one in trials if all(matches(one, other) for other in trials))
