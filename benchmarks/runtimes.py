@@ -2,7 +2,7 @@
 
     ./run python benchmarks/runtimes.py [MODEL.onnx ...]
 
-It first trains a model of branches on `j2`, and times that too. jaxmat gets an environment of its own.
+It first trains branches on `j2`, and times that model too. jaxmat gets an environment of its own.
 """
 
 import ctypes
