@@ -85,6 +85,11 @@ def _with_unit(test: Test, options: SourceOptions) -> Dataset | Coupon:
     item, unit = test.item, test.options.stress_unit
     if unit is None or unit == options.stress_unit:
         return item
+    return with_default_unit(item, unit)
+
+
+def with_default_unit(item: Dataset | Coupon, unit: str) -> Dataset | Coupon:
+    """With this unit of stress, unless it states its own."""
     if isinstance(item, Coupon):
         return replace(item, unit=item.unit or unit)
     return replace(item, stress_unit=item.stress_unit or unit)

@@ -49,9 +49,9 @@ def with_tensors(
         stress = np.where(free & ~UPPER, stress.mT, stress)
     refuse(free & np.isnan(stress), "neither the strain nor the stress {} is given. Fill one in")
     unloaded = _unloaded(data, stress)
-    for absent in _absent_and_free(data, given, strain, unloaded, plane, source):
-        free, strain = free | absent, np.where(absent, np.nan, strain)
-        stress = np.where(absent & (unloaded | np.isnan(stress)), 0, stress)
+    absent = _absent_and_free(data, given, strain, unloaded, plane, source)
+    free, strain = free | absent, np.where(absent, np.nan, strain)
+    stress = np.where(absent & (unloaded | np.isnan(stress)), 0, stress)
     if plane and not given.has_strain[:2, 2].any():
         there = np.isfinite(given.stress)
         if plane == "stress":
@@ -103,7 +103,7 @@ def _unloaded(data: Dataset, stress: Array) -> Flags:
 
 def _absent_and_free(
     data: Dataset, given: Tensors, strain: Array, unloaded: Flags, plane: str | None, source: str
-) -> list[Flags]:
+) -> Flags:
     """The strains that have no column, and are solved for. The others stay at rest."""
     absent, stressed = ~given.has_strain, np.isfinite(given.stress).any(axis=0)
     if not given.logarithmic:
@@ -112,9 +112,9 @@ def _absent_and_free(
         for rows in data.paths if (absent & _DIAGONAL).any() else ():
             change = np.abs(np.linalg.det(F[rows]) - 1).max()
             swells[rows] = change > 0.01 * np.abs(F[rows] - np.eye(3)).max()
-        return [absent & _DIAGONAL & unloaded & swells[:, None, None]]
+        return np.asarray(absent & _DIAGONAL & unloaded & swells[:, None, None])
     if absent.all():
-        return [UPPER]
+        return UPPER
     for axis in np.flatnonzero(np.diag(absent & ~stressed)):
         if axis < 2 or not plane:
             name = f"{axis + 1}" * 2
@@ -124,7 +124,7 @@ def _absent_and_free(
             )
     # Beside both strains of a plane, a stress through it is that of plane strain.
     held = _THROUGH & ~unloaded & given.has_strain[0, 0] & given.has_strain[1, 1]
-    return [absent & stressed & ~held]
+    return np.asarray(absent & stressed & ~held)
 
 
 def _guess(control: Control) -> Array:

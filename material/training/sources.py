@@ -15,7 +15,7 @@ from duhem.material.data.coupons.failure import failure_note, intact_rows, sound
 from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.coupons.resampling import thinned
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.read import Test, read_tests
+from duhem.material.data.read import Test, read_tests, with_default_unit
 from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
 
@@ -148,13 +148,7 @@ def _with_unit(files: Files, unit: str | None) -> Files:
             f"{name}: it states its stress in {unit_of(first)}, and --stress-unit {unit} is for "
             "data that states none. Drop the option, or mend the header."
         )
-
-    def stated(item: Dataset | Coupon) -> Dataset | Coupon:
-        if isinstance(item, Coupon):
-            return replace(item, unit=item.unit or unit)
-        return replace(item, stress_unit=item.stress_unit or unit)
-
-    return [(name, stated(item)) for name, item in files]
+    return [(name, with_default_unit(item, unit)) for name, item in files]
 
 
 def _cut(coupon: Coupon, cut: bool | None) -> Coupon:

@@ -54,8 +54,8 @@ def allowed_flow(data: Dataset) -> Allowed:
 
 def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
     """The mechanisms that the data could tell apart, where it allows these kinds of flow."""
-    found, creeps = set(MECHANISMS), coupons_creep(data)
-    if not unloads(data):
+    found, creeps, unloaded = set(MECHANISMS), coupons_creep(data), unloads(data)
+    if not unloaded:
         # Primary creep is a back stress that builds up.
         found -= {"mullins", "plateau", "damage", *["kinematic", "recovery"] * (not creeps)}
     if data.only_coupons:
@@ -64,7 +64,7 @@ def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
         found -= {"lode"} if states < 2 else set()
         found -= {"pressure"} if states < 2 + (not data.has_lateral_strain) else set()
         found -= set() if data.has_lateral_strain else {"dilatancy"}
-        if not (unloads(data) and coupons_reverse(data)):
+        if not (unloaded and coupons_reverse(data)):
             # A load that falls may be a neck's, and branches are the sounder guess at a reversal.
             found -= {"softening", "damage", "plateau", *["kinematic", "recovery"] * (not creeps)}
     return frozenset({"stiffening"} if kinds == ["elastic"] else found)
