@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 MARK = "Written by duhem"
 
 _SIGNATURES = {
-    ".csv": rb'\A(time,.*\.(force|u)_[xyz]"?\n|path,time,F11,.*\n.*,{6}\r?\n)',
+    ".csv": rb'\A(time,.*\.(force|u)_[xyz]"?((,temperature)?,heat)?\n'
+    rb"|path,time,(temperature \[K\],)?F11,.*\n.*,{6}\r?\n)",
     ".h5": rb"duhem-(dataset|solve-checkpoint)",
     ".html": rb"<style>\nbody \{ font: 15px/1\.5 system-ui, sans-serif; max-width: 72em",
     ".json": rb'(?s)\A\{\s*"(case|recommended)":.*"ranks":',

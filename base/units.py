@@ -3,7 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from typing import Annotated
 
+from pydantic import BeforeValidator
+
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 
 INCH = 25.4
@@ -27,6 +31,14 @@ UNITS: dict[str, dict[str, float]] = {
     | {"psi": POUND / INCH**2, "ksi": 1e3 * POUND / INCH**2},
 }
 """For each quantity, its units in s, mm, N and MPa."""
+
+ZERO_CELSIUS = 273.15
+_DEGREES = {
+    "K": ("kelvin", 0, 1),
+    "C": ("celsius", ZERO_CELSIUS, 1),
+    "F": ("fahrenheit", 459.67, 5 / 9),
+}
+"""The name of each scale, how far its zero lies above the absolute one, and its degree in K."""
 
 _SPELLINGS = {unit: unit for table in UNITS.values() for unit in table}
 _SPELLINGS |= {unit.casefold(): unit for unit in _SPELLINGS if unit.casefold() != "mn"}
@@ -83,8 +95,54 @@ def common_unit(units: Mapping[str, str], source: object) -> str:
     return stated[0][1] if stated else ""
 
 
+def degrees(text: str) -> str | None:
+    """The key of `_DEGREES` that a unit of temperature stands for."""
+    text = re.sub(
+        r"[][(){}\s°ºo_]|deg(?:rees?)?|grad", "", unicodedata.normalize("NFKC", text).casefold()
+    )
+    return next(
+        (unit for unit, (name, _, _) in _DEGREES.items() if text in (unit.lower(), name)), None
+    )
+
+
+def degrees_in(header: str) -> str | None:
+    """The unit of temperature at the end of a column's name, as in `Temp (°C)` or `T_K`."""
+    parts = re.split(r"[\[(/_,\s]+|(?=[°℃])", header.strip(), maxsplit=8)
+    return degrees(parts[-1]) if len(parts) > 1 else None
+
+
+def _scale(text: object) -> str:
+    if (unit := degrees(str(text))) not in ("K", "C"):
+        raise ValueError("give K or C")
+    return str(unit)
+
+
+TemperatureUnit = Annotated[str, BeforeValidator(_scale)]
+"""As an option."""
+
+
+def kelvin(values: Array, stated: str, given: str | None, source: object) -> Array:
+    """From the unit that a file has `stated`, or else the one that was `given` as an option."""
+    if (unit := degrees(stated or given or "")) is None:
+        cause = (
+            f"is in {stated or given!r:.40}, which is not known"
+            if stated or given
+            else "has no unit"
+        )
+        raise InputError(
+            f"{source}: its temperature {cause}. Name the column temperature [K] or temperature "
+            "[C], or give --temperature-unit K or C."
+        )
+    _, zero, size = _DEGREES[unit]
+    return (values + zero) * size
+
+
 def are_units(cells: Iterable[str | None]) -> bool:
     """Whether these cells are a row of units."""
     filled = [cell for cell in cells if cell]
-    units = [c for c in filled if (known_unit(c) and c != "1") or re.fullmatch(r"[\[(].*[])]", c)]
+    units = [
+        c
+        for c in filled
+        if (known_unit(c) and c != "1") or degrees(c) or re.fullmatch(r"[\[(].*[])]", c)
+    ]
     return bool(filled) and 2 * len(units) >= len(filled)

@@ -9,6 +9,7 @@ import numpy as np
 import ufl
 from dolfinx import fem
 from dolfinx.fem.petsc import NonlinearProblem, assign
+from numpy.typing import ArrayLike
 from petsc4py import PETSc
 
 from duhem.base.arrays import Array
@@ -75,13 +76,17 @@ class MaterialProblem:
         )
         self.solver: PETSc.SNES = self._problem.solver
 
-    def solve(self, dt: float) -> int:
+    def solve(self, dt: float, temperature: ArrayLike | None = None) -> int:
         """Take a step of duration dt, commit it, and return the number of iterations.
+
+        A `temperature` holds from the end of this step on: one number, or one for each point.
 
         Raises WorkError if it fails, with u and the state as they were, to try a shorter one.
         It does so too where a material softens, unless `localisation` is "continue".
         """
         points, u, before = self._points, self._u, self._u.x.array.copy()
+        if temperature is not None:
+            points.temperature = temperature
         vector, assembly = self.solver.getFunction()
         assemble, args, kwargs = assembly
         norms = []

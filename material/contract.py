@@ -1,8 +1,9 @@
 """The one contract between materials and everything that uses them."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from duhem.base.arrays import Array, Flags
@@ -46,7 +47,10 @@ class Step:
 
 
 class Material(Protocol):
-    """A pointwise stress update at finite strain, batched and in float64."""
+    """A pointwise stress update at finite strain, batched and in float64.
+
+    One that reads a temperature also has `depends_on_temperature = True`.
+    """
 
     @property
     def state_size(self) -> int:
@@ -63,9 +67,78 @@ class Material(Protocol):
     def initial_state(self, n: int) -> Array:
         """The (n, state_size) state of undeformed material: all zeros."""
 
-    def update(self, F: ArrayLike, state: ArrayLike, dt: ArrayLike, tangent: bool = True) -> Step:
+    def update(
+        self,
+        F: ArrayLike,
+        state: ArrayLike,
+        dt: ArrayLike,
+        tangent: bool = True,
+        *,
+        temperature: ArrayLike | None = None,
+    ) -> Step:
         """Step from `state` to the deformation gradients F, (n, 3, 3), in the time dt.
 
-        dt is one number or one per point. The call is pure: it changes no argument and
-        remembers nothing.
+        dt is one number or one per point, and so is the temperature at the end of the step, in
+        kelvin. A point has no thermal strain at the temperature of its first update. The call is
+        pure: it changes no argument and remembers nothing.
         """
+
+
+ROOM_TEMPERATURE = 293.15
+
+
+def depends_on_temperature(material: object) -> bool:
+    return bool(getattr(material, "depends_on_temperature", False))
+
+
+def needs_temperature(material: object) -> bool:
+    """Whether it matters which one it is. To a material that only expands, it does not."""
+    described = getattr(material, "description", None)
+    return depends_on_temperature(material) and (described is None or "temperatures" in described)
+
+
+def heated(material: object, temperature: Any, rows: Any = ()) -> dict[str, Any]:
+    """The keyword of `update` for these rows of any temperatures, if the material reads one."""
+    if temperature is None or not depends_on_temperature(material):
+        return {}
+    return {"temperature": np.asarray(temperature)[rows] if np.ndim(temperature) else temperature}
+
+
+def state_at_rest(material: Material, n: int, temperature: ArrayLike | None) -> Array:
+    """That of n undeformed points, which have no thermal strain at this temperature."""
+    state = material.initial_state(n)
+    if not (given := heated(material, temperature)):
+        return state
+    return material.update(np.tile(np.eye(3), (n, 1, 1)), state, 0, False, **given).state
+
+
+@dataclass(frozen=True)
+class Isothermal:
+    """A material that stays at one temperature, and so needs none."""
+
+    material: Material
+    temperature: float
+    depends_on_temperature = False
+
+    def __getattr__(self, name: str) -> Any:
+        # Its own ways through a path would ask for the temperature.
+        if name == "follow":
+            raise AttributeError(name)
+        return getattr(self.material, name)
+
+    def update(self, F: ArrayLike, state: ArrayLike, dt: ArrayLike, tangent: bool = True) -> Step:
+        return self.material.update(F, state, dt, tangent, temperature=self.temperature)
+
+
+def usual_temperature(material: object) -> float:
+    """The middle of those that it knows."""
+    return float(
+        np.mean(getattr(material, "description", {}).get("temperatures", ROOM_TEMPERATURE))
+    )
+
+
+def held_at(material: Material, temperature: float | None = None) -> Any:
+    """The material at this temperature, or else at its usual one."""
+    if not depends_on_temperature(material):
+        return material
+    return Isothermal(material, temperature or usual_temperature(material))

@@ -1,8 +1,11 @@
-"""What several files must agree on to be the data of one material: the unit of stress, and time."""
+"""What several files must agree on to be the data of one material: the unit of stress, time and
+temperature.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +14,10 @@ from duhem.base.files import PathLike
 from duhem.base.units import UNITS, stress_factor
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.options import SourceOptions
-from duhem.material.data.dataset import Dataset, concatenate
+from duhem.material.data.dataset import SAME_TEMPERATURE, Dataset, concatenate
 from duhem.material.data.dataset_io import read_dataset
 from duhem.material.data.read import read_tests
+from duhem.material.data.temperatures import shows_temperature
 from duhem.material.hidden.counting.count import count_variables
 
 Files = list[tuple[str, Dataset | Coupon]]
@@ -43,7 +47,7 @@ def pooled(files: Files, columns: Mapping[str, str] | None) -> Files:
     _refuse_unclear_units(files)
     unit, timeless = stress_unit(files), [name for name, item in files if item.time is None]
     agreed: Files = []
-    for name, item in files:
+    for name, item in _with_temperatures(files):
         if isinstance(item, Dataset):
             item = item.in_unit(unit, name)
             if timeless and item.time is not None and not item.rate_independent:
@@ -56,11 +60,13 @@ def pooled(files: Files, columns: Mapping[str, str] | None) -> Files:
     return agreed
 
 
-def read_joined(path: PathLike, plane: str | None = None) -> Dataset:
-    """A dataset, or all the tests of a TOML list as one."""
+def read_joined(path: PathLike, **options: Any) -> Dataset:
+    """A dataset, or all the tests of a TOML list as one. It takes `read_dataset`'s options."""
     if Path(path).suffix.lower() != ".toml":
-        return read_dataset(path, plane)
-    tests = read_tests(path, SourceOptions.parse({"plane": plane} if plane else {}, "options"))
+        return read_dataset(path, **options)
+    tests = read_tests(
+        path, SourceOptions.parse({k: v for k, v in options.items() if v}, "options")
+    )
     files = pooled([(test.name, test.item) for test in tests], None)
     unit = stress_unit(files)
     parts = [item.dataset(unit) if isinstance(item, Coupon) else item for _, item in files]
@@ -71,6 +77,37 @@ def read_joined(path: PathLike, plane: str | None = None) -> Dataset:
             f"{path}: only some of its tests have time. Give all a time column, or none."
         )
     return replace(concatenate(parts), stress_unit=unit)
+
+
+def _with_temperatures(files: Files) -> Files:
+    """Files without a temperature are taken to be at that of the others, if those have only one."""
+    stated = [np.ravel(item.temperature) for _, item in files if item.temperature is not None]
+    if not stated or np.ptp(known := np.concatenate(stated)) <= SAME_TEMPERATURE:
+        return files
+    starts = [values[0] for values in stated]
+    if (
+        len(stated) < len(files)
+        and np.ptp(starts) <= SAME_TEMPERATURE
+        and not any(isinstance(item, Dataset) and shows_temperature(item) for _, item in files)
+    ):
+        return [(name, replace(item, temperature=None)) for name, item in files]
+    for name, item in files:
+        if item.temperature is None:
+            raise InputError(
+                f"{name}: it has no temperature, and the other data goes from {known.min():g} to "
+                f"{known.max():g} K. Add a column, or give its `temperature` in a TOML list."
+            )
+    return [(name, _within_its_sweep(item)) for name, item in files]
+
+
+def _within_its_sweep(item: Dataset | Coupon) -> Dataset | Coupon:
+    """Beyond its frequencies, a sweep's relaxation is a guess, and other sweeps know better."""
+    if isinstance(item, Dataset) or item.sweep is None or item.time is None:
+        return item
+    # A sweep of less than a decade keeps its middle.
+    covered = item.sweep.covers(item.time) | (np.arange(len(item)) == len(item) // 2)
+    item = replace(item, stress=np.where(covered, item.stress, np.nan))
+    return item.take(np.arange(np.flatnonzero(covered)[-1] + 1))
 
 
 def _refuse_unclear_units(files: Files) -> None:

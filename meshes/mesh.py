@@ -96,6 +96,8 @@ class MeshFile:
     """The thickness of all cells of a plane deck, if its sections give one."""
     axes_fault: str = ""
     """Why the file's material axes cannot be used for some cells, as a message. Else empty."""
+    node_fields: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """(nodes,) the file's scalars on nodes, by name. NaN is where it has none."""
 
     @property
     def vertices(self) -> Numbers:

@@ -23,6 +23,10 @@ LAWS = {
     "perzyna": HARDENING | {"viscosity": 100.0, "exponent": 3.0},
     "prony": {"bulk": 20.0, "shear": 1.0, "branches": [[1.0, 0.1], [2.0, 1.0], [1.0, 30.0]]},
 }
+HEATED = HARDENING | {"exponent": 3.0, "young": [[293.15, 70e3], [693.15, 56e3]]}
+HEATED |= {"yield_stress": [[293.15, 120.0], [693.15, 60.0]]}
+HEATED |= {"viscosity": [[293.15, 300.0], [693.15, 3.0]]}
+"""A `perzyna` metal between 20 and 420 °C."""
 STEEL = {"young": 200e3, "poisson": 0.3, "yield_stress": 250.0}
 SOLIDS = {
     "chaboche": STEEL

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from duhem.base.arrays import Array, Indices
 from duhem.export.runtimes.base import Runtime
 from duhem.material.checks.slices import Slice, Slices
+from duhem.material.contract import heated
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response, replay
 from duhem.material.training.ranking import Row
@@ -44,7 +45,8 @@ class _Shown:
         model = load(run["model"])
         response = replay(model, test, keep_states=True)
         assert response.old_state is not None
-        state = model.update(response.F, response.old_state, test.dt, tangent=False).state
+        inputs = heated(model, test.temperature)
+        state = model.update(response.F, response.old_state, test.dt, False, **inputs).state
         return cls(
             run["framework"], model, response, state[:, : len(model.program.equations.new_state)]
         )

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from duhem.base.arrays import Array
-from duhem.material.contract import Material
+from duhem.material.contract import Material, held_at
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.coupons.failure import intact_rows
@@ -33,8 +33,8 @@ def coupon_figure(material: Material, trials: list[Trial], summary: dict[str, An
     scored = list(zip(trials, summary["coupons"], strict=True))
     figure, (far, modes) = trial_figure(scored, not material.rate_independent, spare=2)
     coupons, unit = [trial.coupon for trial in trials], summary["stress_unit"]
-    _extrapolate(far, material, coupons, unit)
-    _other_modes(modes, material, coupons, unit)
+    _extrapolate(far, held_at(material), coupons, unit)
+    _other_modes(modes, held_at(material), coupons, unit)
     for axes in (far, modes):
         _finish(axes)
     return figure
@@ -68,7 +68,8 @@ def _finish(axes: Axes) -> None:
 
 
 def _kind(coupon: Coupon) -> str:
-    return "DMA" if coupon.sweep else coupon.mode
+    warmth = "" if coupon.temperature is None else f", {np.mean(coupon.temperature):.0f} K"
+    return ("DMA" if coupon.sweep else coupon.mode) + warmth
 
 
 def _errors(scores: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from duhem.base.outputs import save_picture
 from duhem.material.checks import characteristics as tests
-from duhem.material.contract import Material
+from duhem.material.contract import Material, held_at
 from duhem.material.data.coupons.coupon import describe
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, worst
 from duhem.material.training.assessment import Assessment
@@ -19,6 +19,7 @@ from duhem.material.training.scoring.scores import Scored
 from duhem.reports.coupon_picture import MODEL, coupon_figure
 from duhem.reports.pages import embedded, write_page
 from duhem.reports.stress_panels import stress_figure
+from duhem.reports.temperature_picture import temperature_figure
 
 _MOST_LISTED = 1000
 _LIMITS = {
@@ -35,6 +36,7 @@ _LIMITS = {
     "slowness": "the time that the last stride of strain took",
     "duration": "the time since the first strain",
     "dissipation": "the energy dissipated so far, per volume",
+    "temperature": "kelvins from the middle of the data's temperatures",
 }
 
 
@@ -67,7 +69,10 @@ def write_report(
         shown=list(_shown(held_out if held_out and not held_out.data.only_coupons else fit, unit)),
         spread=embedded(_spread(paths)) if len(paths) > 3 else None,
         listed=sorted(paths, key=worst, reverse=True)[:_MOST_LISTED],
-        learned=embedded(_learned(assessed.material, summary, unit)),
+        learned=embedded(_learned(held_at(assessed.material), summary, unit)),
+        heated=embedded(temperature_figure(assessed.material, summary, unit))
+        if "temperatures" in summary
+        else None,
     )
     return written
 
@@ -106,8 +111,7 @@ def _learned(material: Material, summary: dict[str, Any], unit: str) -> Figure:
     """Its curves at a constant volume, and its yield surface or relaxation or both."""
     covered, flow = summary["range"], summary["flow"]
     reach, stress = covered["shape"], "stress" + f" [{unit}]" * bool(unit)
-    # Halfway between the fastest and the slowest, in decades.
-    rate = np.sqrt(covered.get("rate", 1) * reach / covered.get("duration", reach))
+    rate = tests.middle_rate(covered)
     yields, relaxes = "plastic" in flow, "visco" in flow and "duration" in covered
     count = 1 + 2 * yields + 2 * relaxes
     figure = Figure(figsize=(11 if count > 1 else 5, 3.6 if count < 5 else 7), layout="tight")

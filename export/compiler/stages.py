@@ -90,9 +90,8 @@ def generate(program: Program, trained: Sequence[Expr] | None = None, across: bo
     else:
         adjoint = derivatives.around_points(equations, assembly.measures, trained)
     first = equations.state.size
-    whole = _code(
-        equations, monitor, adjoint, plain, assembly.measures, program.own_state.size - first
-    )
+    leading = {"measure": assembly.measures, "condition": list(assembly.conditions)}
+    whole = _code(equations, monitor, adjoint, plain, leading, program.own_state.size - first)
     sizes = (assembly.points, assembly.shared, len(assembly.measures))
     table = len(whole.coefficients)
     count = padded(assembly.points, across)
@@ -109,11 +108,12 @@ def _code(
     monitor: RangeMonitor,
     adjoint: derivatives.Adjoint | None,
     tangent: bool,
-    measures: Sequence[Expr] = (),
+    leading: dict[str, list[Expr]] | None = None,
     of_points: int = 0,
     points: int = 0,
 ) -> Code:
-    """`of_points` entries of the state are those of an assembly, which writes them itself.
+    """`of_points` entries of the state are those of an assembly, which writes them itself. It
+    reads the `leading` values, which are worked out first.
 
     `points` is how many of them are solved at once, if these equations are their law.
     """
@@ -122,7 +122,7 @@ def _code(
     whole = jacobian(e.residual, z, writer.primal, _UNROLLED // 2)
     matrix = derivatives.jacobian_row(e) if whole is None else flatten(whole)
     fixed = writer.invariant(e.residual + matrix, "unknown", "multiplier")
-    before = [writer.stage("measures", [], measure=measures)] if measures else []
+    before = [writer.stage("measures", [], [], **leading)] if leading else []
     start = writer.stage("start", before, fixed, unknown=e.guess)
     # A point's solve is so short that handing values from stage to stage would show in its time.
     early = {"factors": flatten(lu_factors(whole))} if whole and points else {}

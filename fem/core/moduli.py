@@ -3,13 +3,13 @@
 import numpy as np
 
 from duhem.base.errors import InputError
-from duhem.material.contract import Material
+from duhem.material.contract import Material, held_at
 from duhem.material.record.record import Record
 
 
 def initial_moduli(materials: list[Material], dt: float = 0.0) -> tuple[float, float]:
     """The least and the greatest stiffness that any of the materials has in a first step of dt."""
-    steps = [each.update(np.eye(3)[None], each.initial_state(1), dt) for each in materials]
+    steps = [held_at(each).update(np.eye(3)[None], each.initial_state(1), dt) for each in materials]
     for each, step in zip(materials, steps, strict=True):
         if dt == 0 and not step.converged.all():
             raise InputError(

@@ -65,6 +65,11 @@ class Body(ABC):
         added to the `pressure` in the geometric stiffness.
         """
 
+    def like_volume(self, values: Array) -> Array:
+        """(cells, points) the part of these values that the change of volume can follow. With more
+        of a thermal strain than that, the points would have pressures that cancel."""
+        return values
+
     def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
         """(cells, nodes × dim, nodes × dim) the `stiffness`, with the modes condensed out."""
         return self.stiffness(cells, extra_pressure)

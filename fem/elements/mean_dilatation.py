@@ -82,6 +82,9 @@ class MeanDilatation(Body):
         stress = P + excess[..., None, None] * cof
         return self.basis.forces(stress * self.volumes[..., None, None])
 
+    def like_volume(self, values: Array) -> Array:
+        return self._project(values)
+
     def deformation_gradients(self, u: Array, cells: Indices) -> Array:
         """This does not support `patches`, whose θ depends on other cells."""
         F = self.basis.deformation(u, cells)

@@ -17,7 +17,7 @@ from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import together
 from duhem.fem.mesh.axes import rotations
-from duhem.material.contract import Material, Step
+from duhem.material.contract import Material, Step, depends_on_temperature, heated, state_at_rest
 from duhem.material.equations.monitor import CAUSES
 from duhem.material.equations.softening import strength_lost
 
@@ -73,10 +73,12 @@ class QuadratureMaterial:
         degree: int,
         materials: Material | Sequence[Region],
         axes: ArrayLike | None = None,
+        temperature: ArrayLike | None = None,
     ) -> None:
         """Use basix's default quadrature of this degree. Regions must cover each cell once.
 
         `axes` are those of a lone material, as in `Region`, for the cells that this rank owns.
+        `temperature` is the one to start from, as in `reset`.
         """
 
         def function(*shape: int) -> fem.Function:
@@ -117,7 +119,7 @@ class QuadratureMaterial:
         self.symmetric = all(region.material.symmetric_tangent for region in regions)
         self.rate_independent = all(region.material.rate_independent for region in regions)
         self._width = max(region.material.state_size for region in regions)
-        self.reset()
+        self.reset(temperature)
 
     @property
     def energy(self) -> Array:
@@ -195,9 +197,15 @@ class QuadratureMaterial:
             ]
         return means
 
-    def reset(self) -> None:
-        """Return to undeformed material."""
-        states = [each.material.initial_state(len(each.points)) for each in self._batches]
+    def reset(self, temperature: ArrayLike | None = None) -> None:
+        """Return to undeformed material, which has no thermal strain at this temperature."""
+        self.temperature = temperature
+        """That of the next trials, in kelvin: one number, or one for each point."""
+        self._has_start = temperature is not None
+        states = [
+            state_at_rest(each.material, len(each.points), self._heated(each).get("temperature"))
+            for each in self._batches
+        ]
         self.committed = Committed(states, *np.zeros((4, self.cells * len(self.points))))
         self._trial: list[Step] | None = None
 
@@ -228,10 +236,15 @@ class QuadratureMaterial:
         self._trial, trial = None, []
         with together(self.comm):
             for batch, state in zip(self._batches, self.committed.states, strict=True):
+                if depends_on_temperature(batch.material) and not self._has_start:
+                    raise InputError(
+                        "A material depends on temperature. Give QuadratureMaterial the one that "
+                        "it starts from, as temperature=293.15."
+                    )
                 points, R = batch.place, batch.rotations
                 seen = F[points] if R is None else F[points] @ R
                 start = time.perf_counter()
-                step = batch.material.update(seen, state, dt, tangent)
+                step = batch.material.update(seen, state, dt, tangent, **self._heated(batch))
                 self.seconds += time.perf_counter() - start
                 if not step.converged.all():
                     break
@@ -259,6 +272,15 @@ class QuadratureMaterial:
         inelastic = self.inelastic_strain + self._inelastic_between(self.committed.states, states)
         totals = self.dissipated + dissipation, np.maximum(self.range_ratio, ratio)
         self.committed, self._trial = Committed(states, energy, *totals, inelastic), None
+
+    def _heated(self, batch: _Batch) -> dict[str, Any]:
+        shape = np.asarray(self.temperature).shape
+        if shape not in ((), (points := self.cells * len(self.points),)):
+            raise InputError(
+                f"temperature must be one number, or one for each of this rank's {points} points. "
+                f"Its shape is {shape}."
+            )
+        return heated(batch.material, self.temperature, batch.place)
 
     def _inelastic_between(self, before: list[Array], after: list[Array]) -> Array:
         strain = np.zeros(len(self.energy))

@@ -1,6 +1,7 @@
 """The case file of an RVE."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
 from duhem.base.parallel import Comm
@@ -24,8 +26,9 @@ from duhem.fem.rve.voids import solid_part, without_voids
 from duhem.fem.rve.voxels.voxel_cell import VoxelCell, voxel_memory
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
 from duhem.fem.stepping.localisation import Localisation
+from duhem.material.contract import needs_temperature
 from duhem.material.data.load_stages import History
-from duhem.material.data.loading import Loading, LoadPath, load_paths
+from duhem.material.data.loading import Loading, LoadPath, load_paths, no_expansion
 from duhem.meshes.cases import RVE_CASES
 from duhem.meshes.voxels import Grid
 
@@ -74,12 +77,35 @@ class RveCase:
     team_sizes: tuple[int, int]
     """The fewest ranks that can hold the cell, and the most."""
 
-    def paths(self) -> list[LoadPath]:
-        porosity = 1 - sum(self.fractions[name] for name in self.phases)
-        return [
-            history.path(self.loading.steps, f"{self.name}, history[{number}]")
-            for number, history in enumerate(self.histories, 1)
-        ] or load_paths(self.loading, self.phases.values(), porosity)
+    def paths(self, expansion: Callable[[float], Array] = no_expansion) -> list[LoadPath]:
+        """`expansion` is the cell's own, at each temperature."""
+        if not self.histories:
+            if not self.loading.temperatures:
+                self.require_no_temperature(f"{self.name}, [loading]", "temperatures = [LOW, HIGH]")
+            porosity = 1 - sum(self.fractions[name] for name in self.phases)
+            return load_paths(self.loading, self.phases.values(), porosity, expansion)
+        paths = []
+        for number, history in enumerate(self.histories, 1):
+            paths.append(
+                history.path(self.loading.steps, source := f"{self.name}, history[{number}]")
+            )
+            if paths[-1].temperature is None:
+                self.require_no_temperature(source, "its temperature")
+            if (paths[-1].temperature is None) != (paths[0].temperature is None):
+                raise InputError(f"{source}: give every history a temperature, or none.")
+        return paths
+
+    def require_no_temperature(self, source: str, mend: str) -> None:
+        """Refuse a loading that has none, if a phase needs one."""
+        for key, phase in self.phases.items():
+            if needs_temperature(phase):
+                raise InputError(
+                    f"{source}: the phase '{key}' depends on temperature. Add {mend}, in kelvin."
+                )
+
+    @property
+    def expands(self) -> bool:
+        return any(phase.program.expands for phase in self.phases.values())
 
     def accuracy(self, path: LoadPath) -> float:
         """The accuracy of time integration along a path, or 0 for one increment in each step.

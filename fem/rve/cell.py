@@ -57,10 +57,12 @@ class Cell(Protocol):
     def unknowns(self, free: Flags) -> Indices:
         """The entries of x that this rank solves for, if these nine entries of F̄ are free."""
 
-    def loading(self, free: Flags) -> AbstractContextManager[Solver]:
-        """Start from undeformed material, with a solver for the last stiffness."""
+    def loading(self, free: Flags, temperature: float) -> AbstractContextManager[Solver]:
+        """Start undeformed at this temperature, with a solver for the last stiffness."""
 
-    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+    def forces(
+        self, x: Array, dt: float, temperature: float, tangent: bool
+    ) -> tuple[Array, float] | None:
         """Try a step. Return the forces conjugate to x, and this rank's `force_squares`.
 
         None if it fails on any rank. Without `tangent`, the stiffness stays as it was.

@@ -21,6 +21,8 @@ from duhem.fem.stepping.state import same_direction
 from duhem.material.contract import Material
 from duhem.material.tensors import deviator, norm
 
+PER_KELVIN = 2.0**-16
+"""About the expansion of a metal, which makes a temperature comparable with a strain."""
 _ACCURACY = (0.01, 0.1)
 """The range of a linear solve's relative residual. More digits would not speed Newton up."""
 _LAST_ACCURACY = 0.1
@@ -47,13 +49,17 @@ class _Attempt:
 class CellProblem:
     """The `Problem` of a periodic cell.
 
-    There are nine load factors. Each is an entry of F̄ − I or, where that entry is `free`, the
-    entry of the mean stress P divided by `modulus`.
+    There are ten load factors. Each of the first nine is an entry of F̄ − I or, where that entry is
+    `free`, the entry of the mean stress P divided by `modulus`. The last is the rise of the
+    temperature above `start`, times `PER_KELVIN`.
     """
 
     length = 1.0
 
-    def __init__(self, cell: Cell, free: Flags, solver: Solver, tolerance: float) -> None:
+    def __init__(
+        self, cell: Cell, free: Flags, solver: Solver, tolerance: float, start: float
+    ) -> None:
+        self._start = start
         self._cell, self._free, self._solver, self._tolerance = cell, free, solver, tolerance
         self.comm, self.unknowns = cell.comm, cell.unknowns(free)
         self.rate_independent = all(material.rate_independent for material in cell.materials)
@@ -63,7 +69,7 @@ class CellProblem:
         self.totals = Totals(0.0, 0.0, False)
         """The energy is the last increment's. The dissipation and the range cover the path."""
         self._attempt: _Attempt | None = None
-        self._load_factors = self._load_change = np.zeros(9)
+        self._load_factors = self._load_change = np.zeros(10)
         self._means = np.array([self.mean_F.ravel(), self.mean_P.ravel()])
         self._force = self._peak_force = 0.0
         self._needs_tangent, self._tangent_age = True, 0
@@ -72,7 +78,7 @@ class CellProblem:
         self._softest = lru_cache(1)(partial(_softest, cell.materials))
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
-        return np.concatenate([x[:-9], np.where(self._free, x[-9:], load_factors)])
+        return np.concatenate([x[:-9], np.where(self._free, x[-9:], load_factors[:9])])
 
     def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
         attempt = self._attempt
@@ -137,7 +143,7 @@ class CellProblem:
     def may_buckle(self, dt: float) -> bool:
         """Without holes or a prescribed stress, it takes a stress comparable to the moduli."""
         assert self._attempt is not None
-        if self._cell.porous or self._attempt.load_factors[self._free].any():
+        if self._cell.porous or self._attempt.load_factors[:9][self._free].any():
             return True
         F, P = self._means.reshape(2, 3, 3)
         shear, bulk = self._softest(0.0 if self.rate_independent else float(f"{dt:.1g}"))
@@ -190,11 +196,12 @@ class CellProblem:
     def _try(
         self, x: Array, load_factors: Array, dt: float, tangent: bool
     ) -> tuple[Array, float] | None:
-        if (trial := self._cell.forces(x, dt, tangent)) is None:
+        temperature = self._start + load_factors[9] / PER_KELVIN
+        if (trial := self._cell.forces(x, dt, temperature, tangent)) is None:
             return None
         forces, force_squares = trial
         self._means = np.array([np.eye(3).ravel() + x[-9:], forces[-9:] / self._cell.volume])
-        forces[-9:] -= np.where(self._free, load_factors, 0) * self.modulus * self._cell.volume
+        forces[-9:] -= np.where(self._free, load_factors[:9], 0) * self.modulus * self._cell.volume
         return forces[self.unknowns], force_squares
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from duhem.base.errors import WorkError
 from duhem.fem.rve.cell import Cell
-from duhem.fem.rve.cell_problem import CellProblem
+from duhem.fem.rve.cell_problem import PER_KELVIN, CellProblem
 from duhem.fem.stepping.localisation import Localisation, LocalisedError, require_unique
 from duhem.fem.stepping.newton import SolverCounts
 from duhem.fem.stepping.state import LoadSegment
 from duhem.fem.stepping.stepper import Stalled, Stepper, unloaded_state
+from duhem.material.contract import ROOM_TEMPERATURE
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.loading import LoadPath
 from duhem.material.tensors import pack
@@ -40,11 +41,11 @@ def follow(
     F, P = np.empty((2, len(path.F), 3, 3))
     energy, dissipated = np.empty((2, len(path.F)))
     counts, buckled, n = SolverCounts(), False, 0
-    with cell.loading(path.free.ravel()) as solver:
-        problem = CellProblem(cell, path.free.ravel(), solver, tolerance)
-        load_factors = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3)).reshape(
-            -1, 9
-        )
+    heat = np.full(len(F), ROOM_TEMPERATURE) if path.temperature is None else path.temperature
+    with cell.loading(path.free.ravel(), heat[0]) as solver:
+        problem = CellProblem(cell, path.free.ravel(), solver, tolerance, heat[0])
+        loads = np.where(path.free, path.P / problem.modulus, path.F - np.eye(3))
+        load_factors = np.column_stack([loads.reshape(-1, 9), PER_KELVIN * (heat - heat[0])])
         segments = list(map(LoadSegment, load_factors, np.diff(path.time, prepend=0.0)))
         on_step(0.0)
         try:
@@ -76,5 +77,6 @@ def follow(
         dissipation=np.diff(dissipated, prepend=0.0),
         rate_independent=problem.rate_independent,
         free=np.broadcast_to(path.free, F.shape),
+        temperature=path.temperature,
     )
     return Response(data, counts, problem.totals.left_range, buckled)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from duhem.base.resume import digest, unfinished
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.rve.case import RveCase
+from duhem.fem.rve.expansion import cell_expansion
 from duhem.fem.rve.homogenisation import follow
 from duhem.fem.rve.progress import PathProgress
 from duhem.fem.rve.store import Store
@@ -27,7 +28,7 @@ from duhem.fem.stepping.newton import SolverCounts
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.data.loading import LoadPath
-from duhem.material.tensors import log_strain, stretch
+from duhem.material.tensors import log_strain, pack, stretch
 from duhem.meshes.voxels import Grid
 
 _IDLE_SECONDS = 0.02
@@ -76,7 +77,7 @@ def generate(
             result = (
                 _TeamResult()
                 if team is None
-                else _run_team(team, case, compiler, paths, waiting, tracker)
+                else _run_team(team, case, compiler, paths, waiting, tracker, followed is None)
             )
         results = comm.allgather(result)
         if failures := sorted(failure for each in results for failure in each.failures):
@@ -99,6 +100,7 @@ def generate(
         "cells": case.geometry.phases.size,
         "skipped_cards": [] if isinstance(case.geometry, Grid) else case.geometry.file.skipped,
         "fractions": provenance["fractions"],
+        "expansion": next((each.expansion for each in results if each.expansion), None),
         "paths": len(paths),
         "rows": rows,
         "resumed_paths": len(paths) - len(waiting),
@@ -119,6 +121,7 @@ class _TeamResult:
     counts: SolverCounts = field(default_factory=SolverCounts)
     out_of_range: int = 0
     buckled: int = 0
+    expansion: list[float] | None = None
 
 
 def _run_team(
@@ -128,12 +131,20 @@ def _run_team(
     paths: list[LoadPath],
     waiting: list[int],
     tracker: PathProgress,
+    own_loading: bool,
 ) -> _TeamResult:
     """Run paths until the pool is empty. Only the team's first rank counts them."""
     result, store, cell = _TeamResult(), tracker.store, None
     pool = store.take(waiting)
     while (number := on_root(team, lambda: next(pool, None))) is not None:
-        cell = cell or case.cell(team, compiler)
+        if cell is None:
+            cell = case.cell(team, compiler)
+            if case.expands and (
+                known := [x.temperature for x in paths if x.temperature is not None]
+            ):
+                expansion, every = cache(partial(cell_expansion, cell)), np.concatenate(known)
+                result.expansion = pack(expansion((every.min() + every.max()) / 2)).tolist()
+                paths = case.paths(expansion) if own_loading else paths
         path, solver = paths[number], case.solver
         try:
             response = follow(
@@ -177,10 +188,20 @@ def _histories(data: Dataset, case: RveCase, source: str) -> list[LoadPath]:
             f"{source}: some strains are left to be solved for, and --follow needs all of F. "
             "Run `duhem predict` on it first, or prescribe its stresses in a [[history]]."
         )
+    if (heat := data.temperature) is None:
+        case.require_no_temperature(source, "a column of it")
     # S ignores rotation, and a large one would spoil the predictor and any cutback.
     U = stretch(log_strain(data.F))
     held = np.zeros((3, 3), dtype=bool)
-    return [LoadPath(np.cumsum(data.dt[rows]), U[rows], held) for rows in data.paths]
+    return [
+        LoadPath(
+            np.cumsum(data.dt[rows]),
+            U[rows],
+            held,
+            temperature=None if heat is None else heat[rows],
+        )
+        for rows in data.paths
+    ]
 
 
 def _in_order_of(followed: Dataset, data: Dataset) -> Dataset:
@@ -203,7 +224,8 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     """The record of a run. Its `inputs` is a digest of all that decides the result."""
     loading = case.loading.model_dump(mode="json")
     if followed is not None:
-        loading = {"follow": digest(followed.F, followed.dt, followed.previous)}
+        heat = [] if followed.temperature is None else [followed.temperature]
+        loading = {"follow": digest(followed.F, followed.dt, followed.previous, *heat)}
     elif case.histories:
         histories = [history.model_dump(exclude_none=True) for history in case.histories]
         loading = {"steps": case.loading.steps, "history": histories}

@@ -87,6 +87,42 @@ class Probe(Settings):
     at: list[float] = Field(min_length=2, max_length=3)
 
 
+class Temperature(Settings):
+    """The `[temperature]` table, in kelvin."""
+
+    start: float | None = Field(default=None, gt=0)
+    value: _Curve | None = None
+    field: _Name | None = None
+    amplitude: _Curve | None = None
+    """The share of the way from `start` to the `field`. By default it is a ramp."""
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.value is not None and self.field is not None:
+            raise ValueError("give either value or field")
+        if self.first is None and self.field is None:
+            raise ValueError("give its value, or a field")
+        if self.amplitude is not None and (self.field is None or self.start is None):
+            raise ValueError("amplitude is the share of the way from start to a field. Add both")
+        if self.value is not None and np.min(np.atleast_2d(self.value)[:, -1]) <= 0:
+            raise ValueError("a value is not above absolute zero. Give it in kelvin")
+        return self
+
+    @property
+    def first(self) -> float | None:
+        """Where there is no thermal strain, unless that is at the `field`."""
+        return self.start or (self.value[0][1] if isinstance(self.value, list) else self.value)
+
+    @property
+    def curve(self) -> Curve:
+        """The rise above `first`, or the `amplitude`."""
+        if self.value is None or self.first is None:
+            return float(self.field is not None) if self.amplitude is None else self.amplitude
+        if isinstance(self.value, list):
+            return [(time, level - self.first) for time, level in self.value]
+        return self.value - self.first
+
+
 class Time(Settings):
     end: float | None = Field(default=None, gt=0)
     steps: int = Field(default=20, ge=1, le=MAX_STEPS)
@@ -101,6 +137,7 @@ class Case(Settings):
     materials: dict[str, dict[str, Any]]
     time: Time = Time()
     solver: Solver = Solver()
+    temperature: Temperature | None = None
     displacement: list[VectorCondition] = Field(default_factory=list)
     traction: list[VectorCondition] = Field(default_factory=list)
     pressure: list[Pressure] = Field(default_factory=list)
@@ -116,6 +153,7 @@ class Case(Settings):
         curves = [each.value for each in self.pressure] + [
             curve for each in (*self.displacement, *self.traction) for curve in each.curves.values()
         ]
+        curves += [self.temperature.curve] if self.temperature else []
         return max((curve[-1][0] for curve in curves if isinstance(curve, list)), default=0) or None
 
     @property

@@ -21,6 +21,8 @@ from duhem.fem.mesh.conformity import check_conforming
 from duhem.fem.mesh.groups import assign_materials
 from duhem.fem.mesh.taper import tapers_too_much
 from duhem.fem.structure.case import Case
+from duhem.fem.structure.heating import nodal_temperatures
+from duhem.material.contract import needs_temperature
 from duhem.meshes.mesh import CELL_TYPES, MAX_MESH_BYTES, MeshFile
 from duhem.meshes.readers.formats import read_mesh
 
@@ -40,6 +42,8 @@ class Job:
     """(cells,) the position in `materials` of each cell's material."""
     axes: Array | None
     """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
+    temperatures: Array | None
+    """(nodes,) the case's field of temperature."""
     inputs: str
     """A digest of all that decides the result."""
     sources: list[Path]
@@ -94,12 +98,36 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
             for key, table in case.materials.items()
         }
         common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
+        _require_temperature(case, materials, source)
+        temperatures = nodal_temperatures(case.temperature, mesh, f"{source}, [temperature]")
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
     models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
     sources = [path, *mesh.sources, *tables, *models]
-    return Job(source, case, mesh, order, tapered, materials, regions, axes, inputs, sources)
+    return Job(
+        source, case, mesh, order, tapered, materials, regions, axes, temperatures, inputs, sources
+    )
+
+
+def _require_temperature(case: Case, materials: dict[str, DescribedMaterial], source: str) -> None:
+    table = case.temperature
+    for key, material in materials.items():
+        if table is None and needs_temperature(material):
+            raise InputError(
+                f"{source}: the material '{key}' depends on temperature. Add a table "
+                "[temperature], with its value in kelvin."
+            )
+        if (
+            table
+            and table.start is None
+            and material.program.expands
+            and not isinstance(table.value, list)
+        ):
+            raise InputError(
+                f"{source}: the material '{key}' expands. Give [temperature] its start, at which "
+                "there is no thermal strain."
+            )
 
 
 def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
@@ -131,6 +159,8 @@ def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str
     parts.append(mesh.cells.astype("<i8"))
     if axes is not None:
         parts.append(np.rint(axes * 2**28).astype("<i8"))
+    if case.temperature and case.temperature.field:
+        parts.append(np.rint(mesh.node_fields[case.temperature.field] * 2**20).astype("<i8"))
     for group in mesh.groups:
         parts += [f"{group.name} {group.number}", group.vertices]
     return digest(*parts)

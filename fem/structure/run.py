@@ -25,6 +25,7 @@ from duhem.fem.stepping.state import LoadSegment
 from duhem.fem.stepping.stepper import AcceptedIncrement, Stalled, Stepper, unloaded_state
 from duhem.fem.structure.conditions import Conditions
 from duhem.fem.structure.domain import Domain
+from duhem.fem.structure.heating import Heating
 from duhem.fem.structure.job import Job
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.output import results as files
@@ -36,7 +37,7 @@ from duhem.fem.structure.output.force_plot import plot_forces
 from duhem.fem.structure.output.measurements import Measurements
 from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.structure_problem import StructureProblem
-from duhem.material.contract import Material
+from duhem.material.contract import Material, held_at, needs_temperature
 from duhem.material.data.dataset_io import write_dataset
 from duhem.material.record.verdict import Facts
 
@@ -63,7 +64,9 @@ def load_text(event: dict[str, Any]) -> str:
 def _has_range(material: Material) -> bool:
     """Whether it is a learned model, whose worst paths may have to be written."""
     F = np.diag([1.01, 1, 1])[None]
-    return bool(material.update(F, material.initial_state(1), 1.0, False).range_ratio.any())
+    return bool(
+        held_at(material).update(F, material.initial_state(1), 1.0, False).range_ratio.any()
+    )
 
 
 def _body(
@@ -116,6 +119,7 @@ class _Run:
         structure = StructureProblem(
             body,
             conditions,
+            Heating(case.temperature, job.temperatures, domain, body, conditions.schedule),
             domain.length,
             ordering.nodes,
             probes,
@@ -252,6 +256,13 @@ class _Run:
                 if (notes := Facts.of(material.program.record).undetermined)
             },
             "final": {k: v for row in record.rows[-1:] for k, v in row.items() if k != "time"},
+            "heat": totals["dissipation"],
+            "heated": job.case.temperature is not None,
+            "isothermal_materials": [
+                key
+                for key, material in job.materials.items()
+                if job.case.temperature and not needs_temperature(material)
+            ],
             "solver": self._structure.system.solver.description,
             "iterations": sum(step["iterations"] for step in steps),
             "cutbacks": sum(step["cutbacks"] for step in steps),
@@ -277,7 +288,9 @@ class _Run:
     def _save_excursions(self) -> list[dict[str, Any]]:
         job, times = self._job, self.record.times
         materials = job.regions[self._numbers]
-        paths = worst_paths(self._body, materials, self._numbers, self._checkpoint, len(times))
+        paths = worst_paths(
+            self._body, materials, self._numbers, self._checkpoint, times, self._structure.heating
+        )
 
         def write() -> list[dict[str, Any]]:
             write_dataset(as_dataset(paths, times), self.place / files.PATHS)

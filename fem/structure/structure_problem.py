@@ -13,6 +13,7 @@ from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.body import BLOCK, Body
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
+from duhem.fem.structure.heating import Heating
 from duhem.fem.structure.linear.options import Solver
 from duhem.fem.structure.linear.system import LinearSystem
 from duhem.fem.structure.ordering import GlobalRows
@@ -41,6 +42,7 @@ class StructureProblem:
         self,
         body: Body,
         conditions: Conditions,
+        heating: Heating,
         length: float,
         node_rows: GlobalRows,
         probes: Probes,
@@ -50,6 +52,7 @@ class StructureProblem:
     ) -> None:
         """Collective, as is `close`, which must follow."""
         self.body, self.conditions, self.length = body, conditions, length
+        self.heating = heating
         self.comm, self.rate_independent = body.space.mesh.comm, body.material.rate_independent
         self._tolerance, dofmap = settings.tolerance, body.space.dofmap
         self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
@@ -199,6 +202,7 @@ class StructureProblem:
 
     def _try(self, x: Array, load_factors: Array, dt: float, tangent: bool) -> Array | None:
         self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
+        self.body.material.temperature = self.heating.at(self.curve_values)
         forces = self.body.forces(self._u, dt, tangent)
         if forces is None:
             return None

@@ -1,18 +1,20 @@
 """The audit of a material: what it guarantees, measured from outside through the contract."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from duhem.base.arrays import Array
-from duhem.material.checks.random_paths import random_paths, refined
-from duhem.material.contract import Material, Step
+from duhem.material.checks.random_paths import heated_in_turns, random_paths, refined, with_heating
+from duhem.material.contract import ROOM_TEMPERATURE, Material, Step, depends_on_temperature, heated
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Range
 from duhem.material.driving.replay import errors, replay
+from duhem.material.record.record import Record
 from duhem.material.tensors import deviator, log_strain, log_stress, norm, pack, unpack
 
 REACH = 3.0
@@ -22,6 +24,8 @@ PATHS, STEPS = 24, 200
 _SAMPLED = 1200
 """How many of the paths' steps are repeated with tangents."""
 _NORMALS = 60
+_SPAN = 30.0
+"""Kelvin about room temperature, for a material that does not say which it knows."""
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,21 @@ def audit(
     equilibrium: Material | None = None,
     isotropic: bool = True,
 ) -> list[Finding]:
-    """Findings on paths out to `REACH` times `covered`.
+    """Findings on paths out to `REACH` times `covered`, and as far in any temperature.
 
     `equilibrium` is the hyperelastic part that a learned model claims to be polyconvex.
     """
     probed = replace(covered, shape=min(covered.shape, max(_FURTHEST, covered.shape) / REACH))
-    probe = _Probe(material, random_paths(probed, REACH, PATHS, STEPS, seed), seed)
+    far = random_paths(probed, REACH, PATHS, STEPS, seed)
+    near = random_paths(covered, 1, PATHS, STEPS, seed)
+    if depends_on_temperature(material):
+        low, high = Record.of(material).temperatures or ROOM_TEMPERATURE + np.array([-_SPAN, _SPAN])
+        beyond = (REACH - 1) / 2 * (high - low)
+        far = heated_in_turns(
+            with_heating(far, material, max(low - beyond, low / REACH), high + beyond, seed)
+        )
+        near = with_heating(near, material, low, high, seed)
+    probe = _Probe(material, far, seed)
     findings = [
         *probe.laws_of_nature(),
         *probe.invariance(isotropic),
@@ -67,12 +80,14 @@ def audit(
     ]
     if equilibrium is not None:
         rest = equilibrium.initial_state(len(probe.F))
-        softest = probe.softest_wave(equilibrium.update(probe.F, rest, 1.0))
+        softest = probe.softest_wave(equilibrium.update(probe.F, rest, 1.0, **probe.heat))
         meaning = "most negative wave stiffness of the equilibrium energy"
         findings.append(_judge("polyconvexity", max(-softest.min(), 0), 1e-9, meaning))
     if other_runtime is not None:
         F = probe.nearby(covered.shape)
-        ours, other = (one.update(F, probe.state, probe.dt) for one in (material, other_runtime))
+        ours, other = (
+            one.update(F, probe.state, probe.dt, **probe.heat) for one in (material, other_runtime)
+        )
         gaps = [_gap(getattr(other, k), getattr(ours, k)) for k in ("S", "state", "dP_dF")]
         findings.append(_judge("runtimes", np.max(gaps), 1e-8, "onnxruntime against native"))
 
@@ -81,7 +96,7 @@ def audit(
     meaning = "least share of the shape range at which it was lost" if len(lost) else "never lost"
     return [
         *findings,
-        _step_dependence(material, random_paths(covered, 1, PATHS, STEPS, seed)),
+        _step_dependence(material, near),
         _judge("ellipticity", lost.min() if len(lost) else None, None, meaning),
     ]
 
@@ -106,7 +121,8 @@ class _Probe:
             states[rows],
             data.dt[rows],
         )
-        self.step = material.update(self.F.copy(), self.state.copy(), self.dt)
+        self.heat = heated(material, data.temperature, rows)
+        self.step = material.update(self.F.copy(), self.state.copy(), self.dt, **self.heat)
 
     def _rotations(self, n: int) -> Array:
         return np.asarray(Rotation.random(n, rng=self.rng).as_matrix())
@@ -117,18 +133,26 @@ class _Probe:
 
     def laws_of_nature(self) -> Iterator[Finding]:
         data, response = self.data, self.response
-        state, stress = self.material.initial_state(1), []
+        state = self.material.initial_state(_SAMPLED)
+        stress = []
+        rest = np.tile(np.eye(3), (_SAMPLED, 1, 1))
         for dt in (0, self.dt.min(), self.dt.max(), 1e3 * self.dt.max()):
-            step = self.material.update(np.eye(3)[None], state, dt, tangent=False)
+            step = self.material.update(rest, state, dt, tangent=False, **self.heat)
             state = step.state
             stress.append(np.abs(step.S).max() / np.abs(response.S).max())
         yield _judge("stress at rest", np.max(stress), 1e-10, "relative to the largest stress")
 
         # In the Green strain, the trapezoid rule would fail at a rubber's stretches.
         pair = log_strain(data.F), log_stress(data.F, unpack(response.S))
-        E, S = (x.reshape(PATHS, STEPS, 3, 3) for x in pair)
+        E, S = (x.reshape(PATHS, -1, 3, 3) for x in pair)
         mean = S - np.diff(S, axis=1, prepend=0.0) / 2
         work = np.sum(mean * np.diff(E, axis=1, prepend=0.0), axis=(2, 3))
+        energy, dissipation = (
+            x.reshape(PATHS, -1) for x in (response.energy, response.dissipation)
+        )
+        if self.heat:
+            # Every second step only heats. It takes in −η ΔT, which stands beside the work.
+            work[:, ::2] = (np.diff(energy, axis=1, prepend=0.0) + dissipation)[:, ::2]
         gross = np.abs(work).sum(axis=1, keepdims=True)
         lowest = max(-response.dissipation.min(), 0) / gross.max()
         yield _judge("dissipation", lowest, 0, "most negative of any step, relative to the work")
@@ -137,9 +161,16 @@ class _Probe:
         # The limit leaves room for the trapezoid rule.
         lowest = max(-(work.cumsum(axis=1) / gross).min(), 0)
         yield _judge("net work", lowest, 1e-3, "most given out, as a share of the path's work")
-        energy, dissipation = (
-            x.reshape(PATHS, STEPS) for x in (response.energy, response.dissipation)
-        )
+        if self.heat:
+            # Over any stretch of a path, and not only from its start.
+            lost = np.pad(work.cumsum(axis=1) - energy, [(0, 0), (1, 0)]) / gross
+            meaning = "most by which ψ outgrows the work less η ΔT, as a share of the path's work"
+            yield _judge(
+                "inequality under heating",
+                (np.maximum.accumulate(lost, 1) - lost).max(),
+                2e-3,
+                meaning,
+            )
         missing = np.abs(work.cumsum(axis=1) - energy - dissipation.cumsum(axis=1)) / gross
         meaning = "% of a path's work that is neither stored nor dissipated"
         yield _judge("energy balance", 100 * missing.max(), None, meaning)
@@ -159,7 +190,8 @@ class _Probe:
             )
 
     def numerics(self, strain: float) -> Iterator[Finding]:
-        update, F, state, dt, step = self.material.update, self.F, self.state, self.dt, self.step
+        update: Callable[..., Step] = partial(self.material.update, **self.heat)
+        F, state, dt, step = self.F, self.state, self.dt, self.step
         instant = update(F, state, 0.0)
         sound = [
             self.response.converged,

@@ -1,5 +1,6 @@
 """Standard tests of a material, through the contract alone, that show what it has learned."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,12 @@ class Locus:
     """The equivalent inelastic strain."""
     points: Array
     """(rays, 2) scaled so that the distance from the origin is the von Mises stress."""
+
+
+def middle_rate(covered: Mapping[str, float]) -> float:
+    """Halfway between the fastest and the slowest of a model's range, in decades."""
+    reach = covered["shape"]
+    return float(np.sqrt(covered.get("rate", 1) * reach / covered.get("duration", reach)))
 
 
 def yield_loci(

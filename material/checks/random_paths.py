@@ -1,11 +1,15 @@
 """Seeded random paths that probe a material in every direction of its range."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from duhem.material.contract import Material
 from duhem.material.data.dataset import Dataset
+from duhem.material.data.heating import Heating
 from duhem.material.data.scales import Range
+from duhem.material.driving.mixed_control import expansion_of
 from duhem.material.tensors import deviator, log_strain, norm, stretch
 
 
@@ -42,6 +46,24 @@ def random_paths(covered: Range, reach: float, paths: int, steps: int, seed: int
     )
 
 
+def with_heating(data: Dataset, material: Material, low: float, high: float, seed: int) -> Dataset:
+    """The same paths in cycles of temperature between these two, on top of the free expansion."""
+    heating = Heating([low, high], False, seed, partial(expansion_of, material))
+    parts = [heating.along(data.F[rows], number) for number, rows in enumerate(data.paths)]
+    F, temperature = map(np.concatenate, zip(*parts, strict=True))
+    return replace(data, F=stretch(log_strain(F)), temperature=temperature)
+
+
+def heated_in_turns(data: Dataset) -> Dataset:
+    """Each step in two: the temperature changes in no time and with no strain, and then F does."""
+    rows = np.repeat(np.arange(len(data)), 2)
+    twice, first = data.rows(rows), data.previous < 0
+    twice.F[::2] = np.where(first[:, None, None], np.eye(3), data.F[data.previous])
+    if twice.time is not None:
+        twice.time[::2] = np.where(first, 0, twice.time[1::2][data.previous])
+    return twice
+
+
 def refined(data: Dataset, parts: int) -> Dataset:
     """Each step of rotation-free paths in equal parts. Every `parts`-th row is an original."""
     shares = np.arange(1, parts + 1) / parts
@@ -49,8 +71,13 @@ def refined(data: Dataset, parts: int) -> Dataset:
     start = np.where(data.previous[:, None, None] < 0, 0, end[data.previous])
     strain = start[:, None] + shares[:, None, None] * (end - start)[:, None]
     time = None if data.time is None else data.time[:, None] - data.dt[:, None] * (1 - shares)
+    heat = data.temperature
+    if heat is not None:
+        rise = np.where(data.previous < 0, 0, heat - heat[data.previous])
+        heat = (heat[:, None] - rise[:, None] * (1 - shares)).ravel()
     return replace(
         data,
+        temperature=heat,
         path=np.repeat(data.path, parts),
         time=None if time is None else time.ravel(),
         F=stretch(strain).reshape(-1, 3, 3),

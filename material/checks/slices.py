@@ -11,7 +11,7 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
 from duhem.base.arrays import Array
-from duhem.material.contract import Material, Step
+from duhem.material.contract import Material, Step, held_at, usual_temperature
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import flatten
 from duhem.material.equations.monitor import RangeMonitor
@@ -47,7 +47,7 @@ class Slices:
     def __init__(
         self, program: Program, runtime: Callable[[Program], Material], F: Array, state: Array
     ) -> None:
-        self._program, self._material, self._F = program, runtime(program), F
+        self._program, self._material, self._F = program, held_at(runtime(program)), F
         self._own = program.internal
         self._internal, self._strain = state[:, self._own], log_strain(F)
         self._largest = np.linalg.norm(self._strain, axis=(1, 2)).max()
@@ -58,11 +58,13 @@ class Slices:
         second, first = unpack(np.linalg.eigh(spread)[1].T[-2:] / MANDEL)
         self._directions = {"e₁": first, "e₂": second, "ln J": np.eye(3) / 3}
 
-        self._held = runtime(_held(program))
+        self._held = held_at(runtime(_held(program)))
         # The points have a unit of energy of their own, and no force acts on what they share.
         self._force_unit = np.ones(self._internal.shape[1])
         if program.assembly:
-            self._force_unit *= Potentials(program).unit_of_points
+            warmth = np.full((1, 1), usual_temperature(self._held))
+            given = {"state": np.zeros((1, program.state.size)), "external": warmth}
+            self._force_unit *= Potentials(program).unit_of_points(given)[0]
             self._force_unit[len(self._force_unit) - program.assembly.shared :] = 0
 
     def energy(self, F: Array, internal: Array) -> Array:
@@ -162,7 +164,9 @@ class Slices:
         return stretch(np.multiply.outer(x, first) + np.multiply.outer(y, second))
 
     def _at(self, F: Array, internal: Array) -> Step:
-        return self._held.update(F, np.hstack([pack(green_strain(F)), internal]), 0, tangent=False)
+        green = np.pad(pack(green_strain(F)), [(0, 0), (0, self._own.start - GREEN.size)])
+        step: Step = self._held.update(F, np.hstack([green, internal]), 0, tangent=False)
+        return step
 
 
 def _held(program: Program) -> Program:
@@ -184,7 +188,7 @@ def _held(program: Program) -> Program:
     program = replace(program, monitor=RangeMonitor())
     if assembly := program.assembly:
         return replace(program, assembly=replace(assembly, law=without_flow(assembly.law, 0)))
-    return replace(program, equations=without_flow(program.equations, GREEN.size))
+    return replace(program, equations=without_flow(program.equations, program.internal.start))
 
 
 def _grid(visited: Array) -> tuple[Array, Array]:

@@ -12,6 +12,9 @@ from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.units import stress_factor
 from duhem.material.data.control import Control
 
+SAME_TEMPERATURE = 3.0
+"""Kelvin. Rooms differ by this much."""
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -46,6 +49,8 @@ class Dataset:
     """As a file states it, or empty. A CSV file is written without it."""
     free: Flags | None = None
     """(rows, 3, 3) the entries of F that `rve` or `sample` solved for, since their P was given."""
+    temperature: Array | None = None
+    """(rows,) in kelvin. A path has no thermal strain at that of its first row."""
 
     def __len__(self) -> int:
         return len(self.F)
@@ -64,6 +69,28 @@ class Dataset:
         for rows in self.paths:
             before[rows[1:]] = rows[:-1]
         return before
+
+    @cached_property
+    def start_temperature(self) -> Array:
+        """(rows,) that of the first row of each row's path, in data that has a temperature."""
+        assert self.temperature is not None
+        start = np.empty(len(self))
+        for rows in self.paths:
+            start[rows] = self.temperature[rows[0]]
+        return start
+
+    @cached_property
+    def isothermal(self) -> "Dataset | None":
+        """The paths that keep their temperature for most of the way, up to where it changes."""
+        if self.temperature is None:
+            return self
+        moved = np.abs(self.temperature - self.start_temperature) > SAME_TEMPERATURE
+        kept = [rows[: np.argmax(np.append(moved[rows], True))] for rows in self.paths]
+        # A path that is heated from the start has a thermal strain in its first rows already.
+        kept = [a for a, b in zip(kept, self.paths, strict=True) if 2 * len(a) > len(b)]
+        if not kept:
+            return None
+        return self.rows(np.concatenate(kept)) if moved.any() else self
 
     @cached_property
     def controls(self) -> Control:
@@ -152,6 +179,8 @@ class Dataset:
         """What a fit depends on, for a digest. Stored checkpoints are named after these."""
         for column in (self.F, self.S, self.dt, self.previous, np.array(self.rate_independent)):
             yield column.tobytes()
+        if self.temperature is not None and np.ptp(self.temperature) > SAME_TEMPERATURE:
+            yield self.temperature.tobytes()
 
     def in_unit(self, unit: str, source: object) -> "Dataset":
         """With its stress and its energies in that unit, if both are stated."""
@@ -172,7 +201,7 @@ class Dataset:
         return replace(self, **{k: v[rows] for k, v in columns.items() if v is not None})
 
 
-COLUMNS = ("path", "time", "F", "S", "energy", "dissipation", "free")
+COLUMNS = ("path", "time", "F", "S", "energy", "dissipation", "free", "temperature")
 """The fields of a `Dataset` that have one entry per row, and that its files hold."""
 
 

@@ -21,7 +21,7 @@ from duhem.material.data.dataset_table import parse_table
 from duhem.material.data.solver_results import read_results
 
 FORMAT = "duhem-dataset"
-VERSION = 2
+VERSION = 3
 HDF5 = (".h5", ".hdf5")
 
 _MOST_RESULTS = 1 << 44
@@ -38,15 +38,18 @@ _FAMILIES = {
 """The names of a table's columns, by whether its strain is logarithmic and by its stress."""
 
 
-def read_dataset(path: PathLike, plane: str | None = None) -> Dataset:
+def read_dataset(
+    path: PathLike, plane: str | None = None, temperature_unit: str | None = None
+) -> Dataset:
     """Read a `.h5` or `.csv` dataset, or the HDF5 results of DAMASK or FANS, and check it.
 
-    `plane` is "stress" or "strain" for a table of the components in a plane.
+    `plane` is "stress" or "strain" for a table of the components in a plane. `temperature_unit` is
+    "K" or "C", for a table whose header does not say.
     """
     if plane not in (None, "stress", "strain"):
         raise InputError(f"{path}: plane is {plane!r}. Give stress or strain.")
     if Path(path).suffix.lower() not in HDF5 and _is_csv(text := require_file(path, MAX_BYTES)):
-        return dataset_from(read_sheets(text)[""], text, plane)
+        return dataset_from(read_sheets(text)[""], text, plane, temperature_unit)
     data = _read_hdf5(path := require_file(path, _MOST_RESULTS))
     _check(data, f"{path}, row", range(1, len(data) + 1))
     return data
@@ -91,14 +94,19 @@ def _check(data: Dataset, source: str, places: Any) -> None:
             refuse(
                 later & (flags != flags[data.previous]), "its control changes kind within a path"
             )
+    if data.temperature is not None:
+        refuse(~np.isfinite(data.temperature), "the temperature is not finite. Fill it in")
+        refuse(data.temperature <= 0, "the temperature is not above absolute zero. Check its unit")
     if data.time is not None:
         refuse(~np.isfinite(data.time), "the time is not finite. Mend or remove the row")
         refuse(data.dt < 0, "time runs backwards. Give each history its own value of `path`")
 
 
-def dataset_from(cells: Cells, path: Path, plane: str | None) -> Dataset:
+def dataset_from(
+    cells: Cells, path: Path, plane: str | None, temperature_unit: str | None
+) -> Dataset:
     """The checked dataset in a grid of cells."""
-    data, lines = parse_table(cells, path, plane)
+    data, lines = parse_table(cells, path, plane, temperature_unit)
     _check(data, f"{path}, line", lines)
     return data
 
@@ -110,6 +118,7 @@ def _write_csv(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
     columns = {
         "path": labels,
         "time": data.time,
+        "temperature [K]": data.temperature,
         **_tensor_columns(data, path),
         "energy": data.energy,
         "dissipation": data.dissipation,

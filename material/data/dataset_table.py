@@ -11,7 +11,7 @@ from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.settings import suggestion
 from duhem.base.tables import Cells, numbers, refuse_long
-from duhem.base.units import UNITS, are_units, known_unit, stress_factor
+from duhem.base.units import UNITS, are_units, degrees_in, kelvin, known_unit, stress_factor
 from duhem.material.data.components import (
     HINT,
     S_NAMES,
@@ -32,10 +32,11 @@ from duhem.material.data.dataset_paths import (
 )
 from duhem.material.data.tensor_table import with_tensors
 
-_SCALARS = ["path", "time", "energy", "dissipation"]
+_SCALARS = ["path", "time", "energy", "dissipation", "temperature"]
 _UNREAD = ["stress", "stress2", "strain", "strain2", "step", "increment"]
 """What `predict` adds for a coupon test, and the counters of other codes."""
 _UNIT = r"\s*(\[.*]|\(.*\))$"
+_WARMTH = r"(?i)(?:t|temp\w*\.?)[\s_/(\[,]+(?:in )?\S+$"
 _REMARK = "(?i)remark|comment|note"
 _COMPONENT = r"(?i)[1-3]\D?[1-3]|[xyz]{2}"
 _OTHER_MEASURE = r"(?i)cauchy(?!.green)|(?:first|1st).piola|\bpk1\b|(?:true|nominal|eng\w*).stress"
@@ -80,14 +81,20 @@ def _described(cells: Cells) -> tuple[Cells, dict[str, float]]:
     return rows, factors
 
 
-def parse_table(cells: Cells, path: Path, plane: str | None) -> tuple[Dataset, Any]:
+def parse_table(
+    cells: Cells, path: Path, plane: str | None, temperature_unit: str | None
+) -> tuple[Dataset, Any]:
     """The dataset in a grid of cells, and the line of each row."""
     cells, factors = _described(cells)
     table, units = _table(cells, path)
     columns = {name: table[name] for name in table if name != "path"}
-    values = numbers(columns, path, [name for name in columns if name != "time"])
+    values = numbers(
+        columns, path, [name for name in columns if name not in ("time", "temperature")]
+    )
     refuse_totals(table, values, path)
     values = {name: factors.get(name, 1) * column for name, column in values.items()}
+    if (temperature := values.pop("temperature", None)) is not None:
+        temperature = kelvin(temperature, units.get("temperature", ""), temperature_unit, path)
     unit, given = _convert(values, units, path), tensors_of(values, path)
     data = Dataset(
         path=labels(table, path),
@@ -97,6 +104,7 @@ def parse_table(cells: Cells, path: Path, plane: str | None) -> tuple[Dataset, A
         energy=values.get("energy"),
         dissipation=values.get("dissipation"),
         stress_unit=unit,
+        temperature=temperature,
     )
     data = with_tensors(data, given, plane, f"{path}, line", table.index)
     refuse_false_paths(data, table, path)
@@ -116,6 +124,8 @@ def _table(cells: Cells, path: Path) -> tuple[Cells, dict[str, str]]:
     table.columns = _column_names(header, path)
     brackets = (re.search(_UNIT, cell) for cell in header)
     units = {name: found[1] for name, found in zip(table, brackets, strict=True) if found}
+    if "temperature" in table and (stated := degrees_in(header[list(table).index("temperature")])):
+        units["temperature"] = stated
     table = table.loc[:, [_is_read(name) for name in table]].iloc[1:]
     if len(table) and are_units(row := table.iloc[0].drop("path", errors="ignore").dropna()):
         units |= {name: cell for name, cell in row.items() if cell.strip("[(-)] ")}
@@ -137,7 +147,10 @@ def _is_read(name: str) -> bool:
 
 def _column_names(header: list[str], path: Path) -> list[str]:
     known = {name: name for name in (*_SCALARS, *_UNREAD)}
+    known |= dict.fromkeys(("temp", "temp.", "temperatur", "température"), "temperature")
     names = [known.get(_stem(cell).casefold()) or component(_stem(cell)) or cell for cell in header]
+    # A bare T is known by its unit.
+    names = ["temperature" if degrees_in(x) and re.match(_WARMTH, x) else x for x in names]
     if "" in names:
         raise InputError(f"{path}: a column has values but no name. Name it, or remove it.")
     for cell, name in zip(header, names, strict=True):

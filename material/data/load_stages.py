@@ -12,6 +12,7 @@ from duhem.base.settings import Settings
 from duhem.material.data.loading import LoadPath
 
 _Entry = list[float] | float | None
+_Kelvin = Annotated[float, Field(gt=0)]
 _PLACES = [f"{i}{j}" for i in "123" for j in "123"]
 
 
@@ -23,6 +24,9 @@ class History(Settings):
     """
 
     time: list[Annotated[float, Field(gt=0)]] = Field(min_length=1)
+    temperature: list[_Kelvin] | _Kelvin | None = None
+    start_temperature: _Kelvin | None = None
+    """Where there is no thermal strain. Without it, the temperature is one fixed number."""
     F11: _Entry = None
     F12: _Entry = None
     F13: _Entry = None
@@ -50,6 +54,8 @@ class History(Settings):
         for name, values in given.items():
             if isinstance(values, list) and len(values) != len(self.time):
                 raise ValueError(f"{name} needs one value for each of the {len(self.time)} times")
+        if isinstance(self.temperature, list) and self.start_temperature is None:
+            raise ValueError("add start_temperature, which is the one at time zero")
         for place in _PLACES:
             if f"F{place}" in given and f"P{place}" in given:
                 raise ValueError(f"F{place} and P{place} cannot both be prescribed. Remove one")
@@ -64,14 +70,22 @@ class History(Settings):
         ends = np.arange(len(knots)) * max(steps, len(self.time)) // len(self.time)
         time = np.interp(np.arange(1, ends[-1] + 1), ends, knots)
 
+        first = self.start_temperature or (
+            None if isinstance(self.temperature, list) else self.temperature
+        )
+        if self.start_temperature and self.temperature:
+            # A dataset's first row is what says where there is no thermal strain.
+            time = np.append(0.0, time)
+
+        def column(entry: _Entry, start: float) -> Array:
+            if isinstance(entry, list):
+                return np.asarray(np.interp(time, knots, [start, *entry]))
+            end = start if entry is None else entry
+            return np.asarray(np.interp(time, knots[[0, -1]], [start, end]))
+
         def tensor(letter: str, rest: Array) -> tuple[Array, Flags]:
             entries: list[Any] = [getattr(self, letter + place) for place in _PLACES]
-            columns = [
-                np.interp(time, knots, [start, *entry])
-                if isinstance(entry, list)
-                else np.interp(time, knots[[0, -1]], [start, start if entry is None else entry])
-                for entry, start in zip(entries, rest.flat, strict=True)
-            ]
+            columns = list(map(column, entries, rest.flat))
             named = np.array([entry is not None for entry in entries])
             return np.stack(columns, axis=1).reshape(-1, 3, 3), named.reshape(3, 3)
 
@@ -81,4 +95,4 @@ class History(Settings):
                 f"{source}: det F is not positive at time {time[flat][0]:g}. F is the deformation "
                 "gradient, whose diagonal is 1 when undeformed."
             )
-        return LoadPath(time, F, free, P)
+        return LoadPath(time, F, free, P, column(self.temperature, first) if first else None)

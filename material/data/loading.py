@@ -1,7 +1,7 @@
 """Seeded families of cyclic loading paths."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -9,9 +9,11 @@ from pydantic import Field, model_validator
 from scipy.spatial.transform import Rotation
 
 from duhem.base.arrays import Array, Flags
+from duhem.base.errors import InputError
 from duhem.base.settings import Settings
 from duhem.base.tables import MAX_ROWS
-from duhem.material.contract import Material
+from duhem.material.contract import ROOM_TEMPERATURE, Material, held_at, needs_temperature
+from duhem.material.data.heating import Heating
 from duhem.material.tensors import PAIRS, cauchy, deviator, log_strain, norm, stretch, trace
 
 Family = Literal["mixed", "uniaxial", "shear", "multiaxial", "stretch"]
@@ -37,11 +39,19 @@ class Loading(Settings):
     rates: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = (1e-3, 1.0)
     """The range of the paths' peak strain rates."""
     seed: int = Field(0, ge=0)
+    temperatures: list[Annotated[float, Field(gt=0)]] | None = Field(
+        None, min_length=1, max_length=200
+    )
+    """In kelvin. The paths spread from the lowest to the highest, and most of them change it."""
+    isothermal: bool = False
+    """Whether each path stays at one of the `temperatures` instead."""
 
     @model_validator(mode="after")
     def _fits_a_dataset(self) -> Self:
         if self.paths * (self.steps + 1) > MAX_ROWS:
             raise ValueError(f"paths × steps is past the limit of {MAX_ROWS:,} rows")
+        if self.isothermal and not self.temperatures:
+            raise ValueError("isothermal paths need their temperatures. Add them")
         return self
 
 
@@ -57,6 +67,8 @@ class LoadPath:
     """(3, 3) the entries of F that are solved for, so that P has its values there."""
     P: Array | float = 0.0
     """(steps, 3, 3) the first Piola-Kirchhoff stress, which is read where `free` is set."""
+    temperature: Array | None = None
+    """(steps,) in kelvin. There is no thermal strain at the first."""
 
     @property
     def has_long_hold(self) -> bool:
@@ -68,21 +80,41 @@ class LoadPath:
         return bool(dt[held].sum() > self.time[-1] / 3 or (held & long).any())
 
 
+def no_expansion(temperature: float) -> Array:
+    return np.zeros((3, 3))
+
+
 def load_paths(
-    loading: Loading, materials: Iterable[Material], porosity: float = 0.0
+    loading: Loading,
+    materials: Iterable[Material],
+    porosity: float = 0.0,
+    expansion: Callable[[float], Array] = no_expansion,
 ) -> list[LoadPath]:
     """The paths of `loading` for a cell made of `materials`, with this share of pores.
 
-    A path depends on the seed and its own number, and not on how many paths there are.
+    A path depends on the seed and its own number, and not on how many paths there are. Its strain
+    comes on top of the free thermal strain, which is `expansion` per kelvin at each temperature.
     """
     materials = list(materials)
+    if not loading.temperatures and any(map(needs_temperature, materials)):
+        raise InputError(
+            "A material depends on temperature, and the loading has none. Give it `temperatures`, "
+            "as [293.15, 600.0] for that range."
+        )
+    middle = float(np.mean(loading.temperatures or ROOM_TEMPERATURE))
+    materials = [held_at(material, middle) for material in materials]
     volume = loading.volume
     if volume is None:
         volume = min(_volume_amplitude(material, loading) for material in materials)
         # Pores let a cell yield under pressure alone. The paths must not close them.
         volume = max(volume, min(loading.amplitude, porosity / 4))
     holds = not all(material.rate_independent for material in materials)
-    return [_path(loading, number, volume, holds) for number in range(loading.paths)]
+    paths = [_path(loading, number, volume, holds) for number in range(loading.paths)]
+    if not loading.temperatures:
+        return paths
+    heating = Heating(loading.temperatures, loading.isothermal, loading.seed, expansion)
+    heated = [heating.along(path.F, number) for number, path in enumerate(paths)]
+    return [replace(path, F=F, temperature=T) for path, (F, T) in zip(paths, heated, strict=True)]
 
 
 def _volume_amplitude(material: Material, loading: Loading) -> float:

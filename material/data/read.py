@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from duhem.base.errors import InputError
@@ -18,8 +19,8 @@ from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import HDF5, dataset_from, read_dataset
 from duhem.material.data.dataset_table import header_line
 
-_SAME_TEMPERATURE = 3.0
-"""Kelvin. Rooms differ by this much."""
+_OFF_TARGET = 10.0
+"""Kelvin. A specimen may miss the temperature that was set for it by this much."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,6 @@ class Test:
 
 class _Listed(SourceOptions):
     file: str
-    temperature: float | None = Field(None, gt=0)
 
 
 class _List(Settings):
@@ -46,8 +46,8 @@ def read_data(path: PathLike, **options: Any) -> Dataset | Coupon | list[Dataset
     """A dataset, if the file is HDF5 or a table of tensors, and else a coupon test.
 
     A TOML list of tests gives a list, and so does a file whose rows are marked with several modes.
-    The options are those of `CouponOptions`. Only `plane` applies to a dataset, unless `columns`
-    names columns of its own.
+    The options are those of `CouponOptions`. Only `plane` and those of temperature apply to a
+    dataset, unless `columns` names columns of its own.
     """
     CouponOptions.parse(options, "options")
     items = [test.item for test in read_tests(path, SourceOptions.parse(options, "options"))]
@@ -58,7 +58,7 @@ def read_tests(path: PathLike, options: SourceOptions) -> list[Test]:
     """All that a file holds or lists. A listed test's own options override these."""
     if not _is_list(path):
         return [Test(str(path), item, options) for item in _read(Path(path), options)]
-    table, tests, temperatures = read_toml(path), [], list[float]()
+    table, tests = read_toml(path), []
     shared = {key: value for key, value in table.items() if key != "test"}
     given = options.model_dump(exclude_unset=True)
     given |= SourceOptions.parse(shared, str(path)).model_dump(exclude_unset=True)
@@ -67,12 +67,6 @@ def read_tests(path: PathLike, options: SourceOptions) -> list[Test]:
         if _is_list(file := Path(path).parent / own.file):
             raise InputError(f"{source}: {own.file} is a list itself. Name its tests here.")
         tests += [Test(str(file), item, own) for item in _read(file, own)]
-        temperatures += [own.temperature] if own.temperature else []
-    if temperatures and max(temperatures) - min(temperatures) > _SAME_TEMPERATURE:
-        raise InputError(
-            f"{path}: its tests are at {min(temperatures):g} to {max(temperatures):g} K, and a "
-            "model is isothermal. List those of one temperature."
-        )
     return [replace(test, item=_with_unit(test, options)) for test in tests]
 
 
@@ -95,7 +89,29 @@ def with_default_unit(item: Dataset | Coupon, unit: str) -> Dataset | Coupon:
     return replace(item, stress_unit=item.stress_unit or unit)
 
 
+def at_temperature(
+    item: Dataset | Coupon, temperature: float | None, source: object
+) -> Dataset | Coupon:
+    """With this temperature, unless it states its own. Then they must agree."""
+    if temperature is None:
+        return item
+    if item.temperature is None:
+        if isinstance(item, Coupon):
+            return replace(item, temperature=temperature)
+        return replace(item, temperature=np.full(len(item), temperature))
+    if abs((own := float(np.median(item.temperature))) - temperature) > _OFF_TARGET:
+        raise InputError(
+            f"{source}: it states a temperature of {own:g} K, and is given {temperature:g} K. That "
+            "option is in kelvin, and for files that state none. Drop it."
+        )
+    return item
+
+
 def _read(path: Path, settings: CouponOptions) -> list[Dataset | Coupon]:
+    return [at_temperature(item, settings.temperature, path) for item in _items(path, settings)]
+
+
+def _items(path: Path, settings: CouponOptions) -> list[Dataset | Coupon]:
     if path.suffix.lower() in HDF5:
         return [read_dataset(path)]
     sheets = read_sheets(path)
@@ -103,7 +119,8 @@ def _read(path: Path, settings: CouponOptions) -> list[Dataset | Coupon]:
         if sheet not in sheets:
             raise InputError(f"{path}: it has no sheet {sheet!r}. {suggestion(sheet, sheets)}")
         sheets = {sheet: sheets[sheet]}
-    picked = {name for name in (settings.columns or {}).values() if name.lower() != "none"}
+    columns = (settings.columns or {}).items()
+    picked = {name for role, name in columns if name.lower() != "none" and role != "temperature"}
     numbered = bool(picked) and all(name.isdigit() for name in picked)
 
     def is_dataset(cells: Cells) -> bool:
@@ -111,5 +128,9 @@ def _read(path: Path, settings: CouponOptions) -> list[Dataset | Coupon]:
         return line is not None and not (picked and picked <= set(cells.loc[line]))
 
     if datasets := [name for name, cells in sheets.items() if is_dataset(cells)]:
-        return [dataset_from(sheets[only_sheet(path, datasets)], path, settings.plane)]
+        return [
+            dataset_from(
+                sheets[only_sheet(path, datasets)], path, settings.plane, settings.temperature_unit
+            )
+        ]
     return [*read_coupons(path, find_table(path, sheets, numbered), settings)]

@@ -1,7 +1,7 @@
 """The sizes of things in a dataset. They make training the same in any units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from duhem.material.data.first_moduli import (
     moduli_of_known_paths,
     moduli_under_control,
 )
+from duhem.material.data.temperatures import Thermal, thermal
 from duhem.material.tensors import deviator, log_strain, norm, trace, unpack
 
 _MARGIN = 1.02
@@ -60,11 +61,19 @@ class Scales:
     """Those of the frequencies of any DMA tests."""
     linear: bool = False
     """Whether those are the only data, which then show only linear viscoelasticity."""
+    thermal: Thermal | None = None
+    """Given if the data shows an effect of temperature. The sizes are then those of its `reduced`
+    loading."""
+
+    def without_expansion(self) -> "Scales":
+        return replace(self, thermal=self.thermal and replace(self.thermal, expands=False))
 
 
-def measure(data: Dataset, poisson: float | None = None) -> Scales:
+def measure(data: Dataset, poisson: float | None = None, known: Thermal | None = None) -> Scales:
     """`poisson` counts only if no path has a known F. Coupon tests that observe no lateral strain
-    are given 0.3 without it."""
+    are given 0.3 without it. `known` stands in for what the rows show of temperature."""
+    if warmth := known or thermal(data):
+        data = warmth.reduced(data)
     if data.driven_paths:
         poisson = None
     elif poisson is not None or (data.only_coupons and not data.has_lateral_strain):
@@ -73,10 +82,11 @@ def measure(data: Dataset, poisson: float | None = None) -> Scales:
     shape, volume = norm(deviator(strain)), trace(strain)
     if max(shape.max(), np.abs(volume).max()) < 1e-9:
         raise InputError("no training row is deformed. F must differ from the identity.")
+    steady = data.isothermal or data
     if data.driven_paths:
-        shear, bulk = moduli_of_known_paths(data)
+        shear, bulk = moduli_of_known_paths(steady if steady.driven_paths else data)
     else:
-        shear, bulk = moduli_under_control(data, poisson)
+        shear, bulk = moduli_under_control(steady, poisson)
     kirchhoff = data.F @ unpack(np.nan_to_num(data.S)) @ data.F.mT
     if poisson is None:
         # Free faces were guessed to keep the volume, which changes at least as elasticity says.
@@ -109,6 +119,7 @@ def measure(data: Dataset, poisson: float | None = None) -> Scales:
         slow_rate=float(min(*peaks, _LONG_TEST * covered.shape / covered.duration)),
         poisson=poisson,
         principal=(float(principal.max()), float(-principal.min())),
+        thermal=warmth,
     )
 
 

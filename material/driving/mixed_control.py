@@ -4,12 +4,14 @@ export/compiler/c/driver.c takes the same iterations along whole paths, for the 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.material.contract import Material, Step
+from duhem.material.contract import Material, Step, heated, held_at, state_at_rest
 from duhem.material.data.control import Control
+from duhem.material.tensors import pack, unpack
 
 ITERATIONS = 100
 TOLERANCE = 1e-12
@@ -20,6 +22,8 @@ kink."""
 DIFFERENCE = 1e-7
 """It differentiates the measures of strain and stress. The material's tangent is exact."""
 
+_WARMER = 2.0**-8
+"""Kelvin: too little for anything to flow."""
 _UNITS = np.eye(9).reshape(9, 1, 3, 3)
 _DIAGONAL = np.eye(3, dtype=bool)
 
@@ -37,13 +41,13 @@ def first_guess(control: Control, before: Array) -> Array:
 
 
 def balance(
-    material: Material, control: Control, guess: Array, state: Array, dt: Array
+    material: Material, control: Control, guess: Array, state: Array, dt: Array, **inputs: Any
 ) -> tuple[Array, Step]:
     """Newton on the free coordinates. The step has not converged where they were not found."""
     u, free, last = guess, control.free.reshape(-1, 9), np.zeros((len(guess), 9))
     for iteration in range(ITERATIONS):
         F = control.deformation(u)
-        step = material.update(F, state, dt, tangent=bool(free.any()))
+        step = material.update(F, state, dt, tangent=bool(free.any()), **inputs)
         if not free.any() or not step.converged.all():
             return u, step
         stress = control.stated(F, step.P)
@@ -73,7 +77,20 @@ def _moved(control: Control, u: Array, move: Array) -> Array:
 
 def elastic_constants(material: Material) -> tuple[float, float]:
     """Young's modulus and Poisson's ratio along the first axis, at rest and in no time."""
-    step = material.update(np.eye(3)[None], material.initial_state(1), 0)
-    moving = [0, 4, 8, 1, 2, 5]
-    strain = np.linalg.inv(step.dP_dF.reshape(9, 9)[np.ix_(moving, moving)])[:, 0]
+    step = held_at(material).update(np.eye(3)[None], material.initial_state(1), 0)
+    strain = _compliance(step)[:, 0]
     return float(1 / strain[0]), float(-strain[1] / strain[0])
+
+
+def expansion_of(material: Material, temperature: float) -> Array:
+    """(3, 3) the strain per kelvin of fresh material that is free, at this temperature."""
+    state, warmer = state_at_rest(material, 1, temperature), heated(material, temperature + _WARMER)
+    step = material.update(np.eye(3)[None], state, 0, **warmer)
+    strain = -_compliance(step) @ pack(step.S[0]) / _WARMER
+    return np.asarray(unpack(strain * [1, 1, 1, 0.5, 0.5, 0.5]))
+
+
+def _compliance(step: Step) -> Array:
+    """(6, 6) of one point at rest, with engineering shears."""
+    moving = [0, 4, 8, 1, 2, 5]
+    return np.asarray(np.linalg.inv(step.dP_dF.reshape(9, 9)[np.ix_(moving, moving)]))

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from duhem.base.arrays import Array, Flags, Indices
-from duhem.material.contract import Material
+from duhem.material.contract import Material, heated
 from duhem.material.data.dataset import Dataset, schedule
 from duhem.material.driving.mixed_control import balance, first_guess
 from duhem.material.tensors import cauchy, deviator, pack, unpack
@@ -66,13 +66,16 @@ def _follow(material: Material, data: Dataset, steps: list[Indices], into: Respo
     u = data.controls[steps[0]].rest if solved else None
     for rows in steps:
         state, dt = state[: len(rows)], data.dt[rows]
+        inputs = heated(material, data.temperature, rows)
         if into.old_state is not None:
             into.old_state[rows] = state
         if u is None:
-            step = material.update(data.F[rows], state, dt, tangent=False)
+            step = material.update(data.F[rows], state, dt, tangent=False, **inputs)
         else:
             control = data.controls[rows]
-            u, step = balance(material, control, first_guess(control, u[: len(rows)]), state, dt)
+            u, step = balance(
+                material, control, first_guess(control, u[: len(rows)]), state, dt, **inputs
+            )
             into.strain[rows], into.F[rows] = u, control.deformation(u)
         into.S[rows], into.energy[rows] = pack(step.S), step.energy
         into.dissipation[rows], state = step.dissipation, step.state

@@ -28,7 +28,7 @@ from duhem.material.equations.expr import (
     weights,
 )
 from duhem.material.equations.step import OUTPUTS, STRAIN, Equations
-from duhem.material.equations.variables import Variable
+from duhem.material.equations.variables import Layout, Variable, numbered
 
 MAPS = "points.maps"
 """The name of the weights that are the B_iᵀ: (points, shared + measures, strains of a point)."""
@@ -43,6 +43,11 @@ def point_parameters(size: int) -> Sym:
     return weights("parameters", (size,))
 
 
+def conditions_of(size: int) -> Layout:
+    """The inputs of a law that reads this many `conditions`."""
+    return Layout((Variable("condition", numbered(size)),) if size else ())
+
+
 def totals(measures: int) -> tuple[Sym, Sym, Sym]:
     """The points' force on the measures, their energy with that of w, and their dissipation."""
     given = inputs("totals", measures + 2)
@@ -54,7 +59,7 @@ class Assembly:
     law: Equations
     """One point. Its stress is the force on its strain, and its state is internal alone."""
     measures: list[Expr]
-    """e, which are functions of the Green strain and of weights that are not trained."""
+    """e, which are functions of the Green strain, less any thermal strain."""
     parameters: Sym
     """(points, size) the θ_i, as functions of the weights."""
     variables: tuple[Variable, ...]
@@ -62,6 +67,15 @@ class Assembly:
     radial: bool = False
     """Whether the law is linear in its sixth strain, and a radial return in the other five. Its
     stiffness is then known from few numbers."""
+    conditions: tuple[Expr, ...] = ()
+    """The inputs of the law: functions of temperature, which read no trained weight."""
+
+    def with_leaves(self, old: Sym, new: Sym) -> "Assembly":
+        """With these leaves of the whole material replaced. The law has its own."""
+        measures, conditions = (
+            flatten(substitute(x, old, new)) for x in (self.measures, self.conditions)
+        )
+        return replace(self, measures=measures, conditions=tuple(conditions))
 
     @cached_property
     def sixth_modulus(self) -> list[Expr]:

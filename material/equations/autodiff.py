@@ -45,6 +45,18 @@ def pullback(outputs: Sym, seeds: Sym, leaves: Sym) -> Sym:
     return np.array([adjoints.get(leaf, ZERO) for leaf in targets], dtype=object)
 
 
+def pushforward(outputs: Sym, leaves: Sym, changes: Sym) -> list[Expr]:
+    """Forward-mode derivative: how the outputs change as the leaves do."""
+    nodes, found = flatten(outputs), dict(zip(flatten(leaves), flatten(changes), strict=True))
+    for node in ordered(nodes, lambda node: node.op == "frozen"):
+        shares = [_share(node, i, found[arg]) for i, arg in enumerate(node.args) if arg in found]
+        if node.op == "select" and shares:
+            shares = [apply("select", node.args[0], *(found.get(x, ZERO) for x in node.args[1:]))]
+        if (total := sum(shares, ZERO)) is not ZERO:
+            found[node] = total
+    return [found.get(node, ZERO) for node in nodes]
+
+
 def partial(node: Expr, position: int) -> Expr:
     """The derivative of an operation by one of its arguments."""
     return lift(_share(node, position, ONE))

@@ -91,7 +91,7 @@ class Differentiable(Material, Protocol):
     def sweeps(self, data: Any) -> Sweeps:
         """For a program with an `assembly`, along the paths of a `Dataset`."""
 
-    def pullback(self, F: Array, state: Array, dt: Array, seeds: Array) -> Array:
+    def pullback(self, F: Array, state: Array, dt: Array, seeds: Array, **inputs: Any) -> Array:
         """Derivatives of one update at n points, along d directions.
 
         `seeds`, (n, d, 6 + state_size), weigh the stress components and the new state. The

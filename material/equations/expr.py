@@ -13,6 +13,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from duhem.base.arrays import Array
+
 Sym = Any
 """An `Expr`, a number, or an array of them."""
 
@@ -184,6 +186,16 @@ def evaluate(outputs: list[Expr], arrays: Mapping[str, Any]) -> list[Any]:
             else:
                 values[node] = flat[node.value[0]][node.value[1]]
     return [values[node] for node in outputs]
+
+
+def evaluate_rows(
+    outputs: list[Expr], given: Mapping[str, Any], weights: Mapping[str, Any]
+) -> Array:
+    """(n, outputs), from (n, size) inputs."""
+    columns = {name: np.fromiter(one.T, object) for name, one in given.items()}
+    rows = len(next(iter(given.values())))
+    found = evaluate(outputs, {**weights, **columns})
+    return np.column_stack([np.broadcast_to(one, rows) for one in found])
 
 
 def _elementwise(op: str, arity: int) -> Any:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from duhem.base.arrays import Array, Flags
-from duhem.material.equations.expr import ZERO, Expr, flatten, inputs, substitute
+from duhem.material.equations.expr import ZERO, Expr, Sym, flatten, inputs, substitute
 from duhem.material.equations.variables import Variable
 
-Cause = Literal["strain", "direction", "rate", "time", "dissipation"]
+Cause = Literal["strain", "direction", "rate", "time", "dissipation", "temperature"]
 """The ways to leave a range. An entry of this name holds the largest ratio so far."""
 CAUSES: tuple[str, ...] = get_args(Cause)
 Entry = Cause | Literal["pace", "dwell", "retreat", "detour"]
@@ -23,7 +23,7 @@ DISSIPATION = inputs("dissipation", 1)[0]
 
 @dataclass(frozen=True)
 class RangeMonitor:
-    """It reads the strain, dt and its own entries of the state, which follow the model's."""
+    """It reads the strain, dt, any temperature and its own entries, which end the state."""
 
     ratio: Expr = ZERO
     entries: dict[str, Expr] = field(default_factory=dict)
@@ -37,7 +37,7 @@ class RangeMonitor:
     def variables(self) -> list[Variable]:
         return [Variable(f"range_{name}") for name in self.entries]
 
-    def replaced(self, old: Expr, new: Expr) -> "RangeMonitor":
+    def replaced(self, old: Sym, new: Sym) -> "RangeMonitor":
         ratio, *entries = flatten(substitute(self.outputs, old, new))
         return RangeMonitor(ratio, dict(zip(self.entries, entries, strict=True)))
 

@@ -18,7 +18,8 @@ from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.material.equations.assembly import MAPS, SPRING, totals
 from duhem.material.equations.autodiff import pullback
-from duhem.material.equations.expr import Expr, evaluate, flatten, inputs, substitute
+from duhem.material.equations.expr import Expr, evaluate_rows, flatten, inputs, substitute
+from duhem.material.equations.inputs import input_columns
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import DT, Equations, unknowns
 from duhem.material.tensors import green_strain, pack
@@ -37,40 +38,49 @@ def forces_on_state(e: Equations) -> list[Expr]:
 
 @dataclass(frozen=True)
 class Potentials:
-    """Of a learned model. Each method takes n values of F, and (n, state size) arrays."""
+    """Of a learned model. Each method takes n values of F, (n, state size) arrays, and the
+    temperature if the model depends on it."""
 
     program: Program
 
-    def free_energy(self, F: ArrayLike, state: ArrayLike) -> Array:
+    def free_energy(
+        self, F: ArrayLike, state: ArrayLike, temperature: ArrayLike | None = None
+    ) -> Array:
         """(n,) ψ per reference volume."""
-        program, given = self.program, self._given(F, state=state)
+        program, given = self.program, self._given(F, temperature, state=state)
         if points := program.assembly:
             own = self._of_points(free_energy(points.law), given).sum(axis=(1, 2))
             own += SPRING / 2 * np.sum(self._shared(given["state"]) ** 2, axis=1)
             given["totals"] = np.outer(own, np.eye(len(points.measures) + 2)[-2])
-        return _values(free_energy(program.equations), given, program.weights)[:, 0]
+        return evaluate_rows(free_energy(program.equations), given, program.weights)[:, 0]
 
-    def forces(self, F: ArrayLike, state: ArrayLike) -> Array:
+    def forces(self, F: ArrayLike, state: ArrayLike, temperature: ArrayLike | None = None) -> Array:
         """(n, state size) k = −∂ψ/∂κ. The shared unknowns are in equilibrium, and have none."""
-        program, given = self.program, self._given(F, state=state)
+        program, given = self.program, self._given(F, temperature, state=state)
         e = program.assembly.law if program.assembly else program.equations
         by_state = forces_on_state(e)
         if program.assembly:
-            found = self.unit_of_points * self._of_points(by_state, given).reshape(
+            found = self.unit_of_points(given) * self._of_points(by_state, given).reshape(
                 len(given["state"]), -1
             )
         else:
-            found = _values(by_state, given, program.weights)[:, program.internal]
+            found = evaluate_rows(by_state, given, program.weights)[:, program.internal]
         forces, first = np.zeros_like(given["state"]), program.internal.start
         forces[:, first : first + found.shape[1]] = found
         return forces
 
     def flow(
-        self, force: ArrayLike, F: ArrayLike, state: ArrayLike, rate: ArrayLike
+        self,
+        force: ArrayLike,
+        F: ArrayLike,
+        state: ArrayLike,
+        rate: ArrayLike,
+        temperature: ArrayLike | None = None,
     ) -> dict[str, Array]:
         """The (n,) `potential` and the (n, parts) `excess`, or else the (n, parts, parts)
         `operator`. The parts are the branches or the points."""
-        program, given = self.program, self._given(F, state=state, force=force, rate=rate)
+        program = self.program
+        given = self._given(F, temperature, state=state, force=force, rate=rate)
         e = program.assembly.law if program.assembly else program.equations
         if not e.flow_rule:
             raise InputError(
@@ -78,34 +88,37 @@ class Potentials:
                 "comes from a file of version 1."
             )
         if program.assembly:
-            given["force"] = given["force"] / self.unit_of_points
+            given["force"] = given["force"] / (unit := self.unit_of_points(given))
             found = {k: self._of_points(v, given)[..., 0] for k, v in e.flow_rule.items()}
             if "operator" in found:
-                diagonal = found["operator"] / self.unit_of_points
+                diagonal = found["operator"] / unit
                 return {"operator": diagonal[..., None] * np.eye(diagonal.shape[1])}
-            return found | {"potential": self.unit_of_points * found["potential"].sum(axis=1)}
-        found = {k: _values(v, given, program.weights) for k, v in e.flow_rule.items()}
+            return found | {"potential": unit[:, 0] * found["potential"].sum(axis=1)}
+        found = {k: evaluate_rows(v, given, program.weights) for k, v in e.flow_rule.items()}
         if "operator" in found:
             size = round(found["operator"].shape[1] ** 0.5)
             return {"operator": found["operator"].reshape(-1, size, size)}
         return found | {"potential": found["potential"][:, 0]}
 
-    def _given(self, F: ArrayLike, **arrays: ArrayLike) -> dict[str, Array]:
+    def _given(
+        self, F: ArrayLike, temperature: ArrayLike | None, **arrays: ArrayLike
+    ) -> dict[str, Array]:
         F, size = np.asarray(F, dtype=float), self.program.state.size
         given = {name: np.asarray(one, dtype=float) for name, one in arrays.items()}
         if F.shape[1:] != (3, 3) or any(one.shape != (len(F), size) for one in given.values()):
             raise InputError(
                 f"F must have the shape (n, 3, 3), and {', '.join(given)} the shape (n, {size})."
             )
-        return given | {"strain": pack(green_strain(F))}
+        columns = input_columns(self.program.equations.inputs, {"temperature": temperature}, len(F))
+        external = np.hstack([np.zeros((len(F), 0)), *columns])
+        return given | {"strain": pack(green_strain(F)), "external": external}
 
-    @property
-    def unit_of_points(self) -> float:
-        """The unit of energy of coupled points."""
+    def unit_of_points(self, given: Mapping[str, Array]) -> Array:
+        """(n, 1) the unit of energy of coupled points, at these inputs."""
         assert self.program.assembly
         energy = totals(len(self.program.assembly.measures))[1]
         slope = pullback(self.program.equations.energy, 1, [energy])
-        return float(evaluate(flatten(slope), self.program.weights)[0])
+        return np.asarray(evaluate_rows(flatten(slope), given, self.program.weights))
 
     def _shared(self, state: Array) -> Array:
         assert self.program.assembly
@@ -116,19 +129,16 @@ class Potentials:
         """(n, points, outputs) expressions of the law."""
         program, points, n = self.program, self.program.assembly, len(given["strain"])
         assert points
-        measures = _values(points.measures, given, program.weights)
+        measures = evaluate_rows(points.measures, given, program.weights)
         x = np.hstack([self._shared(given["state"]), measures])
         own = slice(program.internal.start, program.internal.stop - points.shared)
-        each = {name: one[:, own] for name, one in given.items() if name != "strain"}
+        each = {
+            name: one[:, own] for name, one in given.items() if name in ("state", "force", "rate")
+        }
+        if points.conditions:
+            conditions = evaluate_rows(list(points.conditions), given, program.weights)
+            each["external"] = conditions.repeat(points.points, axis=0)
         each["strain"] = np.tensordot(x, program.weights[MAPS], (1, 1))
         each["parameters"] = np.tile(points.parameter_values(program.weights), (n, 1))
         rows = {name: one.reshape(n * points.points, -1) for name, one in each.items()}
-        return _values(outputs, rows, {}).reshape(n, points.points, -1)
-
-
-def _values(outputs: list[Expr], given: Mapping[str, Array], weights: Mapping[str, Array]) -> Array:
-    """(n, outputs), with one row of each input for each."""
-    columns = {name: np.fromiter(one.T, object) for name, one in given.items()}
-    shape = len(given["strain"])
-    found = evaluate(outputs, {**weights, **columns})
-    return np.column_stack([np.broadcast_to(one, shape) for one in found])
+        return evaluate_rows(outputs, rows, {}).reshape(n, points.points, -1)

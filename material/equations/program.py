@@ -11,7 +11,7 @@ from duhem.base.arrays import Array
 from duhem.material.equations.assembly import Assembly
 from duhem.material.equations.monitor import CLOCKED, PREFIX, RangeMonitor
 from duhem.material.equations.step import Equations
-from duhem.material.equations.variables import GREEN, Layout
+from duhem.material.equations.variables import GREEN, TEMPERATURE, THERMAL_STRAIN, Layout
 from duhem.material.record.record import Record
 
 InelasticStrain = Callable[[dict[str, Array], dict[str, Array]], Array]
@@ -46,7 +46,16 @@ class Program:
     @property
     def internal(self) -> slice:
         """Where the internal variables are in the state."""
-        return slice(GREEN.size, self.own_state.size)
+        last = THERMAL_STRAIN if self.expands else GREEN.name
+        return slice(self.state.slices[last].stop, self.own_state.size)
+
+    @property
+    def depends_on_temperature(self) -> bool:
+        return TEMPERATURE in self.equations.inputs.variables
+
+    @property
+    def expands(self) -> bool:
+        return THERMAL_STRAIN in self.equations.state.slices
 
     def noting(self, **fields: Any) -> "Program":
         """With these fields of its record replaced."""

@@ -16,6 +16,8 @@ MAX_EVALUATIONS = 60
 """How many residuals one local solve may evaluate, those of its line search included."""
 SHORTEST_MOVE = 2.0**-10
 """A line search that has shrunk to this share of Newton's move takes it, to get off a kink."""
+SUBSTEPS = (2, 4, 16, 64)
+"""The numbers of equal substeps that are tried in turn where a whole step fails."""
 
 YIELD_MARGIN = 1e-9
 """Flow starts this far past a threshold, so that a repeated update is elastic despite rounding."""

@@ -72,6 +72,11 @@ class Layout:
 
 GREEN = Variable("green", SYMMETRIC)
 """Every state starts with the Green strain of the last step. Its internal variables follow."""
+TEMPERATURE = Variable("temperature")
+"""An input, in kelvin."""
+START_TEMPERATURE, LAST_TEMPERATURE = Variable("start_temperature"), Variable("last_temperature")
+THERMAL_STRAIN = "thermal_strain"
+"""A material that expands keeps these three between the Green strain and its internal variables."""
 
 
 class Declarations:

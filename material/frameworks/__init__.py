@@ -10,6 +10,7 @@ from dataclasses import asdict, replace
 import torch
 
 from duhem.material.data.scales import Scales
+from duhem.material.equations.expansion import expanding, with_temperature
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import STRAIN, Equations
 from duhem.material.equations.strain_measures import Kinematics
@@ -17,6 +18,7 @@ from duhem.material.frameworks import dp, gsm, ism, mp
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.anisotropy import directed_energy
 from duhem.material.frameworks.parts.equilibrium import elastic_share, equilibrium_energy
+from duhem.material.frameworks.parts.expansion import learned_expansion
 from duhem.material.frameworks.parts.spring import Spring
 from duhem.material.frameworks.points.coupled import coupled_points
 from duhem.material.frameworks.points.elastic import elastic_points
@@ -33,7 +35,7 @@ FRAMEWORKS = {"dp": dp, "gsm": gsm, "mp": mp, "ism": ism}
 
 def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Program, list[str]]:
     """An untrained model whose spectrum spans the data, and the names of the weights to train."""
-    registry, framework = Registry(), FRAMEWORKS[architecture.framework]
+    registry, framework = Registry(scales.thermal), FRAMEWORKS[architecture.framework]
     elastic, assembly = architecture.flow == "elastic", None
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
@@ -61,6 +63,13 @@ def build(architecture: Architecture, scales: Scales, seed: int) -> tuple[Progra
         Record(architecture=architecture, range=asdict(scales.range)),
         assembly=assembly,
     )
+    if warmth := scales.thermal:
+        program = with_temperature(program)[0].noting(
+            temperatures=(warmth.knots[0], warmth.knots[-1])
+        )
+        if warmth.expands:
+            strain = learned_expansion(registry, scales, architecture.symmetry == "isotropic")
+            program = expanding(program, strain, registry.weights)
     return program, registry.trained
 
 
@@ -87,8 +96,9 @@ def _elastic(registry: Registry, architecture: Architecture, scales: Scales) -> 
         return Spring(registry, architecture, scales, share=1).beside(nothing)
     if architecture.states:
         equilibrium = equilibrium_energy(registry, scales, now, share=0.1, bulk_share=0.1)
+        equilibrium *= registry.factor("equilibrium")
         energy = equilibrium + elastic_points(registry, scales, now, share=0.9)
         return Equations.hyperelastic(energy, equilibrium=equilibrium)
-    energy = equilibrium_energy(registry, scales, now, share=1)
+    energy = registry.factor("equilibrium") * equilibrium_energy(registry, scales, now, share=1)
     energy += directed_energy(registry, scales, now, share=1)
     return Equations.hyperelastic(energy, equilibrium=energy)

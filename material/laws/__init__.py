@@ -12,6 +12,7 @@ from duhem.material.laws.elastic import NeoHooke, SaintVenant
 from duhem.material.laws.logarithmic import Chaboche, DruckerPrager
 from duhem.material.laws.mullins import Mullins
 from duhem.material.laws.plastic import J2, Perzyna
+from duhem.material.laws.tables import tabulated, with_expansion
 from duhem.material.laws.viscoelastic import Prony
 
 _KINDS: tuple[type[Law], ...] = (
@@ -37,4 +38,5 @@ def law_program(name: object, parameters: Mapping[str, Any], source: str) -> Pro
         )
     if not isinstance(name, str) or name not in LAWS:
         raise InputError(f"{source}: unknown law {name!r}. {suggestion(str(name), LAWS)}")
-    return LAWS[name].parse(dict(parameters), source).program()
+    own = {key: value for key, value in parameters.items() if key != "expansion"}
+    return with_expansion(tabulated(LAWS[name], own, source), parameters.get("expansion"), source)

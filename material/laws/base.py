@@ -20,6 +20,11 @@ class Law(Settings):
     name: ClassVar[str]
     rate_independent: ClassVar[bool] = True
     isotropic: ClassVar[bool] = True
+    pairs: ClassVar[tuple[str, ...]] = ()
+    """The parameters that are lists of pairs."""
+    times: ClassVar[tuple[str, ...]] = ()
+    """Those that set how fast it flows, or whose pairs end in one that does. They change by factors
+    with temperature, so their tables are interpolated in the logarithm."""
 
     stress_unit: str | None = None
 
@@ -32,6 +37,11 @@ class Law(Settings):
     @property
     def symmetric_tangent(self) -> bool:
         return True
+
+    @property
+    def generality(self) -> int:
+        """Where equations leave out what the parameters do not need, a larger one has more."""
+        return 0
 
     @property
     def inelastic_strain(self) -> InelasticStrain | None:

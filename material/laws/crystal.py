@@ -51,6 +51,7 @@ class Crystal(Law):
     name = "crystal"
     rate_independent = False
     isotropic = False
+    times = ("slip_rate",)
 
     c11: float = Field(gt=0)
     c12: float

@@ -40,6 +40,7 @@ class Chaboche(VoceLaw):
     """Von Mises plasticity with back stresses Ẋ = ⅔ C ε̇ᵖ − γ X ṗ."""
 
     name = "chaboche"
+    pairs = ("backstresses",)
 
     saturation: float = 0
     backstresses: list[tuple[Annotated[float, Field(gt=0)], NotNegative]] = Field([], max_length=16)
@@ -58,6 +59,10 @@ class Chaboche(VoceLaw):
     @property
     def symmetric_tangent(self) -> bool:
         return not any(recall for _, recall in self.backstresses)
+
+    @property
+    def generality(self) -> int:
+        return self.saturation < 0
 
     def equations(self) -> Equations:
         (bulk, shear), initial = self.moduli(), weights("yield_stress")

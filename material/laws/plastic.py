@@ -78,6 +78,10 @@ class J2(VoceLaw):
     def symmetric_tangent(self) -> bool:
         return not self.kinematic
 
+    @property
+    def generality(self) -> int:
+        return bool(self.kinematic)
+
     def equations(self) -> Equations:
         bulk, shear = self.moduli()
         initial, kinematic = weights("yield_stress"), weights("kinematic")
@@ -138,6 +142,7 @@ class Perzyna(J2):
 
     name = "perzyna"
     rate_independent = False
+    times = ("viscosity",)
 
     viscosity: float = Field(gt=0)
     exponent: float = Field(gt=0)

@@ -33,10 +33,14 @@ Positive = Annotated[float, Field(gt=0)]
 class Prony(Law):
     name = "prony"
     rate_independent = False
+    pairs = ("branches",)
+    times = ("branches", "shift")
 
     bulk: float = Field(gt=0)
     shear: float = Field(ge=0)
     branches: list[tuple[Positive, Positive]] = Field(max_length=64)
+    shift: float = Field(1, gt=0)
+    """A factor on all the times."""
 
     @property
     def _names(self) -> list[str]:
@@ -62,7 +66,8 @@ class Prony(Law):
         stress, dissipation, force, internal = stress_from(energy), 0, 0 * IDENTITY, {}
         declared = Declarations()
         for name, (modulus, time) in zip(self._names, weights("branches", (count, 2)), strict=True):
-            h, old = DT / time, IDENTITY + unpack(declared.internal(name, SYMMETRIC))
+            h = DT / (time * weights("shift"))
+            old = IDENTITY + unpack(declared.internal(name, SYMMETRIC))
             early = h * explicit_share(h)
             new = (1 - early) * old + early * before + (h - early) * now
             new = new * exp(log(invariants(new)[2]) * (-1 / 3))

@@ -5,15 +5,16 @@ In files and in `material.description` it is one flat JSON object.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, FiniteFloat, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, TypeAdapter
 
 from duhem.base.units import UNITS
 from duhem.material.record.architecture import Architecture, FlowKind, Symmetry
 from duhem.material.record.mechanisms import Mechanism
 
 ErrorKind = Literal["fit", "held-out"]
+Kelvin = Annotated[float, Field(gt=0, lt=1e6)]
 
 
 class _Part(BaseModel):
@@ -145,6 +146,7 @@ class _Keys(_Part):
     law: str | None = None
     range: dict[str, FiniteFloat] = {}
     stress_unit: str | None = None
+    temperatures: tuple[Kelvin, Kelvin] | None = None
     provenance: Provenance | None = None
     checkpoint: SavedSearch | None = None
 
@@ -161,6 +163,8 @@ class Record:
     """The limit of each measure that the training data bounds."""
     stress_unit: str | None = None
     """As it was stated. `unit` is safe to show."""
+    temperatures: tuple[float, float] | None = None
+    """The lowest and the highest of a model's data, or of a law's tables."""
     selection: Selection = field(default_factory=Selection)
     fit: Fit = field(default_factory=Fit)
     provenance: Provenance | None = None
@@ -191,6 +195,7 @@ class Record:
             **self.parameters,
             **(self.architecture.as_json() if self.architecture else {}),
             **({"range": dict(self.range)} if self.range else {}),
+            **({"temperatures": list(self.temperatures)} if self.temperatures else {}),
             **self.selection.as_json(),
             **self.fit.as_json(),
             **({} if self.stress_unit is None else {"stress_unit": self.stress_unit}),

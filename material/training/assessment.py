@@ -56,7 +56,10 @@ class Assessment:
         """
         data = split.training
         fit = Scored.of(compiler(program), data, sources.training, "fit")
+        if program.depends_on_temperature and (known := data.temperature) is not None:
+            program = program.noting(temperatures=(float(known.min()), float(known.max())))
         limits = survey(
+            program,
             data,
             fit.response,
             scales,

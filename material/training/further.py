@@ -13,6 +13,7 @@ from duhem.base.resume import digest
 from duhem.base.units import same_unit
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales
+from duhem.material.data.temperatures import thermal
 from duhem.material.equations.program import Program
 from duhem.material.record.record import Record, Selection
 from duhem.material.training.fitting.optimisers import Search
@@ -143,13 +144,24 @@ class WarmStart:
         evidence = self.record.selection.anisotropy
         selection = Selection(anisotropy=evidence) if evidence else Selection()
         record = Record(architecture=self.record.form, range=covered, selection=selection)
-        program = replace(self.program, record=record)
+        program = replace(
+            self.program, record=replace(record, temperatures=self.record.temperatures)
+        )
         return Run(program, self.trained, Search(as_vector(program.weights, self.trained), []), 0)
 
     def _refuse_unfit(self, sources: Sources, data: Dataset) -> None:
         name = sources.training[0][0]
         if data.time is None and not self.program.rate_independent:
             raise InputError(f"{name}: it has no time, and {self.path} depends on rate. Add it.")
+        if data.temperature is None and self.program.depends_on_temperature:
+            raise InputError(
+                f"{name}: it has no temperature, and {self.path} depends on it. Add it."
+            )
+        if (warmth := thermal(data)) and not self.program.depends_on_temperature:
+            raise InputError(
+                f"{name}: its temperature goes from {warmth.knots[0]:g} to {warmth.knots[-1]:g} K, "
+                f"and {self.path} is isothermal, which training further cannot change. Drop --from."
+            )
         if self.record.fit.poisson is not None and data.driven_paths:
             raise InputError(
                 f"{self.path}: it was trained on coupon tests alone, so it has no weights for the "

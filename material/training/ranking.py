@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duhem.base.arrays import Array, Indices
-from duhem.material.contract import Material
+from duhem.material.contract import Material, heated
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import replay, response_errors
 
@@ -77,9 +77,10 @@ def update_seconds(model: Material, data: Dataset) -> float:
     assert states is not None
     rows = np.linspace(0, len(data) - 1, _TIMED_POINTS).astype(int)
     F, state, dt, times = response.F[rows], states[rows], data.dt[rows], []
+    inputs = heated(model, data.temperature, rows)
     for _ in range(_TIMINGS):
         began = time.thread_time()
-        model.update(F, state, dt)
+        model.update(F, state, dt, **inputs)
         times.append(time.thread_time() - began)
     return min(times) / _TIMED_POINTS
 

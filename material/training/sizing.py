@@ -56,6 +56,8 @@ def smallest_run(
     from duhem.material.hidden.counting.count import count_variables
 
     def counted() -> tuple[int, bool]:
+        if scales.thermal:
+            return 1, False
         finding = count_variables(data, lambda _, status: progress(0, status))
         return finding.count, finding.conclusive
 
@@ -67,6 +69,7 @@ def smallest_run(
     # A lone point has only the tensors that its mechanisms need.
     if form.surface or not form.states:
         return chosen.noting(sizing=sizing)
+    scales = scales if chosen.program.expands else scales.without_expansion()
     trials = _Trials(chosen, data, options, scales, compiler, comm, progress)
     least, most = 2 if options.state == "scalar" else 1, min(max(form.states, count), MOST_BRANCHES)
     trials.fit(most)

@@ -15,7 +15,7 @@ from duhem.material.data.coupons.failure import failure_note, intact_rows, sound
 from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.coupons.resampling import thinned
 from duhem.material.data.dataset import Dataset
-from duhem.material.data.read import Test, read_tests, with_default_unit
+from duhem.material.data.read import Test, at_temperature, read_tests, with_default_unit
 from duhem.material.pooling import Files, pooled, stress_unit, unit_of
 from duhem.material.training.split import Named, Split, split
 
@@ -128,7 +128,7 @@ def _read(sources: Source | Sequence[Source], options: SourceOptions) -> list[Te
             tests.append(Test(f"dataset {number}", source, options))
         else:
             tests += read_tests(source, options)
-    return tests
+    return [replace(x, item=at_temperature(x.item, x.options.temperature, x.name)) for x in tests]
 
 
 def _prepared(test: Test, poisson: float | None) -> Dataset | Coupon:

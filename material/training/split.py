@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from duhem.base.arrays import Indices
 from duhem.base.errors import InputError
-from duhem.material.data.dataset import Dataset, concatenate
+from duhem.material.data.dataset import SAME_TEMPERATURE, Dataset, concatenate
+from duhem.material.data.temperatures import levels, shows_temperature
 
 LEAST_TO_SPLIT = 10
 HELD_OUT_SHARE = 0.2
@@ -46,8 +48,24 @@ def split(files: Named, validation: Named, seed: int) -> Split:
     # A few coupon tests among many computed paths are too dear to hold out.
     driven = np.array([i for i in usable if not data.coupon_rows[data.paths[i][0]]])
     pool = driven if len(driven) >= 2 * count else usable
+    if shows_temperature(data):
+        pool = np.setdiff1d(pool, _pillars(data, usable, seed))
+        if not (count := min(count, len(pool))):
+            return Split(data.select(usable), None, [])
     chosen = np.sort(np.random.default_rng(seed).choice(pool, count, replace=False))
     return Split(data.select(np.setdiff1d(usable, chosen)), data.select(chosen), chosen.tolist())
+
+
+def _pillars(data: Dataset, usable: Indices, seed: int) -> list[int]:
+    """The paths to train on: the coldest, the hottest, and a test at each temperature."""
+    assert data.temperature is not None
+    order = np.random.default_rng(seed).permutation(usable)
+    own = [data.temperature[data.paths[i]] for i in order]
+    kept = [np.argmin([x.min() for x in own]), np.argmax([x.max() for x in own])]
+    tests = np.flatnonzero([data.coupon_rows[data.paths[i][0]] for i in order])
+    means = np.array([own[i].mean() for i in tests])
+    kept += [tests[np.argmax(np.abs(means - level) <= SAME_TEMPERATURE)] for level in levels(means)]
+    return [int(order[i]) for i in kept]
 
 
 def _joined(files: Named) -> Dataset:

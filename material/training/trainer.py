@@ -80,6 +80,7 @@ class Trainer:
             chosen = choose_isotropic(bench, options, scales, allowed)
             if open_choice and evidence is None:
                 chosen, evidence = self._against_general(chosen, scales)
+        chosen = bench.without_idle_expansion(chosen, scales)
         # Adam starts where the paper's does, from untrained weights.
         search = Search(chosen.first if options.optimiser == "adam" else chosen.best, [])
         form = with_framework(chosen.form) if options.framework == "auto" else chosen.form

@@ -49,10 +49,11 @@ def build_mesh(
     blocks: Sequence[Block],
     groups: Iterable[Group],
     fields: Sequence[Arrays] = (),
+    on_nodes: Arrays | None = None,
 ) -> MeshFile:
     """The mesh of the blocks that have the highest dimension. Groups of one name are merged.
 
-    `fields` gives the arrays on the cells of each block.
+    `fields` gives the arrays on the cells of each block, and `on_nodes` those on the points.
     """
     arrays = list(zip(blocks, fields, strict=False))
     blocks = [block for block in blocks if len(block[1])]
@@ -87,6 +88,11 @@ def build_mesh(
             "would carry no load. Mesh that part as the rest is, or remove it."
         )
     used = np.unique(cells)
+    scalars = {
+        k: v.ravel()[used].astype(float)
+        for k, v in (on_nodes or {}).items()
+        if v.size == len(points)
+    }
     renumber = np.full(len(points) + 1, -1)
     renumber[used] = np.arange(len(used))
     points = np.pad(np.array(points[used], dtype=float), [(0, 0), (0, 3 - points.shape[1])])
@@ -111,7 +117,9 @@ def build_mesh(
         Group(name, number, d, renumber[np.concatenate(listed)], nodes)
         for (d, name, number, nodes), listed in parts.items()
     ]
-    mesh = MeshFile(path, points, cell_type, dim, cells, joined, vectors, sources=[path])
+    mesh = MeshFile(
+        path, points, cell_type, dim, cells, joined, vectors, sources=[path], node_fields=scalars
+    )
     return _with_centre_nodes(mesh) if cell_type in _SERENDIPITY else mesh
 
 
@@ -192,8 +200,18 @@ def _with_centre_nodes(mesh: MeshFile) -> MeshFile:
         more = len(mesh.points) + np.argwhere(inside)
         return replace(group, vertices=np.concatenate([group.vertices, more]))
 
-    points = np.vstack([mesh.points, *(weights @ mesh.points[nodes] for nodes, weights in added)])
+    def extended(values: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.concatenate(
+            [values, *(np.tensordot(values[nodes], x, (1, 0)) for nodes, x in added)]
+        )
+
+    points, scalars = extended(mesh.points), {k: extended(v) for k, v in mesh.node_fields.items()}
     groups = [with_new_nodes(group) if group.node_set else group for group in mesh.groups]
     return replace(
-        mesh, points=points, cell_type=cell_type, cells=np.hstack(columns), groups=groups
+        mesh,
+        points=points,
+        cell_type=cell_type,
+        cells=np.hstack(columns),
+        groups=groups,
+        node_fields=scalars,
     )

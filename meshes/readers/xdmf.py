@@ -66,11 +66,15 @@ def read_xdmf(path: Path) -> MeshFile:
         blocks: list[Block] = []
         groups: list[Group] = []
         fields: list[Arrays] = []
+        on_nodes: dict[str, NDArray[Any]] = {}
         time_dependent = _time_dependent_arrays(path, root)
         for grid in root.iter("Grid"):
             if (topology := grid.find("Topology")) is None:
                 continue
-            groups += node_sets(_attributes(grid, "Node", len(points), path, time_dependent))
+            groups += node_sets(
+                at_nodes := _attributes(grid, "Node", len(points), path, time_dependent)
+            )
+            on_nodes |= at_nodes
             own = _blocks(topology, path)
             arrays = _attributes(
                 grid, "Cell", sum(len(cells) for _, cells in own), path, time_dependent
@@ -79,7 +83,7 @@ def read_xdmf(path: Path) -> MeshFile:
                 fields.append(on_block)
                 groups += cell_groups(block, on_block)
             blocks += own
-        mesh = build_mesh(path, points, blocks, groups, fields)
+        mesh = build_mesh(path, points, blocks, groups, fields, on_nodes)
     stored = (each for each in root.iter("DataItem") if each.get("Format") == "HDF")
     files = (path.parent / (each.text or "").strip().rpartition(":")[0] for each in stored)
     return replace(mesh, sources=list(dict.fromkeys([path, *files])))

@@ -9,7 +9,7 @@
 {% include "tensors.h" %}
 
 typedef void kernel(void *frame, const double *table, ptrdiff_t n, const double *F,
-                    const double *state, const double *dt, double *S, double *P, double *dP_dF,
+                    const double *state, const double *given, double *S, double *P, double *dP_dF,
                     double *new_state, double *scalars, uint8_t *converged);
 typedef double matrix[3][3];
 #define ENTRIES(a) (&(a)[0][0])
@@ -123,15 +123,16 @@ static double newton_move(point *p, matrix F, const matrix P, const double *dP_d
 
 /* Up to WIDTH paths, the longest first. Path p has the rows rows[start[p]] to
  * rows[start[p + 1] - 1]. `old_states` may be null. Returns 0 as soon as a step fails. */
-int follow(kernel *update, void *frame, const double *table, ptrdiff_t size, ptrdiff_t paths,
-           const ptrdiff_t *start, const ptrdiff_t *rows, const double *all_dt,
+int follow(kernel *update, void *frame, const double *table, ptrdiff_t size, ptrdiff_t inputs,
+           ptrdiff_t paths, const ptrdiff_t *start, const ptrdiff_t *rows, const double *all_given,
            const uint8_t *logarithmic, const int64_t *measure, const uint8_t *is_free,
            const double *strain, const double *stress, double *all_u, double *all_F, double *all_S,
            double *all_scalars, double *old_states)
 {
     point points[WIDTH] = { {0} };
     matrix F[WIDTH], S[WIDTH], P[WIDTH];
-    double dP_dF[WIDTH][81], dt[WIDTH], state[WIDTH * size], new_state[WIDTH * size], scalars[3 * WIDTH];
+    double dP_dF[WIDTH][81], given[WIDTH * inputs], scalars[3 * WIDTH];
+    double state[WIDTH * size], new_state[WIDTH * size];
     uint8_t converged[WIDTH];
     memset(state, 0, sizeof state);
     EACH(p, paths) EACH(i, 3) points[p].u[i][i] = !logarithmic[rows[start[p]]];
@@ -142,13 +143,14 @@ int follow(kernel *update, void *frame, const double *table, ptrdiff_t size, ptr
         EACH(p, paths) {
             const ptrdiff_t row = rows[start[p] + step];
             points[p].logarithmic = logarithmic[row], points[p].measure = (int)measure[row];
-            points[p].target = stress + 9 * row, dt[p] = all_dt[row];
+            points[p].target = stress + 9 * row;
+            EACH(i, inputs) given[inputs * p + i] = all_given[inputs * row + i];
             first_guess(points + p, is_free + 9 * row, strain + 9 * row);
         }
         for (int iteration = 0, busy = 1; busy; iteration++) {
             if (iteration == {{ limits.ITERATIONS }}) return 0;
             EACH(p, paths) deformation(points + p, points[p].u, F[p]);
-            update(frame, table, paths, **F, state, dt, **S, **P, *dP_dF, new_state, scalars, converged);
+            update(frame, table, paths, **F, state, given, **S, **P, *dP_dF, new_state, scalars, converged);
             busy = 0;
             EACH(p, paths) {
                 const double length = newton_move(points + p, F[p], P[p], dP_dF[p], iteration);

@@ -15,7 +15,7 @@
 
 #if LANES == 1
 {% include "scalar.h" %}
-INLINE void transpose(lanes *rows) {}
+INLINE void transpose(lanes *rows) { (void)rows; }
 #else
 #define EACH(i, n) for (int i = 0; i < (n); i++)
 #define UNROLLED(i, n) _Pragma("GCC unroll 9") EACH(i, n)

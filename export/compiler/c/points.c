@@ -71,6 +71,7 @@ static mask step_points(frame *restrict f, const double *restrict w, mask sound,
                 POINT(c[u].state[i], l) = f->state[{{ a.first_state }} + {{ law.states }} * p + i];
             EACH(i, {{ law.unknowns }}) c[u].shift[i] = f->shift[g + u][i];
             c[u].dt[0] = wide_SPREAD(f->dt[0]);
+            EACH(i, {{ law.externals }}) c[u].external[i] = wide_SPREAD(f->condition[i]);
         }
         good = {{ one }}settle(c, {{ table }}, good, tolerance);
         if (tangent) {{ one }}stiffness(c, {{ table }}, f->moduli[g]);

@@ -98,10 +98,17 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
     }
 }
 
-/* ---- Whole paths, with one in each lane. A step of `loading` is F and then dt. ---- */
+/* ---- Whole paths, with one in each lane. A step of `loading` is F and then what is given. ---- */
 int lane_count(void) { return LANES; }
 
 #define SLACK 1e-7 /* in training, where it saves an iteration */
+
+INLINE void take_step(frame *f, const lanes *step)
+{
+    memcpy(f->F, step, sizeof f->F);
+    f->dt[0] = step[9];
+    EACH(i, GIVEN - 1) f->external[i] = step[10 + i];
+}
 
 static int step_on_path(frame *f, const double *w)
 {
@@ -118,8 +125,7 @@ int follow(frame *f, const double *w, ptrdiff_t steps, const lanes *loading, lan
     memset(f->new_state, 0, sizeof f->new_state);
     for (ptrdiff_t t = 0; t < steps; t++) {
         lanes *guess = guesses + {{ a.shared + shifts }} * t;
-        memcpy(f->F, loading + 10 * t, sizeof f->F);
-        f->dt[0] = loading[10 * t + 9];
+        take_step(f, loading + (9 + GIVEN) * t);
         memcpy(f->state, f->new_state, sizeof f->state);
         EACH(a, {{ a.shared }}) f->state[{{ shared_state }} + a] = guess[a] + drift[a];
         memcpy(f->shift, guess + {{ a.shared }}, sizeof f->shift);
@@ -175,8 +181,7 @@ void backward(frame *f, const double *w, ptrdiff_t steps, const lanes *loading, 
 {
     lanes seeds[6 + STATES], result[6 + STATES] = {0};
     for (ptrdiff_t t = steps - 1; t >= 0; t--) {
-        memcpy(f->F, loading + 10 * t, sizeof f->F);
-        f->dt[0] = loading[10 * t + 9];
+        take_step(f, loading + (9 + GIVEN) * t);
         memcpy(f->state, states + STATES * t, sizeof f->state);
         memcpy(f->shift, guesses + {{ a.shared + shifts }} * t + {{ a.shared }}, sizeof f->shift);
         step_to_pull_back(f, w, SLACK);

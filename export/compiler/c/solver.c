@@ -22,7 +22,7 @@ typedef struct {
 {% set a, D = code.assembly, code.assembly.law.strains %}
 {% set columns = a.shared + a.measures %}
     lanes measure[{{ a.measures }}], totals[{{ 2 + a.measures * (1 + a.measures) }}];
-    lanes x[{{ columns }}], force[{{ columns }}], matrix[{{ columns * columns }}];
+    lanes condition[{{ a.law.externals or 1 }}], x[{{ columns }}], force[{{ columns }}], matrix[{{ columns * columns }}];
 {% set groups = "[GROUPS(%d)]" % a.points %}
     wide_lanes point_strain{{ groups }}[{{ D }}], point_stress{{ groups }}[{{ D }}];
     wide_lanes moduli{{ groups }}[{{ D * D }}], sums[{{ columns * (1 if a.radial else columns) }}];

@@ -16,12 +16,17 @@
 {% include "points.c" %}
 
 {% endif %}
-/* Read f->F. Returns where a step can be taken. */
+/* Read f->F, unless f->strain is given. Returns where a step can be taken. */
 INLINE mask begin(frame *restrict f, const double *restrict w)
 {
+{% if given_strain is not defined %}
     green_strain(f->F, f->strain);
+{% endif %}
     {{ run("measures") if code.assembly else "(void)w;" }}
-    mask sound = (determinant(f->F) > 0.0) & all_finite(f->state, STATES) & all_finite(f->strain, 6);
+    mask sound = all_finite(f->state, STATES) & all_finite(f->strain, 6);
+{% if given_strain is not defined %}
+    sound &= determinant(f->F) > 0.0;
+{% endif %}
 {% if code.externals %}
     sound &= all_finite(f->external, {{ code.externals }});
 {% endif %}

@@ -22,12 +22,18 @@ INLINE mask is_finite(lanes x) { return x - x == 0.0; }
 
 INLINE lanes lanes_sqrt(lanes x)
 {
+#if LANES == 4 && defined(__AVX__)
+    return __builtin_ia32_sqrtpd256(x);
+#elif LANES == 2 && defined(__SSE2__)
+    return __builtin_ia32_sqrtpd(x);
+#else
     lanes root;
-{% if not across %}
+{% if materials is not defined %}
 #pragma omp simd
 {% endif %}
     EACH(l, LANES) root[l] = __builtin_sqrt(x[l]);
     return root;
+#endif
 }
 
 /* e^x = 2^k e^r with |r| <= ln(2)/2, and e^r by its Taylor series to rounding. */

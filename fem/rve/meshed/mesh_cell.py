@@ -103,12 +103,15 @@ class MeshCell:
         return np.array_split(self._all_unknowns(free), self.comm.size)[int(self.comm.rank)]
 
     @contextmanager
-    def loading(self, free: Flags) -> Iterator[Solver]:
-        self._body.material.reset()
+    def loading(self, free: Flags, temperature: float) -> Iterator[Solver]:
+        self._body.material.reset(temperature)
         with closing(_MeshSolver(self, self._all_unknowns(free), self.unknowns(free))) as solver:
             yield solver
 
-    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+    def forces(
+        self, x: Array, dt: float, temperature: float, tangent: bool
+    ) -> tuple[Array, float] | None:
+        self._body.material.temperature = temperature
         if tangent:
             self._linearised = None
         with together(self.comm):

@@ -22,7 +22,7 @@ from duhem.fem.rve.cell import Element, Solver, Totals
 from duhem.fem.rve.voids import VOID
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner, positive_inverse
 from duhem.fem.rve.voxels.slabs import Slabs
-from duhem.material.contract import Material
+from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
 from duhem.meshes.voxels import Grid
 
@@ -115,20 +115,26 @@ class VoxelCell:
         return np.concatenate([np.arange(nodal), macro])
 
     @contextmanager
-    def loading(self, free: Flags) -> Iterator[Solver]:
+    def loading(self, free: Flags, temperature: float) -> Iterator[Solver]:
         for batch in self._batches:
-            batch.state = batch.material.initial_state(len(batch.voxels) * self._points)
+            batch.state = state_at_rest(
+                batch.material, len(batch.voxels) * self._points, temperature
+            )
         with closing(_VoxelSolver(self, free & (self.comm.rank == 0))) as solver:
             yield solver
 
-    def forces(self, x: Array, dt: float, tangent: bool) -> tuple[Array, float] | None:
+    def forces(
+        self, x: Array, dt: float, temperature: float, tangent: bool
+    ) -> tuple[Array, float] | None:
         self._set_fluctuation(x[:-9])
         self._forces[:] = 0
         if tangent:
             self._stencil[:] = 0
         sums, summed = np.zeros(10), np.zeros((8, 3, 3, 8))
         with together(self.comm):
-            converged = self._integrate(np.eye(3).ravel() + x[-9:], dt, tangent, sums, summed)
+            converged = self._integrate(
+                np.eye(3).ravel() + x[-9:], dt, temperature, tangent, sums, summed
+            )
         if not all(self.comm.allgather(converged)):
             return None
         self.slabs.add_ghost(self._forces)
@@ -156,13 +162,16 @@ class VoxelCell:
         for batch, state in zip(self._batches, saved, strict=True):
             batch.state = state
 
-    def _integrate(self, F: Array, dt: float, tangent: bool, sums: Array, summed: Array) -> bool:
+    def _integrate(
+        self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
+    ) -> bool:
         self._totals[:] = 0
         for batch in self._batches:
             count = len(batch.voxels)
             where = (self._grid, count, batch.voxels, batch.grains, self._rotations)
             self._kernels.call("deform", *where, self._w, F, self._strains, self._F)
-            step = batch.material.update(self._F[: count * self._points], batch.state, dt, tangent)
+            given = self._F[: count * self._points], batch.state, dt, tangent
+            step = batch.material.update(*given, **heated(batch.material, temperature))
             if not step.converged.all():
                 return False
             batch.trial_state = step.state

@@ -7,6 +7,7 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.elements.body import Body
+from duhem.fem.structure.heating import Heating
 from duhem.fem.structure.output.checkpoint import Checkpoint
 from duhem.material.data.dataset import Dataset
 from duhem.material.tensors import green_strain
@@ -27,10 +28,17 @@ class Excursion:
     position: Array
     F: Array
     """(increments, 3, 3) what the material saw, in its own axes."""
+    temperature: Array | None
+    """(1 + increments,) from the start on, if the case gives one."""
 
 
 def worst_paths(
-    body: Body, materials: Indices, numbers: Indices, checkpoint: Checkpoint, increments: int
+    body: Body,
+    materials: Indices,
+    numbers: Indices,
+    checkpoint: Checkpoint,
+    times: list[float],
+    heating: Heating,
 ) -> list[Excursion]:
     """The worst first. Collective, and only rank 0 gets any.
 
@@ -43,13 +51,21 @@ def worst_paths(
     cells = outside[_firsts(materials[outside])]
     points = ratios[cells].argmax(axis=1)
     # The paths are rebuilt from the displacements, since nobody knows the worst beforehand.
-    history = checkpoint.logged(cells, increments)
+    history = checkpoint.logged(cells, len(times))
     F = np.array(
         [body.deformation_gradients(u, cells)[np.arange(len(cells)), points] for u in history]
     )
-    F = body.material.in_own_axes(F, cells * len(body.material.points) + points)
+    places = cells * len(body.material.points) + points
+    F, heat = body.material.in_own_axes(F, places), heating.history(times, places)
     mine = [
-        Excursion(int(materials[c]), int(numbers[c]), worst[c], body.basis.positions[c, q], F[:, i])
+        Excursion(
+            int(materials[c]),
+            int(numbers[c]),
+            worst[c],
+            body.basis.positions[c, q],
+            F[:, i],
+            None if heat is None else heat[:, i],
+        )
         for i, (c, q) in enumerate(zip(cells, points, strict=True))
     ]
     found = [each for part in comm.gather(mine) or [] for each in part]
@@ -66,9 +82,13 @@ def worst_paths(
 
 def as_dataset(paths: list[Excursion], times: list[float]) -> Dataset:
     """The paths without their stress, since the model is not to be trusted outside its range."""
-    F = np.concatenate([path.F for path in paths])
-    labels = np.repeat(np.arange(len(paths)), len(times))
-    return Dataset(labels, np.tile(times, len(paths)), F, np.full((len(F), 6), np.nan))
+    # The first row of a heated path is what says where it has no thermal strain.
+    heat = [path.temperature for path in paths if path.temperature is not None]
+    times, rest = [0.0] * bool(heat) + times, np.eye(3)[None][: bool(heat)]
+    F = np.concatenate([part for path in paths for part in (rest, path.F)])
+    labels, unknown = np.repeat(np.arange(len(paths)), len(times)), np.full((len(F), 6), np.nan)
+    temperature = np.concatenate(heat) if heat else None
+    return Dataset(labels, np.tile(times, len(paths)), F, unknown, temperature=temperature)
 
 
 def described(path: Excursion, materials: list[str]) -> dict[str, Any]:

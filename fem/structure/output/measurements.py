@@ -114,9 +114,13 @@ class Measurements:
                     local_values[f"{load.name}.force_{AXES[i]}"] = total[i]
         totals = self._domain.comm.allreduce(np.array(list(local_values.values())))
         probes = zip(structure.probes.names, structure.probes.read(x).tolist(), strict=True)
-        return dict(zip(local_values, totals.tolist(), strict=True)) | {
-            f"{name}.u_{AXES[i]}": u[i] for name, u in probes for i in range(dim)
-        }
+        row = dict(zip(local_values, totals.tolist(), strict=True))
+        row |= {f"{name}.u_{AXES[i]}": u[i] for name, u in probes for i in range(dim)}
+        if self._job.case.temperature is None:
+            return row
+        if structure.heating.is_uniform:
+            row["temperature"] = float(structure.heating.at(prescribed))
+        return row | {"heat": self.totals()["dissipation"]}
 
     def totals(self) -> dict[str, float]:
         """The body's energies, how much of its volume has left the training range, and how far."""
@@ -161,6 +165,11 @@ class Measurements:
             "out_of_range": (ratios > 1) * 1.0,
             "range_ratio": ratios,
         }
+        if self._job.case.temperature is not None:
+            temperature = self._structure.heating.at(self._structure.curve_values) + np.zeros(
+                weights.size
+            )
+            cells["temperature"] = (weights * temperature.reshape(weights.shape)).sum(axis=1)
         cells = {key: self._cells.gather(values) for key, values in cells.items()}
         if domain.comm.rank == 0:
             cells |= self._named(cells["state"])

@@ -64,6 +64,8 @@ class Coupon:
     """(rows, 2) the stretches of its width and its thickness. NaN is unobserved."""
     sweep: Sweep | None = None
     """The moduli of a DMA test. The rows are then those of the relaxation that they imply."""
+    temperature: Array | float | None = None
+    """In kelvin."""
 
     def __len__(self) -> int:
         return len(self.stretch)
@@ -86,8 +88,8 @@ class Coupon:
         return self.stress / self.stretch if self.stress_measure == "true" else self.stress
 
     def take(self, rows: Indices) -> "Coupon":
-        names = ("lines", "time", "stretch", "stress", "lateral")
-        columns = {k: v[rows] for k in names if (v := getattr(self, k)) is not None}
+        names = ("lines", "time", "stretch", "stress", "lateral", "temperature")
+        columns = {k: v[rows] for k in names if np.ndim(v := getattr(self, k))}
         return replace(
             self, **columns, second=None if self.second is None else self.second.take(rows)
         )
@@ -145,7 +147,9 @@ class Coupon:
             strain[:, faces, faces] = self.lateral[:, np.subtract(faces, 1)]
         measure = Measure.TRUE if self.stress_measure == "true" else Measure.NOMINAL
         control = Control.of(free, strain, stress, measure)
-        return Dataset(np.zeros(len(self), dtype=np.int64), time, F, S, control=control)
+        path = np.zeros(len(self), dtype=np.int64)
+        temperature = None if self.temperature is None else self.temperature + np.zeros(len(self))
+        return Dataset(path, time, F, S, control=control, temperature=temperature)
 
     def summary(self) -> dict[str, Any]:
         """What was understood, as JSON values."""
@@ -160,6 +164,7 @@ class Coupon:
             ranges |= {"strain2": self.second.stated_strain, "stress2": self.second.stress}
         if self.lateral is not None:
             ranges["lateral"] = np.log(self.lateral)
+        warmth = {} if self.temperature is None else {"temperature": np.ravel(self.temperature)}
         return {
             "file": self.name,
             "rows": len(self if self.sweep is None else self.sweep.frequency),
@@ -172,7 +177,7 @@ class Coupon:
             "stress_unit": self.unit,
             **{
                 f"{k}_range": span(v)
-                for k, v in (vars(self.sweep) if self.sweep else ranges).items()
+                for k, v in (vars(self.sweep) | warmth if self.sweep else ranges | warmth).items()
             },
             "notes": list(self.notes),
         }
@@ -189,7 +194,9 @@ def describe(summary: dict[str, Any]) -> str:
         f"{summary['file']}: {kind} test of {summary['rows']:,} rows, lines {first} to {last}"
         + ", under stress control" * (summary.get("control") == "stress")
     ]
-    units = {"frequency": "Hz"} | dict.fromkeys(("stress", "stress2", "storage", "loss"), unit)
+    units = {"frequency": "Hz", "temperature": "K"} | dict.fromkeys(
+        ("stress", "stress2", "storage", "loss"), unit
+    )
     for role in (key.removesuffix("_range") for key in summary if key.endswith("_range")):
         text = "none, so the material is taken as rate-independent" if role == "time" else "none"
         if span := summary[f"{role}_range"]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from duhem.base.arrays import Array
+from duhem.base.arrays import Array, Flags
 
 STRAIN = 1e-3
 """A sweep gives no amplitude. This is a usual one."""
 _TIMES_A_DECADE, _ROWS_A_DECADE = 8, 10
 _LOSS = 0.2
 """The weight of the relative error in loss, beside that in storage."""
-_SMOOTH = 2e-3
+_SMOOTH, _FLATTEST = 2e-3, 0.01
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,20 @@ class Sweep:
         time = self.times()
         loading = -np.expm1(-time[0] / times) * times / time[0]
         return time, rest + np.exp(-np.divide.outer(time - time[0], times)) @ (moduli * loading)
+
+    def covers(self, time: Array) -> Flags:
+        """The times of a relaxation about which it says more than its spectrum assumes."""
+        return (time * self._omega.max() >= 1) & (time * self._omega.min() <= 1)
+
+    def faster_than(self, colder: "Sweep") -> float:
+        """The logarithm of the factor on the frequencies that takes the storage modulus of a colder
+        sweep to this one's."""
+        lines = [
+            np.polyfit(np.log(one.frequency), np.log(one.storage), 1) for one in (colder, self)
+        ]
+        middle = np.log(self.frequency).mean()
+        slope = max((lines[0][0] + lines[1][0]) / 2, _FLATTEST)
+        return float(np.polyval(lines[0] - lines[1], middle) / slope)
 
     def of_relaxation(self, time: Array, modulus: Array) -> "Sweep":
         """At these frequencies, from a modulus at times from zero on. It is linear between them."""

@@ -1,11 +1,13 @@
 """Reading a sweep of frequencies from the table of a dynamic mechanical analyser."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from duhem.base.arrays import Array
+from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
 from duhem.base.tables import numbers
 from duhem.base.units import UNITS, stress_factor
@@ -14,6 +16,8 @@ from duhem.material.data.coupons.curve_table import Table
 from duhem.material.data.coupons.dma import STRAIN, Sweep
 from duhem.material.data.coupons.headers import Header
 from duhem.material.data.coupons.options import CouponOptions
+from duhem.material.data.coupons.thermometer import Thermometer
+from duhem.material.data.dataset import SAME_TEMPERATURE
 
 _PRIME = "['′’]"
 _NAMES = {
@@ -21,10 +25,11 @@ _NAMES = {
     "loss": rf"\bloss\b|verlustmodul|^[eg] ?(?:{_PRIME}{{2}}|[\"″”])",
     "storage": rf"\bstor(?:age)?\b|speichermodul|^[eg] ?{_PRIME}",
     "frequency": r"freq|^(?:f|w|ω|omega)\b",
-    "temperature": r"^t\b|^temp",
 }
 _HERTZ = {"hz": 1, "1/s": 1, "khz": 1e3, "mhz": 1e-3, "rad/s": 0.5 / np.pi}
-_ISOTHERMAL, _MOST_DECADES = 3.0, 40
+_MOST_DECADES = 40
+_GAP = 1.0
+"""Kelvin. Temperatures that lie further apart, with none between them, are of two sweeps."""
 
 
 def role(header: Header) -> str | None:
@@ -38,20 +43,50 @@ def is_sweep(table: Table) -> bool:
     return "storage" in map(role, table.headers)
 
 
-def read_sweep(path: Path, table: Table, options: CouponOptions) -> Coupon:
-    """As a test of relaxation, in tension or, if the moduli are named G or shear, in shear."""
+def read_sweeps(
+    path: Path, table: Table, options: CouponOptions, heat: Thermometer | None
+) -> list[Coupon]:
+    """One for each temperature."""
     places = _places(table, options)
+    if heat is None:
+        return [_sweep(path, table, places)]
+    found = []
+    for rows in _isotherms(table, table.rows.iloc[:, places["frequency"]].to_numpy(), heat):
+        test = _sweep(path, replace(table, rows=table.rows.iloc[rows]), places)
+        columns = test.columns | {"temperature": str(heat[0])}
+        found.append(replace(test, temperature=float(heat[1][rows].mean()), columns=columns))
+    return found
+
+
+def _isotherms(table: Table, frequencies: Any, heat: Thermometer) -> list[Indices]:
+    """The rows of each sweep. On a slow ramp, the next one starts where a frequency comes again."""
+    header, temperature = heat
+    if np.ptp(temperature) <= SAME_TEMPERATURE:
+        return [np.arange(len(temperature))]
+    order = np.argsort(temperature, kind="stable")
+    groups = [
+        *map(np.sort, np.split(order, np.flatnonzero(np.diff(temperature[order]) > _GAP) + 1))
+    ]
+    if any(len(rows) < 2 or np.ptp(temperature[rows]) > SAME_TEMPERATURE for rows in groups):
+        groups = np.split(np.arange(len(order)), np.flatnonzero(frequencies == frequencies[0])[1:])
+    for rows in groups:
+        if len(rows) < 2 or np.ptp(temperature[rows]) > SAME_TEMPERATURE:
+            raise InputError(
+                f"{table.source}, line {table.rows.index[rows[0]]}: {header} varies, and this is "
+                f"no sweep of several frequencies within {SAME_TEMPERATURE:g} K. Give such sweeps "
+                "or, for a master curve, --columns temperature=none."
+            )
+    return groups
+
+
+def _sweep(path: Path, table: Table, places: dict[str, int]) -> Coupon:
+    """As a test of relaxation, in tension or, if the moduli are named G or shear, in shear."""
     headers = {key: table.headers[place] for key, place in places.items()}
     cells = {
         str(headers[key]): table.rows.iloc[:, place].fillna("") for key, place in places.items()
     }
     optional = [str(headers[key]) for key in headers.keys() & {"loss", "tangent"}]
     values = dict(zip(places, numbers(cells, table.source, optional).values(), strict=True))
-    if "temperature" in values and np.ptp(values["temperature"]) > _ISOTHERMAL:
-        raise table.refusal(
-            f"{headers['temperature']} varies, and a model is isothermal",
-            "Give one temperature's sweep, or a master curve",
-        )
     storage, unit = values["storage"], headers["storage"].unit
     loss: Array = storage * values.get("tangent", np.nan)
     if "loss" in values:
@@ -95,10 +130,6 @@ def _places(table: Table, options: CouponOptions) -> dict[str, int]:
     places: dict[str, int] = {}
     for key in _NAMES:
         found = [i for i, h in enumerate(table.headers) if role(h) == key]
-        # A bare t is a time if it has that unit.
-        found = [
-            i for i in found if key != "temperature" or table.headers[i].unit_quantity != "time"
-        ]
         if len(found) > 1 and key not in named and not (named and key != "frequency"):
             names = " or ".join(str(table.headers[i]) for i in found)
             raise table.refusal(f"the {key} could be {names}", mend)

@@ -6,12 +6,12 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from duhem.base.settings import Settings, suggestion
-from duhem.base.units import UNITS, known_unit, named_stress_unit
+from duhem.base.units import UNITS, TemperatureUnit, known_unit, named_stress_unit
 
 ROLES = {"time": "time", "strain": "strain", "stress": "stress"}
 ROLES |= {"stretch": "strain", "extension": "strain", "force": "stress"}
 """The keys of `columns`, and the part that each plays."""
-_MORE_ROLES = ("strain2", "stress2", "lateral", "frequency", "storage", "loss")
+_MORE_ROLES = ("strain2", "stress2", "lateral", "frequency", "storage", "loss", "temperature")
 MODES = (
     "uniaxial",
     "compression",
@@ -39,6 +39,9 @@ class CouponOptions(Settings):
     mode: str | None = None
     control: Literal["strain", "stress"] | None = None
     plane: Literal["strain", "stress"] | None = None
+    temperature: float | None = Field(None, gt=0)
+    """In kelvin, of a file that has none."""
+    temperature_unit: TemperatureUnit | None = None
 
     @field_validator("mode")
     @classmethod
@@ -77,7 +80,8 @@ class CouponOptions(Settings):
             if key not in (known := (*ROLES, *_MORE_ROLES)):
                 raise ValueError(f"unknown key {key!r}. {suggestion(key, known)}")
         roles = [ROLES.get(key, key) for key in columns]
-        if not set(roles) - {"time"} or len(set(roles)) < len(roles):
+        lacking = roles != ["temperature"] and not set(roles) - {"time", "temperature"}
+        if lacking or len(set(roles)) < len(roles):
             raise ValueError("name one column for the strain, and at most one for the stress")
         return columns
 

@@ -12,7 +12,7 @@ from duhem.material.data.coupons.channels import channels, with_lateral
 from duhem.material.data.coupons.columns import Column, choose_columns
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.curve_table import Table
-from duhem.material.data.coupons.dma_table import read_sweep
+from duhem.material.data.coupons.dma_table import read_sweeps
 from duhem.material.data.coupons.failure import failure_note
 from duhem.material.data.coupons.modes import (
     by_marks,
@@ -26,20 +26,27 @@ from duhem.material.data.coupons.origin import from_origin
 from duhem.material.data.coupons.plausibility import refuse_misread_strain, with_doubts
 from duhem.material.data.coupons.sensors import followed_rows, tared
 from duhem.material.data.coupons.signals import leaps_back
+from duhem.material.data.coupons.thermometer import Thermometer, temperature_column
 from duhem.material.data.coupons.values import read_values, without_totals
 
 
 def read_coupons(path: Path, table: Table, options: CouponOptions) -> list[Coupon]:
-    """One test, or one for each mode that the rows are marked with."""
+    """One test, or one for each mode that the rows are marked with, or for each sweep."""
     found = []
     for part, given in by_marks(table, options.mode):
         mode = mode_of(part, path, given)
         own = options.model_copy(update={"mode": mode if given or mode != "uniaxial" else None})
-        found.append(read_sweep(path, part, own) if mode == "dma" else _coupon(path, part, own))
+        heat = temperature_column(part, own)
+        picked = {role: name for role, name in (own.columns or {}).items() if role != "temperature"}
+        own = own.model_copy(update={"columns": picked or None})
+        if mode == "dma":
+            found += read_sweeps(path, part, own, heat)
+        else:
+            found.append(_coupon(path, part, own, heat))
     return found
 
 
-def _coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
+def _coupon(path: Path, table: Table, options: CouponOptions, heat: Thermometer | None) -> Coupon:
     mode = "uniaxial" if options.mode in (None, "compression") else str(options.mode)
     parts = [(part, choose_columns(part, own), own) for part, own in channels(table, options, mode)]
     used = [column.header for _, columns, _ in parts for column in columns.values()]
@@ -64,6 +71,12 @@ def _coupon(path: Path, table: Table, options: CouponOptions) -> Coupon:
                 coupon, options.origin or ("zero" if options.tare is False else None)
             )
     coupon, names = with_lateral(coupon, table, options), {header.name for header in used}
+    if heat:
+        temperature = np.interp(coupon.lines, table.rows.index, heat[1])
+        coupon = replace(
+            coupon, temperature=temperature, columns=coupon.columns | {"temperature": str(heat[0])}
+        )
+        names.add(heat[0].name)
     lateral = coupon.columns.get("lateral", "")
     if others := [str(h) for h in table.headers if h.name not in names and str(h) not in lateral]:
         coupon = coupon.noting(f"Not used: {', '.join(others[:40])}.")

@@ -7,6 +7,7 @@ import numpy as np
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.signals import noise, travel, turning_points
+from duhem.material.data.dataset import SAME_TEMPERATURE
 
 _LEAST_ROWS, _AMPLE_ROWS = 300, 4000
 _ROWS_A_LEG, _LEAST_ROWS_A_LEG = 40, 8
@@ -23,6 +24,7 @@ def thinned(coupon: Coupon) -> Coupon:
     if coupon.sweep:
         return coupon
     columns = [x for axis in coupon.axes for x in (axis.time, axis.stretch, axis.stress)]
+    columns += [coupon.temperature] if isinstance(coupon.temperature, np.ndarray) else []
     repeated = (np.diff([x for x in columns if x is not None], prepend=np.nan) == 0).all(axis=0)
     coupon = coupon.take(np.flatnonzero(~repeated))
     rows = np.arange(len(coupon))
@@ -32,6 +34,9 @@ def thinned(coupon: Coupon) -> Coupon:
         return np.interp(rows, rows[seen], stress[seen]) if seen.any() else np.zeros(len(rows))
 
     signals = [one for x in coupon.axes for one in ((x.strain, 0.005), (filled(x.stress), 0.05))]
+    heat = np.ravel(0 if coupon.temperature is None else coupon.temperature)
+    if np.ptp(heat) > SAME_TEMPERATURE:
+        signals.append((heat, 0.05))
     length, starts, legs = np.zeros(len(rows)), rows == 0, 1
     for signal, least in signals:
         if np.ptp(signal):
@@ -64,6 +69,9 @@ def thinned(coupon: Coupon) -> Coupon:
             stretch=mean(axis.stretch),
             stress=np.where(seen, mean(filled(axis.stress)), np.nan),
             lateral=None if axis.lateral is None else np.column_stack([*map(mean, axis.lateral.T)]),
+            temperature=mean(axis.temperature)
+            if isinstance(axis.temperature, np.ndarray)
+            else axis.temperature,
             second=None if axis.second is None else averaged(axis.second),
         )
 

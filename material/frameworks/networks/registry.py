@@ -10,13 +10,17 @@ from numpy.typing import ArrayLike
 from torch import fx
 
 from duhem.base.arrays import Array
+from duhem.material.data.temperatures import Thermal
 from duhem.material.equations import expr
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Sym
+from duhem.material.frameworks.networks.curves import Basis, Features
 from duhem.material.frameworks.networks.gauge import Meridian, Section
 from duhem.material.frameworks.networks.isnn import ISNN
 
 GATE = "gate."
+_OWN_SLOPE, _BEND, _CLOCK_SLOPE, _CLOCK_BEND = 0.15, 0.1, 3.0, 1.0
+"""The factors on these weights, which set how dear their change is in training."""
 _FUNCTIONS: dict[Any, Callable[..., Sym]] = {
     operator.add: operator.add,
     operator.mul: operator.mul,
@@ -57,6 +61,10 @@ class Potential:
         return self(first, *others) - self.gradient(0 * self._inputs)[: len(first)] @ first
 
 
+def _of_clock(at: Features) -> Sym:
+    return np.append(_CLOCK_SLOPE * at.reciprocal, _CLOCK_BEND * at.bends)
+
+
 class Registry:
     """Hands out symbolic weights, and keeps their first values.
 
@@ -64,20 +72,54 @@ class Registry:
     share their equations and their compiled kernel.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, thermal: Thermal | None = None, features: Features | None = None) -> None:
+        """With `thermal`, its `factor`s read the temperature, or else these features of it."""
         self.weights: dict[str, Array] = {}
         self.trained: list[str] = []
+        self._thermal, self.features = thermal, features
+        if thermal and not features:
+            self.basis = Basis(thermal.knots, self.fixed)
+            self.features = self.basis.at(expr.inputs("external", 1)[0])
 
     def fixed(self, name: str, value: ArrayLike) -> Sym:
         self.weights[name] = np.array(value, dtype=float)
         return expr.weights(name, self.weights[name].shape)
 
     def free(self, name: str, value: ArrayLike) -> Sym:
-        self.trained.append(name)
+        self.trained += [name] * (name not in self.trained)
         return self.fixed(name, value)
 
     def positive(self, name: str, value: ArrayLike) -> Sym:
         return expr.exp(self.free(f"log_{name}", np.log(value)))
+
+    def factor(self, name: str, size: int = 1) -> Sym:
+        """A positive function of temperature, which starts as 1, and is 1 in an isothermal model.
+
+        With a `size`, there are so many. They share their bends, and each has a slope of its own.
+        """
+        if not (at := self.features):
+            return 1
+        terms = [at.linear, *(_BEND * at.bends)]
+        curve = self.free(f"{name}.curve", np.zeros(len(terms))) @ terms
+        if size > 1:
+            curve = curve + _OWN_SLOPE * self.free(f"{name}.slopes", np.zeros(size)) * at.linear
+        return expr.exp(curve)
+
+    def varying(self, name: str, value: ArrayLike) -> Sym:
+        """`positive`, times a `factor`."""
+        return self.positive(name, value) * self.factor(name, np.size(value))
+
+    def clock(self) -> Sym:
+        """The `factor` on all rates of flow. It can change by many decades."""
+        if not (self._thermal and (at := self.features)):
+            return 1
+        knots, other = np.array(self._thermal.knots), Registry(self._thermal)
+        assert other.features
+        terms = expr.flatten(1, _of_clock(other.features))
+        design = expr.evaluate_rows(terms, {"external": knots[:, None]}, other.weights)
+        level, *first = np.linalg.lstsq(design, self._thermal.speeds)[0]
+        curve = self.free("clock.curve", first) @ _of_clock(at)
+        return expr.exp(self.fixed("clock.level", level) + curve)
 
     def gate(self, mechanism: str) -> Sym:
         """It is 1. Training sets it to 0 to try the same kernel without the mechanism."""

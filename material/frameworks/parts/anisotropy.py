@@ -33,4 +33,5 @@ def directed_energy(registry: Registry, scales: Scales, now: Kinematics, share: 
         root = sqrt(x * x + knee * knee)
         return (x * (x + root) + knee * knee * log((x + root) / knee)) / 4
 
-    return energy_unit(registry, scales) * (g(swell + along) + g(swell - along)).sum()
+    pairs = registry.factor("directions", 6) * (g(swell + along) + g(swell - along))
+    return energy_unit(registry, scales) * pairs.sum()

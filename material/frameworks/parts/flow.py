@@ -104,6 +104,7 @@ class Flow:
             share = _FLOOR if scales.poisson is None else _COUPON_FLOOR
             floor = registry.fixed("least_threshold", share * first[0])
             self.thresholds = floor + registry.positive("thresholds", (1 - share) * first)
+            self.thresholds = self.thresholds * registry.factor("thresholds", n)
         if network is None or architecture.rate_independent:
             return
         rate, exponent = typical_rate(scales), 3.0
@@ -111,17 +112,18 @@ class Flow:
         if self.kind == "viscous":
             times = first_times(n, scales)
             drags = (30 * times * rate) ** (1 / exponent)
-        self._rate = registry.fixed("rate_scale", rate)
+        self._rate = registry.fixed("rate_scale", rate) * (clock := registry.clock())
         self._inverse_times = self._rate / registry.positive("times", times * rate)
         self._moduli = moduli
         if self._linear:
             return
-        self._drags = registry.positive("drags", drags)
+        self._drags = registry.varying("drags", drags)
         # An exponent of 2 or more keeps the tangent continuous where the overstress vanishes.
         # The upper bound keeps the power finite in a step of no time, where nothing relaxes.
         above = registry.positive("exponents", np.full(n, exponent - 2))
+        above = above * registry.factor("exponents")
         self._exponents = 2 + above / (1 + above / _STEEPEST)
-        self._unit = registry.fixed("power_scale", rate * scales.elastic_share)
+        self._unit = registry.fixed("power_scale", rate * scales.elastic_share) * clock
         self._powers = moduli * self._inverse_times / (2 * self._unit)
         self._network = registry.potential("dissipation", network)
 

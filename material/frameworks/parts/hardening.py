@@ -17,6 +17,7 @@ class Hardening:
     ) -> None:
         self._linear = registry.positive("linear_hardening", 0.05) if unbounded else 0
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
+        self._force_unit *= registry.factor("hardening")
         self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
         self._weights = moduli / self.slip_unit
         network = ISNN(convex_monotone=len(moduli), width=width, layers=1, gain=0.3)

@@ -45,6 +45,8 @@ class Spring:
             more, bulk = stiffening_energy(registry, scales, now, share)
             self.shape += more
             self.volume += 0 if scales.poisson is None else bulk * volume_energy(now)
+        self._warmth = registry.factor("equilibrium")
+        self.volume *= self._warmth if scales.poisson is not None else registry.factor("bulk")
         self._mullins = Mullins(registry) if "mullins" in architecture.mechanisms else None
         if self._mullins:
             size = share * scales.shear * scales.range.shape**2 / 2
@@ -52,30 +54,37 @@ class Spring:
 
     @property
     def shear_at_rest(self) -> Sym:
-        """2G, which depends on the weights alone."""
-        slope = pullback(stress_from(self.shape)[0, 1], 1, STRAIN[3:4])
+        """2G, which reads no strain."""
+        slope = pullback(stress_from(self._warmth * self.shape)[0, 1], 1, STRAIN[3:4])
         return substitute(slope, STRAIN, np.zeros(6))[0]
 
     def beside(self, other: Equations, factor: Sym = 1) -> Equations:
         """With this many times the spring."""
-        shape, volume = factor * self.shape, factor * self.volume
+        warmth, volume = self._warmth, factor * self.volume
+        shape = factor * warmth * self.shape
         equilibrium = sum(other.equilibrium_energy, shape + volume)
         other = replace(other, equilibrium_energy=flatten(equilibrium))
         if not (mullins := self._mullins):
             return _plus(other, stress_from(shape + volume), shape + volume)
 
-        declared, unit = Declarations(other.state.variables), self._unit
-        old, work = declared.internal("peak_energy") * (1 / unit), shape * (1 / unit)
+        # The peak is that of the strain, so a change of temperature does not soften the spring.
+        declared = Declarations(other.state.variables)
+        stored = self._unit
+        unit = warmth * self._unit
+        old = declared.internal("peak_energy") * (1 / stored)
+        work = factor * self.shape * (1 / stored)
         peak = mullins.new_peak(work, old)
         loss = strength_loss(declared, mullins.weakening(old, peak))
         stress = stress_from([shape, volume], [mullins.factor(work, peak), 1])
         whole = _plus(other, stress, unit * mullins.energy(work, peak) + volume)
-        excess = inputs("force", declared.state.size)[other.state.size] - mullins.threshold(old)
+        excess = inputs("force", declared.state.size)[
+            other.state.size
+        ] / warmth - mullins.threshold(old)
         rule = {"potential": flatten(0), "excess": []} | other.flow_rule
         return replace(
             whole,
             state=declared.state,
-            new_state=flatten(other.new_state, unit * peak, *loss.values()),
+            new_state=flatten(other.new_state, stored * peak, *loss.values()),
             dissipation=flatten(other.dissipation[0] + unit * mullins.dissipation(old, peak)),
             flow_rule=rule | {"excess": flatten(rule["excess"], excess)},
         )

@@ -6,17 +6,26 @@ The e are those of measures.py. No axes are assumed.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from duhem.base.arrays import Array
 from duhem.material.data.scales import Scales
-from duhem.material.equations.assembly import MAPS, Assembly, point_parameters, totals, with_leaves
-from duhem.material.equations.expr import Sym, flatten, weights
+from duhem.material.equations.assembly import (
+    MAPS,
+    Assembly,
+    conditions_of,
+    point_parameters,
+    totals,
+    with_leaves,
+)
+from duhem.material.equations.expr import Sym, flatten, inputs, weights
 from duhem.material.equations.step import STRAIN, Equations, stress_from
 from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.equations.variables import Variable, numbered
+from duhem.material.frameworks.networks.curves import Features
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.anisotropy import directed_energy
 from duhem.material.frameworks.parts.equilibrium import (
@@ -24,6 +33,7 @@ from duhem.material.frameworks.parts.equilibrium import (
     equilibrium_energy,
     linear_energy,
 )
+from duhem.material.frameworks.parts.expansion import EXPANSION, point_expansion, point_rises
 from duhem.material.frameworks.parts.flow import first_times
 from duhem.material.frameworks.parts.measures import energy_unit
 from duhem.material.frameworks.points import lattice
@@ -52,13 +62,21 @@ def coupled_points(
     registry: Registry, architecture: Architecture, scales: Scales, rule: FlowRule, symmetric: bool
 ) -> tuple[Equations, Assembly]:
     """`rule` and `symmetric`, which is whether its tangent is, are the framework's."""
-    now, own = Kinematics(STRAIN), Registry()
+    now, features = Kinematics(STRAIN), registry.features.vector if registry.features else []
+    risen = point_rises(registry) if scales.thermal and scales.thermal.expands else []
+    conditions = tuple(flatten(features, risen))
+    given = inputs("external", len(conditions))
+    own = Registry(scales.thermal, Features.of(given[: len(features)]) if conditions else None)
     if architecture.lattice:
         law = lattice.law(own, architecture, scales, recovers=not symmetric)
     elif architecture.surface:
         law = surface_law(own, architecture, scales)
     else:
         law = rule(MisesPoint(own, architecture, scales), own, scales)
+    law, strain = replace(law, inputs=conditions_of(len(conditions))), STRAIN[: len(law.stress)]
+    if len(risen):
+        thermal = point_expansion(own, scales, given[len(features) :], len(strain))
+        law = with_leaves(law, strain, strain - thermal)
     first = _first_offsets(architecture, scales)
     table = [_of_each_point(registry, own, name, first) for name in own.weights]
     leaves = flatten(*(weights(name, value.shape) for name, value in own.weights.items()))
@@ -68,12 +86,17 @@ def coupled_points(
     share = elastic_share(architecture.flow, scales) * 0.25
     bulk = 1.0 if architecture.lattice else 0.1
     if architecture.has_thresholds:
-        equilibrium = linear_energy(registry, scales, now, share, bulk)
+        equilibrium = registry.factor("equilibrium") * linear_energy(
+            registry, scales, now, share, bulk
+        )
     else:
-        equilibrium = equilibrium_energy(registry, scales, now, share, bulk)
+        equilibrium = registry.factor("equilibrium") * equilibrium_energy(
+            registry, scales, now, share, bulk
+        )
         equilibrium += directed_energy(registry, scales, now, share)
 
     measures, unit = strain_measures(registry, scales, now), energy_unit(registry, scales)
+    unit *= registry.factor("stiffness")
     force, energy, dissipation = totals(len(measures))
     equations = Equations.of(
         stress=stress_from([equilibrium, *measures], [1, *(unit * force)]),
@@ -85,7 +108,9 @@ def coupled_points(
     variables = [Variable(f"point_{i}", entries) for i in numbered(architecture.states)]
     variables += [Variable("shared", numbered(architecture.shared))] * bool(architecture.shared)
     radial = symmetric and not (architecture.lattice or architecture.surface)
-    return equations, Assembly(law, flatten(measures), np.hstack(table), tuple(variables), radial)
+    return equations, Assembly(
+        law, flatten(measures), np.hstack(table), tuple(variables), radial, conditions
+    )
 
 
 def map_steps(first: Array) -> Array:
@@ -109,10 +134,10 @@ def _of_each_point(registry: Registry, own: Registry, name: str, first: dict[str
     if name not in own.trained:
         return np.tile(registry.fixed(f"points.{name}", value), (count, 1))
     common = registry.free(f"points.{name}", value)
-    if name.startswith(("resistance", "log_stretch")):
+    if name.startswith(("resistance", "log_stretch", "exponents")):
         return np.tile(common, (count, 1))
     offsets = np.zeros((count, len(value))) + first.get(name, np.zeros(count))[:, None]
-    freedom = 1 if name in first else _NETWORK_STEP
+    freedom = 1 if name in first or name == EXPANSION else _NETWORK_STEP
     return common + freedom * registry.free(f"points.{name}.offsets", offsets)
 
 

@@ -29,4 +29,5 @@ def elastic_points(registry: Registry, scales: Scales, now: Kinematics, share: f
     first[6 : 6 + len(stiff)] += stiff
     strains = registry.free("elastic_maps", first.reshape(POINTS, 6, MEASURES))
     strains = (strains @ strain_measures(registry, scales, now)).ravel()
-    return energy_unit(registry, scales) * (strains @ strains) / 2
+    stresses = registry.factor("elastic_maps", len(strains)) * strains
+    return energy_unit(registry, scales) * (stresses @ strains) / 2

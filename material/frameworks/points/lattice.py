@@ -64,7 +64,10 @@ def law(
     method starts there and takes about four iterations.
     """
     crystal, declared, v = _Crystal(registry, architecture, scales), Declarations(()), unknowns(5)
-    kappa, p = declared.internal("kappa", numbered(5)), declared.internal("slip")
+    # The state is in units of a yield strain that temperature does not change.
+    warmth = crystal.warmth
+    kappa = declared.internal("kappa", numbered(5)) * (1 / warmth)
+    p = declared.internal("slip") * (1 / warmth)
     recall = registry.positive("recall", 0.02) if recovers else 0
     trial, n = crystal.scaling * STRAIN[:5] - kappa, 2**crystal.doublings
 
@@ -99,7 +102,9 @@ def law(
         guess=flatten(trial),
         residual=flatten(residual),
         stress=flatten(crystal.modulus * shrink * (v * crystal.scaling)),
-        new_state=declared.in_order({"kappa": kappa + change, "slip": p + slip}),
+        new_state=declared.in_order(
+            {"kappa": warmth * (kappa + change), "slip": warmth * (p + slip)}
+        ),
         energy=flatten(crystal.modulus * (elastic @ elastic / 2 + crystal.stored(p + slip))),
         dissipation=flatten(crystal.modulus * lost),
         equilibrium_energy=[],
@@ -112,9 +117,10 @@ class _Crystal:
     """Its weights and its potentials."""
 
     def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
-        unit = registry.fixed("yield_scale", 0.4 * scales.elastic_share)
+        self.warmth = registry.factor("threshold")
+        unit = registry.fixed("yield_scale", 0.4 * scales.elastic_share) * self.warmth
         self._yields = yields = unit * (_FLOOR + registry.positive("threshold", 1 - _FLOOR))
-        self.modulus = registry.positive("modulus", 1.2) * yields * yields
+        self.modulus = registry.varying("modulus", 1.2) * yields * yields
         # Most cubic metals are softer in stretch than in shear.
         self.scaling = np.repeat([registry.positive("softness", 0.8), 1], [2, 3]) * (1 / yields)
         self._sides = registry.positive("stretch", 1.0) * _SIDES
@@ -126,9 +132,9 @@ class _Crystal:
         """θ"""
         if self._viscous:
             self.share = registry.positive("share", 0.5)
-            rate = registry.fixed("rate_scale", typical_rate(scales))
+            rate = registry.fixed("rate_scale", typical_rate(scales)) * registry.clock()
             self.rate = rate * registry.positive("rate", 1e-4) / yields
-            self.drag = registry.positive("drag", 0.2)
+            self.drag = registry.varying("drag", 0.2)
 
     def rise(self, slip: Sym) -> Sym:
         """H′"""
@@ -144,11 +150,11 @@ class _Crystal:
         return self.drag / 9 * (b - 8 / ((1 + b) * (1 + square) * (1 + square * square)))
 
     def rule(self, recall: Sym) -> dict[str, list[Expr]]:
-        force = inputs("force", 6) / self.modulus
+        force = inputs("force", 6) * self.warmth / self.modulus
         s, on_slip = force[:5], force[5]
         total = s @ self.moments(s) @ s + _TINY ** (2**self.doublings)
         excess = _root(total, self.doublings) / _MEAN_GAUGE + on_slip - 1
-        potential = recall * inputs("rate", 6)[5] * (s @ s) / 2
+        potential = recall * inputs("rate", 6)[5] / self.warmth * (s @ s) / 2
         if self._viscous:
             swelling = 1 - self.share * on_slip
             over = maximum(excess, 0) / swelling

@@ -23,7 +23,8 @@ from duhem.material.record.architecture import Architecture
 class MisesPoint(TensorVariables):
     def __init__(self, registry: Registry, architecture: Architecture, scales: Scales) -> None:
         self.size, self.moduli = 1, np.ones(1)
-        self.strain_unit, self.energy_unit = 1, registry.positive("modulus", 1.0)
+        self._sixth = registry.positive("modulus", 1.0)
+        self.strain_unit, self.energy_unit = 1, self._sixth * registry.factor("modulus")
         self._volume_unit = registry.fixed("volume_scale", scales.elastic_share)
         declared = self._declared = Declarations(start=())
         self.kappa, self.slip = declared.internal("kappa", numbered(5))[None], np.zeros(1)
@@ -57,12 +58,13 @@ class MisesPoint(TensorVariables):
     ) -> Equations:
         new = {"kappa": (self.kappa + change)[0], "slip": self.slip + slip, "strain": STRAIN}
         elastic, state = STRAIN - np.append(new["kappa"], 0), self._declared.state
+        stress = np.append(self.energy_unit * elastic[:5], self._sixth * elastic[5])
         return Equations(
             guess=flatten(guess),
             residual=flatten(residual),
-            stress=flatten(self.energy_unit * elastic),
+            stress=flatten(stress),
             new_state=self._declared.in_order({name: new[name] for name in state.slices}),
-            energy=flatten(self.energy_unit * (elastic @ elastic / 2 + stored)),
+            energy=flatten(stress @ elastic / 2 + self.energy_unit * stored),
             dissipation=flatten(self.energy_unit * dissipation),
             equilibrium_energy=[],
             state=state,

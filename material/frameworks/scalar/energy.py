@@ -48,7 +48,7 @@ class Scalars:
         self._unit = energy_unit(registry, scales)
         self.force_unit = registry.fixed("force_scale", scales.elastic_share)
         self.slip_unit = registry.fixed("slip_scale", scales.path_length / scales.range.shape / 4)
-        self.moduli = registry.positive("moduli", first_moduli(self.springs, scales))
+        self.moduli = registry.varying("moduli", first_moduli(self.springs, scales))
         size = max(scales.range.shape, 1e-3) ** 2 + volume_scale(scales) ** 2
         swelling = (exp(now.volume) - 1) / registry.fixed("volume_scale", volume_scale(scales))
         mixed = now.polyconvex()[1] / registry.fixed("invariant_scale", size)
@@ -60,7 +60,7 @@ class Scalars:
         springs = self.moduli @ (swelling - self._argument) ** 2 / 2
         convex = np.array([swelling, *self._argument])
         self._stored = springs + self.force_unit * potential.above_tangent(convex, mixed)
-        self._linear = linear_energy(
+        self._linear = registry.factor("equilibrium") * linear_energy(
             registry, scales, now, elastic_share(architecture.flow, scales)
         )
 

@@ -34,7 +34,7 @@ def projected_flow(model: Scalars) -> Equations:
             3 / first_thresholds(n, scales),
         )
     else:
-        clock = DT * registry.fixed("rate_scale", typical_rate(scales))
+        clock = DT * registry.fixed("rate_scale", typical_rate(scales)) * registry.clock()
         speeds = 1 / (first_times(n, scales) * typical_rate(scales))
         if architecture.has_thresholds:
             speeds = 3 / first_thresholds(n, scales)
@@ -60,7 +60,7 @@ def projected_flow(model: Scalars) -> Equations:
         # The clock runs only while the driving force is past a threshold. The cube keeps
         # Newton's method from jumping across it.
         forces = first * np.sqrt(first_moduli(architecture, scales)) * first_thresholds(n, scales)
-        threshold = registry.positive("threshold", np.linalg.norm(forces) / 4)
+        threshold = registry.varying("threshold", np.linalg.norm(forces) / 4)
         running = clock * maximum(1 - threshold / length(driving), 0) ** 3
     return model.equations(
         guess=np.zeros(n),

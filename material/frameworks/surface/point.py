@@ -67,7 +67,7 @@ class SurfacePoint:
     ) -> None:
         has, backs = architecture.mechanisms, architecture.states - 1
         self._declared, self._unit = declared, strain_unit
-        self.modulus = energy_unit * registry.positive("modulus", 1.0)
+        self.modulus = energy_unit * registry.varying("modulus", 1.0)
         self._shape = YieldShape(registry, architecture)
         network = ISNN(convex_monotone=1, width=1, layers=1, gain=0.05)
         self._flow = Flow(registry, replace(architecture, states=1), scales, np.ones(1), network)
@@ -81,9 +81,9 @@ class SurfacePoint:
         if backs:
             rates = np.geomspace(0.7, 0.7 / scales.elastic_share, backs)
             moduli = 0.2 * scales.elastic_share * rates
-            self._moduli = registry.gate("kinematic") * registry.positive("back_moduli", moduli)
+            self._moduli = registry.gate("kinematic") * registry.varying("back_moduli", moduli)
             if "recovery" in has:
-                self._recall = registry.gate("recovery") * registry.positive("recall", rates)
+                self._recall = registry.gate("recovery") * registry.varying("recall", rates)
                 self._onsets = registry.free("recall_onsets", np.full(backs, 0.5)) ** 2
         self._fading = {
             name: (registry.gate(name), _rising(registry, name))
@@ -93,7 +93,7 @@ class SurfacePoint:
         self._plateau: Sym = None
         if "plateau" in has:
             first = 0.2 * scales.elastic_share
-            self._plateau = registry.gate("plateau") * registry.positive("plateau", first)
+            self._plateau = registry.gate("plateau") * registry.varying("plateau", first)
         if "damage" in has:
             # Coupon tests have one triaxiality in tension, and its opposite in compression.
             weights = registry.free if scales.poisson is None else registry.fixed

@@ -28,7 +28,7 @@ def solid(registry: Registry, architecture: Architecture, scales: Scales) -> Equ
         grow, shrink = strain_mixture(registry, "volume_mixture")
         J = exp(now.volume)
         volume = (1 - grow - shrink) * now.volume + grow * (J - 1) + shrink * (1 - 1 / J)
-        volume = registry.positive("volume_share", ratio) * volume
+        volume = registry.varying("volume_share", ratio) * volume
     else:
         volume = registry.fixed("volume_share", ratio) * now.volume
     strain = np.append(now.shape(*strain_mixture(registry)), volume) * (1 / unit)

@@ -32,7 +32,7 @@ class Branches(TensorVariables):
         self.strain_unit = strain_unit(registry, scales)
         self.energy_unit = energy_unit(registry, scales)
         self._force_unit = registry.fixed("force_scale", scales.elastic_share)
-        self.moduli = registry.positive("moduli", first_moduli(architecture, scales))
+        self.moduli = registry.varying("moduli", first_moduli(architecture, scales))
         self._volume_share: Sym = np.zeros(n)
         if scales.poisson is None:
             self._volume_share = registry.free("volume_share", np.full(n, 0.05))

@@ -96,5 +96,5 @@ class TensorVariables(ABC):
         by which each a_i relaxes. It is not normal to any threshold, so GSM has none."""
         if not self._hardening:
             return lambda slip: 0
-        rates = registry.positive("recall", np.full(self.size, 0.2))
+        rates = registry.positive("recall", np.full(self.size, 0.2)) * registry.factor("recall")
         return lambda slip: rates * (self.moduli / self.moduli.sum() @ slip)

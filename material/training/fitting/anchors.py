@@ -40,5 +40,7 @@ def anchors(data: Dataset) -> Dataset | None:
             time = (
                 None if data.time is None else np.full(6, np.median(data.dt[first[order[:count]]]))
             )
-            return Dataset(np.arange(6), time, stretch(unpack(tiny)), moduli[:, None] * tiny)
+            warmth = None if data.temperature is None else np.full(6, data.temperature.mean())
+            F, S = stretch(unpack(tiny)), moduli[:, None] * tiny
+            return Dataset(np.arange(6), time, F, S, temperature=warmth)
     return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duhem.base.arrays import Array, Indices
+from duhem.material.contract import heated
 from duhem.material.data.control import Control
 from duhem.material.data.coupons.resampling import DECADES
 from duhem.material.data.dataset import Dataset
@@ -26,6 +27,15 @@ _DIFFERENCE = 1e-5
 _FIRST_LOADING_SHARE, _TIME_SHARE = 0.1, 0.5
 """Beside the strain's. The first rise to the peak stress takes little strain and a hold takes none,
 yet they are where a structure spends its life."""
+
+
+def pullback_rows(
+    material: Differentiable, data: Dataset, response: Response, rows: Indices, seeds: Array
+) -> Array:
+    """`Differentiable.pullback` at some rows of a response that has kept its states."""
+    assert response.old_state is not None
+    given = response.F[rows], response.old_state[rows], data.dt[rows]
+    return material.pullback(*given, seeds, **heated(material, data.temperature, rows))
 
 
 def controlled_weights(data: Dataset) -> Array:
@@ -116,7 +126,6 @@ class ControlledMisfit:
         The free coordinates move with the weights, so that their stresses stay as prescribed. The
         state carries the strain to the next step.
         """
-        assert response.old_state is not None
         layout = PullbackLayout(material.program.state)
         seeds = np.delete(np.eye(layout.size), layout.green, axis=0)
         used = np.flatnonzero(self.weights[rows].any(axis=0))
@@ -124,8 +133,7 @@ class ControlledMisfit:
         sensitivity, result = None, []
         for part in (slice(first, first + _BATCH) for first in range(0, len(rows), _BATCH)):
             batch = rows[part]
-            given = response.F[batch], response.old_state[batch], self.data.dt[batch]
-            local = material.pullback(*given, seeds)
+            local = pullback_rows(material, self.data, response, batch, seeds)
             A, B, C = moving.green[part], moving.by_stress[part], moving.by_itself[part]
             free = -(np.linalg.inv(B @ local[:, :6, :6] @ A + C) @ B) @ local[:, :6, 6:]
             green = A @ free

@@ -21,7 +21,11 @@ from duhem.material.equations.differentiable import (
 )
 from duhem.material.frameworks.points.coupled import map_steps
 from duhem.material.tensors import MANDEL
-from duhem.material.training.fitting.controlled import ControlledMisfit, controlled_weights
+from duhem.material.training.fitting.controlled import (
+    ControlledMisfit,
+    controlled_weights,
+    pullback_rows,
+)
 from duhem.material.training.fitting.row_weights import row_weights, shares
 from duhem.material.training.fitting.weights import as_vector, with_vector
 
@@ -201,13 +205,12 @@ class Objective:
         self, at: Rollout, steps: list[Indices], sensitivity: Array | None
     ) -> tuple[Array, Array]:
         """The observed stresses of these steps by the weights, and then the last state by them."""
-        inputs, lengths = self._inputs(at, np.concatenate(steps)), [len(rows) for rows in steps]
         # The strain and its copy in the state are data, so only the internal state has any.
         layout = self._layout
         units = np.eye(layout.size)
-        local = at.material.pullback(
-            *inputs, np.vstack([units[self._observed], units[layout.internal]])
-        )
+        seeds = np.vstack([units[self._observed], units[layout.internal]])
+        local = pullback_rows(at.material, self._data, at.response, np.concatenate(steps), seeds)
+        lengths = [len(rows) for rows in steps]
         return propagate(
             local[..., layout.internal.start :], lengths, len(self._observed), sensitivity
         )
@@ -221,15 +224,10 @@ class Objective:
         for rows in reversed(self._data.driven_steps):
             active = seeds[: len(rows)]
             active[..., self._observed] = by_stress[rows]
-            local = at.material.pullback(*self._inputs(at, rows), active)
+            local = pullback_rows(at.material, self._data, at.response, rows, active)
             active[..., layout.internal] = local[..., layout.internal]
             product += local[:, 0, layout.weights].sum(axis=0)
         return np.asarray(self.comm.allreduce(product))
-
-    def _inputs(self, at: Rollout, rows: Indices) -> tuple[Array, Array, Array]:
-        states = at.response.old_state
-        assert states is not None
-        return self._data.F[rows], states[rows], self._data.dt[rows]
 
 
 def _threads() -> int:

@@ -9,9 +9,10 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.material.contract import Material
-from duhem.material.data.dataset import Dataset, schedule
-from duhem.material.data.scales import Scales, widened
+from duhem.material.data.dataset import SAME_TEMPERATURE, Dataset, schedule
+from duhem.material.data.scales import Scales, measure, widened
 from duhem.material.driving.replay import Response
+from duhem.material.equations.expansion import mechanical_strains, thermal_stretch
 from duhem.material.equations.expr import lift, maximum, select
 from duhem.material.equations.monitor import CLOCKED, PREFIX, RangeMonitor
 from duhem.material.equations.program import Program
@@ -33,7 +34,10 @@ _MEASURES = {
     "rate": ("rate", "slowness"),
     "time": ("duration",),
     "dissipation": ("dissipation",),
+    "temperature": ("temperature",),
 }
+_TEMPERATURE_MARGIN = 0.04
+"""A share of half the data's span. It is at least the kelvins by which rooms differ."""
 _NARROW = 0.1
 """An axis along which the data goes less than this share of its range counts as unseen."""
 
@@ -50,7 +54,7 @@ class Limits:
     def on(self, program: Program) -> Program:
         """The same model with this range, in place of any other."""
         program, ratios = unmonitored(program), []
-        history = History(program.own_state.size)
+        history = History(program.own_state.size, mechanical_strains(program))
         for cause, names in _MEASURES.items():
             if own := [history.ratio(name) for name in names if name in self.bounds]:
                 now = reduce(maximum, own)
@@ -71,6 +75,7 @@ def unmonitored(program: Program) -> Program:
 
 
 def survey(
+    program: Program,
     data: Dataset,
     response: Response,
     scales: Scales,
@@ -83,6 +88,11 @@ def survey(
 
     `isotropic` and `elastic` say that the material is known to be so, whatever the paths were.
     """
+    if program.expands and data.temperature is not None:
+        free = thermal_stretch(program, data.start_temperature, data.temperature)
+        response = replace(response, F=response.F @ np.linalg.inv(free))
+        felt = measure(replace(data, F=response.F, temperature=None), scales.poisson)
+        scales = replace(scales, range=felt.range)
     bounds = {name: getattr(scales.range, name) for name in _MEASURES["strain"]}
     if data.controlled_paths:
         bounds = widened(bounds, response.F[data.controlled_rows])
@@ -112,6 +122,10 @@ def survey(
             bounds[name] = margin * seen[name]
     if bounds.get("slowness", 0) > bounds.get("duration", np.inf):
         del bounds["slowness"]
+    if program.depends_on_temperature and data.temperature is not None:
+        half = float(np.ptp(data.temperature)) / 2
+        bounds["temperature"] = half + max(_TEMPERATURE_MARGIN * half, SAME_TEMPERATURE)
+        numbers["middle_temperature"] = data.temperature.min() + half
     return Limits(bounds, numbers)
 
 

@@ -32,10 +32,10 @@ _TINY = 1e-30
 class History:
     """Each measure comes over its limit. Only those that are asked for add to the state."""
 
-    def __init__(self, first: int) -> None:
-        """`first` is the size of the model's own state."""
+    def __init__(self, first: int, strains: Sym = (*STRAIN, *PREVIOUS_STRAIN)) -> None:
+        """`first` is the size of the model's own state. `strains` are the new and the last one."""
         self._first, self.entries = first, dict[str, Expr]()
-        now, before = Kinematics(STRAIN), Kinematics(PREVIOUS_STRAIN)
+        now, before = map(Kinematics, np.reshape(strains, (2, 6)))
         self._volume, self._shape, self._start = now.volume, now.shape(), before.shape()
         self._move, swelling = self._shape - self._start, now.volume - before.volume
         self._size = _norm(self._shape)
@@ -70,6 +70,8 @@ class History:
         match name:
             case "shape":
                 return size
+            case "temperature":
+                return absolute(inputs("external", 1)[0] - _number("middle_temperature"))
             case "compression" | "expansion":
                 return self._volume
             case "stretching":

@@ -32,7 +32,9 @@ class Allowed:
 
 
 def allowed_flow(data: Dataset) -> Allowed:
-    loop, inelastic = largest_loop(data), Allowed().kinds[1:]
+    # While its temperature changes, an elastic body makes loops too, and moves under a fixed load.
+    steady, inelastic = data.isothermal, Allowed().kinds[1:]
+    loop = largest_loop(steady) if steady else 0.0
     if data.dissipation is not None:
         work = np.abs(np.nan_to_num(data.S) * pack(green_strain(data.F))).max()
         lost = max(np.abs(np.nan_to_num(data.dissipation[rows])).sum() for rows in data.paths)
@@ -45,7 +47,7 @@ def allowed_flow(data: Dataset) -> Allowed:
             return Allowed(("elastic",), "the recorded dissipation is zero")
         if lost > _DISSIPATIVE * work:
             return Allowed(inelastic, "dissipation was recorded")
-    if coupons_creep(data):
+    if steady and coupons_creep(steady):
         return Allowed(inelastic[1:], "the strain grows at a constant stress")
     if loop > _LOOP:
         return Allowed(inelastic, "the stress makes a loop")

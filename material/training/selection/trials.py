@@ -18,6 +18,7 @@ from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
 from duhem.material.frameworks import Architecture, build
 from duhem.material.frameworks.networks.registry import GATE
+from duhem.material.frameworks.parts.expansion import EXPANSION
 from duhem.material.record.record import Candidate
 from duhem.material.training.fitting.anchors import anchors
 from duhem.material.training.fitting.lbfgs import lbfgs
@@ -29,6 +30,8 @@ Compile = Callable[[Program, list[str]], Differentiable]
 
 _SCATTERED = 0.7
 """How far a further start is from the first weights, most of which are logarithms."""
+_SHOWS = (1.3, 0.3)
+"""A thermal strain shows if the error without it is this factor and these points higher."""
 _SLOWER = 1e6
 """Loading that is this much slower than the data shows a model's rate-independent limit."""
 
@@ -136,6 +139,17 @@ class Bench:
         start, end = as_vector(first, trained), as_vector(best, trained)
         return replace(trial, program=program, trained=trained, first=start, best=end)
 
+    def without_idle_expansion(self, trial: Trial, scales: Scales) -> Trial:
+        """With no thermal strain, unless the data shows one. A user can then give their own."""
+        if not trial.program.expands:
+            return trial
+        best = with_vector(trial.program.weights, trial.trained, trial.best)
+        rigid = as_vector({k: v * (EXPANSION not in k) for k, v in best.items()}, trial.trained)
+        errors = (self.error(replace(trial, best=x), self.data) for x in (rigid, trial.best))
+        if next(errors) > _SHOWS[0] * next(errors) + _SHOWS[1]:
+            return trial
+        return self.rebuilt(trial, scales.without_expansion())
+
     def _build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
         if form.symmetry == "general" and self._stiff:
             scales = self._stiff.scales(scales)
@@ -191,8 +205,8 @@ class Bench:
 
     @cached_property
     def _anchors(self) -> Dataset | None:
-        return anchors(self.data)
+        return anchors(steady) if (steady := self.data.isothermal) else None
 
     @cached_property
     def _stiff(self) -> StiffModes | None:
-        return stiff_modes(self.data)
+        return stiff_modes(self.data.isothermal or self.data)

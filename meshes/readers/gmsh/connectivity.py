@@ -35,9 +35,25 @@ def check_node_numbers(path: Path, file: MshFile, count: int) -> None:
     """In 2.2 text, meshio takes a node 0 for the last, and the later of two with one number."""
     if file.is_version_4 or file.is_binary:
         return
-    numbers = np.array(file.bodies("Nodes")[-1].split()[1::4], dtype=float)
+    numbers = node_numbers(file)
     if len(np.unique(numbers[numbers > 0])) != count:
         raise InputError(f"{path}: each node needs a number of its own, from 1 on. Renumber them.")
+
+
+def node_numbers(file: MshFile) -> Numbers:
+    """(nodes,) the file's number for each."""
+    body = file.bodies("Nodes")[-1]
+    if file.is_version_4:
+        stream, numbers = file.numbers(body), []
+        for _ in range(stream.sizes(4)[0]):
+            stream.ints(3)  # The entity's dimension and number, and whether it is parametric.
+            numbers.append(stream.sizes(count := int(stream.sizes(1)[0])))
+            stream.doubles(3 * count)
+        return np.concatenate(numbers)
+    if file.is_binary:
+        line, _, rows = body.partition(b"\n")
+        return np.frombuffer(rows, "i4, (3,)f8", int(line))["f0"].astype(np.int64)
+    return np.array(body.split()[1::4], dtype=float).astype(np.int64)
 
 
 def element_numbers(file: MshFile, blocks: Sequence[Block]) -> Numbers:

@@ -12,11 +12,12 @@ from duhem.meshes.readers.gmsh import neper
 from duhem.meshes.readers.gmsh.connectivity import (
     check_node_numbers,
     element_numbers,
+    node_numbers,
     read_with_meshio,
 )
-from duhem.meshes.readers.gmsh.element_data import element_data
 from duhem.meshes.readers.gmsh.physical_groups import physical_groups
 from duhem.meshes.readers.gmsh.syntax import MshFile
+from duhem.meshes.readers.gmsh.views import views_on
 
 
 def read_msh(path: Path) -> MeshFile:
@@ -31,9 +32,10 @@ def read_msh(path: Path) -> MeshFile:
         numbers = element_numbers(file, blocks)
         # In Neper's meshes, the physical group of a cell is its grain.
         groups, grains = physical_groups(file, raw)
-        fields, axes_fault = element_data(file, numbers), ""
+        fields, axes_fault = views_on("ElementData", file, numbers), ""
+        on_nodes = views_on("NodeData", file, node_numbers(file)) if file.bodies("NodeData") else {}
         groups += neper.phase_groups(file, blocks, grains)
         if neper.has_orientations(file):
             fields[GRAIN_AXES], axes_fault = neper.orientations(path, file, blocks, grains, numbers)
-    mesh = build_mesh(path, raw.points, blocks, groups, fields_by_block(fields, blocks))
+    mesh = build_mesh(path, raw.points, blocks, groups, fields_by_block(fields, blocks), on_nodes)
     return replace(mesh, axes_fault=axes_fault)

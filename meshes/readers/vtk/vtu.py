@@ -66,7 +66,9 @@ def read_vtu(path: Path) -> MeshFile:
                 fields.append(arrays)
                 groups += cell_groups(blocks[-1], arrays)
         _refuse_partial_mesh(path, points, blocks, ghosts)
-    return build_mesh(path, points, blocks, groups, fields)
+    names = [name for name in pieces[0].node_arrays if all(name in x.node_arrays for x in pieces)]
+    on_nodes = {k: np.concatenate([x.node_arrays[k].ravel() for x in pieces]) for k in names}
+    return build_mesh(path, points, blocks, groups, fields, on_nodes)
 
 
 def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:

@@ -1,7 +1,7 @@
-"""The $ElementData of a .msh file, which gmsh shows as views.
+"""The $ElementData and $NodeData of a .msh file, which gmsh shows as views.
 
-They are read by hand, since meshio ignores the element numbers of their rows, and refuses a view
-that covers only some elements.
+They are read by hand, since meshio ignores the numbers of their rows, and refuses a view
+that covers only a part of the mesh.
 """
 
 from io import BytesIO
@@ -15,10 +15,11 @@ from duhem.meshes.mesh import Numbers
 from duhem.meshes.readers.gmsh.syntax import MshFile
 
 
-def element_data(file: MshFile, numbers: Numbers) -> dict[str, Array]:
-    """(elements, components) each view on the elements of these numbers. NaN where it has none."""
+def views_on(section: str, file: MshFile, numbers: Numbers) -> dict[str, Array]:
+    """(numbers, components) each view on the elements or the nodes of these numbers, at its last
+    time. NaN is where it has none."""
     order, views = np.argsort(numbers), {}
-    for body in file.bodies("ElementData"):
+    for body in file.bodies(section):
         name, listed, values = _view(body, file.is_binary)
         rows = order[np.searchsorted(numbers, listed, sorter=order).clip(max=len(numbers) - 1)]
         known = numbers[rows] == listed
@@ -28,7 +29,7 @@ def element_data(file: MshFile, numbers: Numbers) -> dict[str, Array]:
 
 
 def _view(body: bytes, is_binary: bool) -> tuple[str, NDArray[Any], Array]:
-    """Its name, the numbers of its elements, and their values."""
+    """Its name, the numbers of its elements or nodes, and their values."""
     stream = BytesIO(body)
     # The header is three lists of text lines, each after its length: strings, reals and integers.
     strings, _, integers = (
