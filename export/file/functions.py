@@ -1,4 +1,4 @@
-"""Named functions in a model file: the law of its points, its free energy and its rule of flow."""
+"""A model file's functions: its step, the law of its points, its energy and its rule of flow."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -22,24 +22,26 @@ def function_of(
     shapes: Mapping[str, Shape],
     weights: Mapping[str, Array],
 ) -> onnx.FunctionProto:
-    """Its arguments are the inputs in `shapes`, and then the weights that it reads, by name."""
-    used = weights_read(outputs, weights)
-    model = encode(outputs, shapes, used)
+    """Its arguments are the inputs in `shapes`. The weights are its constants, by name."""
+    model = encode(outputs, shapes, weights)
     constants = [
-        helper.make_node("Constant", [], [tensor.name], value=tensor)
-        for tensor in model.graph.initializer
-        if tensor.name not in used
+        helper.make_node("Constant", [], [x.name], value=x) for x in model.graph.initializer
     ]
     nodes = [*constants, *model.graph.node]
     return helper.make_function(
-        DOMAIN, name, [*shapes, *used], list(outputs), nodes, model.opset_import
+        DOMAIN, name, list(shapes), list(outputs), nodes, model.opset_import
     )
 
 
 def read_function(
     model: onnx.ModelProto, name: str, shapes: Mapping[str, Shape]
 ) -> tuple[dict[str, list[Expr]], dict[str, Array]]:
-    """Its outputs, which are none if it is absent, and the model's weights that it reads."""
+    """Its outputs, which are none if it is absent, and the weights that it reads."""
+    return decode(graph_of(model, name), {key: int(shape[-1]) for key, shape in shapes.items()})
+
+
+def graph_of(model: onnx.ModelProto, name: str) -> onnx.GraphProto:
+    """A function as a graph. In version 2, its weights are arguments that the main graph holds."""
     graph = onnx.GraphProto()
     for function in model.functions:
         if (function.domain, function.name) != (DOMAIN, name):
@@ -51,18 +53,19 @@ def read_function(
                 graph.initializer.append(node.attribute[0].t)
             else:
                 graph.node.append(node)
-    return decode(graph, {key: int(shape[-1]) for key, shape in shapes.items()})
+    return graph
 
 
 def potential_functions(
     prefix: str, e: Equations, shapes: Mapping[str, Shape], weights: Mapping[str, Array]
 ) -> list[onnx.FunctionProto]:
     """`shapes` are those of the step. The functions' names start with `prefix`."""
-    fixed = _of_state(shapes)
-    found = [function_of(f"{prefix}free_energy", {"energy": free_energy(e)}, fixed, weights)]
-    if e.flow_rule:
-        found.append(function_of(f"{prefix}flow", e.flow_rule, _of_rule(shapes), weights))
-    return found
+    parts = [("free_energy", {"energy": free_energy(e)}, _of_state(shapes))]
+    parts += [("flow", e.flow_rule, _of_rule(shapes))] if e.flow_rule else []
+    return [
+        function_of(prefix + name, outputs, given, weights_read(outputs, weights))
+        for name, outputs, given in parts
+    ]
 
 
 def with_flow_rule(

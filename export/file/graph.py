@@ -23,7 +23,7 @@ from duhem.material.equations.expr import (
 OPSET = 18
 IR_VERSION = 9
 
-_OPERATORS = {
+OPERATORS = {
     "add": "Add",
     "sub": "Sub",
     "mul": "Mul",
@@ -34,7 +34,7 @@ _OPERATORS = {
     "log": "Log",
     "frozen": "Identity",
 }
-_OPERATIONS = {operator: op for op, operator in _OPERATORS.items()}
+_OPERATIONS = {operator: op for op, operator in OPERATORS.items()}
 _BINARY = ("Add", "Sub", "Mul", "Div")
 
 Shape = list[int | str]
@@ -83,7 +83,7 @@ def encode(
                 tests[node.args[0]] = emit("Greater", args[0], names[lift(0)])
             names[node] = emit("Where", tests[node.args[0]], *args[1:])
         elif node.args:
-            names[node] = emit(_OPERATORS[node.op], *args)
+            names[node] = emit(OPERATORS[node.op], *args)
 
     first, (*leading, _) = next(iter(shapes.items()))
     full = {name for name, shape in shapes.items() if shape[:-1] == leading}

@@ -26,7 +26,8 @@ class Points(BaseModel):
     states: int = Field(ge=1, le=64)
     unknowns: int = Field(ge=1, le=32)
     parameters: int = Field(ge=1, le=512)
-    """The last four are those of one point."""
+    conditions: int = Field(0, ge=0, le=64)
+    """The last five are those of one point."""
     radial: bool
 
 

@@ -14,7 +14,13 @@ from duhem.export.file.functions import (
 )
 from duhem.export.file.graph import GraphError, Shape, require_sizes
 from duhem.export.file.header import Points, input_shapes
-from duhem.material.equations.assembly import MAPS, Assembly, point_parameters, with_leaves
+from duhem.material.equations.assembly import (
+    MAPS,
+    Assembly,
+    conditions_of,
+    point_parameters,
+    with_leaves,
+)
 from duhem.material.equations.expr import Expr, flatten, inputs
 from duhem.material.equations.step import OUTPUTS, Equations
 from duhem.material.equations.variables import Layout, Variable, numbered
@@ -32,13 +38,15 @@ def sizes_of(assembly: Assembly) -> Points:
         states=law.state.size,
         unknowns=len(law.residual),
         parameters=assembly.parameters.shape[1],
+        conditions=len(assembly.conditions),
         radial=assembly.radial,
     )
 
 
 def outputs_of(assembly: Assembly) -> dict[str, list[Expr]]:
-    """What it adds to the main graph."""
-    return {"measures": assembly.measures, "parameters": flatten(assembly.parameters)}
+    """What it adds to the step."""
+    outputs = {"measures": assembly.measures, "parameters": flatten(assembly.parameters)}
+    return outputs | ({"conditions": list(assembly.conditions)} if assembly.conditions else {})
 
 
 def law_functions(assembly: Assembly) -> list[onnx.FunctionProto]:
@@ -57,11 +65,17 @@ def read_assembly(
     weights: Mapping[str, Array],
     variables: tuple[Variable, ...],
 ) -> Assembly:
-    """`outputs` are those of the main graph, and `variables` those after the Green strain."""
+    """`outputs` are those of the step, and `variables` those of the points and w."""
     count, columns = sizes.count, sizes.shared + sizes.measures
     require_sizes(outputs, {"measures": sizes.measures, "parameters": count * sizes.parameters})
-    if any(node.reads - {"strain", "weights"} for node in outputs["measures"]):
-        raise GraphError("its measures read more than the strain")
+    require_sizes(outputs, {"conditions": sizes.conditions})
+    conditions = tuple(outputs.get("conditions", ()))
+    if any(
+        node.reads & {"dt", "unknown", "totals"} for node in (*outputs["measures"], *conditions)
+    ):
+        raise GraphError("its measures read more than the strain and the temperature")
+    if any("strain" in node.reads for node in conditions):
+        raise GraphError("the conditions of its points read the strain")
     if any(node.reads - {"weights"} for node in outputs["parameters"]):
         raise GraphError("the parameters of its points read more than the weights")
     if MAPS not in weights or weights[MAPS].shape != (count, columns, sizes.strains):
@@ -69,7 +83,9 @@ def read_assembly(
     if sum(one.size for one in variables) != count * sizes.states + sizes.shared:
         raise GraphError("its state does not fit its points")
     table = np.array(outputs["parameters"]).reshape(count, -1)
-    assembly = Assembly(_law(model, sizes), outputs["measures"], table, variables, sizes.radial)
+    assembly = Assembly(
+        _law(model, sizes), outputs["measures"], table, variables, sizes.radial, conditions
+    )
     if sizes.radial and (sizes.strains != 6 or assembly.sixth_modulus[0].reads - {"weights"}):
         raise GraphError("the law of its points is not radial, as it claims")
     return assembly
@@ -84,7 +100,10 @@ def _law(model: onnx.ModelProto, sizes: Points) -> Equations:
         raise GraphError("the law of its points has weights, or a guess that reads the unknowns")
     state = Layout((Variable("internal", numbered(sizes.states)),))
     law = Equations(
-        **{k: outputs.get(k, []) for k in OUTPUTS}, state=state, inputs=Layout(), flow_rule={}
+        **{k: outputs.get(k, []) for k in OUTPUTS},
+        state=state,
+        inputs=conditions_of(sizes.conditions),
+        flow_rule={},
     )
     law, size = with_flow_rule(model, f"{_LAW}_", law, _shapes(sizes), {}), sizes.parameters
     return with_leaves(law, inputs("parameters", size), point_parameters(size))
@@ -96,4 +115,5 @@ def _shapes(sizes: Points) -> dict[str, Shape]:
         state=sizes.states,
         unknown=sizes.unknowns,
         parameters=sizes.parameters,
+        external=sizes.conditions,
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from duhem.base.arrays import Indices
+from duhem.base.arrays import Array, Indices
 from duhem.export.compiler.cc import load_library
 from duhem.export.compiler.templates import render
 from duhem.material.data.control import Measure
@@ -32,22 +32,24 @@ def _driver() -> Any:
 def follow(
     with_kernel: Callable[..., int],
     states: int,
+    given: Array,
     data: Dataset,
     paths: list[Indices],
     into: Response,
 ) -> bool:
-    """Fill in the rows of these paths. `with_kernel` calls a C function with the update."""
+    """Fill in the rows of these paths. `with_kernel` calls a C function with the update, and
+    `given` has the dt and the other inputs of each row."""
     S, scalars = np.empty((len(data), 3, 3)), np.empty((len(data), 3))
     control = data.controls
     columns = control.logarithmic, control.measure, control.free, control.strain, control.stress
-    given = tuple(map(np.ascontiguousarray, (data.dt, *columns)))
+    loading = tuple(map(np.ascontiguousarray, (given, *columns)))
     results = into.strain, into.F, S, scalars, into.old_state
     paths = sorted(paths, key=len, reverse=True)
     for first in range(0, len(paths), _WIDTH):
         group = paths[first : first + _WIDTH]
         rows, starts = np.concatenate(group), np.cumsum([0, *map(len, group)])
-        sizes = (states, len(group), starts, rows)
-        if not with_kernel(_driver(), *sizes, *given, *results):
+        sizes = (states, given.shape[1], len(group), starts, rows)
+        if not with_kernel(_driver(), *sizes, *loading, *results):
             return False
         into.S[rows], into.converged[rows] = pack(S[rows]), True
         into.energy[rows], into.dissipation[rows], ratio = scalars[rows].T

@@ -10,17 +10,17 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.export.compiler.cache import kernel_source
-from duhem.export.runtimes.base import Runtime
 from duhem.export.runtimes.driver import follow
 from duhem.export.runtimes.kernel import Kernel
-from duhem.export.runtimes.paths import PathSweeps, scalar_weights
+from duhem.export.runtimes.paths import PathSweeps, given_rows, scalar_weights
+from duhem.export.runtimes.substeps import Substepping
 from duhem.material.contract import Step
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response
 from duhem.material.equations.program import Program
 
 
-class Native(Runtime):
+class Native(Substepping):
     """`trained` names the weights that training differentiates by, in order."""
 
     def __init__(self, program: Program, trained: Sequence[str] = ()) -> None:
@@ -42,14 +42,13 @@ class Native(Runtime):
 
     def follow(self, data: Dataset, paths: list[Indices], into: Response) -> bool:
         """See `Driver`."""
-        if self.program.equations.inputs.size:
-            return False
+        given = given_rows(self.program, data)
         kernel, table = self._kernel("update")
 
         def with_kernel(driver: Any, *arguments: Any) -> int:
             return int(kernel.call(partial(driver, kernel.library.update), table, *arguments))
 
-        return follow(with_kernel, self.state_size, data, paths, into)
+        return follow(with_kernel, self.state_size, given, data, paths, into)
 
     def sweeps(self, data: Dataset) -> PathSweeps:
         """See `Differentiable`."""
@@ -63,7 +62,7 @@ class Native(Runtime):
             self._tables[name] = self._kernels[name].table(self.program)
         return self._kernels[name], self._tables[name]
 
-    def _step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
+    def _whole_step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
         n = len(F)
         S, P, new_state = np.empty((n, 3, 3)), np.empty((n, 3, 3)), np.empty_like(state)
         dP_dF = np.empty((n, 3, 3, 3, 3)) if tangent else None

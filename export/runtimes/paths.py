@@ -13,6 +13,7 @@ from duhem.material.equations.assembly import MAPS
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.differentiable import Misfit
 from duhem.material.equations.expr import Expr, evaluate, flatten, inputs, weights
+from duhem.material.equations.inputs import input_columns
 from duhem.material.equations.program import Program
 
 
@@ -38,6 +39,7 @@ class PathSweeps:
         assert program.assembly
         self._kernel, self._program, self._assembly = kernel, program, program.assembly
         self._trained, self._lanes = trained, kernel.library.lane_count()
+        self._given = given_rows(program, data)
         self._groups = [
             self._group(data, paths[first : first + self._lanes], controlled)
             for kind, controlled in ((data.driven_paths, False), (data.controlled_paths, True))
@@ -58,9 +60,10 @@ class PathSweeps:
         )
         assembly = self._assembly
         unknowns = assembly.shared + assembly.points * len(assembly.law.residual)
-        loading, guesses = aligned(steps, 10, self._lanes), aligned(steps, unknowns, self._lanes)
-        loading[:, :9] = data.F[rows].reshape(steps, -1, 9).mT
-        loading[:, 9], guesses[:] = data.dt[rows] * (counted | (lengths == 0)), 0
+        loading = aligned(steps, 9 + self._given.shape[1], self._lanes)
+        loading[:, :9], loading[:, 9:] = data.F[rows].reshape(steps, -1, 9).mT, self._given[rows].mT
+        loading[:, 9] *= counted | (lengths == 0)
+        (guesses := aligned(steps, unknowns, self._lanes))[:] = 0
         return _Group(rows, counted, controlled, loading, guesses)
 
     def __call__(
@@ -112,6 +115,12 @@ class PathSweeps:
         (total := aligned(size, lanes))[:] = 0
         kernel.call(kernel.library.backward, *given, states, on_stress, count, free, total)
         return loss, total @ np.ones(lanes)
+
+
+def given_rows(program: Program, data: Dataset) -> Array:
+    """(rows, 1 + inputs) the dt of each row, and then any temperature."""
+    inputs = input_columns(program.equations.inputs, {"temperature": data.temperature}, len(data))
+    return np.column_stack([data.dt, *inputs])
 
 
 def scalar_weights(program: Program, trained: Sequence[str]) -> list[Expr]:

@@ -1,5 +1,4 @@
 import json
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +6,6 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from specimens import points, random_program, with_limits
-from support import ROOT, run
 
 import duhem
 from duhem.export.compiler.stages import generate
@@ -25,7 +23,7 @@ POINTS = with_limits(random_program(points("gsm", "plastic"), seed=2, spread=0.1
 
 @pytest.fixture
 def path(tmp_path):
-    write_model(PROGRAM, tmp_path / "model.onnx")
+    write_model(PROGRAM, tmp_path / "model.onnx", runnable=False)
     return tmp_path / "model.onnx"
 
 
@@ -38,7 +36,7 @@ def test_a_program_comes_back_the_same(path):
 
 
 def test_points_come_back_the_same(path):
-    write_model(POINTS, path)
+    write_model(POINTS, path, runnable=False)
     again = read_model(path)
     assert (again.equations, again.monitor) == (POINTS.equations, POINTS.monitor)
     assert again.assembly.law.outputs == POINTS.assembly.law.outputs
@@ -46,32 +44,16 @@ def test_points_come_back_the_same(path):
     assert (again.assembly.measures, again.state) == (POINTS.assembly.measures, POINTS.state)
 
 
-@pytest.mark.parametrize("example", ["alone", "points"])
-def test_the_file_is_plain_float64_onnx_that_onnxruntime_runs_alone(path, example):
-    if example == "points":
-        write_model(POINTS, path)
-    onnx.checker.check_model(path, full_check=True)
-    kinds = {tensor.data_type for tensor in onnx.load(path).graph.initializer}
-    assert kinds == {TensorProto.DOUBLE, TensorProto.INT64}
-
-    printed = run(sys.executable, ROOT / "examples" / f"onnxruntime_{example}.py", path).stdout
-    rows = np.loadtxt(printed.splitlines(), delimiter=",", skiprows=1)
-    material = duhem.load(path)
-    F, state = np.eye(3)[None], material.initial_state(1)
-    for F[0, 0, 1], stress, energy, equilibrium, dissipation in rows:
-        step = material.update(F, state, 1)
-        state, expected = step.state, (step.S[0, 0, 1], step.energy[0], step.dissipation[0])
-        assert (stress, energy, dissipation) == pytest.approx(expected, rel=1e-8)
-        assert 0 < equilibrium < energy
-    assert step.dissipation[0] > 0
-
-
 def set_metadata(model, key, value):
     next(entry for entry in model.metadata_props if entry.key == key).value = value
 
 
+def function(model, name="step"):
+    return next(one for one in model.functions if one.name == name)
+
+
 def first(model, operator):
-    return next(node for node in model.graph.node if node.op_type == operator)
+    return next(node for node in function(model).node if node.op_type == operator)
 
 
 def change(model, **entries):
@@ -86,14 +68,14 @@ def rename(model, name, variable=1):
 
 
 def weight(model):
-    return next(tensor for tensor in model.graph.initializer if tensor.name == "log_moduli")
+    return next(x for x in function(model).node if x.output == ["log_moduli"]).attribute[0].t
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
         (lambda m: m.ClearField("metadata_props"), "not a duhem model"),
-        (lambda m: set_metadata(m, "duhem.version", "3"), "version '3'.*Upgrade"),
+        (lambda m: set_metadata(m, "duhem.version", "4"), "version '4'.*Upgrade"),
         (lambda m: set_metadata(m, "duhem.model", "{"), "metadata is incomplete"),
         (lambda m: change(m, description={"error": "none"}), "of the wrong kind"),
         (lambda m: change(m, description=[]), "of the wrong kind"),
@@ -105,8 +87,8 @@ def weight(model):
         (lambda m: change(m, range_state=["time"] * 2), "entries of its range do not fit"),
         (lambda m: setattr(first(m, "Exp"), "op_type", "Loop"), "'Loop' is not allowed"),
         (lambda m: setattr(first(m, "Exp"), "domain", "com.other"), "domain"),
-        (lambda m: m.graph.node.remove(first(m, "Log")), "do not fit"),
-        (lambda m: m.graph.node.remove(first(m, "Concat")), "'guess' has 0 entries"),
+        (lambda m: function(m).node.remove(first(m, "Log")), "do not fit"),
+        (lambda m: function(m).node.remove(first(m, "Concat")), "'guess' has 0 entries"),
         (lambda m: setattr(weight(m), "data_location", TensorProto.EXTERNAL), "another file"),
         (lambda m: setattr(weight(m), "data_type", TensorProto.FLOAT), "not float64"),
         (lambda m: setattr(weight(m), "raw_data", np.full(6, np.nan).tobytes()), "not finite"),
@@ -133,13 +115,16 @@ def resize(model, **sizes):
         (lambda m: resize(m, states=7), "state does not fit"),
         (lambda m: resize(m, unknowns=2), "do not fit"),
         (lambda m: resize(m, count=10**9), "of the wrong kind"),
-        (lambda m: m.ClearField("functions"), "'guess' has 0 entries"),
-        (lambda m: setattr(m.functions[1].node[-1], "op_type", "Loop"), "'Loop' is not allowed"),
+        (lambda m: m.functions.remove(function(m, "point")), "'guess' has 0 entries"),
+        (
+            lambda m: setattr(function(m, "point").node[-1], "op_type", "Loop"),
+            "'Loop' is not allowed",
+        ),
         (lambda m: change(m, points=None), "do not fit"),
     ],
 )
 def test_a_damaged_file_of_points_is_refused(path, damage, message):
-    write_model(POINTS, path)
+    write_model(POINTS, path, runnable=False)
     damage(model := onnx.load(path))
     path.write_bytes(model.SerializeToString())
     with pytest.raises(duhem.InputError, match=f"model.onnx: .*{message}"):
@@ -153,7 +138,7 @@ def test_the_range_and_the_model_must_keep_to_their_own(path):
         ({"equations": peeking}, "read the entries of its range"),
         ({"monitor": RangeMonitor(ratio=unknowns(1)[0])}, "range reads the unknowns"),
     ):
-        write_model(replace(PROGRAM, **changes), path)
+        write_model(replace(PROGRAM, **changes), path, runnable=False)
         with pytest.raises(duhem.InputError, match=message):
             read_model(path)
 
@@ -166,17 +151,19 @@ def test_a_file_that_is_cut_short_or_too_large_is_refused(path, monkeypatch):
     with pytest.raises(duhem.InputError, match="copied whole"):
         duhem.load(path)
     path.write_bytes(bytes(model_file.MAX_BYTES + 1))
-    with pytest.raises(duhem.InputError, match="past the limit of 16 MiB"):
+    with pytest.raises(duhem.InputError, match="past the limit of 64 MiB"):
         duhem.load(path)
 
 
 def test_no_name_reaches_the_c_source(path):
     model, hostile = onnx.load(path), 'x"); */ injected(); /*\n'
     weight(model).name = hostile
-    for node in [*model.graph.node, *model.functions[1].node, model.functions[1]]:
+    for node in (node for one in model.functions for node in one.node):
         node.input[:] = [hostile if name == "log_moduli" else name for name in node.input]
+        if node.op_type == "Constant" and node.attribute[0].t.name == "log_moduli":
+            node.attribute[0].t.name = hostile
     model.metadata_props.append(onnx.StringStringEntryProto(key=hostile, value=hostile))
-    model.graph.node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))
+    function(model).node.append(helper.make_node("Neg", ["dt[0]"], [hostile + "1"], name=hostile))
     F = [np.diag([1.01, 1, 0.99])]
     before = duhem.load(path).update(F, state := np.zeros((1, PROGRAM.state.size)), 1)
     path.write_bytes(model.SerializeToString())

@@ -119,7 +119,7 @@ def test_hdf5_that_is_foreign_newer_or_cut_short_is_refused(tmp_path):
     path = tmp_path / "data.h5"
     duhem.write_dataset(law_data("j2", paths=3, steps=5), path)
     with h5py.File(path, "r+") as file:
-        file.attrs["version"] = 3
+        file.attrs["version"] = 4
     with pytest.raises(duhem.InputError, match="too new"):
         duhem.read_dataset(path)
     path.write_bytes(path.read_bytes()[:2000])

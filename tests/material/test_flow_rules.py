@@ -98,12 +98,13 @@ def test_onnxruntime_alone_evaluates_the_stored_functions(tmp_path):
     F, state, rate = short_step(material)
     force, model = material.potentials.forces(F, state), onnx.load(tmp_path / "model.onnx")
     given = {"strain": pack(green_strain(F)), "state": state, "force": force, "rate": rate}
-    calls = [helper.make_node(f.name, f.input, f.output, domain=f.domain) for f in model.functions]
+    potentials = [one for one in model.functions if one.name != "step"]
+    calls = [helper.make_node(f.name, f.input, f.output, domain=f.domain) for f in potentials]
     inputs, outputs = (
         [helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, None) for name in names]
         for names in (given, ("energy", "potential"))
     )
-    model.graph.CopyFrom(helper.make_graph(calls, "g", inputs, outputs, model.graph.initializer))
+    model.graph.CopyFrom(helper.make_graph(calls, "g", inputs, outputs))
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     energy, phi = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, given)

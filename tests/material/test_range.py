@@ -26,7 +26,13 @@ TURN = Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix()
 def watched(name, data, isotropic=False):
     law = duhem.law(name, **LAWS[name])
     limits = survey(
-        data, replay(law, data), measure(data), Native, isotropic=isotropic, elastic=False
+        law.program,
+        data,
+        replay(law, data),
+        measure(data),
+        Native,
+        isotropic=isotropic,
+        elastic=False,
     )
     return Native(limits.on(law.program))
 
