@@ -44,5 +44,11 @@ dependencies:
   - hypothesis=6
   - ruff=0.16
   - mypy=1.20
+  # Other solvers, in which the tests run exported materials
+  - mgis=3.1
+  - onnxruntime-cpp=1.24=*cpu*
   - pip:
       - import-linter==2.18
+      - fedoo==1.1.0
+      - felupe==12.3.0
+      - ogs==6.5.9

@@ -1,5 +1,7 @@
 from .base.errors import InputError as InputError
 from .base.errors import WorkError as WorkError
+from .export.adapters.fedoo import for_fedoo as for_fedoo
+from .export.adapters.felupe import for_felupe as for_felupe
 from .jobs.check import check as check
 from .jobs.compare import compare as compare
 from .jobs.demo import demo as demo

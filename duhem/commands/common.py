@@ -64,6 +64,10 @@ Control = Annotated[
     str | None, coupon_option("stress, if that is the loading and the strain the measurement.")
 ]
 Plane = Annotated[str | None, Option(help="stress or strain, for a table of in-plane components.")]
+Temperature = Annotated[float | None, Option(help="In kelvin, of data that states none.")]
+TemperatureUnit = Annotated[
+    str | None, Option(help="K or C, for a temperature column that has no unit.")
+]
 
 
 def output_option(what: str) -> Any:
@@ -101,6 +105,7 @@ def describe_causes(causes: dict[str, float], total: float = 1) -> str:
         "rate": "at a rate outside the data",
         "time": "after a longer time than any path of the data",
         "dissipation": "with more flow than any path of the data",
+        "temperature": "at a temperature outside the data",
     }
     return "".join(f"\n  {100 * part / total:.3g} % {ways[name]}" for name, part in causes.items())
 

@@ -11,6 +11,7 @@ from duhem.commands.common import (
     Plane,
     Result,
     Seed,
+    TemperatureUnit,
     describe_errors,
     given,
     output_option,
@@ -33,11 +34,18 @@ def compare(
     minutes: Minutes = None,
     seed: Seed = None,
     plane: Plane = None,
+    temperature_unit: TemperatureUnit = None,
     as_json: Json = False,
 ) -> None:
     """Train every framework on the same paths, and recommend one."""
     options = given(seeds=seeds, frameworks=framework, state=state, states=states)
-    options |= given(symmetry=symmetry, minutes=minutes, seed=seed, plane=plane)
+    options |= given(
+        symmetry=symmetry,
+        minutes=minutes,
+        seed=seed,
+        plane=plane,
+        temperature_unit=temperature_unit,
+    )
     report(lambda bar: duhem.compare(data, output, progress=bar, **options), describe, as_json)
 
 

@@ -22,6 +22,7 @@ from duhem.commands.common import (
     StrainUnit,
     Stress,
     Tare,
+    TemperatureUnit,
     given,
     output_option,
     report,
@@ -44,13 +45,14 @@ def discover(
     mode: Mode = None,
     control: Control = None,
     plane: Plane = None,
+    temperature_unit: TemperatureUnit = None,
     as_json: Json = False,
 ) -> None:
     """Find whether a material has memory, and how many internal variables it needs."""
     options = given(strain=strain, stress=stress, columns=columns, area=area)
     options |= given(gauge_length=gauge_length, sheet=sheet, tare=tare)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
-    options |= given(control=control, plane=plane)
+    options |= given(control=control, plane=plane, temperature_unit=temperature_unit)
 
     def job(bar: Progress) -> Result:
         return on_root(world(), lambda: duhem.discover(data, output, progress=bar, **options))

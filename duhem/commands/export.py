@@ -16,19 +16,30 @@ def export(
     name: Annotated[
         list[str] | None, Option(help="Each model's name in a deck. Default: its file's.")
     ] = None,
+    temperature_unit: Annotated[
+        str | None, Option(help="K or C: that of the deck, if a model depends on temperature.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a self-contained UMAT for Abaqus, CalculiX and other codes."""
+    """Write self-contained routines for Abaqus, CalculiX, Ansys, LS-DYNA and other solvers."""
 
     def job(_: Progress) -> Result:
-        return on_root(world(), lambda: duhem.export_umat(models, output, names=name or ()))
+        return on_root(
+            world(),
+            lambda: duhem.export_umat(
+                models, output, names=name or (), temperature_unit=temperature_unit
+            ),
+        )
 
     report(job, describe, as_json)
 
 
 def describe(result: Result) -> str:
     folder = Path(result["output"])
-    lines = [f"Wrote {folder / 'umat.c'}. {folder / 'README.md'} says how to run it."]
+    lines = [
+        f"Wrote {folder / 'umat.c'} and the other routines.",
+        f"{folder / 'README.md'} says how to run each.",
+    ]
     for material in result["materials"]:
         lines.append(
             f"  {material['name']}: {material['kind']}; {material['state_size']} state variables"

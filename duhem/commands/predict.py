@@ -23,6 +23,8 @@ from duhem.commands.common import (
     StrainUnit,
     Stress,
     Tare,
+    Temperature,
+    TemperatureUnit,
     counted,
     describe_causes,
     describe_errors,
@@ -52,13 +54,21 @@ def predict(
     mode: Mode = None,
     control: Control = None,
     plane: Plane = None,
+    temperature: Temperature = None,
+    temperature_unit: TemperatureUnit = None,
     as_json: Json = False,
 ) -> None:
     """Replay the loading of a dataset or a coupon test through a model."""
     options = given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, runtime=runtime)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
-    options |= given(control=control, plane=plane, picture=picture)
+    options |= given(
+        control=control,
+        plane=plane,
+        temperature_unit=temperature_unit,
+        temperature=temperature,
+        picture=picture,
+    )
 
     def job(_: Progress) -> Result:
         return on_root(world(), lambda: duhem.predict(model, data, output, **options))

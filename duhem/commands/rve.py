@@ -28,11 +28,22 @@ def rve(
         str | None, Option(help="mixed, uniaxial, shear, multiaxial or stretch.")
     ] = None,
     seed: Seed = None,
+    temperatures: Annotated[
+        tuple[float, float] | None, Option(help="The lowest and the highest, in kelvin.")
+    ] = None,
     follow: Annotated[Path | None, Option(help="Use this dataset's histories instead.")] = None,
     as_json: Json = False,
 ) -> None:
     """Load a periodic microstructure along many paths, and record its stress."""
-    options = given(size=size, paths=paths, steps=steps, loading=loading, seed=seed, follow=follow)
+    options = given(
+        size=size,
+        paths=paths,
+        steps=steps,
+        loading=loading,
+        seed=seed,
+        temperatures=temperatures,
+        follow=follow,
+    )
     report(lambda bar: duhem.rve(case, output, progress=bar, **options), describe, as_json)
 
 
@@ -42,6 +53,9 @@ def describe(result: Result) -> str:
     if count := result["resumed_paths"]:
         lines.insert(0, f"Resumed with {counted(count, 'path')} done.")
     lines += describe_skipped(result)
+    if expansion := result["expansion"]:
+        along = ", ".join(f"{value:.4g}" for value in expansion[:3])
+        lines.append(f"The cell expands by {along} per kelvin along x, y and z.")
     if count := result["buckled_paths"]:
         lines.append(
             f"On {counted(count, 'path')} the cell passed a bifurcation, and buckled in its lowest "

@@ -47,6 +47,11 @@ def describe(result: Result) -> str:
             *["The cells taper too much to bend, so they were made quadratic."] * result["tapered"],
             *describe_path(result),
             *describe_skipped(result),
+            *[f"Dissipation gave off a heat of {result['heat']:.6g}."] * result["heated"],
+            *(
+                f"The stiffness and the strength of '{key}' are the same at every temperature."
+                for key in result["isothermal_materials"]
+            ),
             *(
                 line
                 for key, model in models.items()

@@ -24,6 +24,7 @@ from duhem.commands.common import (
     StrainUnit,
     Stress,
     Tare,
+    TemperatureUnit,
     coupon_option,
     describe_errors,
     given,
@@ -92,6 +93,7 @@ def train(
     mode: Mode = None,
     control: Control = None,
     plane: Plane = None,
+    temperature_unit: TemperatureUnit = None,
     cut: Annotated[
         bool | None,
         coupon_option("Drop the rows past necking or fracture. Default: if clear."),
@@ -107,7 +109,7 @@ def train(
     options |= given(strain=strain, stress=stress, columns=columns, sheet=sheet, tare=tare)
     options |= given(area=area, gauge_length=gauge_length, poisson=poisson, cut=cut)
     options |= given(origin=origin, strain_unit=strain_unit, mode=mode)
-    options |= given(control=control, plane=plane)
+    options |= given(control=control, plane=plane, temperature_unit=temperature_unit)
     options["announce"] = lambda text: print(text, file=sys.stderr, flush=True)
     report(lambda bar: duhem.train(data, output, progress=bar, **options), describe, as_json)
 

@@ -1,7 +1,7 @@
 """`duhem check`: auditing a material against its guarantees."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from duhem.base.errors import InputError
@@ -10,6 +10,7 @@ from duhem.export.runtimes.native import Native
 from duhem.material.checks.audit import Finding, audit
 from duhem.material.contract import Material
 from duhem.material.data.scales import Range
+from duhem.material.equations.expr import inputs, substitute
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import Equations
 from duhem.material.laws import LAWS
@@ -44,6 +45,8 @@ def check(
         if law
         else not record.architecture or record.architecture.symmetry == "isotropic"
     )
+    # An expansion that was given along three axes has components.
+    isotropic &= "THERMAL_STRAIN_11" not in getattr(model, "state_names", ())
     facts = Facts.of(record)
     meaning = f"% on the {'training' if facts.error_kind == 'fit' else 'held-out'} paths"
     findings = [
@@ -65,5 +68,7 @@ def _equilibrium(program: Program) -> Material | None:
     """The hyperelastic material of a learned model's equilibrium energy."""
     if not (energy := program.equations.equilibrium_energy):
         return None
-    equations = Equations.hyperelastic(energy)
+    fresh = inputs("state", program.state.size)
+    equations = Equations.hyperelastic(substitute(energy, fresh, 0 * fresh))
+    equations = replace(equations, inputs=program.equations.inputs)
     return Native(Program(equations, program.weights, True, True))

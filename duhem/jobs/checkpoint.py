@@ -1,7 +1,7 @@
 """An unfinished training on disk.
 
 It is a model file with the best weights so far, and the optimiser's state in its metadata. So it
-carries its own equations, and can be used as a model too.
+carries its own equations, and duhem can use it as a model too.
 """
 
 import time
@@ -88,7 +88,7 @@ class Checkpoint:
             seconds=run.seconds,
         )
         program = replace(run.program.noting(checkpoint=kept), weights=weights, monitor=_NO_RANGE)
-        write_model(program, self.path)
+        write_model(program, self.path, runnable=False)
         self._saved = time.monotonic()
 
     def remove(self) -> None:

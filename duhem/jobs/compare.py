@@ -73,6 +73,7 @@ def compare(
     seeds: int = 3,
     frameworks: Sequence[str] = tuple(FRAMEWORKS),
     plane: str | None = None,
+    temperature_unit: str | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def compare(
         for framework in names:
             settings = _settings(options | {"framework": framework})
         name = "the dataset" if isinstance(data, Dataset) else str(data)
-        paths, usable = _read(name, data, plane)
+        paths, usable = _read(name, data, plane=plane, temperature_unit=temperature_unit)
         results = [folder / result for result in (_REPORT, _SUMMARY, _MODEL)]
         guard(beside=results, inputs=[] if isinstance(data, Dataset) else [data])
     place, first = folder / "models" / _digest(paths, settings), settings.seed
@@ -144,9 +145,9 @@ def _settings(options: dict[str, Any]) -> Options:
         raise InputError("compare:" + str(error).removeprefix("train:")) from None
 
 
-def _read(name: str, data: PathLike | Dataset, plane: str | None) -> tuple[Dataset, Indices]:
+def _read(name: str, data: PathLike | Dataset, **options: Any) -> tuple[Dataset, Indices]:
     """The dataset, and the positions of its paths that have a stress."""
-    paths = data if isinstance(data, Dataset) else read_joined(data, plane)
+    paths = data if isinstance(data, Dataset) else read_joined(data, **options)
     stressed = np.nan_to_num(paths.S).any(axis=1) & ~paths.coupon_rows
     usable = np.flatnonzero([stressed[rows].any() for rows in paths.paths])
     if len(usable) < LEAST_PATHS:

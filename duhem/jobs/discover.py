@@ -13,6 +13,7 @@ from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.options import CouponOptions, SourceOptions
 from duhem.material.data.dataset import Dataset, concatenate
 from duhem.material.data.read import read_tests
+from duhem.material.data.temperatures import thermal
 from duhem.material.hidden.counting.count import count_variables
 from duhem.material.hidden.pictures import embedding_figure, spectrum_figure
 from duhem.material.pooling import Files, pooled, stress_unit
@@ -59,6 +60,11 @@ def discover(
     guard(beside=paths, inputs=[*names, *(one for one in sources if not isinstance(one, Dataset))])
 
     joined = concatenate(parts)
+    if warmth := thermal(joined):
+        raise InputError(
+            f"{names[0]}: the data goes from {warmth.knots[0]:g} to {warmth.knots[-1]:g} K, and "
+            "the effect of that would be counted as memory. Give the tests of one temperature."
+        )
     try:
         finding = count_variables(joined, progress)
     except InputError as error:

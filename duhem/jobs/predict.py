@@ -13,8 +13,8 @@ from duhem.base.errors import InputError, WorkError
 from duhem.base.files import PathLike
 from duhem.base.outputs import atomic_write, guard, save_picture
 from duhem.export.runtimes.base import Runtime
+from duhem.material.contract import heated
 from duhem.material.data.coupons.coupon import Coupon
-from duhem.material.data.coupons.dma import Sweep
 from duhem.material.data.coupons.options import CouponOptions, SourceOptions
 from duhem.material.data.dataset import Dataset, concatenate, schedule
 from duhem.material.data.dataset_io import require_output, write_dataset
@@ -49,8 +49,11 @@ def predict(
     guard(beside=[drawing] * picture, inputs=inputs)
     answers = [_Answer.of(material, test, model, runtime) for test in tests]
     first, trials = answers[0], [one.trial for one in answers if one.trial]
-    if len(answers) == 1 and trials and trials[0].answer.sweep and Path(output).suffix != ".h5":
-        _write_sweep(trials[0].answer.sweep, trials[0].coupon.unit, output)
+    if (
+        sum(bool(one.answer.sweep) for one in trials) == len(answers)
+        and Path(output).suffix != ".h5"
+    ):
+        _write_sweeps([one.answer for one in trials], output)
     else:
         _write(answers, material, Path(data).name, output)
     result = {
@@ -70,12 +73,10 @@ def predict(
     if len(answers) == 1:
         return result | first.scores
     each = [{"file": test.name} | one.scores for test, one in zip(tests, answers, strict=True)]
-    errors = [one["error"] for one in each if "error" in one]
-    return (
-        result
-        | {"tests": each}
-        | ({"error": float(np.sqrt(np.mean(np.square(errors))))} if errors else {})
-    )
+    for name in ("error", "storage_error", "loss_error"):
+        if errors := [one[name] for one in each if name in one]:
+            result[name] = float(np.sqrt(np.mean(np.square(errors))))
+    return result | {"tests": each}
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,11 @@ class _Answer:
         if measured.time is None and not material.rate_independent:
             raise InputError(
                 f"{test.name}: it has no time, and {model} depends on rate. Add a time column."
+            )
+        if measured.temperature is None and material.depends_on_temperature:
+            raise InputError(
+                f"{test.name}: it has no temperature, and {model} depends on it. Add a column "
+                "temperature [K], or give --temperature."
             )
         if measured.time is None:
             material = load_program(material.program.without_clock(), runtime)
@@ -114,7 +120,9 @@ class _Answer:
         state = material.initial_state(len(paths))
         for rows in schedule(paths):
             F, dt = self.response.F[rows], loading.dt[rows]
-            state = material.update(F, state[: len(rows)], dt, False).state
+            state = material.update(
+                F, state[: len(rows)], dt, False, **heated(material, loading.temperature, rows)
+            ).state
             counts.update(
                 {k: int(v[outside[rows]].sum()) for k, v in material.causes(state).items()}
             )
@@ -160,10 +168,18 @@ def _write(answers: list[_Answer], material: Runtime, name: str, output: PathLik
     write_dataset(data, output, **extra)
 
 
-def _write_sweep(sweep: Sweep, unit: str, output: PathLike) -> None:
-    unit = f" [{unit}]" if unit else ""
-    names = ("frequency [Hz]", f"storage modulus{unit}", f"loss modulus{unit}")
+def _write_sweeps(answers: list[Coupon], output: PathLike) -> None:
+    unit, tables = answers[0].unit, []
+    suffix = f" [{unit}]" if unit else ""
+    for number, test in enumerate(answers):
+        assert test.sweep
+        columns = {
+            "path": number if len(answers) > 1 else None,
+            "frequency [Hz]": test.sweep.frequency,
+            f"storage modulus{suffix}": test.factor_to(unit) * test.sweep.storage,
+            f"loss modulus{suffix}": test.factor_to(unit) * test.sweep.loss,
+            "temperature [K]": test.temperature,
+        }
+        tables.append(pd.DataFrame({k: v for k, v in columns.items() if v is not None}))
     with atomic_write(output) as temporary:
-        pd.DataFrame(dict(zip(names, vars(sweep).values(), strict=True))).to_csv(
-            temporary, index=False
-        )
+        pd.concat(tables).to_csv(temporary, index=False)

@@ -1,5 +1,6 @@
 """`duhem rve`: a dataset from a periodic cell."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ def rve(
     steps: int | None = None,
     loading: str | None = None,
     seed: int | None = None,
+    temperatures: Sequence[float] | None = None,
     follow: PathLike | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
@@ -29,9 +31,9 @@ def rve(
 
     `case` is "alloy", "composite", "polycrystal" or a TOML file, and `output` a `.h5` or `.csv`
     file. `size` is the number of voxels along each side of a generated microstructure; for a mesh,
-    25 means 25,800 cells. `paths`, `steps`, `loading` (the family) and `seed` override the case's
-    `[loading]`. `follow` names a dataset whose histories are used instead, with one output row per
-    row. The same call resumes an interrupted one.
+    25 means 25,800 cells. `paths`, `steps`, `loading` (the family), `seed` and `temperatures`
+    override the case's `[loading]`. `follow` names a dataset whose histories are used instead, with
+    one output row per row. The same call resumes an interrupted one.
 
     Collective under MPI: ranks take paths from a pool, or split a large cell, and all return the
     same summary, which docs/reference/rve.md describes. Raises InputError for bad input, and
@@ -42,10 +44,17 @@ def rve(
     from duhem.fem.rve.case import read_rve_case
     from duhem.fem.rve.run import generate
 
-    options = {"paths": paths, "steps": steps, "family": loading, "seed": seed}
+    options = {
+        "paths": paths,
+        "steps": steps,
+        "family": loading,
+        "seed": seed,
+        "temperatures": temperatures,
+    }
     options = {key: value for key, value in options.items() if value is not None}
     if follow is not None and options:
-        raise InputError(f"{follow}: follow sets the loading. Drop paths, steps, loading and seed.")
+        names = ", ".join(options).replace("family", "loading")
+        raise InputError(f"{follow}: follow sets the loading. Drop {names}.")
     comm = world()
     resources = Resources.of(comm)
     followed = None if follow is None else Path(follow)

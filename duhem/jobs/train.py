@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from duhem.base.arrays import Array
@@ -18,9 +17,11 @@ from duhem.base.parallel import Comm, Progress, on_root, silent, together, world
 from duhem.export.file.model import read_model, write_model
 from duhem.export.runtimes.native import Native
 from duhem.jobs.checkpoint import Checkpoint
+from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
+from duhem.material.data.temperatures import of_sweeps
 from duhem.material.record.mechanisms import in_words
 from duhem.material.record.record import Provenance, Record, SourceFile
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
@@ -200,13 +201,12 @@ def _scales(sources: Sources, data: Dataset, settings: Options) -> Scales:
             f"{names}: {settings.flow} flow depends on rate, and there is no time. Add it, or drop "
             "--flow."
         )
+    tests = [item for _, item in sources.training if isinstance(item, Coupon)]
+    sweeps = [(float(one.temperature or 0), one.sweep) for one in tests if one.sweep]
+    warmth, decades = of_sweeps(data, sweeps) if sweeps else (None, 0.0)
     try:
         allowed_flow(data)
-        scales = measure(data, sources.poisson)
+        scales = measure(data, sources.poisson, warmth)
     except InputError as error:
         raise InputError(f"{names}: {error}") from None
-    sweeps = [getattr(item, "sweep", None) for _, item in sources.training]
-    if not any(sweeps):
-        return scales
-    decades = np.ptp(np.log10(np.concatenate([one.frequency for one in sweeps if one])))
-    return replace(scales, decades=float(decades), linear=all(sweeps))
+    return replace(scales, decades=decades, linear=len(sweeps) == len(sources.training))

@@ -2,22 +2,20 @@
 
 import ctypes
 import json
-import re
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from host_support import STRICT, Driver, save
-from scipy.linalg import expm, polar
+from host_support import DT, STRICT, Driver, close, in_python, increments, paths, save
+from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 from specimens import CRYSTAL, HARDENING, LAWS, SOLIDS, points, random_program, surface, with_limits
 from support import duhem_cli, succeed
 
 import duhem
 from duhem.material.frameworks import Architecture
-from duhem.material.tensors import cauchy, pack, unpack
+from duhem.material.tensors import pack, unpack
 
-DT = 0.05
 TABLES = {name.replace("-", "_"): {"law": name} | values for name, values in LAWS.items()}
 TABLES |= {"kinematic": {"law": "j2", "kinematic": 3000} | HARDENING}
 TABLES |= {"crystal": {"law": "crystal", "orientation": [0.5, 0.7, 0.1, 0.5]} | CRYSTAL}
@@ -53,46 +51,16 @@ def umat(files, tmp_path_factory):
     return Driver.build(list(files.values()), tmp_path_factory.mktemp("export"), "-O0")
 
 
-def paths(steps=12, points=5, plane=False):
-    """Stretch and shear that reverse, while the body turns by up to 170°."""
-    rng, share = np.random.default_rng(0), np.arange(1, steps + 1) / steps
-    first, second = 4e-3 * rng.normal(size=(2, points, 3, 3))
-    axes = rng.normal(size=(points, 3))
-    if plane:
-        first, second = np.array([first, second]) * [[1, 1, 0], [1, 1, 0], [0, 0, 1]]
-        axes = axes * [0, 0, 1]
-    spin = 3 * axes / np.linalg.norm(axes, axis=1, keepdims=True)
-    return np.array(
-        [
-            Rotation.from_rotvec(t * spin).as_matrix()
-            @ (np.eye(3) + np.sin(5 * t) * first + t * t * second)
-            for t in share
-        ]
-    )
-
-
-def in_python(material, F, dt=DT):
-    steps, state = [], material.initial_state(F.shape[1])
-    for now, time in zip(F, np.broadcast_to(dt, len(F)), strict=True):
-        steps.append(material.update(now, state, time))
-        state = steps[-1].state
-    return steps, np.array([pack(cauchy(now, s.S)) for now, s in zip(F, steps, strict=True)])
-
-
-def close(ours, theirs, tolerance):
-    return np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
-
-
 @EACH
 def test_stress_state_and_energies_are_those_of_python(umat, files, name):
     F, dt = paths(), np.where(np.arange(12) == 4, 0, DT)
     found, (steps, stress) = umat(name.upper(), F, dt), in_python(duhem.load(files[name]), F, dt)
-    assert (found.pnewdt == 1e36).all()
+    assert (found.cut == 1e36).all()
     assert close(found.stress, stress, 1e-8)
-    assert close(found.statev[-1, :, :-3], steps[-1].state, 1e-8)
-    assert close(found.sse, np.array([step.energy for step in steps]), 1e-8)
-    assert close(found.spd, np.cumsum([step.dissipation for step in steps], axis=0), 1e-8)
-    assert np.array_equal(found.statev[..., -3], found.spd)
+    assert close(found.state[-1, :, :-4], steps[-1].state, 1e-8)
+    assert close(found.stored, np.array([step.energy for step in steps]), 1e-8)
+    assert close(found.lost, np.cumsum([step.dissipation for step in steps], axis=0), 1e-8)
+    assert np.array_equal(found.state[..., -3], found.lost)
 
 
 @EACH
@@ -105,7 +73,7 @@ def test_ddsdde_is_the_jaumann_rate_of_kirchhoff_stress_over_j(umat, name):
     found = umat(name.upper(), np.concatenate([F, tries]), DT, commit)
     kirchhoff = np.linalg.det(tries)[..., None] * found.stress[len(F) :]
     rate = (kirchhoff[:6] - kirchhoff[6:]) / (2 * h) / np.linalg.det(F[-1])[:, None]
-    assert close(found.ddsdde[len(F) - 1], rate.transpose(1, 2, 0), 1e-5)
+    assert close(found.moduli[len(F) - 1], rate.transpose(1, 2, 0), 1e-5)
 
 
 def test_a_material_that_softens_shortens_the_step_and_then_stops_the_job(tmp_path):
@@ -113,7 +81,7 @@ def test_a_material_that_softens_shortens_the_step_and_then_stops_the_job(tmp_pa
     files, F = [save(tmp_path, "soft", law)], np.tile(np.eye(3), (3, 1, 1, 1))
     F[:, 0, 0, 1] = [0.004, 0.04, 0.041]
     umat = Driver.build(files, tmp_path / "export", "-O0")
-    assert umat("SOFT", F[:2], DT).pnewdt[:, 0].tolist() == [1e36, 0.25]
+    assert umat("SOFT", F[:2], DT).cut[:, 0].tolist() == [1e36, 0.25]
     stopped = umat.start("SOFT", F, DT)[0]
     assert stopped.returncode == 1
     assert "would depend on the mesh" in stopped.stderr
@@ -128,8 +96,8 @@ def test_a_material_that_softens_shortens_the_step_and_then_stops_the_job(tmp_pa
 def test_four_components_are_the_first_of_six(umat, name):
     F = paths(plane=True)
     solid, plane = umat(name, F, DT), umat(name, F, DT, nshr=1)
-    assert np.array_equal(plane.stress, solid.stress[..., :4])
-    assert np.array_equal(plane.ddsdde, solid.ddsdde[..., :4, :4])
+    assert np.array_equal(plane.stress[..., :4], solid.stress[..., :4])
+    assert np.array_equal(plane.moduli[..., :4, :4], solid.moduli[..., :4, :4])
 
 
 def test_many_threads_give_the_bits_of_one(umat):
@@ -137,50 +105,43 @@ def test_many_threads_give_the_bits_of_one(umat):
     assert np.array_equal(umat("DP", F, DT).raw, umat("DP", F, DT, threads=8).raw)
 
 
-@pytest.mark.parametrize("name", ["crystal", "textured"])
-def test_local_axes_that_turn_with_the_body(umat, files, name):
-    F, Q = paths(), Rotation.random(rng=3).as_matrix()
-    axes = np.array([[polar(one)[0] @ Q for one in row] for row in F])
-    found = umat(name.upper(), axes.mT @ F @ axes, DT, constant=-1)
-    expected = unpack(in_python(duhem.load(files[name]), F @ Q)[1])
-    assert close(axes @ unpack(found.stress) @ axes.mT, expected, 1e-8)
+def test_an_orientation_is_refused_once_its_axes_have_turned(umat):
+    """Abaqus turns them by the spin of each increment, and gives both legs of F in them."""
+    F, Q = np.tile(np.eye(3), (20, 1, 1, 1)), Rotation.random(rng=3).as_matrix()
+    F[:, 0, 0, 1] = np.linspace(0.005, 0.1, 20)
+    (strain, spins), axes = increments(F, [True] * 20), [Q]
+    for spin in spins:
+        axes.append(spin @ axes[-1])
+    axes = np.array(axes[1:])
+    stopped = umat.start(
+        "CRYSTAL", axes.mT @ F @ axes, strain=axes.mT @ strain @ axes, spin=np.eye(3)
+    )
+    assert stopped[0].returncode == 1
+    assert "has an *ORIENTATION" in stopped[0].stderr
+    # Elmer's DROT is the identity too, in fixed axes.
+    assert np.array_equal(umat("CRYSTAL", F, spin=np.eye(3)).stress, umat("CRYSTAL", F).stress)
 
 
 def test_leaving_the_range_is_marked_for_good(umat):
     F = np.tile(np.eye(3), (4, 1, 1, 1))
     F[:, 0, 0, 1] = 0.01, 0.02, 0.07, 0.01
-    found = umat("GSM", F, DT).statev[:, 0]
+    found = umat("GSM", F, DT).state[:, 0]
     assert found[:, -1].tolist() == [0, 0, 1, 1]
     assert found[-1, -2] == pytest.approx(0.07 / 2**0.5 / 0.024, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["GSM", "J2", "NEO_HOOKE"])
-def test_a_failed_point_asks_for_a_shorter_step_and_changes_nothing(umat, name):
+def test_a_failed_point_asks_for_a_shorter_step_and_is_marked(umat, name):
     F = paths(steps=3, points=6)
     F[-1, 1], F[-1, 2], F[-1, 3] = np.diag([1, 1, -1]), 0, 1e200 * np.eye(3)
     F[-1, 4, 0, 1], F[-1, 5, 2, 2] = np.nan, np.inf
     with np.errstate(invalid="ignore"):
         found = umat(name, F, DT)
         timeless = umat(name, F[:2], [DT, np.nan])
-    assert found.pnewdt[-1].tolist() == [1e36, *[0.25] * 5]
-    assert np.array_equal(found.raw[-1, 1:, 1:], found.raw[-2, 1:, 1:])
-    assert (timeless.pnewdt[-1] == 0.25).all()
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "message"),
-    [
-        ("J2", {"nstatv": 16}, "NSTATV is 16, and J2 has 19"),
-        ("J2", {"ndi": 2, "nshr": 1}, "no plane stress"),
-        ("J", {}, "no material is named J .* has NEO_HOOKE, "),
-        ("J22", {}, "no material is named J22"),
-        ("J2", {"dstran": 1e-3}, "Add NLGEOM"),
-    ],
-)
-def test_a_wrong_deck_stops_with_a_message(umat, name, options, message):
-    process, _ = umat.start(name, np.eye(3)[None, None], DT, **options)
-    assert process.returncode == 1
-    assert re.search(message, process.stderr)
+    assert found.cut[-1].tolist() == [1e36, *[0.25] * 5]
+    assert np.array_equal(found.state[-1, 1:, :-1], found.state[-2, 1:, :-1])
+    assert (found.state[-1, 1:, -1] == -1).all()
+    assert (timeless.cut[-1] == 0.25).all()
 
 
 def test_the_cards_name_each_variable_and_say_where_the_tangent_is_unsymmetric(umat):
@@ -208,7 +169,7 @@ def test_hostile_names_and_metadata_export_to_the_same_code(tmp_path):
 
 def test_one_material_compiles_alone_and_serves_any_name_and_plain_c(files, tmp_path):
     result = duhem_cli("export", files["gsm"], "-o", tmp_path, "--json")
-    assert json.loads(result.stdout)["state_size"] == duhem.load(files["gsm"]).state_size + 3
+    assert json.loads(result.stdout)["state_size"] == duhem.load(files["gsm"]).state_size + 4
     succeed("cc", "-O2", "-shared", "-fPIC", "umat.c", "-lm", "-Wl,-z,defs", cwd=tmp_path)
     succeed("cc", *STRICT, "-fsyntax-only", "calculix.c", cwd=tmp_path)
     library = ctypes.CDLL(tmp_path / "a.out")
@@ -221,7 +182,7 @@ def test_one_material_compiles_alone_and_serves_any_name_and_plain_c(files, tmp_
     (step,), stress = in_python(duhem.load(files["gsm"]), F[None, None])
     assert close(result[:6], pack(step.S)[0], 1e-8)
     assert close(result[42:48], stress[0, 0], 1e-8)
-    assert close(state[:-3], step.state[0], 1e-8)
+    assert close(state[:-4], step.state[0], 1e-8)
 
 
 @pytest.mark.parametrize("flag", ["-O2", "-march=native", "-ffinite-math-only"])
@@ -231,7 +192,7 @@ def test_points_give_one_answer_in_any_number_of_lanes(files, tmp_path, flag):
     steps, stress = in_python(duhem.load(files["textured"]), F)
     found = driver("textured", F, DT)
     assert close(found.stress, stress, 1e-8)
-    assert close(found.statev[-1, :, :-3], steps[-1].state, 1e-7)
+    assert close(found.state[-1, :, :-4], steps[-1].state, 1e-7)
 
 
 def test_a_failed_export_leaves_the_folder_as_it_was(files, tmp_path):

@@ -2,27 +2,23 @@
 
 import re
 
-import meshio
 import numpy as np
 import pandas as pd
 import pytest
-from host_support import save
-from specimens import CRYSTAL, HARDENING, law_data, points, random_program, with_limits
+from host_support import answers, save
+from notched_bar import SMALL_PULL, STEPS, NotchedBar
+from specimens import CRYSTAL, HARDENING, HEATED, law_data, points, random_program, with_limits
 from support import lacking, run, succeed
 
 import duhem
 from duhem.export.compiler.cc import cache_folder
-from duhem.meshes.specimens import notched_specimen
 
 pytestmark = pytest.mark.slow
-
-EDGES = np.array([0, 1, 1, 2, 2, 3, 3, 0, 4, 5, 5, 6, 6, 7, 7, 4, 0, 4, 1, 5, 2, 6, 3, 7])
-PULL, STEPS = 0.04, 6
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A learned metal, two laws and two anisotropic models, with ./ccx."""
+    """Two learned metals, two laws and two anisotropic models, with ./ccx."""
     folder = tmp_path_factory.mktemp("calculix")
     duhem.train(law_data("j2"), folder / "metal.onnx", iterations=15)
     laws = {"j2": HARDENING, "crystal": CRYSTAL}
@@ -35,7 +31,11 @@ def folder(tmp_path_factory):
         save(folder, name, with_limits(random_program(one, 1, spread=0.2)))
         for name, one in models.items()
     ]
-    duhem.export_umat([folder / "metal.onnx", *files], folder)
+    hot = duhem.law("perzyna", expansion=2.3e-5, **HEATED)
+    loading = duhem.Loading(paths=12, steps=50, amplitude=0.015, temperatures=[293.15, 693.15])
+    duhem.train(duhem.sample(hot, loading), folder / "hot.onnx", iterations=25, flow="viscoplastic")
+    files = [folder / "metal.onnx", *files, folder / "hot.onnx"]
+    duhem.export_umat(files, folder, temperature_unit="C")
     # Unoptimised, CalculiX compiles in a third of the time.
     work = cache_folder() / "calculix-O0"
     settings = {"CALCULIX_FLAGS": "-O0", "CALCULIX_BUILD": str(work)}
@@ -61,28 +61,18 @@ def ccx(folder, job, deck=None):
 
 def test_the_example_gives_the_answers_of_its_instructions(folder):
     succeed("./ccx", "calculix_example", cwd=folder)
-    answers = re.search(
-        r"is (\S+) after the first step and (\S+) ", (folder / "README.md").read_text()
-    )
     stress = tables(folder / "calculix_example.dat", "stresses")
-    assert (
-        pytest.approx(np.tile(np.double(answers.groups()), (16, 1)), rel=1e-4) == stress[:, :, 3].T
-    )
+    assert pytest.approx(np.tile(answers(folder, "sxy"), (16, 1)), rel=1e-4) == stress[:, :, 3].T
 
 
-def notched_deck(mesh, name):
-    """Twenty-node bricks on the linear cells of a mesh."""
-    cells = mesh.cells_dict["hexahedron"]
-    edges, middles = np.unique(np.sort(cells[:, EDGES].reshape(-1, 2)), axis=0, return_inverse=True)
-    points = np.vstack([mesh.points, mesh.points[edges].mean(axis=1)])
-    cells = 1 + np.hstack([cells, len(mesh.points) + middles.reshape(-1, 12)])
+def notched_deck(bar, name):
+    points, cells = bar.points, 1 + bar.cells
     lines = ["*NODE", *(f"{n}, {x:.9f}, {y:.9f}, {z:.9f}" for n, (x, y, z) in enumerate(points, 1))]
     lines.append("*ELEMENT, TYPE=C3D20R, ELSET=BAR")
     for number, nodes in enumerate(cells.astype(str), 1):
         lines += [f"{number}, {', '.join(nodes[:15])},", ", ".join(nodes[15:])]
-    for group, axis, place in (("X", 0, 0), ("Y", 1, 0), ("Z", 2, 0), ("GRIP", 1, 12)):
-        nodes = 1 + np.flatnonzero(np.abs(points[:, axis] - place) < 1e-6)
-        lines += [f"*NSET, NSET={group}", *nodes.astype(str)]
+    for group, nodes in bar.groups.items():
+        lines += [f"*NSET, NSET={group}", *(1 + nodes).astype(str)]
     lines += [
         "*INCLUDE, INPUT=calculix_material.inp",
         "*ORIENTATION, NAME=TURNED",
@@ -90,7 +80,7 @@ def notched_deck(mesh, name):
         f"*SOLID SECTION, ELSET=BAR, MATERIAL=USER{name}, ORIENTATION=TURNED",
     ]
     lines += ["*BOUNDARY", "X, 1, 1", "Y, 2, 2", "Z, 3, 3"]
-    for end in (PULL, 0):
+    for end in (bar.pull, 0):
         lines += [
             "*STEP, NLGEOM",
             "*STATIC, DIRECT",
@@ -105,21 +95,11 @@ def notched_deck(mesh, name):
 
 @pytest.mark.parametrize("name", ["metal", "textured", "grains"])
 def test_a_notched_bar_is_pulled_and_unloaded_as_in_duhem_solve(folder, name):
-    mesh = meshio.read(notched_specimen(folder / "bar.msh", divisions=4))
-    result = ccx(folder, "bar", notched_deck(mesh, name))
+    bar = NotchedBar(folder)
+    result = ccx(folder, "bar", notched_deck(bar, name))
     assert result.returncode == 0, result.stdout[-3000:]
-    held = "".join(f'[[displacement]]\non = "symmetry_{x}"\n{x} = 0\n' for x in "xyz")
-    (folder / "bar.toml").write_text(
-        f'mesh = "bar.msh"\norder = 2\n[materials.all]\nmodel = "{name}.onnx"\n'
-        "axes = [[2, 2, 1], [-2, 1, 2]]\n"
-        f"[time]\nend = {2 * STEPS}\nsteps = {2 * STEPS}\naccuracy = 0\n{held}"
-        f'[[displacement]]\non = "grip"\ny = [[{STEPS}, {PULL}], [{2 * STEPS}, 0]]\n'
-    )
-    duhem.solve(folder / "bar.toml", folder / name)
-    ours = pd.read_csv(folder / name / "history.csv")["grip.force_y"].to_numpy()
     theirs = tables(folder / "bar.dat", "total force")[:, 0, 1]
-    assert theirs == pytest.approx(ours, rel=0.01, abs=0.005 * ours.max())
-    assert ours[-1] < -0.3 * ours.max()
+    bar.assert_forces(theirs, f"{name}.onnx", "axes = [[2, 2, 1], [-2, 1, 2]]")
 
     # Only our routine can have filled these.
     names = duhem.export_umat(folder / f"{name}.onnx", folder / "alone")["materials"][0]
@@ -127,6 +107,47 @@ def test_a_notched_bar_is_pulled_and_unloaded_as_in_duhem_solve(folder, name):
     dissipation = states[..., names["state_variables"].index("DISSIPATION")]
     assert dissipation[-1].max() > dissipation[STEPS - 1].max() > 0.5
     assert (np.diff(dissipation, axis=0) >= 0).all()
+
+
+def test_a_step_without_nlgeom_is_the_small_strain_one(folder):
+    bar = NotchedBar(folder, SMALL_PULL)
+    result = ccx(folder, "small", notched_deck(bar, "metal").replace(", NLGEOM", ""))
+    assert result.returncode == 0, result.stdout[-3000:]
+    bar.assert_forces(tables(folder / "small.dat", "total force")[:, 0, 1], "metal.onnx")
+
+
+@pytest.mark.parametrize("nlgeom", [", NLGEOM", ""])
+@pytest.mark.parametrize(("name", "expansion"), [("hot", None), ("metal", 2.3e-5)])
+def test_a_clamped_bar_is_heated_and_cooled_as_in_duhem_solve(folder, name, expansion, nlgeom):
+    """One model has learned its expansion, and the other is given one by the deck."""
+    card = (folder / "calculix_material.inp").read_text()
+    if expansion:
+        card = card.replace("=USERMETAL\n", f"=USERMETAL\n*EXPANSION, ZERO=20.\n{expansion}\n")
+    mesh = (folder / "calculix_example.inp").read_text().split("*EQUATION")[0]
+    deck = f"{mesh}{card}*SOLID SECTION, ELSET=CUBE, MATERIAL=USER{name}\n"
+    deck += "*INITIAL CONDITIONS, TYPE=TEMPERATURE\nNODES, 20.\n"
+    deck += "*BOUNDARY\nBOTTOM, 2, 2\nTOP, 2, 2\n1, 1, 3\n2, 1, 1\n"
+    for end in (220, 20):
+        deck += f"*STEP{nlgeom}\n*STATIC, DIRECT\n0.5, 10\n*TEMPERATURE\nNODES, {end}\n"
+        deck += "*NODE PRINT, NSET=TOP, TOTALS=ONLY\nRF\n*END STEP\n"
+    result = ccx(folder, "clamped", deck)
+    assert result.returncode == 0, result.stdout[-3000:]
+    (folder / "cube.inp").write_text(mesh)
+    (folder / "cube.toml").write_text(
+        f'mesh = "cube.inp"\n[materials.all]\nmodel = "{name}.onnx"\n'
+        + f"expansion = {expansion}\n" * bool(expansion)
+        + "[time]\nsteps = 40\naccuracy = 0\n"
+        + "[temperature]\nvalue = [[0, 293.15], [10, 493.15], [20, 293.15]]\n"
+        + "".join(f"[[displacement]]\non = {{ {x} = 0 }}\n{x} = 0\n" for x in "xyz")
+        + '[[displacement]]\nname = "top"\non = { y = 1 }\ny = 0\n'
+    )
+    duhem.solve(folder / "cube.toml", folder / f"{name}-cube")
+    ours = pd.read_csv(folder / f"{name}-cube/history.csv")["top.force_y"].to_numpy()
+    theirs = tables(folder / "clamped.dat", "total force")[:, 0, 1]
+    assert ours.min() < -100 < 100 < ours[-1]
+    # CalculiX takes its own expansion out of the strain, and does not let it widen the section.
+    share = 0.015 if expansion else 1e-4
+    assert theirs == pytest.approx(ours, abs=share * np.abs(ours).max())
 
 
 def example_with(folder, *changes):

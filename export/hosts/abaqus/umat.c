@@ -1,29 +1,33 @@
-{% include "core.c" %}
+{% set public = true %}
+#define DUHEM_EXIT xit_
+{% include "core/core.c" %}
+
+{% include "core/increments.c" %}
 
 /* ---- Abaqus/Standard ---- */
-#ifndef DUHEM_UMAT
-#define DUHEM_UMAT umat_ /* the name that the host's Fortran calls */
+#ifndef DUHEM_UMAT /* the name that the host's Fortran calls */
+#ifdef _WIN32
+#define DUHEM_UMAT umat
+#else
+#define DUHEM_UMAT umat_
+#endif
 #endif
 
-#define STOP(...) (fprintf(stderr, "duhem: " __VA_ARGS__), exit(EXIT_FAILURE))
-
-/* Replace F by V of F = V R. R is the limit of averaging F with its inverse transpose. */
-static void left_stretch(double F[3][3])
+/* Under *ORIENTATION, both legs of DFGRD1 are in axes that turn with the body. DSTRAN then changes
+ * F F' with no spin, and is not the stretching that the two gradients seem to give. */
+static int in_turning_axes(matrix F0, matrix F1, matrix e)
 {
-    double R[3][3], next[3][3], change = 1;
-    memcpy(R, F, sizeof R);
-    for (int count = 0; count < 60 && change > 1e-18; count++) {
-        const double volume = determinant(R);
-        change = 0;
-        EACH(i, 3) EACH(j, 3) {
-            const int k = (i + 1) % 3, m = (i + 2) % 3, l = (j + 1) % 3, n = (j + 2) % 3;
-            next[i][j] = 0.5 * (R[i][j] + (R[k][l] * R[m][n] - R[k][n] * R[m][l]) / volume);
-            change += (next[i][j] - R[i][j]) * (next[i][j] - R[i][j]);
-        }
-        memcpy(R, next, sizeof R);
+    matrix L, gap, B0 = { {0} }, B1 = { {0} };
+    midpoint_gradient(F0, F1, L);
+    EACH(i, 3) EACH(j, 3) gap[i][j] = 0.5 * (L[i][j] + L[j][i]) - e[i][j];
+    const double in_fixed_axes = size_of(gap);
+    if (!(in_fixed_axes > 0.004 * size_of(e) + 1e-12 && size_of(L) < 0.2)) return 0;
+    EACH(i, 3) EACH(j, 3) EACH(k, 3) B0[i][j] += F0[i][k] * F0[j][k], B1[i][j] += F1[i][k] * F1[j][k];
+    EACH(i, 3) EACH(j, 3) {
+        gap[i][j] = 0.5 * (B1[i][j] - B0[i][j]);
+        EACH(k, 3) gap[i][j] -= 0.25 * (e[i][k] * (B0[k][j] + B1[k][j]) + (B0[i][k] + B1[i][k]) * e[k][j]);
     }
-    EACH(i, 3) EACH(j, 3) next[i][j] = F[i][0] * R[j][0] + F[i][1] * R[j][1] + F[i][2] * R[j][2];
-    memcpy(F, next, sizeof next);
+    return size_of(gap) < 0.2 * in_fixed_axes;
 }
 
 void DUHEM_UMAT(double *stress, double *statev, double *ddsdde, double *sse, double *spd,
@@ -36,49 +40,58 @@ void DUHEM_UMAT(double *stress, double *statev, double *ddsdde, double *sse, dou
                 const double *dfgrd1, const int *noel, const int *npt, const int *layer,
                 const int *kspt, const int *jstep, const int *kinc)
 {
-    (void)scd, (void)rpl, (void)ddsddt, (void)drplde, (void)drpldt, (void)stran, (void)time;
-    (void)temp, (void)dtemp, (void)coords, (void)drot, (void)celent;
-    (void)npt, (void)layer, (void)kspt, (void)jstep, (void)kinc;
+    static const int SOLID[6] = {0, 1, 2, 3, 4, 5}, PLANE[3] = {0, 1, 3};
+    (void)scd, (void)ddsddt, (void)drplde, (void)drpldt, (void)time, (void)coords, (void)celent;
+    (void)npt, (void)layer, (void)kspt, (void)kinc;
 
-    const int material = duhem_material(cmname, 80), n = *ntens;
-    if (material < 0)
-        STOP("no material is named %.80s. This UMAT has {{ materials | join(", ", "name") }}.\n", cmname);
-    if (*ndi != 3 || (*nshr != 1 && *nshr != 3) || n != 3 + *nshr)
-        STOP("element %d has NDI = %d, NSHR = %d and NTENS = %d. Use solid, plane-strain or "
-             "axisymmetric elements, and no plane stress, shell or beam.\n", *noel, *ndi, *nshr, n);
-    if (*nstatv != materials[material].variables)
-        STOP("NSTATV is %d, and %s has %d state variables. Use the *DEPVAR of its material card.\n",
-             *nstatv, materials[material].name, materials[material].variables);
+    const int m = duhem_material(cmname, 80), n = *ntens, plane = *ndi == 2;
+    if (m < 0) STOP("no material is named %.80s. This UMAT has {{ materials | join(", ", "name") }}.\n", cmname);
+    if (n != *ndi + *nshr || !(plane ? n == 3 : *ndi == 3 && (n == 4 || n == 6)))
+        STOP("element %d has NDI = %d, NSHR = %d and NTENS = %d. Use solid, plane, axisymmetric, "
+             "shell or membrane elements, and no beam or truss.\n", *noel, *ndi, *nshr, n);
+    require_states(m, *nstatv, "*DEPVAR");
+    duhem_request request = {m, DUHEM_GRADIENT, plane * DUHEM_PLANE_STRESS, 1, *dtime, {0} };
+    if (!take_axes(props, *nprops, &request)) duhem_stop(DUHEM_NO_AXES, *noel);
 
-    double F[3][3];
-    int deformed = 0, strained = 0;
-    EACH(i, 3) EACH(j, 3) {
-        F[i][j] = dfgrd1[i + 3 * j];
-        deformed |= F[i][j] != (i == j) || dfgrd0[i + 3 * j] != (i == j);
+    const int *places = plane ? PLANE : SOLID, size = materials[m].variables;
+    matrix F0, F1, change, strain, spin;
+    take_gradient(dfgrd0, plane, F0), take_gradient(dfgrd1, plane, F1), take_gradient(drot, 0, spin);
+    take_strain(dstran, places, n, change), take_strain(stran, places, n, strain);
+    EACH(i, 3) EACH(j, 3) strain[i][j] += change[i][j];
+
+    /* Other hosts pass a lone integer as JSTEP, so it is read only where F leaves a doubt. */
+    const int still = is_identity(F0) && is_identity(F1);
+    const double reach = size_of(strain), step = size_of(change);
+    const int small = reach > 0 && (is_identity(F1) || is_linear(F1, strain, plane)) && !jstep[2];
+    double thermal = statev[size + HOST_EXPANSION];
+    duhem_point p;
+    if (small) {
+        request.measure = DUHEM_SMALL, memcpy(p.strain, strain, sizeof strain);
+    } else {
+        if (still && step > 1e-12 && !*dtemp)
+            STOP("element %d is strained under NLGEOM, and has no deformation gradient. Use "
+                 "finite-strain shells, such as S4R.\n", *noel);
+        if (step > 0 && is_identity(spin) && in_turning_axes(F0, F1, change))
+            STOP("element %d has an *ORIENTATION, whose axes turn in a way that no material can undo. "
+                 "Remove it, and give the axes as the six constants of the material.\n", *noel);
+        if (*dtemp && !materials[m].start) thermal += host_expansion(F0, F1, change, plane, 1e-16, *noel);
+        without_expansion(F1, thermal, &p);
     }
-    EACH(a, n) strained |= is_finite(dstran[a]) && fabs(dstran[a]) > 1e-12;
-    if (strained && !deformed)
-        STOP("element %d is strained, but DFGRD1 is the identity. Add NLGEOM to the step.\n", *noel);
+    p.start_temperature = DUHEM_ZERO + *temp, p.temperature = p.start_temperature + *dtemp;
+    EACH(i, materials[m].inputs - (materials[m].temperature >= 0)) p.fields[i] = predef[i] + dpred[i];
+    p.state = p.new_state = statev;
 
-    /* Under *ORIENTATION, both legs of DFGRD1 are in the turned local axes. That makes it U R,
-     * where U is the right stretch in the material's own axes. */
-    if (*nprops > 0 && props[0] == {{ local_axes }} && determinant(F) > 0) left_stretch(F);
-
-    double fields[DUHEM_MOST_INPUTS + 1];
-    EACH(i, duhem_input_size(material)) fields[i] = predef[i] + dpred[i];
-
-    duhem_result r;
-    double next[DUHEM_MOST_STATES];
-    const int failed = duhem_update_with(material, (const double *)F, *dtime, fields, statev, next, &r);
-    const int softened = duhem_localisation(material, statev, failed ? statev : next);
-    if (softened == 2) STOP(DUHEM_LOCALISED, *noel);
-    if ((failed || softened) && !(*pnewdt < {{ cutback }})) *pnewdt = {{ cutback }};
-    if (failed) return;
-    memcpy(statev, next, (size_t)*nstatv * sizeof *next);
+    const int status = duhem_update_points(&request, 1, &p);
+    if (status > DUHEM_FAILED) duhem_stop(status, *noel);
+    if (status && !(*pnewdt < {{ cutback }})) *pnewdt = {{ cutback }};
+    if (status == DUHEM_FAILED) duhem_spoil(&request, &p);
     EACH(a, n) {
-        stress[a] = r.cauchy[a];
-        EACH(b, n) ddsdde[a + n * b] = r.jaumann[a][b];
+        stress[a] = p.result.cauchy[places[a]];
+        EACH(b, n) ddsdde[a + n * b] = p.result.jaumann[places[a]][places[b]];
     }
-    *sse = r.energy;
-    *spd += r.dissipation;
+    if (status == DUHEM_FAILED) return;
+    statev[size + HOST_EXPANSION] = thermal;
+    *sse = p.result.energy;
+    *spd += p.result.dissipation;
+    if (*dtime > 0 && (*temp || *dtemp)) *rpl = p.result.dissipation / (*dtime * p.volume);
 }

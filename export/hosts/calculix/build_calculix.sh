@@ -37,6 +37,8 @@ if [ ! -d source ]; then
 fi
 
 cd source
+grep -q duhem_tell resultsmech.f ||
+    sed -i 's/^\( *\)call mechmodel(/\1call duhem_tell(t0l,iperturb)\n&/' resultsmech.f
 main=$(basename ccx_[0-9]*[0-9].c .c)
 make -s -j"$(nproc)" CC=gcc FC=gfortran FFLAGS="$flags -fallow-argument-mismatch" \
     CFLAGS="$flags -I/usr/include/spooles -DARCH=Linux -DSPOOLES -DARPACK -DMATRIXSTORAGE -DUSE_MT=1" \

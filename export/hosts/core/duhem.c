@@ -1,0 +1,2 @@
+{% set batched, public = true, true %}
+{% include "core/core.c" %}
