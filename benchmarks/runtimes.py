@@ -26,6 +26,7 @@ import duhem
 from duhem.export.compiler.cc import load_library
 from duhem.export.compiler.stages import generate
 from duhem.export.compiler.templates import render
+from duhem.export.file.update import local, whole
 from duhem.material.tensors import deviator, norm, stretch
 
 POINTS, DT = 16_384, 0.01
@@ -117,13 +118,16 @@ def jaxmat_cost(j2):
 
 def arithmetic(model, microseconds):
     """Print the operations that a point needs, and their rate beside that of bare multiply-adds."""
-    portable = duhem.load(model, "onnxruntime")
-    state = flowing(portable)[0]
-    solver = portable._solver._solver
-    with patch.object(solver, "_residual", wraps=solver._residual) as residual:
-        portable.update(SECOND, state, DT, tangent=False)
-    rounds = sum(len(call.args[0]["dt"]) for call in residual.call_args_list) / POINTS
-    code = generate(portable.program)
+    material = duhem.load(model)
+    state, rounds = flowing(material)[0], 1.0
+    # Each point that so few residuals do not solve needs one more.
+    for most in range(1, 20):
+        with patch.object(local, "MAX_EVALUATIONS", most), patch.object(whole, "SUBSTEPS", ()):
+            solved = duhem.load(model, "onnxruntime").update(SECOND, state, DT, False).converged
+        rounds += 1 - solved.mean()
+        if solved.all():
+            break
+    code = generate(material.program)
     counts = {
         stage["name"]: sum(
             line.startswith("const") and "pick" not in line and "= -" not in line

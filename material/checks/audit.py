@@ -162,15 +162,12 @@ class _Probe:
         lowest = max(-(work.cumsum(axis=1) / gross).min(), 0)
         yield _judge("net work", lowest, 1e-3, "most given out, as a share of the path's work")
         if self.heat:
-            # Over any stretch of a path, and not only from its start.
-            lost = np.pad(work.cumsum(axis=1) - energy, [(0, 0), (1, 0)]) / gross
+            # Over any stretch of a path, with the most work that a step's two stresses allow.
+            doubt = np.abs(np.sum((S - mean) * np.diff(E, axis=1, prepend=0.0), axis=(2, 3)))
+            lost = np.pad((work + doubt).cumsum(axis=1) - energy, [(0, 0), (1, 0)]) / gross
             meaning = "most by which ψ outgrows the work less η ΔT, as a share of the path's work"
-            yield _judge(
-                "inequality under heating",
-                (np.maximum.accumulate(lost, 1) - lost).max(),
-                2e-3,
-                meaning,
-            )
+            excess = (np.maximum.accumulate(lost, 1) - lost).max()
+            yield _judge("inequality under heating", excess, 1e-3, meaning)
         missing = np.abs(work.cumsum(axis=1) - energy - dissipation.cumsum(axis=1)) / gross
         meaning = "% of a path's work that is neither stored nor dissipated"
         yield _judge("energy balance", 100 * missing.max(), None, meaning)

@@ -169,7 +169,7 @@ def test_a_list_mixes_modes_and_the_report_shows_the_others(save, predict, tmp_p
 
 @pytest.mark.parametrize(
     ("entry", "cause"),
-    [('mod = "planar"', "mod"), ("temperature = 400", "isothermal"), ('mode = "dma"', "DMA")],
+    [('mod = "planar"', "mod"), ("temperature = -20", "temperature"), ('mode = "dma"', "DMA")],
 )
 def test_a_wrong_entry_of_a_list_is_refused(save, tmp_path, entry, cause):
     save(MODES["uniaxial"])

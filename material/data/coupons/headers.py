@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from duhem.base.units import UNITS, known_unit
+from duhem.base.units import UNITS, degrees, degrees_in, known_unit
 
 # A word counts if it ends in one of these, since German joins its words. The first match holds.
 _ENDINGS = {
@@ -81,7 +81,9 @@ class Header:
 
     @property
     def named_quantity(self) -> str | None:
-        """What the name alone says."""
+        """What the name alone says. A T in degrees is no time."""
+        if self.says(_SYMBOLS["time"]) and (degrees(self.unit) or degrees_in(self.name)):
+            return None
         for patterns, prefix in ((_ENDINGS, r"\w*"), (_SYMBOLS, "")):
             for quantity, pattern in patterns.items():
                 if self.says(f"{prefix}(?:{pattern})"):
