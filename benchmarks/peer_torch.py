@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from duhem.export.runtimes.base import nominal_tangent
+from duhem.export.runtimes.substeps import nominal_tangent
 from duhem.material.equations.expr import OPERATIONS, WEIGHTS, evaluate, ordered
 from duhem.material.equations.program import Program
 from duhem.material.equations.step import TOLERANCE
