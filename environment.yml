@@ -14,6 +14,7 @@ dependencies:
   - petsc=*=real*
   - python-gmsh=4.15
   - meshio=5
+  - netcdf4=1
   # Learning and the runtimes
   - pytorch-cpu=2.10
   - onnx=1.21
@@ -28,6 +29,7 @@ dependencies:
   - beautifulsoup4=4
   - h5py=3
   - matplotlib-base=3
+  - pillow=12
   - pydantic=2
   - typer=0.27
   - rich=15

@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 MARK = "Written by duhem"
 
 _SIGNATURES = {
-    ".csv": rb'\A(time,.*\.(force|u)_[xyz]"?((,temperature)?,heat)?\n'
+    ".csv": rb'\A(time,.*\.((force|u)_[xyz]|angle)"?((,temperature)?,heat)?\n'
     rb"|path,time,(temperature \[K\],)?F11,.*\n.*,{6}\r?\n)",
     ".h5": rb"duhem-(dataset|solve-checkpoint)",
     ".html": rb"<style>\nbody \{ font: 15px/1\.5 system-ui, sans-serif; max-width: 72em",
     ".json": rb'(?s)\A\{\s*"(case|recommended)":.*"ranks":',
     ".onnx": rb"\A.{1,4}duhem",
-    ".pvd": rb'<Collection>\n<DataSet timestep="[^"]*" file="fields/step-000001\.vtu"/>\n',
+    ".pvd": rb'<Collection>\n<DataSet timestep="[^"]*" file="[^"]*fields/step-000001\.vtu"/>\n',
     ".vtu": rb'Name="range_ratio"',
 }
 """How the files that carry no `MARK` show that they are duhem's."""

@@ -1,9 +1,10 @@
-"""The cost of a flowing point in each host's routine and in onnxruntime alone, on one core.
+"""The cost of a flowing point in each host's routine and in onnxruntime alone.
 
     ./run python benchmarks/hosts.py
 
-This checkout and 0.4.0 each train their default model on the same data, and each is timed in its own
-process. Exports are compiled as their instructions say, with -O2.
+This checkout and 0.4.0 each train their default model on the same data, once, and each is timed in
+its own process. Exports are compiled as their instructions say, with -O2. All runs on one core, but
+for onnxruntime alone, which has its default options.
 """
 
 import ctypes
@@ -12,6 +13,7 @@ import os
 import subprocess
 import sys
 import timeit
+from importlib.metadata import version as duhem_version
 from pathlib import Path
 
 import numpy as np
@@ -71,8 +73,7 @@ def measure(data, folder):
     import onnxruntime
 
     if not (model := folder / "model.onnx").exists():
-        duhem.train(data, model, report=False)
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        duhem.train(data, model)
     _, first, second = stretches = np.load(data.with_suffix(".npy"))
     material, portable = duhem.load(model), duhem.load(model, "onnxruntime")
     state = material.update(first, material.initial_state(POINTS), 0.1).state
@@ -114,12 +115,10 @@ def compare(law):
     moves = np.array([0 * FIRST, FIRST - np.eye(3), SECOND - np.eye(3)])[:, :POINTS]
     np.save(data.with_suffix(".npy"), np.eye(3) + scale * moves)
     costs = {}
-    for version, site in (("now", ""), ("0.4.0", installed("ae600e5"))):
+    for version, site in ((duhem_version("duhem"), ""), ("0.4.0", installed("ae600e5"))):
         (folder := FOLDER / f"hosts-{law}-{version}").mkdir(exist_ok=True)
-        command, settings = (
-            [sys.executable, Path(__file__).resolve(), data, folder],
-            {"PYTHONPATH": str(site)},
-        )
+        command = [sys.executable, Path(__file__).resolve(), data, folder]
+        settings = {"PYTHONPATH": str(site)}
         costs[version] = json.loads(subprocess.check_output(command, env=os.environ | settings))
     now, then = costs.values()
     then["onnxruntime alone"] = then["onnxruntime runtime"]

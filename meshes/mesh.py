@@ -40,12 +40,23 @@ FACETS: dict[tuple[int, int], list[tuple[int, ...]]] = {
     (2, 3): [(0, 1), (1, 2), (2, 0)],
     (2, 4): [(0, 1), (1, 2), (2, 3), (3, 0)],
     (3, 4): [(0, 1, 2), (0, 3, 1), (1, 3, 2), (2, 3, 0)],
+    (3, 5): [(0, 1, 2, 3), (0, 4, 1), (1, 4, 2), (2, 4, 3), (3, 4, 0)],
+    (3, 6): [(0, 1, 2), (3, 5, 4), (0, 3, 4, 1), (1, 4, 5, 2), (2, 5, 3, 0)],
     (3, 8): [(0, 1, 2, 3), (4, 7, 6, 5), (0, 4, 5, 1), (1, 5, 6, 2), (2, 6, 7, 3), (3, 7, 4, 0)],
 }
 """The vertices of a cell's faces (edges in 2-D), by its dimension and number of vertices.
 
 They are oriented consistently, and in the order of Abaqus's S1, S2 and so on.
 """
+
+EDGES: dict[tuple[int, int], list[tuple[int, ...]]] = {
+    **{shape: FACETS[shape] for shape in ((2, 3), (2, 4))},
+    (3, 4): [*FACETS[2, 3], (0, 3), (1, 3), (2, 3)],
+    (3, 5): [*FACETS[2, 4], (0, 4), (1, 4), (2, 4), (3, 4)],
+    (3, 6): [*FACETS[2, 3], (3, 4), (4, 5), (5, 3), (0, 3), (1, 4), (2, 5)],
+    (3, 8): [*FACETS[2, 4], (4, 5), (5, 6), (6, 7), (7, 4), (0, 4), (1, 5), (2, 6), (3, 7)],
+}
+"""The ends of a cell's edges, in the order of a quadratic cell's mid-side nodes."""
 
 DECK_AXES, GRAIN_AXES = "*ORIENTATION", "$Orientations"
 """Keys of `MeshFile.fields`: the material x and y axes that an Abaqus deck or a Neper mesh gives.
@@ -98,6 +109,20 @@ class MeshFile:
     """Why the file's material axes cannot be used for some cells, as a message. Else empty."""
     node_fields: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """(nodes,) the file's scalars on nodes, by name. NaN is where it has none."""
+    parents: Numbers | None = None
+    """(cells,) the file's cell that each is part of, if those were split into simplices."""
+    ties: list[tuple[str, str]] = field(default_factory=list)
+    """The names of each pair of surfaces that are bonded, and do not share their nodes."""
+
+    @property
+    def rows(self) -> Numbers:
+        """(cells,) the position of each among the cells of the file."""
+        return np.arange(len(self.cells)) if self.parents is None else self.parents
+
+    def tied_nodes(self) -> list[Numbers]:
+        """The vertices on both sides of each tie."""
+        sides = ([x.vertices.ravel() for x in self.groups if x.name in tie] for tie in self.ties)
+        return [nodes[nodes >= 0] for nodes in map(np.concatenate, sides)]
 
     @property
     def vertices(self) -> Numbers:
@@ -106,7 +131,10 @@ class MeshFile:
 
     def pieces(self) -> Numbers:
         """(nodes,) the connected piece of the mesh that each node is in, numbered from 0."""
-        return components(self.cells, len(self.points))
+        pieces = components(self.cells, len(self.points))
+        for nodes in self.tied_nodes():
+            pieces[np.isin(pieces, pieces[nodes])] = pieces[nodes[0]]
+        return np.unique(pieces, return_inverse=True)[1]
 
 
 def components(links: NDArray[np.integer[Any]], size: int) -> Numbers:

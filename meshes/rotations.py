@@ -36,6 +36,12 @@ DESCRIPTORS: dict[str, tuple[int, str, Callable[[Array], Rotation]]] = {
 }
 """By Neper's names: the count of numbers, their meaning, and the sample-to-lattice rotation."""
 
+NEPER_NAMES = {
+    "e": "euler-bunge", "ek": "euler-kocks", "er": "euler-roe", "R": "rodrigues",
+    "q": "quaternion", "rtheta": "axis-angle", "g": "rotmat",
+}  # fmt: skip
+"""Neper's short names for them."""
+
 
 def invalid_rows(descriptor: str, values: Array) -> NDArray[np.bool_]:
     """(grains,) the rows that describe no rotation."""

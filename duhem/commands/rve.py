@@ -1,5 +1,6 @@
 """`duhem rve`"""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -32,6 +33,9 @@ def rve(
         tuple[float, float] | None, Option(help="The lowest and the highest, in kelvin.")
     ] = None,
     follow: Annotated[Path | None, Option(help="Use this dataset's histories instead.")] = None,
+    fields: Annotated[
+        int | None, Option(help="Write the local fields of this path, from 0, for ParaView.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Load a periodic microstructure along many paths, and record its stress."""
@@ -43,6 +47,7 @@ def rve(
         seed=seed,
         temperatures=temperatures,
         follow=follow,
+        fields=fields,
     )
     report(lambda bar: duhem.rve(case, output, progress=bar, **options), describe, as_json)
 
@@ -53,6 +58,13 @@ def describe(result: Result) -> str:
     if count := result["resumed_paths"]:
         lines.insert(0, f"Resumed with {counted(count, 'path')} done.")
     lines += describe_skipped(result)
+    lines.append(f"The cell is drawn in {result['picture']}.")
+    if result["fields"]:
+        lines.append(f"Open {result['fields']} in ParaView for its local fields.")
+    if stiffness := result["stiffness"]:
+        lines.append("Its stiffness, in the order 11, 22, 33, 12, 13, 23 with engineering shears:")
+        digits = max(0, 5 - math.ceil(math.log10(max(map(max, stiffness)))))
+        lines += ["".join(f"{x:z14.{digits}f}" for x in row) for row in stiffness]
     if expansion := result["expansion"]:
         along = ", ".join(f"{value:.4g}" for value in expansion[:3])
         lines.append(f"The cell expands by {along} per kelvin along x, y and z.")

@@ -8,10 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
-from duhem.base.parallel import Progress, silent, together, world
+from duhem.base.outputs import guard, save_picture
+from duhem.base.parallel import Progress, on_root, silent, together, world
 from duhem.export.compiler.cc import load_library
 from duhem.jobs.requirements import require_dolfinx
 from duhem.materials import from_table
+from duhem.meshes.voxels import Grid
 
 
 def rve(
@@ -25,6 +27,7 @@ def rve(
     seed: int | None = None,
     temperatures: Sequence[float] | None = None,
     follow: PathLike | None = None,
+    fields: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Load a periodic cell along many paths, and write its response as a dataset.
@@ -33,7 +36,8 @@ def rve(
     file. `size` is the number of voxels along each side of a generated microstructure; for a mesh,
     25 means 25,800 cells. `paths`, `steps`, `loading` (the family), `seed` and `temperatures`
     override the case's `[loading]`. `follow` names a dataset whose histories are used instead, with
-    one output row per row. The same call resumes an interrupted one.
+    one output row per row. `fields` is the number of a path whose local fields are written.
+    The same call resumes an interrupted one.
 
     Collective under MPI: ranks take paths from a pool, or split a large cell, and all return the
     same summary, which docs/reference/rve.md describes. Raises InputError for bad input, and
@@ -62,4 +66,17 @@ def rve(
     with threadpool_limits(1):
         with together(comm):
             chosen = read_rve_case(case, from_table, size, options, resources)
-        return generate(comm, chosen, Path(output), followed, load_library, progress)
+        picture = Path(output).with_suffix(".cell.png")
+        on_root(comm, lambda: guard(beside=[picture], inputs=chosen.sources))
+        result = generate(comm, chosen, Path(output), followed, load_library, progress, fields)
+
+    def draw() -> None:
+        from duhem.reports.cell_picture import cell_figure
+
+        cell, fractions = chosen.geometry, {key: chosen.fractions[key] for key in chosen.phases}
+        turns = None if isinstance(cell, Grid) and cell.grains is None else cell.rotations
+        shape = cell if isinstance(cell, Grid) else cell.file
+        save_picture(cell_figure(shape, cell.phases, fractions, turns), picture, 120)
+
+    on_root(comm, draw)
+    return result | {"picture": str(picture)}

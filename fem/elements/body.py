@@ -46,9 +46,12 @@ class Body(ABC):
         """(cells, points) the reference volume that each point stands for."""
         self.contrast = np.ones(len(cells))
         """(cells,) the ratio of the undeformed material's extreme moduli: 3K/2G if isotropic."""
+        self.softest = np.ones(len(cells))
+        """(cells,) the least of those moduli."""
         for region in regions:
             softest, stiffest = initial_moduli([region.material])
             self.contrast[region.cells] = stiffest / max(softest, 1e-12 * stiffest)
+            self.softest[region.cells] = stiffest / self.contrast[region.cells]
 
     @abstractmethod
     def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:

@@ -282,6 +282,13 @@ class QuadratureMaterial:
             )
         return heated(batch.material, self.temperature, batch.place)
 
+    def inelastic_from_rest(self) -> Array:
+        """That of the committed state, as if it had been reached in a straight line."""
+        strain = np.zeros(len(self.energy))
+        for batch, state in zip(self._batches, self.committed.states, strict=True):
+            strain[batch.place] = cast(Any, batch.material).inelastic_strain(state)
+        return strain
+
     def _inelastic_between(self, before: list[Array], after: list[Array]) -> Array:
         strain = np.zeros(len(self.energy))
         if self.follows_inelastic_strain:

@@ -152,7 +152,7 @@ def _is_number(value: object) -> bool:
 
 def _directions(entry: Any, mesh: MeshFile, cells: Indices, folder: Path, source: str) -> Array:
     """(all cells, 1 or 2, 3) the directions that one entry of `axes` gives."""
-    count = len(mesh.cells)
+    count, rows = len(mesh.cells), np.arange(len(mesh.cells))
     if isinstance(entry, list) and len(entry) in (2, 3) and all(map(_is_number, entry)):
         values = np.tile(np.array(entry, dtype=float), (count, 1))
     elif not isinstance(entry, str):
@@ -161,7 +161,10 @@ def _directions(entry: Any, mesh: MeshFile, cells: Indices, folder: Path, source
         values = mesh.fields[entry]
     elif _is_file(entry, mesh):
         table = _read_table(require_file(folder / entry, MAX_MESH_BYTES))
-        values = _of_grains(table, mesh, cells, source) if isinstance(table, Grains) else table
+        if isinstance(table, Grains):
+            values = _of_grains(table, mesh, cells, source)
+        else:
+            values, count, rows = table, int(mesh.rows[-1]) + 1, mesh.rows
     else:
         mend = suggestion(entry, mesh.fields) if mesh.fields else "It has none of vectors."
         raise InputError(f"{source}: {mesh.path.name} has no cell field '{entry}'. {mend}")
@@ -172,7 +175,7 @@ def _directions(entry: Any, mesh: MeshFile, cells: Indices, folder: Path, source
         )
     if values.shape == (count, 2):
         values = np.pad(values, [(0, 0), (0, 1)])
-    return values.reshape(count, -1, 3)
+    return values.reshape(count, -1, 3)[rows]
 
 
 def _of_grains(grains: Grains, mesh: MeshFile, cells: Indices, source: str) -> Array:

@@ -9,7 +9,7 @@ from duhem.base.errors import InputError
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile
 
-Kind = Literal["3d", "plane-strain", "axisymmetric"]
+Kind = Literal["3d", "plane-strain", "plane-stress", "axisymmetric"]
 """The kind of a structural analysis."""
 
 
@@ -28,7 +28,7 @@ def check_elements(file: MeshFile, kind: str | None) -> None:
         if kind and own in get_args(Kind):
             mend = f'Set kind = "{own}". {mend}'
         elif own == "plane-stress":
-            mend = f"For plane stress, mesh the body in 3-D. {mend}"
+            mend = f"For plane stress, mesh the cell in 3-D. {mend}"
         if own == "plane-stress":
             mend += ": gmsh writes CPS for every 2-D mesh, and its .msh file names no type"
         cause = f'kind is "{kind}"' if kind else "a 2-D cell does not vary along z"
@@ -38,7 +38,7 @@ def check_elements(file: MeshFile, kind: str | None) -> None:
 def check_geometry(file: MeshFile, kind: str) -> None:
     """Refuse a mesh that does not suit this kind of analysis, or that has an inverted cell."""
     if (file.dim == 3) != (kind == "3d"):
-        mend = '"3d"' if file.dim == 3 else '"plane-strain" or "axisymmetric"'
+        mend = '"3d"' if file.dim == 3 else '"plane-strain", "plane-stress" or "axisymmetric"'
         raise InputError(
             f'{file.path}: its cells are {file.dim}-D, but kind is "{kind}". Set kind = {mend}, '
             "or check that the body itself is in a physical group."

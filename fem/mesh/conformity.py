@@ -36,7 +36,7 @@ def check_conforming(file: MeshFile) -> None:
     boundary, pieces = _Boundary(file), file.pieces()
     if (apart := pieces != pieces[boundary.places]).any():
         raise boundary.unmerged(file.points[apart.argmax()])
-    (free,) = np.nonzero(~boundary.cracks())
+    (free,) = np.nonzero(~boundary.cracks() & ~boundary.tied)
     if len(free):
         _check_contact(boundary, free)
         _check_slivers(boundary, free)
@@ -73,6 +73,9 @@ class _Boundary:
             normals = outward_normals(vertices)
             self.normals[batch] = normals[np.arange(len(normals)), self.sides[batch]]
             self.thickness[batch] = _thickness(vertices, normals)
+        self.tied = np.zeros(len(self.cells), dtype=bool)
+        for nodes in file.tied_nodes():
+            self.tied |= np.isin(self.vertices, nodes).all(axis=1)
         self.places, self.matches = self._coincident()
         """(nodes,) each: the first node that coincides with each node, and the first that matches
         it across a crack."""
@@ -93,6 +96,7 @@ class _Boundary:
         a, b = equal_pairs(labels(self.matches[self.vertices]))
         cracks = np.zeros(len(self.cells), dtype=bool)
         facing = np.einsum("ni,ni->n", self.normals[a], self.normals[b]) < 0
+        facing &= ~(self.tied[a] & self.tied[b])
         if not facing.any():
             return cracks
         a, b = a[facing], b[facing]
@@ -178,6 +182,9 @@ def _check_contact(boundary: _Boundary, free: Indices) -> None:
     """Refuse a node or another point of a free facet that is on or in a cell that lacks it."""
     samples = _samples(boundary, free)
     nodes, first = np.unique(boundary.facet_nodes[free], return_index=True)
+    # At the rim of a tie, a node lies on the other side's cells.
+    loose = ~np.isin(nodes, boundary.facet_nodes[boundary.tied])
+    nodes, first = nodes[loose], first[loose]
     points = np.concatenate([boundary.points[nodes], samples.reshape(-1, boundary.file.dim)])
     facets = np.concatenate(
         [free[first // boundary.closures.shape[1]], free.repeat(samples.shape[1])]

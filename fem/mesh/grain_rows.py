@@ -37,8 +37,8 @@ def grain_rows(mesh: MeshFile, grains: Grains) -> Indices:
                 fits[name] = rows
     # A series that needs every row is meant, rather than one of a few phases.
     full = {name: rows for name, rows in fits.items() if len(np.unique(rows)) == count}
-    if not full and grains.numbers is None and count == len(mesh.cells):
-        fits["the order of the cells"] = np.arange(count)
+    if not full and grains.numbers is None and count == mesh.rows[-1] + 1:
+        fits["the order of the cells"] = mesh.rows
     elif full or any((own != other).any() for own, other in pairwise(series.values())):
         fits = full
     if not fits:

@@ -50,7 +50,7 @@ def find_group(
 
 
 def _folded(name: str) -> str:
-    return "=".join(part.strip() for part in name.casefold().split("="))
+    return "".join(name.casefold().split())
 
 
 def assign_materials(

@@ -74,6 +74,10 @@ class Cell(Protocol):
     def commit(self) -> Totals:
         """Keep the last trial."""
 
+    def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
+        """The numbers of this rank's solid cells, their means of F, the Cauchy stress and the
+        inelastic strain, and their largest range ratio. The committed state must be that of x."""
+
     def save(self) -> Any:
         """The committed state."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from duhem.base.arrays import Array
 from duhem.base.errors import WorkError
 from duhem.fem.rve.cell import Cell
 from duhem.fem.rve.cell_problem import PER_KELVIN, CellProblem
@@ -36,8 +37,10 @@ def follow(
     accuracy: float,
     on_step: Callable[[float], None],
     localisation: Localisation = "stop",
+    on_state: Callable[[float, Array, float], None] | None = None,
 ) -> Response:
-    """Load the cell along a path. Before each step, `on_step` is told the fraction that is done."""
+    """Load the cell along a path. Before each step, `on_step` is told the fraction that is done.
+    After it, `on_state` gets the time, x and the temperature."""
     F, P = np.empty((2, len(path.F), 3, 3))
     energy, dissipated = np.empty((2, len(path.F)))
     counts, buckled, n = SolverCounts(), False, 0
@@ -59,6 +62,8 @@ def follow(
                     continue
                 F[n], P[n] = np.where(path.free, problem.mean_F, path.F[n]), problem.mean_P
                 energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
+                if on_state:
+                    on_state(float(path.time[n]), accepted.state.x, heat[n])
                 if (n := n + 1) < len(F):
                     on_step(n / len(F))
         except (Stalled, LocalisedError) as error:

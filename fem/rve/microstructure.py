@@ -23,7 +23,8 @@ from duhem.meshes.generators.random_field import gaussian_field
 from duhem.meshes.generators.voronoi import voronoi_grains
 from duhem.meshes.mesh import MAX_MESH_BYTES, Group, MeshFile
 from duhem.meshes.readers.formats import READERS, read_mesh
-from duhem.meshes.readers.voxel_files import read_voxels
+from duhem.meshes.readers.voxels.formats import read_voxels
+from duhem.meshes.readers.voxels.scan import Window
 from duhem.meshes.voxels import MAX_EDGE, Grid
 
 MAX_ASPECT = 1000
@@ -32,7 +33,7 @@ MAX_ASPECT = 1000
 _PAPER_EDGE, _PAPER_CELLS = 25, 25_800
 _Side = Annotated[float, Field(gt=0)]
 _KEYS = {
-    "a voxel file": {"file", "size", "dataset", "orientations"},
+    "a voxel file": {"file", "size", "dataset", "orientations", "crop", "coarsen"},
     "a mesh file": {"file", "orientations"},
     "gaussian-field": {"generator", "size", "voxels", "fraction", "correlation", "seed"},
     "voronoi": {"generator", "size", "voxels", "grains", "seed"},
@@ -45,6 +46,8 @@ class Microstructure(Settings):
     file: str | None = None
     dataset: str | None = None
     orientations: str | None = None
+    crop: tuple[tuple[int, int], tuple[int, int], tuple[int, int]] | None = None
+    coarsen: int = Field(1, ge=1)
     size: tuple[_Side, _Side, _Side] | None = None
     generator: Literal["gaussian-field", "voronoi", "fibres", "beads"] | None = None
     voxels: int = Field(_PAPER_EDGE, ge=2, le=MAX_EDGE)
@@ -133,7 +136,9 @@ class Microstructure(Settings):
         names = None
         if self.file is not None:
             path = require_file(folder / self.file, MAX_MESH_BYTES)
-            grid = read_voxels(path, self.dataset, spacing=self.size is None)
+            grid = read_voxels(
+                path, self.dataset, self.size is None, Window(self.crop, self.coarsen)
+            )
         elif self.generator == "voronoi":
             grid = voronoi_grains(self.voxels, self.grains, self.seed)
         elif self.generator == "fibres":

@@ -14,17 +14,21 @@ import numpy as np
 from petsc4py import PETSc
 
 from duhem.base.errors import InputError, WorkError
+from duhem.base.outputs import guard
 from duhem.base.parallel import Comm, Progress, on_root, silent, together
 from duhem.base.resume import digest, unfinished
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.rve.case import RveCase
 from duhem.fem.rve.expansion import cell_expansion
-from duhem.fem.rve.homogenisation import follow
+from duhem.fem.rve.homogenisation import Response, follow
+from duhem.fem.rve.local_fields import LocalFields, field_files
 from duhem.fem.rve.progress import PathProgress
+from duhem.fem.rve.stiffness import cell_stiffness
 from duhem.fem.rve.store import Store
 from duhem.fem.rve.teams import team_of
 from duhem.fem.stepping.newton import SolverCounts
+from duhem.material.contract import ROOM_TEMPERATURE
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.data.loading import LoadPath
@@ -42,8 +46,10 @@ def generate(
     followed_file: Path | None,
     compiler: Compiler,
     progress: Progress,
+    fields: int | None = None,
 ) -> dict[str, Any]:
-    """Write the response of `case` to its own loading, or to the histories in a dataset."""
+    """Write the response of `case` to its own loading, or to the histories in a dataset, and the
+    local `fields` of the path of that number."""
     start = time.perf_counter()
     with together(comm):
         followed = None if followed_file is None else read_dataset(followed_file)
@@ -51,6 +57,12 @@ def generate(
         provenance = _provenance(case, followed)
         inputs = case.sources + ([] if followed_file is None else [followed_file])
         require_output(output, inputs)
+        if fields is not None:
+            if not 0 <= fields < len(paths):
+                raise InputError(
+                    f"fields = {fields}: the paths are numbered 0 to {len(paths) - 1}."
+                )
+            guard(beside=field_files(output), inputs=inputs)
     store = Store(unfinished(output), provenance)
 
     def write() -> int:
@@ -77,7 +89,16 @@ def generate(
             result = (
                 _TeamResult()
                 if team is None
-                else _run_team(team, case, compiler, paths, waiting, tracker, followed is None)
+                else _run_team(
+                    team,
+                    case,
+                    compiler,
+                    paths,
+                    waiting,
+                    tracker,
+                    followed is None,
+                    (output, fields) if team.bcast(comm.rank) == 0 else None,
+                )
             )
         results = comm.allgather(result)
         if failures := sorted(failure for each in results for failure in each.failures):
@@ -100,7 +121,9 @@ def generate(
         "cells": case.geometry.phases.size,
         "skipped_cards": [] if isinstance(case.geometry, Grid) else case.geometry.file.skipped,
         "fractions": provenance["fractions"],
-        "expansion": next((each.expansion for each in results if each.expansion), None),
+        "stiffness": results[0].stiffness,
+        "expansion": results[0].expansion,
+        "fields": None if fields is None else str(field_files(output)[0]),
         "paths": len(paths),
         "rows": rows,
         "resumed_paths": len(paths) - len(waiting),
@@ -122,6 +145,7 @@ class _TeamResult:
     out_of_range: int = 0
     buckled: int = 0
     expansion: list[float] | None = None
+    stiffness: list[list[float]] | None = None
 
 
 def _run_team(
@@ -132,24 +156,42 @@ def _run_team(
     waiting: list[int],
     tracker: PathProgress,
     own_loading: bool,
+    shown: tuple[Path, int | None] | None,
 ) -> _TeamResult:
-    """Run paths until the pool is empty. Only the team's first rank counts them."""
-    result, store, cell = _TeamResult(), tracker.store, None
+    """Run paths until the pool is empty. Only the team's first rank counts them.
+
+    One team also shows the cell. It is given the output, and the path whose fields are wanted.
+    """
+    result = _TeamResult()
+    store = tracker.store
+    cell = case.cell(team, compiler)
+    solver = case.solver
+    known = [path.temperature for path in paths if path.temperature is not None]
+    middle = (
+        float(np.min(every := np.hstack(known or [np.array(ROOM_TEMPERATURE)])) + np.max(every)) / 2
+    )
+    if case.expands and known:
+        expansion = cache(partial(cell_expansion, cell))
+        result.expansion = pack(expansion(middle)).tolist()
+        paths = case.paths(expansion) if own_loading else paths
+    if shown and (stiffness := cell_stiffness(cell, middle)) is not None:
+        result.stiffness = stiffness.tolist()
+
+    def along(number: int, *shows: Any) -> Response:
+        limits = solver.tolerance, case.accuracy(paths[number])
+        return follow(cell, paths[number], *limits, tracker.show, solver.localisation, *shows)
+
+    if shown and shown[1] is not None:
+        # The path is run again for the dataset, which then does not depend on this option.
+        try:
+            along(shown[1], LocalFields(cell, case.geometry, shown[0]).add)
+        except WorkError as error:
+            result.failures.append((shown[1], str(error)))
+            waiting = [number for number in waiting if number != shown[1]]
     pool = store.take(waiting)
     while (number := on_root(team, lambda: next(pool, None))) is not None:
-        if cell is None:
-            cell = case.cell(team, compiler)
-            if case.expands and (
-                known := [x.temperature for x in paths if x.temperature is not None]
-            ):
-                expansion, every = cache(partial(cell_expansion, cell)), np.concatenate(known)
-                result.expansion = pack(expansion((every.min() + every.max()) / 2)).tolist()
-                paths = case.paths(expansion) if own_loading else paths
-        path, solver = paths[number], case.solver
         try:
-            response = follow(
-                cell, path, solver.tolerance, case.accuracy(path), tracker.show, solver.localisation
-            )
+            response = along(number)
         except WorkError as error:
             result.failures.append((number, str(error)))
             continue

@@ -27,7 +27,7 @@ def without_voids(cell: Grid | PeriodicMesh, solid: Flags, source: str) -> Grid 
 
 
 def solid_part(mesh: PeriodicMesh, source: str) -> PeriodicMesh:
-    """The nodes all stay in the file, since they give the size of the box."""
+    """The nodes all stay in the file."""
     kept = mesh.phases != VOID
     if kept.all():
         return mesh
@@ -38,7 +38,8 @@ def solid_part(mesh: PeriodicMesh, source: str) -> PeriodicMesh:
     numbers = np.zeros_like(mesh.images)
     numbers[cells] = images
     rotations = None if mesh.rotations is None else mesh.rotations[kept]
-    return PeriodicMesh(replace(mesh.file, cells=cells), mesh.phases[kept], numbers, rotations)
+    file = replace(mesh.file, cells=cells)
+    return PeriodicMesh(file, mesh.phases[kept], numbers, mesh.sides, rotations)
 
 
 def _carrying(solid: Flags, source: str) -> Flags:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from duhem.base.arrays import Array
 from duhem.base.settings import Settings, suggestion
@@ -65,8 +65,8 @@ class Condition(Settings):
     name: _Name | None = None
 
 
-class VectorCondition(Condition):
-    """A `[[displacement]]` or a `[[traction]]`."""
+class Vector(Settings):
+    """Components that vary in time."""
 
     x: _Curve | None = None
     y: _Curve | None = None
@@ -78,8 +78,58 @@ class VectorCondition(Condition):
         return {i: curve for i, curve in enumerate((self.x, self.y, self.z)) if curve is not None}
 
 
+class VectorCondition(Condition, Vector):
+    """A `[[displacement]]`, a `[[traction]]` or a `[[force]]`."""
+
+
 class Pressure(Condition):
     value: _Curve
+
+
+def _direction(vector: list[float]) -> list[float]:
+    if not any(vector):
+        raise ValueError("a direction cannot be zero")
+    return vector
+
+
+_Point = Annotated[list[float], Field(min_length=2, max_length=3)]
+_Direction = Annotated[_Point, AfterValidator(_direction)]
+
+
+class Rotation(Condition):
+    about: _Point
+    axis: _Direction = Field([0.0, 0.0, 1.0], min_length=3)
+    angle: _Curve
+    """In degrees."""
+
+
+class Plane(Settings):
+    at: _Point
+    normal: _Direction
+    """From the tool towards the body."""
+
+
+class Sphere(Settings):
+    centre: _Point
+    radius: float = Field(gt=0)
+
+
+class Cylinder(Sphere):
+    axis: _Direction = Field([0.0, 0.0, 1.0], min_length=3)
+
+
+class Contact(Condition, Vector):
+    """A rigid tool, and its displacement."""
+
+    plane: Plane | None = None
+    sphere: Sphere | None = None
+    cylinder: Cylinder | None = None
+
+    @model_validator(mode="after")
+    def _has_one_shape(self) -> Self:
+        if sum(shape is not None for shape in (self.plane, self.sphere, self.cylinder)) != 1:
+            raise ValueError("give one of plane, sphere and cylinder")
+        return self
 
 
 class Probe(Settings):
@@ -141,6 +191,10 @@ class Case(Settings):
     displacement: list[VectorCondition] = Field(default_factory=list)
     traction: list[VectorCondition] = Field(default_factory=list)
     pressure: list[Pressure] = Field(default_factory=list)
+    force: list[VectorCondition] = Field(default_factory=list)
+    rotation: list[Rotation] = Field(default_factory=list)
+    contact: list[Contact] = Field(default_factory=list)
+    gravity: Vector | None = None
     probe: list[Probe] = Field(default_factory=list)
 
     @property
@@ -150,9 +204,8 @@ class Case(Settings):
     @property
     def tables_end(self) -> float | None:
         """The last time in any table, if one goes past time zero."""
-        curves = [each.value for each in self.pressure] + [
-            curve for each in (*self.displacement, *self.traction) for curve in each.curves.values()
-        ]
+        curves = [each.value for each in self.pressure] + [each.angle for each in self.rotation]
+        curves += [curve for _, each in self._vectors() for curve in each.curves.values()]
         curves += [self.temperature.curve] if self.temperature else []
         return max((curve[-1][0] for curve in curves if isinstance(curve, list)), default=0) or None
 
@@ -161,21 +214,49 @@ class Case(Settings):
         return self.time.end or self.tables_end or 1.0
 
     def conditions(self) -> Iterator[tuple[str, Condition]]:
-        """Each displacement, traction and pressure, with its place in the file."""
-        for key in ("displacement", "traction", "pressure"):
+        """Each that acts on a part of the body, with its place in the file."""
+        for key in ("displacement", "traction", "pressure", "force", "rotation", "contact"):
             for number, condition in enumerate(getattr(self, key), 1):
                 yield f"{key}[{number}]", condition
 
+    def _vectors(self) -> Iterator[tuple[str, Vector]]:
+        yield from ((where, x) for where, x in self.conditions() if isinstance(x, Vector))
+        yield from [("gravity", self.gravity)] if self.gravity else []
+
+    def _faults_of_space(self, one: Rotation | Contact) -> Iterator[str]:
+        """Why a rotation or a tool does not fit this kind of analysis."""
+        ring = self.kind == "axisymmetric"
+        shapes = [one] if isinstance(one, Rotation) else [one.plane, one.sphere, one.cylinder]
+        (shape,) = filter(None, shapes)
+        points = [getattr(shape, key, [0] * 3) for key in ("about", "at", "centre", "normal")]
+        if min(map(len, points)) < self.dim:
+            yield "needs three coordinates. Add z"
+        if (
+            self.dim == 3
+            and isinstance(shape, Rotation | Cylinder)
+            and "axis" not in shape.model_fields_set
+        ):
+            yield "needs an axis. Add it"
+        if self.dim == 2 and (any(getattr(shape, "axis", [0])[:2]) or any(points[3][2:])):
+            yield "does not lie in the plane. An axis must be along z, and a normal across it"
+        if ring and (isinstance(shape, Rotation | Cylinder) or points[2][0]):
+            yield "is not axisymmetric. A tool must be a plane, or a sphere on the axis"
+        if self.dim == 2 and not ring and type(shape) is Sphere:
+            yield "is a sphere, which a plane analysis cannot have. Make it a cylinder"
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.thickness is not None and self.kind != "plane-strain":
+        if self.thickness is not None and not self.kind.startswith("plane"):
             raise ValueError(f'thickness has no meaning for kind = "{self.kind}". Remove it')
+        for where, vector in self._vectors():
+            if not vector.curves and not isinstance(vector, Contact):
+                raise ValueError(f"{where} has no component. Give x, y or z")
+            if self.dim == 2 and vector.z is not None:
+                raise ValueError(f"{where} has z, which {self.kind} lacks. Remove it")
         for where, condition in self.conditions():
-            if isinstance(condition, VectorCondition):
-                if not condition.curves:
-                    raise ValueError(f"{where} has no component. Give x, y or z")
-                if self.dim == 2 and condition.z is not None:
-                    raise ValueError(f"{where} has z, which {self.kind} lacks. Remove it")
+            if isinstance(condition, Rotation | Contact):
+                for fault in self._faults_of_space(condition):
+                    raise ValueError(f"{where} {fault}")
         for number, probe in enumerate(self.probe, 1):
             if len(probe.at) < self.dim:
                 raise ValueError(f"probe[{number}].at needs three coordinates. Add z")

@@ -54,7 +54,7 @@ class Domain:
                 outside = ~np.isin(self.cell_nodes, group.vertices)
                 inside = space.dofmap.list[~(outside @ (np.abs(placing) > 1e-9).T)]
             else:
-                cells, entities = np.nonzero(self._members(group))
+                cells, entities = np.nonzero(self.members(group, group.dim))
                 closure = np.array(element.entity_closure_dofs[group.dim])
                 inside = space.dofmap.list[cells[:, None], closure[entities]]
             marks = np.zeros(len(space.tabulate_dof_coordinates()), dtype=bool)
@@ -80,13 +80,17 @@ class Domain:
             closure = coordinate_element(self.file).entity_closure_dofs[dim - 1]
             chosen = outer & np.isin(self.cell_nodes, group.vertices)[:, closure].all(axis=2)
         else:
-            chosen = self._members(group)
+            chosen = self.members(group, dim - 1)
             if any(self.comm.allgather(bool((chosen & ~outer).any()))):
                 raise InputError(
                     f"{source}: group '{place}' runs inside the body. Load only its boundary."
                 )
         self._require(chosen, place, "boundary facet", source)
         return np.asarray(chosen)
+
+    def members(self, group: Group, dim: int) -> Flags:
+        """(cells, entities) which of the cells' entities of this dimension are in the group."""
+        return in_group(self._entities(dim), group)
 
     def locate(self, point: Array, source: str) -> tuple[int, Array] | None:
         """The cell and the reference coordinates of `point`, on one rank, and None on the rest."""
@@ -108,9 +112,6 @@ class Domain:
     def _entities(self, dim: int) -> Indices:
         """(cells, entities, vertices) the file's nodes of each cell's entities of a dimension."""
         return np.asarray(self.cell_nodes[:, basix.topology(self.mesh.basix_cell())[dim]])
-
-    def _members(self, group: Group) -> Flags:
-        return in_group(self._entities(group.dim), group)
 
     def _on_plane(self, points: Array, plane: dict[str, float]) -> Flags:
         distance = points[:, [AXES.index(axis) for axis in plane]] - list(plane.values())

@@ -42,6 +42,8 @@ class Job:
     """(cells,) the position in `materials` of each cell's material."""
     axes: Array | None
     """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
+    densities: Array
+    """(materials,) NaN for one that gives none."""
     temperatures: Array | None
     """(nodes,) the case's field of temperature."""
     inputs: str
@@ -80,18 +82,20 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         return mesh, assign_materials(mesh, list(case.materials), source)
 
     mesh, regions = on_root(comm, checked_mesh)
-    if case.kind == "plane-strain":
+    if case.kind.startswith("plane"):
         case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
     shape, own = CELL_TYPES[mesh.cell_type]
     # Linear simplices have too few unknowns for any volume constraint, so they always lock.
-    order = case.order or (2 if shape in ("triangle", "tetrahedron") else own)
+    # The plane-stress element has no enhanced strains, so it needs the second order to bend.
+    raised = shape in ("triangle", "tetrahedron") or case.kind == "plane-stress"
+    order = case.order or (2 if raised else own)
     tapered = case.order is None and order == 1 and on_root(comm, lambda: tapers_too_much(mesh))
     if order < own:
         raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
     with together(comm):
         materials = {
             key: read_material(
-                {k: v for k, v in table.items() if k != "axes"},
+                {k: v for k, v in table.items() if k not in ("axes", "density")},
                 path.parent,
                 f"{source}, [materials.{key}]",
             )
@@ -99,6 +103,7 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         }
         common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
         _require_temperature(case, materials, source)
+        densities = np.array([_density(case, key, source) for key in case.materials])
         temperatures = nodal_temperatures(case.temperature, mesh, f"{source}, [temperature]")
     axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
     inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
@@ -106,8 +111,31 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
     models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
     sources = [path, *mesh.sources, *tables, *models]
     return Job(
-        source, case, mesh, order, tapered, materials, regions, axes, temperatures, inputs, sources
+        source,
+        case,
+        mesh,
+        order,
+        tapered,
+        materials,
+        regions,
+        axes,
+        densities,
+        temperatures,
+        inputs,
+        sources,
     )
+
+
+def _density(case: Case, key: str, source: str) -> float:
+    given = case.materials[key].get("density")
+    if given is None and case.gravity is None:
+        return np.nan
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given < np.inf:
+        raise InputError(
+            f"{source}, [materials.{key}]: [gravity] needs its density, as a number that is not "
+            "negative. In N and mm, steel has 7.85e-9."
+        )
+    return float(given)
 
 
 def _require_temperature(case: Case, materials: dict[str, DescribedMaterial], source: str) -> None:
@@ -152,6 +180,9 @@ def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str
     for key, table in case.materials.items():
         model = table.get("model")
         parts += [[key, None], (folder / model).read_bytes()] if model else [[key, table]]
+        parts += [
+            [name, table[name]] for name in ("expansion", "density") if model and name in table
+        ]
     # The last digits of nodes that were computed may differ between processors.
     extent = np.ptp(mesh.points, axis=0).max()
     unit = 2.0 ** np.floor(np.log2(extent) - 28)
@@ -161,6 +192,7 @@ def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str
         parts.append(np.rint(axes * 2**28).astype("<i8"))
     if case.temperature and case.temperature.field:
         parts.append(np.rint(mesh.node_fields[case.temperature.field] * 2**20).astype("<i8"))
+    parts += map(list, mesh.ties)
     for group in mesh.groups:
         parts += [f"{group.name} {group.number}", group.vertices]
     return digest(*parts)

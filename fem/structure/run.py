@@ -18,6 +18,7 @@ from duhem.fem.core.kernels import Compiler
 from duhem.fem.elements.body import SIMPLICES, Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
+from duhem.fem.elements.plane_stress import PlaneStress
 from duhem.fem.elements.points import Region
 from duhem.fem.stepping.localisation import LocalisedError, require_unique
 from duhem.fem.stepping.newton import SolverCounts
@@ -37,6 +38,7 @@ from duhem.fem.structure.output.force_plot import plot_forces
 from duhem.fem.structure.output.measurements import Measurements
 from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.structure_problem import StructureProblem
+from duhem.fem.structure.ties import Ties
 from duhem.material.contract import Material, held_at, needs_temperature
 from duhem.material.data.dataset_io import write_dataset
 from duhem.material.record.verdict import Facts
@@ -76,7 +78,10 @@ def _body(
     regions: list[Region],
     compiler: Compiler,
     section: Section,
+    kind: str,
 ) -> Body:
+    if kind == "plane-stress":
+        return PlaneStress(mesh, order, regions, section)
     if order == 1 and identity.enhanced and mesh.basix_cell() not in SIMPLICES:
         return Enhanced(mesh, regions, compiler, section)
     return MeanDilatation(mesh, order, regions, compiler, section)
@@ -112,14 +117,19 @@ class _Run:
             found if found and found.inputs == job.inputs else RunIdentity(job.inputs, job.tapered)
         )
         self._order = 2 if identity.raised else job.order
-        self._body = body = _body(domain.mesh, self._order, identity, regions, compiler, section)
-        conditions = Conditions(case, domain, body.space, section, job.source)
+        self._body = body = _body(
+            domain.mesh, self._order, identity, regions, compiler, section, case.kind
+        )
+        conditions = Conditions(job, domain, body, section)
         self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         probes = Probes(case.probe, domain, body, job.source)
         structure = StructureProblem(
             body,
             conditions,
             Heating(case.temperature, job.temperatures, domain, body, conditions.schedule),
+            Ties(domain, body.space, conditions.curve_of >= 0, job.source)
+            if job.mesh.ties
+            else None,
             domain.length,
             ordering.nodes,
             probes,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from duhem.fem.structure.linear.options import Solver
 from duhem.fem.structure.linear.system import LinearSystem
 from duhem.fem.structure.ordering import GlobalRows
 from duhem.fem.structure.probes import Probes
+from duhem.fem.structure.spread import Spread
 from duhem.fem.structure.surface import FacetGroup
+from duhem.fem.structure.ties import Ties
 
 _CHUNK = 100_000
 """How many entries of cell matrices are formed at once: few enough to stay in the cache."""
@@ -43,6 +46,7 @@ class StructureProblem:
         body: Body,
         conditions: Conditions,
         heating: Heating,
+        ties: Ties | None,
         length: float,
         node_rows: GlobalRows,
         probes: Probes,
@@ -52,7 +56,7 @@ class StructureProblem:
     ) -> None:
         """Collective, as is `close`, which must follow."""
         self.body, self.conditions, self.length = body, conditions, length
-        self.heating = heating
+        self.heating, self._ties = heating, ties
         self.comm, self.rate_independent = body.space.mesh.comm, body.material.rate_independent
         self._tolerance, dofmap = settings.tolerance, body.space.dofmap
         self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
@@ -64,7 +68,9 @@ class StructureProblem:
         self.size = self.nodal + cells * body.modes
         modes = np.arange(self.nodal, self.size)
         self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)])
-        self.free = np.flatnonzero(conditions.curve_of[: self.owned] < 0)
+        fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
+        fixed = np.union1d(fixed, ties.followers) if ties else fixed
+        self.free = np.setdiff1d(np.arange(self.owned), fixed, assume_unique=True)
         self.unknowns = np.concatenate([self.free, modes])
         self._mass = 1 / dofmap.index_map.size_global
         self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
@@ -85,13 +91,14 @@ class StructureProblem:
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
         symmetric = body.material.symmetric and not self._pressures
-        fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
-        self.system = LinearSystem(body.space, fixed, symmetric, settings, source, compiler)
+        self.system = LinearSystem(
+            body.space, fixed, symmetric, settings, source, compiler, ties.matrix if ties else None
+        )
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
-        curves, x = self.conditions.curve_of, x.copy()
-        (held,) = np.nonzero(curves >= 0)
-        x[held] = self.conditions.schedule.values(load_factors)[curves[held]]
+        self.conditions.prescribe(x := x.copy(), self.conditions.schedule.values(load_factors))
+        if self._ties:
+            x[: self.nodal] = self._everywhere(x[: self.owned])
         return x
 
     def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
@@ -106,16 +113,30 @@ class StructureProblem:
     def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
         return self._try(x, load_factors, dt, tangent=False)
 
-    def applied(self, load: Load, group: FacetGroup) -> Array:
+    def applied(self, load: Load, group: FacetGroup | Spread) -> Array:
         """(cells, nodes × dim) the forces of a load on a group of its facets, in the last trial."""
-        axis = load.axis
-        unit = group.pressure(self._at_nodes(group)) if axis is None else group.traction(axis)
+        if load.axis is None:
+            assert isinstance(group, FacetGroup)
+            unit = group.pressure(self._at_nodes(group))
+        else:
+            unit = group.traction(load.axis)
         return np.asarray(self.curve_values[load.curve] * unit)
 
     def reactions(self) -> Array:
-        """The force that each support applies, in the last trial."""
-        supports = self.conditions.supports
-        local_sums = [self.forces[each.dofs[each.dofs < self.owned]].sum() for each in supports]
+        """In the last trial: the force that each support applies, the moment of each rotation over
+        `length`, and the components of each tool's force."""
+        conditions, dim = self.conditions, self.body.basis.dim
+        local_sums: list[Any] = [
+            self.forces[x.dofs[x.dofs < self.owned]].sum() for x in conditions.supports
+        ]
+        for turn in conditions.turns:
+            levers = np.cross(turn.axis, turn.turned(self.curve_values[turn.curve]))[:, :dim]
+            local_sums.append(np.vdot(levers, self.forces[turn.dofs]) / self.length)
+        for tool in conditions.tools:
+            forces = (
+                x.reshape(-1, dim).sum(axis=0) for _, x in tool.forces(self._u, self.curve_values)
+            )
+            local_sums.extend(sum(forces, np.zeros(dim)))
         return np.asarray(self.comm.allreduce(np.array(local_sums)))
 
     def displacement_sizes(self, x: Array) -> Array:
@@ -199,6 +220,8 @@ class StructureProblem:
 
     def close(self) -> None:
         self.system.close()
+        if self._ties:
+            self._ties.close()
 
     def _try(self, x: Array, load_factors: Array, dt: float, tangent: bool) -> Array | None:
         self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
@@ -207,11 +230,13 @@ class StructureProblem:
         if forces is None:
             return None
         self._force_squares = float(np.vdot(forces, forces))
-        for load in self.conditions.loads:
-            for group in load.surface:
-                applied = self.applied(load, group)
-                forces[group.cells, : applied.shape[1]] -= applied
-                self._force_squares += float(np.vdot(applied, applied))
+        loads = (
+            (x.cells, self.applied(load, x)) for load in self.conditions.loads for x in load.surface
+        )
+        touches = (tool.forces(self._u, self.curve_values) for tool in self.conditions.tools)
+        for cells, applied in chain(loads, *touches):
+            forces[cells, : applied.shape[1]] -= applied
+            self._force_squares += float(np.vdot(applied, applied))
         self.forces = self._collect(forces)
         return np.asarray(self.forces[self.unknowns])
 
@@ -230,13 +255,17 @@ class StructureProblem:
         load += self._at_own_nodes(body.condense_forces(mode_forces))
         if (solution := self.system.solve(-load - prescribed_forces, accuracy)) is None:
             return None
-        self._shared.array[: self.owned] = solution
-        self._shared.scatter_forward()
-        step = np.array(self._shared.array)
+        step = self._everywhere(solution)
         moved = (step if prescribed_change is None else step + prescribed_change[: self.nodal])[
             nodes
         ]
         return np.concatenate([step, body.recover_modes(moved, mode_forces).ravel()])
+
+    def _everywhere(self, own: Array) -> Array:
+        """From this rank's own entries, those of its ghosts and of any tied nodes too."""
+        self._shared.array[: self.owned] = self._ties.spread(own) if self._ties else own
+        self._shared.scatter_forward()
+        return np.array(self._shared.array)
 
     def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
         body = self.body
@@ -247,8 +276,11 @@ class StructureProblem:
             yield cells, body.condensed_stiffness(cells, extra_pressure)
         for load in self._pressures:
             for group in load.surface:
+                assert isinstance(group, FacetGroup)
                 derivative = group.pressure_derivative(self._at_nodes(group))
                 yield group.cells, -self.curve_values[load.curve] * derivative
+        for tool in self.conditions.tools:
+            yield from tool.stiffness(self._u, self.curve_values)
 
     def _at_nodes(self, group: FacetGroup) -> Array:
         return np.asarray(self._u[group.cells, : self.body.basis.size])
@@ -276,7 +308,8 @@ class StructureProblem:
         nodes = self.body.basis.dofs
         self._shared.array[:] = np.bincount(nodes.ravel(), forces.ravel(), self.nodal)
         self._shared.scatter_reverse(la.InsertMode.add)
-        return np.array(self._shared.array[: self.owned])
+        own = np.array(self._shared.array[: self.owned])
+        return self._ties.collect(own) if self._ties else own
 
     def _accuracy(self, residual: Array) -> float:
         """The relative residual to ask of a linear solve.

@@ -24,7 +24,7 @@ class FacetGroup:
         degree = 2 * space.element.basix_element.degree + 1
         points, weights = basix.make_quadrature(basix.cell.subentity_types(cell)[-2][facet], degree)
         self.cells = cells
-        self._basis = basis = Basis(space, cells, corners[0] + points @ edges, section)
+        self.basis = basis = Basis(space, cells, corners[0] + points @ edges, section)
 
         normal = basix.cell.facet_outward_normals(cell)[facet]
         weights = weights * np.sqrt(np.linalg.det(edges @ edges.T))
@@ -32,6 +32,8 @@ class FacetGroup:
         self._areas = np.zeros((*basis.measure.shape, 3))
         self._areas[..., :dim] = basis.inverse_jacobian @ normal
         self._areas *= (basis.measure * weights)[..., None]
+        self.sizes: Array = np.linalg.norm(self._areas, axis=-1)
+        """(cells, points) the undeformed area that each point stands for."""
 
     def normal_load(self) -> Array:
         """(cells, nodes × dim) the forces of a unit pressure on the undeformed surface."""
@@ -39,15 +41,15 @@ class FacetGroup:
 
     def traction(self, axis: int) -> Array:
         """(cells, nodes × dim) the forces of a unit traction per undeformed area along `axis`."""
-        return self._nodal(np.linalg.norm(self._areas, axis=-1)[..., None] * np.eye(3)[axis])
+        return self._nodal(self.sizes[..., None] * np.eye(3)[axis])
 
     def pressure(self, u: Array) -> Array:
         """(cells, nodes × dim) the forces of a unit pressure, at the cells' displacements u."""
-        return -self._nodal((cofactor(self._basis.deformation(u)) @ self._areas[..., None])[..., 0])
+        return -self._nodal((cofactor(self.basis.deformation(u)) @ self._areas[..., None])[..., 0])
 
     def pressure_derivative(self, u: Array) -> Array:
         """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
-        basis = self._basis
+        basis = self.basis
         derivative = cofactor_derivative(basis.deformation(u)).reshape(
             *basis.measure.shape, 3, 3, 9
         )
@@ -56,7 +58,7 @@ class FacetGroup:
         return np.asarray(-K.reshape(len(u), u.shape[1], u.shape[1]))
 
     def _nodal(self, forces: Array) -> Array:
-        basis = self._basis
+        basis = self.basis
         return (basis.values.T @ forces[..., : basis.dim]).reshape(basis.dofs.shape)
 
 

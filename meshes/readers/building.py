@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from meshio._mesh import topological_dimension
 from numpy.typing import NDArray
 
 from duhem.base.errors import InputError
@@ -19,9 +21,14 @@ from duhem.meshes.mesh import (
     components,
     in_group,
     labels,
+    node_count,
     shape_of,
     split_by_block,
 )
+from duhem.meshes.readers.splitting import Splitting, needs_splitting, right_handed
+
+# meshio 5.3 reads these two types, and then fails to find their dimension.
+topological_dimension.update(wedge15=3, pyramid13=3)
 
 Arrays = Mapping[str, NDArray[Any]]
 """Arrays by name, each with a row for every cell or for every node."""
@@ -41,6 +48,7 @@ _SERENDIPITY = {
     ),
 }
 """For each serendipity type: the Lagrange type, and each face's corner and mid-side nodes."""
+_KNOWN = (*CELL_TYPES, *_SERENDIPITY, "pyramid", "pyramid13", "wedge", "wedge15", "wedge18")
 
 
 def build_mesh(
@@ -53,33 +61,42 @@ def build_mesh(
 ) -> MeshFile:
     """The mesh of the blocks that have the highest dimension. Groups of one name are merged.
 
+    Cells that are not all of one type that a `MeshFile` may have are split into simplices.
+
     `fields` gives the arrays on the cells of each block, and `on_nodes` those on the points.
     """
-    arrays = list(zip(blocks, fields, strict=False))
-    blocks = [block for block in blocks if len(block[1])]
-    dim = max((shape_of(cell_type)[0] for cell_type, _ in blocks), default=0)
+    listed = [(x, y) for x, y in zip(blocks, fields or repeat({}), strict=False) if len(x[1])]
+    dim = max((shape_of(cell_type)[0] for (cell_type, _), _ in listed), default=0)
     if dim < 2:
         raise InputError(
             f"{path}: it has no cells. Mesh the volumes or surfaces and, in gmsh, put them in "
             "physical groups."
         )
-    cell_type, *others = sorted({name for name, _ in blocks if shape_of(name)[0] == dim})
-    known = [*CELL_TYPES, *_SERENDIPITY]
-    if others or cell_type not in known:
-        mixed = ", and mixed cell types are not supported" if others else ""
-        raise InputError(
-            f"{path}: its cells are {' and '.join([cell_type, *others])}{mixed}. "
-            f"Mesh it with one of these types alone: {', '.join(known)}."
-        )
-    for _, each in blocks:
+    for (name, each), _ in listed:
+        if shape_of(name)[0] == dim and (name not in _KNOWN or each.shape[1] != node_count(name)):
+            raise InputError(
+                f"{path}: its cells are {name}. Mesh it with linear or quadratic triangles, "
+                "quadrilaterals, tetrahedra, pyramids, wedges or hexahedra."
+            )
         check_node_indices(path, each, len(points))
-    cells = np.concatenate([each for name, each in blocks if name == cell_type]).astype(np.int64)
+    blocks = [block for block, _ in listed if shape_of(block[0])[0] < dim]
+    arrays = [each for each in listed if shape_of(each[0][0])[0] == dim]
+    on_nodes = {k: v.ravel() for k, v in (on_nodes or {}).items() if v.size == len(points)}
+    origins = None
+    if needs_splitting([block for block, _ in arrays]):
+        arrays = [(right_handed(x, points) if "wedge" in x[0] else x, y) for x, y in arrays]
+        splitting = Splitting(path, points, [block for block, _ in arrays])
+        arrays, origins = _split(splitting, arrays)
+        blocks, groups = [*map(splitting.faces, blocks)], map(splitting.group, groups)
+        points = splitting.extended(points)
+        on_nodes = {name: splitting.extended(values) for name, values in on_nodes.items()}
+    cell_type = arrays[0][0][0]
+    cells = np.concatenate([each for (_, each), _ in arrays]).astype(np.int64)
     # Some formats repeat a cell for each group that it is in.
     _, firsts, same = np.unique(labels(cells), return_index=True, return_inverse=True)
-    vectors = _cell_fields(
-        [each for each in arrays if each[0][0] == cell_type], np.argsort(np.argsort(firsts))[same]
-    )
-    cells = cells[np.sort(firsts)]
+    vectors = _cell_fields(arrays, np.argsort(np.argsort(firsts))[same])
+    cells = cells[firsts := np.sort(firsts)]
+    parents = None if origins is None else np.unique(origins[firsts], return_inverse=True)[1]
     groups = list(groups)
     if stray := _find_shell_or_bar(blocks, groups, cells, cell_type, len(points)):
         raise InputError(
@@ -88,39 +105,42 @@ def build_mesh(
             "would carry no load. Mesh that part as the rest is, or remove it."
         )
     used = np.unique(cells)
-    scalars = {
-        k: v.ravel()[used].astype(float)
-        for k, v in (on_nodes or {}).items()
-        if v.size == len(points)
-    }
+    scalars = {name: values[used].astype(float) for name, values in on_nodes.items()}
     renumber = np.full(len(points) + 1, -1)
     renumber[used] = np.arange(len(used))
     points = np.pad(np.array(points[used], dtype=float), [(0, 0), (0, 3 - points.shape[1])])
     if (bad := ~np.isfinite(points).all(axis=1)).any():
         raise InputError(f"{path}: a node lies at {points[bad][0].tolist()}. Make it finite.")
     cells = renumber[cells]
-    if (collapsed := (np.diff(np.sort(cells)) == 0).any(axis=1)).any():
-        raise InputError(
-            f"{path}: the cell at {points[cells[collapsed][0, 0]].tolist()} lists a node twice "
-            f"({collapsed.sum()} in all). Collapsed cells are mixed cell types, which are not "
-            "supported. Mesh it with one type alone."
-        )
 
     # A face of another shape, such as a triangle among hexahedra, cannot belong to these cells.
     widths = (1, 2, 3 if cell_type.startswith("t") else 4, shape_of(cell_type)[1])
     parts: dict[tuple[int, str, int | None, bool], list[Numbers]] = {}
     for group in groups:
-        listed = parts.setdefault((group.dim, group.name, group.number, group.node_set), [])
+        own = parts.setdefault((group.dim, group.name, group.number, group.node_set), [])
         fits = group.vertices.shape[1] == widths[group.dim]
-        listed.append(group.vertices if fits else np.empty((0, widths[group.dim]), dtype=np.int64))
+        own.append(group.vertices if fits else np.empty((0, widths[group.dim]), dtype=np.int64))
     joined = [
-        Group(name, number, d, renumber[np.concatenate(listed)], nodes)
-        for (d, name, number, nodes), listed in parts.items()
+        Group(name, number, d, renumber[np.concatenate(own)], nodes)
+        for (d, name, number, nodes), own in parts.items()
     ]
-    mesh = MeshFile(
-        path, points, cell_type, dim, cells, joined, vectors, sources=[path], node_fields=scalars
-    )
+    mesh = MeshFile(path, points, cell_type, dim, cells, joined, vectors, sources=[path])
+    mesh = replace(mesh, node_fields=scalars, parents=parents)
     return _with_centre_nodes(mesh) if cell_type in _SERENDIPITY else mesh
+
+
+def _split(
+    splitting: Splitting, arrays: list[tuple[Block, Arrays]]
+) -> tuple[list[tuple[Block, Arrays]], Numbers]:
+    """The blocks as simplices, and the position of the cell that each of those is part of."""
+    found: list[tuple[Block, Arrays]] = []
+    origins, first = [], 0
+    for block, values in arrays:
+        simplices, rows = splitting.cells(block)
+        found.append((simplices, {name: each[rows] for name, each in values.items()}))
+        origins.append(first + rows)
+        first += len(block[1])
+    return found, np.concatenate(origins)
 
 
 def check_node_indices(path: Path, nodes: NDArray[np.integer[Any]], count: int) -> None:

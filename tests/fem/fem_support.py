@@ -7,6 +7,7 @@ import gmsh
 import meshio
 import numpy as np
 import pandas as pd
+from support import duhem_cli
 
 import duhem
 
@@ -169,3 +170,12 @@ def run_case(folder, text):
     (folder / "case.toml").write_text(text)
     summary = duhem.solve(folder / "case.toml", folder / "out")
     return summary, pd.read_csv(folder / "out" / "history.csv")
+
+
+def last_row(folder, text, ranks):
+    if ranks == 1:
+        return run_case(folder, text)[1].iloc[-1]
+    (folder / "case.toml").write_text(text)
+    result = duhem_cli("solve", "case.toml", "-o", "out", ranks=ranks, cwd=folder)
+    assert result.returncode == 0, result.stderr
+    return pd.read_csv(folder / "out/history.csv").iloc[-1]

@@ -1,11 +1,12 @@
 """The cases in examples/ run as their comments say."""
 
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, run
+from support import ROOT, run, succeed
 
 import duhem
 from duhem.meshes.specimens import notched_specimen
@@ -63,3 +64,18 @@ def test_the_slurm_script_passes_options_on(paths, arguments, passed, tmp_path):
     script = ("bash", ROOT / "examples/rve.slurm", *arguments.split())
     result = run(*script, cwd=tmp_path, env={"SLURM_NTASKS": "2", "PATHS": paths})
     assert result.stdout == f"mpiexec -n 2 duhem rve {passed}\n", result.stderr
+
+
+@pytest.mark.slow
+def test_a_ball_dents_a_learned_metal_as_it_does_the_law(tmp_path):
+    succeed(sys.executable, ROOT / "examples/indentation.py", tmp_path, 4)
+    law = 'law = "j2"\nyoung = 70e3\npoisson = 0.32\nyield_stress = 120\nhardening = 500'
+    case = (tmp_path / "indentation.toml").read_text().replace('model = "metal.onnx"', law)
+    (tmp_path / "law.toml").write_text(case)
+    duhem.solve(tmp_path / "law.toml", tmp_path / "law")
+    ours, theirs = (pd.read_csv(tmp_path / name / "history.csv") for name in ("results", "law"))
+    force = -theirs["ball.force_y"].to_numpy()
+    assert -ours["ball.force_y"].to_numpy() == pytest.approx(force, abs=0.01 * force.max())
+    assert (force[-1], ours["dent.u_y"].iloc[-1]) == (0, pytest.approx(-0.017, abs=0.002))
+    # Tabor's mean pressure is near three yield stresses, on a circle of about 2πRh.
+    assert 2.4 < force.max() / (2 * np.pi * 5 * 0.02) / 128 < 3.6

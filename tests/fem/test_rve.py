@@ -208,7 +208,7 @@ duhem.rve("alloy", "data.h5", progress=progress, **{SMALL})
     with pytest.raises(duhem.InputError, match="other inputs"):
         duhem.rve("alloy", tmp_path / "data.h5", seed=1, **SMALL)
     assert duhem.rve("alloy", tmp_path / "data.h5", **SMALL)["resumed_paths"] == 2
-    assert [path.name for path in tmp_path.iterdir()] == ["data.h5"]
+    assert {path.name for path in tmp_path.iterdir()} == {"data.h5", "data.cell.png"}
     whole = generate("alloy", tmp_path, "whole.h5", **SMALL)
     np.testing.assert_allclose(duhem.read_dataset(tmp_path / "data.h5").S, whole.S, atol=1e-9)
 
@@ -253,7 +253,7 @@ def test_bad_options_are_refused(tmp_path, case, options, message):
     [
         ("phases.1", "phases.2", r"voxel \(0, 0, 1\) is of phase 1.*Add \[phases.1\]"),
         ("file =", "fille =", "Did you mean 'file'"),
-        ("grid.npy", "case.toml", "is a .npy, .vti or .h5 file of voxels"),
+        ("grid.npy", "case.toml", "is a .npy, .h5, .* file of voxels"),
         ('.npy"', '.npy"\nfraction = 0.1', "does not apply to a voxel file"),
         ('.npy"', '.npy"\nsize = [1, nan, 1]', "finite"),
         ('.npy"', '.npy"\n[solver]\nelement = "reduced"\nassemble = true', "singular"),

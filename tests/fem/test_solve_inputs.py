@@ -48,7 +48,7 @@ def write_mesh(folder, points, cell_type, cells, groups=None):
     ("old", "new", "message"),
     [
         ("m.msh", "absent.msh", "absent.msh: no such file"),
-        ("m.msh", "case.toml", "ends in one of .msh, .inp"),
+        ("m.msh", "case.toml", "ends in one of .msh, .*.inp"),
         ("steps =", "stepz =", "unknown key 'time.stepz'. Did you mean 'steps'"),
         ("steps = 2", "steps = 1000000000", "time.steps"),
         ("name =", "nme =", r"displacement\[3\].nme'. Did you mean 'name'"),

@@ -167,17 +167,13 @@ def test_faces_are_numbered_as_in_abaqus(tmp_path, kind, nodes, centres):
         ("2, 1., 0., 0.", "1, 1., 0., 0.", "node 1 is defined twice"),
         ("21, 22, 23, 24", "21, 22, 23", "line 20: .* not the 8 nodes of a C3D8H"),
         ("21, 22, 23, 24", "21, 22, 23, 25", "element 7 uses node 25, which is not defined"),
-        ("21, 22, 23, 24", "21, 22, 23, 23", "lists a node twice"),
-        ("C3D8R\n1, 1, 2, 3, 4, 5, 6, 7, 8", "C3D6\n1, 1, 2, 3, 5, 6, 7", "wedge, and mixed cell"),
         ("C3D8R", "COH3D8", "type COH3D8 are not supported"),
         ("Element, type=C3D8R", "Element", "has no TYPE="),
-        ("*End Assembly", "*Instance, name=Bar-2, part=Bar", r"instance \(Bar-1, Bar-2\)"),
         ("part=Bar", "part=Baz", "no part 'Baz'"),
         ("instance=Bar-1, generate", "instance=Bar-9", "no instance 'Bar-9'"),
         ("_Top_S2, S2", "_Top_S3, S2", "'_Top_S3' is no number and no .ELSET"),
         ("_Top_S2, S2", "_Top_S2, S7", "no face 'S7'"),
         ("1, 24, 1", "24, 1, 1", "GENERATE needs first, last and step"),
-        ("*End Assembly", "*Tie, name=T\nTop, Feet", r"line \d+: \*TIE .* would come apart"),
         ("*End Assembly", "*Rigid Body, ref node=1, elset=Set-1", "its cells would deform"),
         ("SPRINGA, elset=Springs\n9, 1, 21", "T3D2, elset=B\n9, 1, 21\n*Solid Section, elset=B",
          "trusses, which would carry no load"),
@@ -225,6 +221,26 @@ def test_abbreviations_mean_the_whole_words(tmp_path, generate):
     np.testing.assert_equal(places(short), places(whole))
     np.testing.assert_equal(short.fields, whole.fields)
     assert (short.skipped, list(whole.fields)) == (whole.skipped, ["*ORIENTATION"])
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        "1, 1, 2, 3, 4, 5, 6, 7, 8, 0, 0",
+        "1, 1, 2, 3, 4, 5, 6, 7, 8, 21,",
+        "1, 1, 2, 3,\n4, 5, 6, 7, 8",
+    ],
+)
+def test_spare_entries_a_bare_node_and_blanks_in_names_change_nothing(tmp_path, element):
+    nodes = [f"{n}, {x}, {y}, {z}" for n, (x, y, z) in enumerate(np.ndindex(2, 2, 2), 1)]
+    order = "".join(f"{n}{nodes[i][1:]}\n" for n, i in enumerate([4, 6, 2, 1, 5, 7, 3], 2))
+    text = f"*Node\n1\n{order}*Element, type=C3D8, elset=my brick\n{element}\n"
+    file = read_text(tmp_path, text + "*Elset, elset=B\nMyBrick\n")
+    assert file.points[file.cells[0, [0, 6]]].tolist() == [[0, 0, 0], [1, 1, 1]]
+    assert [(group.name, len(group.vertices)) for group in file.groups] == [
+        ("my brick", 1),
+        ("B", 1),
+    ]
 
 
 def test_a_bar_that_is_embedded_in_the_cells_is_refused(tmp_path):

@@ -146,10 +146,10 @@ def test_no_script_is_run_from_a_mesh_or_from_beside_it(tmp_path):
     assert not (tmp_path / "marker").exists()
 
 
-def test_mixed_cells_are_named(tmp_path):
+def test_mixed_cells_are_split_into_simplices(tmp_path):
     write_square(tmp_path / "m.msh", RecombineAll=1, RecombinationAlgorithm=0)
-    with pytest.raises(InputError, match="its cells are quad and triangle, and mixed"):
-        read_msh(tmp_path / "m.msh")
+    mesh = read_msh(tmp_path / "m.msh")
+    assert (mesh.cell_type, set(np.bincount(mesh.parents))) == ("triangle", {1, 2})
 
 
 def test_the_public_notched_bar_has_its_published_counts():

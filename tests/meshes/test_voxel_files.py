@@ -10,7 +10,7 @@ from support import shared_data
 
 from duhem.base.errors import InputError
 from duhem.fem.mesh.orientations import read_orientations
-from duhem.meshes.readers.voxel_files import read_voxels
+from duhem.meshes.readers.voxels.formats import read_voxels
 
 GRID = np.arange(2 * 3 * 5).reshape(2, 3, 5)
 
@@ -70,7 +70,7 @@ def test_the_files_of_fans_and_damask():
     ("array", "message"),
     [
         (np.zeros((2, 2), dtype=int), "three axes"),
-        (np.zeros((2, 2, 2)), "integers, not float64"),
+        (np.full((2, 2, 2), 0.5), "float64 values are not all whole"),
         (np.zeros((257, 256, 256), dtype=np.uint8), "past the limit"),
         (np.full((1, 1, 1), None), "not a whole .npy array"),
     ],

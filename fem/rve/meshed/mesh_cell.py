@@ -68,7 +68,7 @@ class MeshCell:
         cells, shape = basix_cells(file), coordinate_element(file)
         used, local = np.unique(cells[mine], return_inverse=True)
         part = dolfinx.mesh.create_mesh(MPI.COMM_SELF, local, shape, points[used])
-        mine = mine[part.topology.original_cell_index]
+        self._numbers = mine = mine[part.topology.original_cell_index]
         regions = []
         for number, material in enumerate(materials):
             (members,) = np.nonzero(mesh.phases[mine] == number)
@@ -114,10 +114,9 @@ class MeshCell:
         self._body.material.temperature = temperature
         if tangent:
             self._linearised = None
+        self._u = (self._to_cells @ x).reshape(len(self._body.volumes), -1)
         with together(self.comm):
-            forces = self._body.forces(
-                (self._to_cells @ x).reshape(len(self._body.volumes), -1), dt
-            )
+            forces = self._body.forces(self._u, dt)
         if any(self.comm.allgather(forces is None)):
             return None
         assert forces is not None
@@ -137,6 +136,16 @@ class MeshCell:
         mine = [volumes @ material.energy, volumes @ added, material.left_range.sum()]
         energy, dissipation, outside = sum_in_place(self.comm, np.array(mine))
         return Totals(energy, dissipation, bool(outside), material.largest_strength_loss())
+
+    def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
+        self.forces(x, 0.0, temperature, False)
+        body = self._body
+        weights = body.volumes / body.volumes.sum(axis=1, keepdims=True)
+        F = body.deformation_gradients(self._u, np.arange(len(weights)))
+        means = (np.einsum("cq,cqij->cij", weights, one) for one in (F, body.cauchy()))
+        inelastic = (weights * body.material.inelastic_from_rest().reshape(weights.shape)).sum(1)
+        ratios = body.material.range_ratio.reshape(weights.shape).max(axis=1)
+        return self._numbers, next(means), next(means), inelastic, ratios
 
     def save(self) -> Committed:
         return self._body.material.committed

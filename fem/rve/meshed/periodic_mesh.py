@@ -9,7 +9,6 @@ import dolfinx
 import dolfinx_mpc
 import numpy as np
 from mpi4py import MPI
-from scipy.spatial import KDTree
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
@@ -21,13 +20,13 @@ from duhem.fem.mesh.geometry import (
     facet_vertices,
     point_text,
 )
-from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile, components, labels
+from duhem.fem.rve.meshed.periods import periods
+from duhem.meshes.mesh import MeshFile, components, labels
 from duhem.meshes.voxels import Grid
 
 _PATCH = {"triangle": 2, "tetra": 8}
 """How many linear simplices share a volume constraint: enough to leave about one for each node."""
 _VTK_CORNERS = [(x, y, z) for z in (0, 1) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1))]
-_MEND = "Mesh opposite faces alike, with gmsh's setPeriodic."
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,8 @@ class PeriodicMesh:
     """(cells,)"""
     images: Indices
     """(nodes,) a numbering from zero in which the images of a node share its number."""
+    sides: Array
+    """(dim,) its periods along the axes."""
     rotations: Array | None = None
     """(cells, 3, 3) the axes of each cell's material, as columns."""
 
@@ -46,8 +47,13 @@ class PeriodicMesh:
 
         Nodes are paired by position, with a tolerance, which also finds those with no partner.
         """
-        pairs = np.hstack([_pairs(file, axis) for axis in range(file.dim)])
-        images = components(pairs.T, len(file.points))
+        if file.ties:
+            raise InputError(
+                f"{file.path}: the nodes of its tie between {' and '.join(file.ties[0])} do not "
+                "match, which a periodic cell cannot have. Mesh its parts together."
+            )
+        sides, pairs = periods(file)
+        images = components(pairs, len(file.points))
         cells = images[file.cells]
         piece = components(cells, len(np.unique(images)))
         if piece.any():
@@ -57,7 +63,7 @@ class PeriodicMesh:
                 "share no node with the rest. Join the parts with gmsh's BooleanFragments."
             )
         check_conforming(file)
-        return cls(file, phases, images)
+        return cls(file, phases, images, sides)
 
     @classmethod
     def of_grid(cls, grid: Grid) -> "PeriodicMesh":
@@ -70,6 +76,7 @@ class PeriodicMesh:
             MeshFile(Path("voxels"), nodes.T * grid.spacing, "hexahedron", 3, cells, []),
             grid.phases.ravel(),
             _grid_images(shape),
+            shape * grid.spacing,
             None if grid.grains is None else grid.rotations[grid.grains.ravel()],
         )
 
@@ -77,11 +84,6 @@ class PeriodicMesh:
     def sources(self) -> list[Path]:
         """Every file that was read for it."""
         return self.file.sources
-
-    @property
-    def sides(self) -> Array:
-        """(dim,) the side lengths of the box."""
-        return np.asarray(np.ptp(self.file.points[:, : self.file.dim], axis=0))
 
     def volumes(self) -> Array:
         """(cells,) each cell's fraction of the volume of the box."""
@@ -147,39 +149,3 @@ def _grid_images(shape: Indices) -> Indices:
     images = np.empty(shape + 1, dtype=np.intp)
     images[tuple(places.T)] = np.ravel_multi_index(tuple(places[masters].T), tuple(shape))
     return images.ravel()
-
-
-def _pairs(file: MeshFile, axis: int) -> Indices:
-    """(2, n) the nodes of the far face along an axis, and their images on the near one."""
-    points, name = file.points[:, : file.dim], "xyz"[axis]
-    ends = points[:, axis].min(), points[:, axis].max()
-    close = POSITION_TOLERANCE * np.ptp(points, axis=0).max()
-    faces = [np.flatnonzero(np.abs(points[:, axis] - end) <= close) for end in ends]
-    across, facets = np.delete(points, axis, axis=1), facet_vertices(file)
-    tiles = [facets[np.isin(facets, face).all(axis=2)] for face in faces]
-    for end, tile in zip(ends, tiles, strict=True):
-        if not len(tile):
-            raise InputError(
-                f"{file.path}: the mesh is not periodic: it has no flat face at {name} = "
-                f"{end:.6g}. Mesh a box whose edges run along the axes."
-            )
-    for side in (0, 1):
-        here, there = faces[side], faces[1 - side]
-        distance, nearest = KDTree(across[there]).query(across[here])
-        if (lone := distance > close).any():
-            raise InputError(
-                f"{file.path}: the mesh is not periodic: the node at "
-                f"{point_text(points[here[lone][0]], close)} has no partner on the face {name} = "
-                f"{ends[1 - side]:.6g} ({lone.sum()} have none). {_MEND}"
-            )
-    image = np.arange(len(points))
-    image[here] = there[nearest]
-    both = np.concatenate([tiles[0], image[tiles[1]]])
-    label = labels(both)
-    if (lone := np.bincount(label)[label] != 2).any():
-        raise InputError(
-            f"{file.path}: the mesh is not periodic: the faces across {name} have the same nodes "
-            f"but not the same facets near {point_text(points[both[lone][0]].mean(axis=0), close)}"
-            f". {_MEND}"
-        )
-    return np.array([here, image[here]])

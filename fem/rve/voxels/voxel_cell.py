@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner, positiv
 from duhem.fem.rve.voxels.slabs import Slabs
 from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
+from duhem.material.tensors import cauchy
 from duhem.meshes.voxels import Grid
 
 _BATCH = 256
@@ -155,6 +157,22 @@ class VoxelCell:
         loss = max(self.comm.allgather(float(max(losses, default=0))))
         return Totals(energy * self._weight, dissipation * self._weight, bool(outside), loss)
 
+    def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
+        self._set_fluctuation(x[:-9])
+        first = self.slabs.planes.start * self.shape[2] * self.shape[3]
+        found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
+        for batch in self._batches:
+            seen, material = self._deformed(batch, np.eye(3).ravel() + x[-9:]), batch.material
+            step = material.update(seen, batch.state, 0, False, **heated(material, temperature))
+            fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
+            F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
+            ratios = step.range_ratio.reshape(-1, self._points).max(axis=1)
+            found.append(
+                (first + batch.voxels, F @ self._rotations[batch.grains].mT, *means, ratios)
+            )
+        numbers, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
+        return numbers, F, stress, inelastic, ratios
+
     def save(self) -> list[Array]:
         return [batch.state for batch in self._batches]
 
@@ -167,10 +185,7 @@ class VoxelCell:
     ) -> bool:
         self._totals[:] = 0
         for batch in self._batches:
-            count = len(batch.voxels)
-            where = (self._grid, count, batch.voxels, batch.grains, self._rotations)
-            self._kernels.call("deform", *where, self._w, F, self._strains, self._F)
-            given = self._F[: count * self._points], batch.state, dt, tangent
+            given = self._deformed(batch, F), batch.state, dt, tangent
             step = batch.material.update(*given, **heated(batch.material, temperature))
             if not step.converged.all():
                 return False
@@ -179,8 +194,16 @@ class VoxelCell:
             P = np.ascontiguousarray(step.P)
             A = np.ascontiguousarray(step.dP_dF) if tangent else None
             outputs = (self._forces, sums, self.stiffness_scale, self._stencil, summed)
-            self._kernels.call("integrate", *where, self._strains, P, A, *outputs)
+            self._kernels.call("integrate", *self._where(batch), self._strains, P, A, *outputs)
         return True
+
+    def _deformed(self, batch: _Batch, F: Array) -> Array:
+        """What its material sees at each point, as a view that the next call overwrites."""
+        self._kernels.call("deform", *self._where(batch), self._w, F, self._strains, self._F)
+        return self._F[: len(batch.voxels) * self._points]
+
+    def _where(self, batch: _Batch) -> tuple[Any, ...]:
+        return self._grid, len(batch.voxels), batch.voxels, batch.grains, self._rotations
 
     def _summarise(self, summed: Array) -> None:
         """Update the preconditioner and F̄'s stiffness from the sum of all voxels' matrices.

@@ -28,8 +28,10 @@ class Matrices:
         symmetric: bool,
         blocked: bool,
         compiler: Compiler,
+        ties: PETSc.Mat | None = None,
     ) -> None:
-        """`fixed` lists those of this rank's own entries that are prescribed.
+        """`fixed` lists those of this rank's own entries that are prescribed, or follow others.
+        With the `ties` T by which they do, the stiffness is Tᵀ K T.
 
         A `blocked` matrix multiplies twice as fast, but no preconditioner can be made from it.
         """
@@ -38,11 +40,20 @@ class Matrices:
         self._sum = _LocalSum(space, compiler)
         self._rows = (fixed + dim * nodes.local_range[0]).astype(PETSc.IntType)
         pattern = _pattern(space)
-        self.full = _matrix(space, pattern, symmetric, "baij" if blocked else "aij")
+        self._ties = ties
+        self._untied = None if ties is None else _matrix(space, pattern, False, "aij")
+
+        def empty(symmetric: bool, kind: str) -> PETSc.Mat:
+            if self._untied is None:
+                return _matrix(space, pattern, symmetric, kind)
+            self._sum.put_in(self._untied)
+            return _described(self._untied.ptap(ties), space, symmetric)
+
+        self.full = empty(symmetric, "baij" if blocked else "aij")
         self.symmetric_part = self.full
         """The symmetric part, as it was at the last `update_symmetric_part`."""
         if blocked or not symmetric:
-            self.symmetric_part = _matrix(space, pattern, True, "aij")
+            self.symmetric_part = empty(True, "aij")
         self.version = self._part_version = 0
         """`version` rises with each change of the full matrix."""
         self._diagonal: float | None = None
@@ -56,7 +67,7 @@ class Matrices:
             self._sum.add(cells, K)
         if not all(self._comm.allgather(bool(np.isfinite(self._sum.values.sum())))):
             return False
-        self._sum.put_in(self.full)
+        self._fill(self.full)
         self._diagonal, self._shift = None, 0.0
         return True
 
@@ -84,7 +95,7 @@ class Matrices:
             symmetric_part := self.symmetric_part
         ) is self.full or self._part_version == self.version:
             return
-        self._sum.put_in(symmetric_part)
+        self._fill(symmetric_part)
         symmetric_part.zeroRowsColumns(self._rows, self.scale)
         symmetric_part.shift(self._shift)
         if not self.symmetric:
@@ -95,8 +106,14 @@ class Matrices:
         self._part_version = self.version
 
     def close(self) -> None:
-        self.symmetric_part.destroy()
-        self.full.destroy()
+        for matrix in (self.symmetric_part, self.full, self._untied):
+            if matrix is not None:
+                matrix.destroy()
+
+    def _fill(self, matrix: PETSc.Mat) -> None:
+        self._sum.put_in(matrix if self._untied is None else self._untied)
+        if self._untied is not None:
+            self._untied.ptap(self._ties, matrix)
 
 
 class _LocalSum:
@@ -149,9 +166,14 @@ def _pattern(space: fem.FunctionSpace) -> Any:
 
 
 def _matrix(space: fem.FunctionSpace, pattern: Any, symmetric: bool, kind: str) -> PETSc.Mat:
-    """An empty matrix with a block for each node, and the rigid-body modes for multigrid."""
-    dofmap = space.dofmap
+    """An empty matrix with a block for each node."""
     matrix = dolfinx.cpp.la.petsc.create_matrix(space.mesh.comm, pattern, kind)
+    return _described(matrix, space, symmetric)
+
+
+def _described(matrix: PETSc.Mat, space: fem.FunctionSpace, symmetric: bool) -> PETSc.Mat:
+    """With its symmetry, and the rigid-body modes for multigrid."""
+    dofmap = space.dofmap
     matrix.setOption(PETSc.Mat.Option.SYMMETRIC, symmetric)
     matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
     positions = matrix.createVecRight()

@@ -2,6 +2,7 @@
 
 import numpy as np
 from dolfinx import fem
+from petsc4py import PETSc
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.kernels import Compiler
@@ -21,12 +22,13 @@ class LinearSystem:
         settings: Solver,
         source: str,
         compiler: Compiler,
+        ties: PETSc.Mat | None = None,
     ) -> None:
-        """`fixed` lists those of this rank's own entries that are prescribed."""
+        """`fixed` and `ties` are as for `Matrices`."""
         self._fixed, dim = fixed, space.dofmap.index_map_bs
         plan = Plan.of(space.mesh.comm, dim * space.dofmap.index_map.size_global, dim, settings)
-        blocked = plan.method == "multigrid" and symmetric and not settings.petsc
-        self.matrices = Matrices(space, fixed, symmetric, blocked, compiler)
+        blocked = plan.method == "multigrid" and symmetric and not settings.petsc and ties is None
+        self.matrices = Matrices(space, fixed, symmetric, blocked, compiler, ties)
         self._solution, self._load = self.matrices.full.createVecs()
         self.solver = self._stability_solver = LinearSolver(
             self.matrices, plan, settings.petsc, source

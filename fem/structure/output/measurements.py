@@ -14,6 +14,7 @@ from duhem.fem.structure.job import Job
 from duhem.fem.structure.ordering import GlobalRows, Ordering
 from duhem.fem.structure.output.force_plot import Panel
 from duhem.fem.structure.structure_problem import StructureProblem
+from duhem.fem.structure.surface import FacetGroup
 from duhem.material.equations.monitor import CAUSES
 from duhem.material.tensors import deviator, norm
 
@@ -50,32 +51,55 @@ class Measurements:
         self._loads = [
             (each, *self._weights(each)) for each in conditions.loads if moves(each.curve)
         ]
-        self.panels = [
-            Panel(grip.name, f"displacement along {AXES[grip.axis]}", "force")
-            for grip in self._grips
-        ] + [
-            Panel(load.name or load.where, "mean displacement into the surface", "pressure")
-            if load.axis is None
-            else Panel(
-                load.name or load.where, f"mean displacement along {AXES[load.axis]}", "force"
-            )
-            for load, _, _ in self._loads
-        ]
+        self._driven: list[tuple[str, int, int, float]] = []
+        """For each rotation and each moving axis of a tool: its column, its curve, its place among
+        the reactions, and the factor on that."""
+        others, first = [], len(conditions.supports)
+        for place, turn in enumerate(conditions.turns, first):
+            self._driven.append((f"{turn.name}.moment", turn.curve, place, structure.length))
+            others.append(Panel(turn.name, "angle in degrees", "moment"))
+        for number, tool in enumerate(conditions.tools):
+            for axis, curve in tool.curves.items():
+                place = first + len(conditions.turns) + number * domain.dim + axis
+                self._driven.append((f"{tool.name}.force_{AXES[axis]}", curve, place, 1.0))
+                others.append(Panel(tool.name, f"displacement along {AXES[axis]}", "force"))
+        self.panels = (
+            [
+                Panel(grip.name, f"displacement along {AXES[grip.axis]}", "force")
+                for grip in self._grips
+            ]
+            + [
+                Panel(load.name or load.where, "mean displacement into the surface", "pressure")
+                if load.axis is None
+                else Panel(
+                    load.name or load.where, f"mean displacement along {AXES[load.axis]}", "force"
+                )
+                for load, _, _ in self._loads
+            ]
+            + others
+        )
         """One for each condition that is not zero throughout."""
 
     def curves(self, x: Array) -> list[tuple[float, float]]:
         """The displacement and the force, or the pressure, of each of the `panels`."""
         structure, curve_values = self._structure, self._structure.curve_values
-        forces = structure.reactions()[self._moving].tolist()
+        forces = (reactions := structure.reactions())[self._moving].tolist()
         local_values = np.array([weights @ x for _, weights, _ in self._loads])
         displacements = self._domain.comm.allreduce(local_values).tolist()
-        return [
-            (float(curve_values[grip.curve]), force)
-            for grip, force in zip(self._grips, forces, strict=True)
-        ] + [
-            (motion / area, float(curve_values[load.curve]) * (1 if load.axis is None else area))
-            for (load, _, area), motion in zip(self._loads, displacements, strict=True)
-        ]
+        return (
+            [
+                (float(curve_values[grip.curve]), force)
+                for grip, force in zip(self._grips, forces, strict=True)
+            ]
+            + [
+                (
+                    motion / area,
+                    float(curve_values[load.curve]) * (1 if load.axis is None else area),
+                )
+                for (load, _, area), motion in zip(self._loads, displacements, strict=True)
+            ]
+            + [(float(curve_values[x]), float(reactions[at] * k)) for _, x, at, k in self._driven]
+        )
 
     def loads(self, x: Array) -> dict[str, float]:
         """The force or the pressure of each of the `panels`, by a name like a column's."""
@@ -84,7 +108,7 @@ class Measurements:
             f"{each.name or each.where}."
             + ("pressure" if each.axis is None else f"force_{AXES[each.axis]}")
             for each in moving
-        ]
+        ] + [name for name, *_ in self._driven]
         return {name: force for name, (_, force) in zip(names, self.curves(x), strict=True)}
 
     def most_displaced_node(self, motion: Array) -> list[float]:
@@ -101,10 +125,21 @@ class Measurements:
         conditions, first = structure.conditions, self._domain.comm.rank == 0
         prescribed = structure.curve_values
         local_values: dict[str, float] = {}
-        for support, force in zip(conditions.supports, structure.reactions(), strict=True):
+        reactions = iter(structure.reactions())
+        for support in conditions.supports:
             axis = AXES[support.axis]
-            local_values[f"{support.name}.force_{axis}"] = force if first else 0.0
-            local_values[f"{support.name}.u_{axis}"] = prescribed[support.curve] if first else 0.0
+            local_values[f"{support.name}.force_{axis}"] = next(reactions)
+            local_values[f"{support.name}.u_{axis}"] = prescribed[support.curve]
+        for turn in conditions.turns:
+            local_values[f"{turn.name}.moment"] = next(reactions) * structure.length
+            local_values[f"{turn.name}.angle"] = prescribed[turn.curve]
+        for tool in conditions.tools:
+            local_values |= {f"{tool.name}.force_{axis}": next(reactions) for axis in AXES[:dim]}
+            local_values |= {
+                f"{tool.name}.u_{AXES[i]}": prescribed[k] for i, k in tool.curves.items()
+            }
+        if not first:
+            local_values = dict.fromkeys(local_values, 0.0)
         for load in conditions.loads:
             if load.name is not None:
                 total = np.zeros(dim)
@@ -194,7 +229,10 @@ class Measurements:
         """This rank's forces of a unit load on the undeformed surface, and the whole area."""
         dofs, weights, area = self._structure.body.basis.dofs, np.zeros(self._structure.size), 0.0
         for group in load.surface:
-            unit = group.normal_load() if load.axis is None else group.traction(load.axis)
+            if load.axis is None and isinstance(group, FacetGroup):
+                unit = group.normal_load()
+            else:
+                unit = group.traction(load.axis or 0)
             np.add.at(weights, dofs[group.cells], unit)
             area += group.traction(0).sum()
         # A load on the axis of symmetry has no area.

@@ -5,10 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import MAX_MESH_BYTES, Numbers
+from duhem.meshes.mesh import MAX_MESH_BYTES
 from duhem.meshes.readers.abaqus.keywords import (
     KEYWORDS,
     PARAMETERS,
@@ -65,10 +63,6 @@ class Card:
         if not self.options.get(key):
             raise self.line.error(f"*{self.keyword} has no {key}=. Add it.")
         return self.options[key]
-
-    def integers(self) -> Numbers:
-        """All the data, wherever its lines break."""
-        return np.fromiter((n for line in self.data for n in line.integers()), dtype=np.int64)
 
 
 def is_label(entry: str) -> bool:

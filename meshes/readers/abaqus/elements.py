@@ -10,7 +10,7 @@ from duhem.meshes.readers.abaqus.cards import Card
 
 _SOLIDS = {
     4: "tetra", 10: "tetra10", 8: "hexahedron", 20: "hexahedron20", 27: "hexahedron27",
-    5: "pyramid", 6: "wedge", 15: "wedge15",
+    5: "pyramid", 13: "pyramid13", 6: "wedge", 15: "wedge15",
 }  # fmt: skip
 _PLANES = {3: "triangle", 6: "triangle6", 4: "quad", 8: "quad8", 9: "quad9"}
 _FAMILIES = {
@@ -51,7 +51,7 @@ def read_elements(card: Card) -> Elements | None:
     for family, start in _FAMILIES.items():
         kinds, digits = (_SOLIDS, r"\d+") if family == "3d" else (_PLANES, r"\d")
         if (match := re.match(f"(?:{start})({digits})", name)) and int(match[1]) in kinds:
-            numbers, count = card.integers(), int(match[1])
+            numbers, count = _rows(card, int(match[1]) + 1), int(match[1])
             if len(numbers) % (count + 1):
                 raise card.line.error(
                     f"an element below has not the {count} nodes of a {name}. Mend it, or check "
@@ -75,6 +75,16 @@ def read_elements(card: Card) -> Elements | None:
         f"elements of type {name} are not supported. Use C3D, CPE or CAX elements, or remove "
         "these to solve without them."
     )
+
+
+def _rows(card: Card, width: int) -> Numbers:
+    """Its numbers. If each line has a whole element, any entries after that are ignored."""
+    rows = [line.integers() for line in card.data]
+    # Several elements may share a line.
+    spare = all(
+        width <= len(row) and (len(row) < 2 * width or not any(row[width:])) for row in rows
+    )
+    return np.fromiter((n for row in rows for n in row[: width if spare else None]), np.int64)
 
 
 def is_connector(card: Card) -> bool:

@@ -16,7 +16,7 @@ _EXPORT_ADVICE = "Export the deck with every node and element listed, in x, y an
 
 @dataclass(eq=False)
 class Part:
-    """A *PART, or all that is outside the parts. Each has its own labels and set names."""
+    """A *PART, an instance of one, or all outside them. Each has its own labels and sets."""
 
     name: str
     nodes: list[tuple[Card, Array]] = field(default_factory=list)
@@ -28,6 +28,7 @@ class Part:
     sections: list[Card] = field(default_factory=list)
     """Each section, and the *ORIENTATION and *DISTRIBUTION that it may name."""
     instances: list[Card] = field(default_factory=list)
+    """The one that places it, if any does."""
 
     @property
     def dim(self) -> int:
@@ -41,9 +42,10 @@ class Part:
 
 
 def read_parts(cards: list[Card]) -> tuple[Part, list[Part]]:
-    """What stands outside all parts, and the parts."""
+    """What stands outside all parts, and the instances or, if there are none, the parts."""
     deck = part = Part("the deck")
     parts: dict[str, Part] = {}
+    placed: list[Part] = []
     origin, axes = np.zeros(3), np.eye(3)
     for card in cards:
         if card.keyword == "PART":
@@ -53,8 +55,10 @@ def read_parts(cards: list[Card]) -> tuple[Part, list[Part]]:
         elif card.keyword == "INSTANCE":
             if card.option("PART").upper() not in parts:
                 raise card.line.error(f"there is no part '{card.option('PART')}'. Define it first.")
-            part = parts[card.option("PART").upper()]
+            # An instance may add to its part, so each has a copy.
+            part = Part(**{k: v[:] for k, v in vars(parts[card.option("PART").upper()]).items()})
             part.instances.append(card)
+            placed.append(part)
         elif card.keyword in ("ENDPART", "ENDINSTANCE"):
             part, origin, axes = deck, np.zeros(3), np.eye(3)
         elif card.keyword == "SYSTEM":
@@ -76,12 +80,11 @@ def read_parts(cards: list[Card]) -> tuple[Part, list[Part]]:
             part.sections.append(card)
         if card.keyword in ("NODE", "ELEMENT", "NSET", "ELSET", "SURFACE"):
             part.sets.append(card)
-    return deck, list(parts.values())
+    return deck, placed or list(parts.values())
 
 
 def _node(line: Line) -> list[float]:
-    label, comma, _ = line.text.partition(",")
-    if not (comma and is_label(label.strip())):
+    if not is_label(line.text.partition(",")[0].strip()):
         raise line.error(f"'{line.text:.80}' must be a node's number and its coordinates.")
     return line.reals(4)
 

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import Numbers, are_cells, labels
+from duhem.meshes.mesh import Numbers, are_cells, labels, shape_of
 from duhem.meshes.readers.abaqus.cards import Card, is_label
 from duhem.meshes.readers.abaqus.parts import Part, placement
 from duhem.meshes.readers.abaqus.sets import Sets
@@ -21,11 +21,13 @@ class Sections:
         self._cards = [(p, card) for p in dict.fromkeys([deck, body]) for card in p.sections]
         self._solid = [(p, card) for p, card in self._cards if card.keyword == "SOLIDSECTION"]
         self._is_cell = are_cells(sets.blocks)
+        turned = {"ORIENTATION", "COMPOSITE"}
+        self._oriented = [each for each in self._solid if each[1].options.keys() & turned]
+        self.is_oriented = bool(self._oriented)
 
-    def axes(self, points: Array) -> tuple[Array | None, str]:
-        """(elements, 2, 3) the material x and y, or None if unoriented, and why any are NaN."""
-        oriented = [e for e in self._solid if e[1].options.keys() & {"ORIENTATION", "COMPOSITE"}]
-        if not oriented:
+    def axes(self, points: Array, wanted: bool) -> tuple[Array | None, str]:
+        """(elements, 2, 3) the material x and y if they are `wanted`, and why any are NaN."""
+        if not wanted:
             return None, ""
         named, tables = (
             {c.option("NAME").upper(): (p, c) for p, c in self._cards if c.keyword == keyword}
@@ -34,7 +36,7 @@ class Sections:
         known = {name: card for name, (_, card) in tables.items()}
         found, fault = np.tile(np.eye(2, 3), (len(self._is_cell), 1, 1)), ""
         centres = np.vstack([points[nodes].mean(axis=1) for _, nodes in self._sets.blocks])
-        for part, section in oriented:
+        for part, section in self._oriented:
             elements, card = self._sets.elements_of(part, section), section
             try:
                 if "COMPOSITE" in section.options:
@@ -73,15 +75,16 @@ class Sections:
             )
         return value
 
-    def refuse_duplicate_cells(self, distinct_cells: int) -> None:
+    def refuse_duplicate_cells(self) -> None:
         """A cell that is listed twice counts once. It is refused if both copies have a section."""
-        if distinct_cells == self._is_cell.sum():
+        blocks = [block.nodes[:, : shape_of(block.kind)[1]] for block in self._body.cells]
+        numbers = labels(np.concatenate([np.pad(x, [(0, 0), (0, 8 - x.shape[1])]) for x in blocks]))
+        if numbers.max() + 1 == len(numbers):
             return
         has_section = np.zeros(len(self._is_cell), dtype=bool)
         for part, card in self._solid:
             has_section[self._sets.elements_of(part, card)] = True
-        cells = np.concatenate([block.nodes for block in self._body.cells])
-        numbers = labels(cells[has_section[self._is_cell]])
+        numbers = numbers[has_section[self._is_cell]]
         if len(duplicates := numbers[np.bincount(numbers)[numbers] > 1]):
             a, b, *_ = self._sets.element_labels[has_section & self._is_cell][
                 numbers == duplicates[0]

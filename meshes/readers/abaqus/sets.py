@@ -9,6 +9,7 @@ from duhem.base.errors import InputError
 from duhem.meshes.mesh import FACETS, Group, Numbers, group_of, labels, node_set, shape_of
 from duhem.meshes.readers.abaqus.cards import Card, Line, is_label
 from duhem.meshes.readers.abaqus.elements import Elements
+from duhem.meshes.readers.abaqus.keywords import normalised
 from duhem.meshes.readers.abaqus.parts import Part
 
 
@@ -37,6 +38,8 @@ class Sets:
     def __init__(self, path: Path, deck: Part, body: Part, parts: list[Part]) -> None:
         self._deck, self._body = deck, body
         self._instances = {c.option("NAME").upper(): part for part in parts for c in part.instances}
+        # Without an assembly, a part stands for its own instance.
+        self._instances = self._instances or {part.name.upper(): part for part in parts}
         nodes = np.concatenate([table[:, 0] for _, table in body.nodes]).astype(np.int64)
         elements = np.concatenate([block.labels for block in body.elements])
         self.element_labels = elements
@@ -90,16 +93,18 @@ class Sets:
         element set, which sections use, or to the assembly's node set or surface, which loads use.
         """
         name, preferred = self._spellings[key], self._body if kind == "ELSET" else self._deck
-        surfaces = (c.option("NAME").upper() for owner, c in self._surfaces if owner is preferred)
+        surfaces = (
+            normalised(c.option("NAME")) for owner, c in self._surfaces if owner is preferred
+        )
         taken = key in surfaces if kind == "SURFACE" else (preferred, kind, key) in self._members
         if part is preferred or not taken:
             yield name
         yield from (f"{instance.option('NAME')}.{name}" for instance in part.instances)
 
     def _key(self, name: str) -> str:
-        """Names match regardless of case. The first spelling is kept, to name the group."""
-        self._spellings.setdefault(name.upper(), name)
-        return name.upper()
+        """Names match regardless of case and blanks. The first spelling names the group."""
+        self._spellings.setdefault(normalised(name), name)
+        return normalised(name)
 
     def _connectivity(self, block: Elements) -> Numbers:
         nodes = self._labels["NSET"].find(block.nodes)
@@ -143,8 +148,8 @@ class Sets:
                 owner, entry = self._instances[prefix.upper()], rest
             if is_label(entry):
                 numbers += [int(entry)] * (owner is self._body)
-            elif (owner, kind, entry.upper()) in self._members:
-                found.append(self._members[owner, kind, entry.upper()])
+            elif (owner, kind, normalised(entry)) in self._members:
+                found.append(self._members[owner, kind, normalised(entry)])
             elif owner in (self._body, self._deck):
                 raise line.error(f"'{entry:.80}' is no number and no *{kind} above. Define it.")
         # Sets may hold elements that are skipped, such as springs.
@@ -176,20 +181,33 @@ class Sets:
                 if shape[0] < dim or shape not in FACETS:
                     yield group_of(name, None, block)
                     continue
-                faces = block[1][:, FACETS[shape]]
-                if face in [f"{s}{n + 1}" for s in "SE" for n in range(faces.shape[1])]:
-                    yield Group(name, None, dim - 1, faces[:, int(face[1:]) - 1])
+                faces = [block[1][:, ring] for ring in FACETS[shape]]
+                if face in [f"{s}{n + 1}" for s in "SE" for n in range(len(faces))]:
+                    yield Group(name, None, dim - 1, faces[int(face[1:]) - 1])
                 elif not face:
-                    yield Group(name, None, dim - 1, self._free_faces(faces, shape))
+                    yield from (Group(name, None, dim - 1, self._free_faces(x)) for x in faces)
                 elif face not in ("SPOS", "SNEG"):
                     raise line.error(f"a {block[0]} has no face '{face}'. Use S1, S2 and so on.")
 
-    def _free_faces(self, faces: Numbers, shape: tuple[int, int]) -> Numbers:
-        """Those of the faces, (cells, faces, vertices), that belong to only one cell."""
-        every = [nodes[:, FACETS[shape]] for kind, nodes in self.blocks if shape_of(kind) == shape]
-        rows = np.concatenate([faces, *every]).reshape(-1, faces.shape[2])
-        numbers, count = labels(rows), len(faces) * faces.shape[1]
-        return np.asarray(rows[:count][np.bincount(numbers[count:])[numbers[:count]] == 1])
+    def _free_faces(self, faces: Numbers) -> Numbers:
+        """Those of the faces, (faces, vertices), that belong to only one cell."""
+        every = np.concatenate(
+            [
+                _corners(nodes[:, ring])
+                for kind, nodes in self.blocks
+                if shape_of(kind)[0] == self._body.dim
+                for ring in FACETS[shape_of(kind)]
+            ]
+        )
+        every = every[np.isin(every, np.append(faces, -1)).all(axis=1)]
+        numbers = labels(np.concatenate([_corners(faces), every]) + 1)
+        return np.asarray(faces[np.bincount(numbers[len(faces) :])[numbers[: len(faces)]] == 1])
+
+
+def _corners(faces: Numbers) -> Numbers:
+    """(faces, 4) with −1 for a vertex that a face lacks, or repeats as a collapsed one does."""
+    rings = np.sort(np.pad(faces, [(0, 0), (0, 4 - faces.shape[1])], constant_values=-1))
+    return np.where(np.diff(rings, prepend=-1) == 0, -1, rings)
 
 
 def _generate_range(line: Line) -> tuple[int, int, int]:

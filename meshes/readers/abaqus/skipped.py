@@ -35,6 +35,9 @@ def skipped_cards(cards: list[Card], mesh: MeshFile) -> list[str]:
         if (group.vertices >= 0).any():
             groups.setdefault(group.name.upper(), []).append(group)
     for card in cards:
+        sides = (x.upper() for line in card.data for x in line.fields()[:2])
+        if card.keyword == "TIE" and all(side in groups for side in sides):
+            continue
         name = " ".join(card.line.fields()[0].upper().split())
         if cause := next(_reasons_to_refuse(card, groups, mesh.dim, pieces), None):
             raise card.line.error(f"{name} {cause}, or remove the card to solve without it.")
@@ -43,15 +46,19 @@ def skipped_cards(cards: list[Card], mesh: MeshFile) -> list[str]:
     return list(skipped.values())
 
 
-def refuse_springs_and_shells(cards: list[Card], parts: list[Part], body: Part, sets: Sets) -> None:
+def refuse_springs_and_shells(
+    cards: list[Card], parts: list[Part], bodies: dict[Part, Sets]
+) -> None:
     """Refuse springs between nodes of the cells, and shells and bars that are bonded to them."""
     keywords = {card.keyword: card for card in cards}
     if keywords.keys() & CONNECTOR_PROPERTIES:
-        cells = [nodes for kind, nodes in sets.blocks if shape_of(kind)[0] == body.dim]
-        used = np.unique(np.concatenate(cells))
+        used = {
+            sets: np.concatenate([x.ravel() for k, x in sets.blocks if shape_of(k)[0] == body.dim])
+            for body, sets in bodies.items()
+        }
         for part, line in ((p, line) for p in parts for card in p.connectors for line in card.data):
-            ends = sets.nodes_of(part, line.fields()[1:3], line)
-            if np.isin(np.unique(ends), used).sum() == 2:
+            ends = {sets: sets.nodes_of(part, line.fields()[1:3], line) for sets in used}
+            if sum(np.isin(np.unique(ends[sets]), used[sets]).sum() for sets in used) == 2:
                 raise line.error(
                     "this spring or connector joins two nodes of the cells, and would carry no "
                     "load. Mesh it as a solid, or remove it to solve without it."
@@ -61,12 +68,13 @@ def refuse_springs_and_shells(cards: list[Card], parts: list[Part], body: Part, 
     # The assembly names the elements of a rigid part by a set of its own.
     has_rigid_part = any(rigid)
     for part, card in ((p, c) for p in parts for c in p.sections if c.keyword in SECTIONS):
-        if bond is None or (part is not body and part.instances and has_rigid_part):
+        if bond is None or (part not in bodies and part.instances and has_rigid_part):
             continue
-        if part is body and card.keyword == "SOLIDSECTION":
-            is_member = len(body.cells) < len(body.elements) and not sets.are_cells(part, card)
+        if part in bodies and card.keyword == "SOLIDSECTION":
+            has_others = len(part.cells) < len(part.elements)
+            is_member = has_others and not bodies[part].are_cells(part, card)
         else:
-            is_member = part is body or bool(part.elements)
+            is_member = bool(part.elements)
         if is_member and card.options.get("ELSET", "").upper() not in rigid:
             raise card.line.error(
                 f"this section is for shells, beams or trusses, which the *{bond.keyword} of line "
@@ -82,14 +90,6 @@ def _reasons_to_refuse(
     merge = "Merge the mesh so that they share their nodes"
     if card.keyword in MODIFIERS:
         yield "is not supported, and the body would be another. Put what it does into the mesh"
-    if card.keyword == "TIE":
-        for line in card.data:
-            surfaces = (groups.get(name.upper(), []) for name in line.fields()[:2])
-            sides = [[group.vertices.ravel() for group in surface] for surface in surfaces]
-            if len(sides) < 2 or not all(sides):
-                continue
-            if not np.isin(np.concatenate(sides[0]), np.concatenate(sides[1])).all():
-                yield f"is not supported, and its surfaces would come apart. {merge}"
     if pieces > 1 and card.keyword in INTERACTIONS:
         yield f"is not supported, and the mesh is {pieces} pieces that it may join. {merge}"
     elements = groups.get(card.options.get("ELSET", "").upper(), [])

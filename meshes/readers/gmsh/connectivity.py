@@ -13,22 +13,40 @@ from tempfile import TemporaryDirectory
 import meshio
 import numpy as np
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Block, Numbers
 from duhem.meshes.readers.gmsh.syntax import MshFile
 
-_NOT_FOR_MESHIO = ("Entities", "NodeData", "ElementData", "ElementNodeData")
+_NOT_FOR_MESHIO = (
+    "Entities", "PartitionedEntities", "GhostElements", "Parametrizations", "NodeData",
+    "ElementData", "ElementNodeData",
+)  # fmt: skip
 """It refuses an entity that is in no physical group, and data on only a part of the mesh."""
+_ROW = "i4, (3,)f8"
+_VTK_ORDER = {
+    "wedge18": ("wedge15", [*range(7), 9, 7, 12, 14, 13, 8, 10, 11]),
+    "pyramid14": ("pyramid13", [*range(6), 8, 10, 6, 7, 9, 11, 12]),
+}
+"""meshio leaves these in gmsh's order. They are read without the centres of their faces."""
 
 
 def read_with_meshio(file: MshFile) -> meshio.Mesh:
     if not file.bodies("Elements"):
         raise ValueError("it ends before its elements do")
+    sections, (numbers, points, parametric) = dict.fromkeys(_NOT_FOR_MESHIO, b""), _nodes(file)
+    if parametric:
+        sections |= dict.fromkeys(("Nodes", "ParametricNodes"), _plain_nodes(file, numbers, points))
     # meshio reads only from a path, and prints warnings about partitions, which do not matter.
     with TemporaryDirectory() as folder, redirect_stderr(StringIO()):
         copy = Path(folder) / "mesh.msh"
-        copy.write_bytes(file.without(_NOT_FOR_MESHIO))
+        copy.write_bytes(file.replaced(sections))
         return meshio.gmsh.read(copy)
+
+
+def in_vtk_order(block: Block) -> Block:
+    name, order = _VTK_ORDER.get(block[0], (block[0], slice(None)))
+    return name, block[1][:, order]
 
 
 def check_node_numbers(path: Path, file: MshFile, count: int) -> None:
@@ -42,18 +60,51 @@ def check_node_numbers(path: Path, file: MshFile, count: int) -> None:
 
 def node_numbers(file: MshFile) -> Numbers:
     """(nodes,) the file's number for each."""
-    body = file.bodies("Nodes")[-1]
+    return _nodes(file)[0]
+
+
+def _nodes(file: MshFile) -> tuple[Numbers, Array, bool]:
+    """Their numbers, their positions, and whether any has parameters on its curve or surface."""
+    parametric = file.has("ParametricNodes")
+    body = file.bodies("ParametricNodes" if parametric else "Nodes")[-1]
+    numbers, points = [], []
     if file.is_version_4:
-        stream, numbers = file.numbers(body), []
+        stream = file.numbers(body)
         for _ in range(stream.sizes(4)[0]):
-            stream.ints(3)  # The entity's dimension and number, and whether it is parametric.
+            dim, _, has_more = stream.ints(3).tolist()
             numbers.append(stream.sizes(count := int(stream.sizes(1)[0])))
-            stream.doubles(3 * count)
-        return np.concatenate(numbers)
+            width, parametric = 3 + dim * has_more, parametric or bool(has_more)
+            points.append(stream.doubles(width * count).reshape(count, width)[:, :3])
+        return np.concatenate(numbers), np.concatenate(points), parametric
+    line, _, rows = body.lstrip().partition(b"\n")
+    if parametric:
+        stream = file.numbers(rows)
+        for _ in range(int(line)):
+            numbers.append(stream.ints(1))
+            points.append(stream.doubles(3))
+            stream.doubles(int(stream.ints(2)[0]) % 3)
+        return np.concatenate(numbers), np.array(points), True
     if file.is_binary:
-        line, _, rows = body.partition(b"\n")
-        return np.frombuffer(rows, "i4, (3,)f8", int(line))["f0"].astype(np.int64)
-    return np.array(body.split()[1::4], dtype=float).astype(np.int64)
+        records = np.frombuffer(rows, _ROW, int(line))
+        return records["f0"].astype(np.int64), records["f1"], False
+    table = np.array(rows.split(), dtype=float).reshape(-1, 4)
+    return table[:, 0].astype(np.int64), table[:, 1:], False
+
+
+def _plain_nodes(file: MshFile, numbers: Numbers, points: Array) -> bytes:
+    """A section of these nodes, in the file's own form."""
+    count, size = len(numbers), f"i{file.size_bytes}"
+    if file.is_version_4:
+        counts = np.array([1, count, numbers.min(), numbers.max()], size)
+        parts = [counts, np.array([0, 1, 0], "i4"), np.append(count, numbers).astype(size), points]
+        text = " ".join(str(x) for part in parts if not file.is_binary for x in part.flat)
+        body = b"".join(part.tobytes() for part in parts) if file.is_binary else text.encode()
+    elif file.is_binary:
+        body = b"%d\n" % count + np.rec.fromarrays([numbers, points], np.dtype(_ROW)).tobytes()
+    else:
+        rows = (f"\n{n} {x} {y} {z}" for n, (x, y, z) in zip(numbers, points, strict=True))
+        body = f"{count}{''.join(rows)}".encode()
+    return b"$Nodes\n" + body + b"\n$EndNodes\n"
 
 
 def element_numbers(file: MshFile, blocks: Sequence[Block]) -> Numbers:

@@ -12,6 +12,7 @@ from duhem.meshes.readers.gmsh import neper
 from duhem.meshes.readers.gmsh.connectivity import (
     check_node_numbers,
     element_numbers,
+    in_vtk_order,
     node_numbers,
     read_with_meshio,
 )
@@ -30,11 +31,13 @@ def read_msh(path: Path) -> MeshFile:
             return build_mesh(path, raw.points, [], [])
         check_node_numbers(path, file, len(raw.points))
         numbers = element_numbers(file, blocks)
+        blocks = [*map(in_vtk_order, blocks)]
         # In Neper's meshes, the physical group of a cell is its grain.
         groups, grains = physical_groups(file, raw)
         fields, axes_fault = views_on("ElementData", file, numbers), ""
         on_nodes = views_on("NodeData", file, node_numbers(file)) if file.bodies("NodeData") else {}
         groups += neper.phase_groups(file, blocks, grains)
+        groups += neper.node_sets(file)
         if neper.has_orientations(file):
             fields[GRAIN_AXES], axes_fault = neper.orientations(path, file, blocks, grains, numbers)
     mesh = build_mesh(path, raw.points, blocks, groups, fields_by_block(fields, blocks), on_nodes)

@@ -1,4 +1,4 @@
-"""What Neper adds to a gmsh file: the orientations of its grains, and their phases."""
+"""What Neper adds to a gmsh file: the orientations of its grains, their phases, and node sets."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,17 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.meshes.mesh import Block, Group, Numbers, are_cells, group_of, split_by_block
+from duhem.meshes.mesh import Block, Group, Numbers, are_cells, group_of, node_set, split_by_block
+from duhem.meshes.readers.gmsh.connectivity import node_numbers
 from duhem.meshes.readers.gmsh.syntax import MshFile
-from duhem.meshes.rotations import DESCRIPTORS, grain_axes, invalid_rows, look_like_radians
+from duhem.meshes.rotations import (
+    DESCRIPTORS,
+    NEPER_NAMES,
+    grain_axes,
+    invalid_rows,
+    look_like_radians,
+)
 
-_ABBREVIATIONS = {
-    "e": "euler-bunge", "ek": "euler-kocks", "er": "euler-roe", "R": "rodrigues",
-    "q": "quaternion", "rtheta": "axis-angle", "g": "rotmat",
-}  # fmt: skip
 _SWAPPED_SINCE = (2, 3)
 """The $MeshVersion of Neper 4.10, which renamed the usual convention from active to passive."""
 
@@ -37,7 +40,7 @@ def orientations(
     if len(found) != 1 or len(words := found[0].decode().split()) < 2:
         raise InputError(f"{place}: it must come once, and whole. Save the mesh again.")
     descriptor, _, convention = words[1].partition(":")
-    numbers, R = _parse_rows(place, _ABBREVIATIONS.get(descriptor, descriptor), words[0], words[2:])
+    numbers, R = _parse_rows(place, NEPER_NAMES.get(descriptor, descriptor), words[0], words[2:])
     inverse, fault = _is_inverse(place, file, convention)
     # The convention does not matter if each rotation is its own inverse.
     if np.allclose(R, R.mT):
@@ -70,6 +73,16 @@ def phase_groups(file: MshFile, blocks: Sequence[Block], grains: Numbers) -> Ite
             ):
                 if rows.any():
                     yield group_of(f"group{phase}", phase, (cell_type, cells[rows]))
+
+
+def node_sets(file: MshFile) -> Iterator[Group]:
+    """Those of $NSets, such as "x0"."""
+    for section in file.bodies("NSets"):
+        words, numbers = iter(section.split()), node_numbers(file)
+        for _ in range(int(next(words, b""))):
+            name, count = next(words, b"").decode(), int(next(words, b""))
+            listed = np.array([next(words, b"") for _ in range(count)], dtype=np.int64)
+            yield node_set(name, np.flatnonzero(np.isin(numbers, listed)))
 
 
 def _parse_rows(place: str, descriptor: str, count: str, words: list[str]) -> tuple[Numbers, Array]:

@@ -46,16 +46,24 @@ def _groups_of_entities(file: MshFile) -> list[dict[int, list[int]]]:
     """For each dimension, the numbers of the groups that each entity is in."""
     if not (bodies := file.bodies("Entities")):
         raise ValueError("its $Entities have no end")
-    stream = file.numbers(bodies[0])
     entities: list[dict[int, list[int]]] = [{}, {}, {}, {}]
-    for dim, count in enumerate(stream.sizes(4).tolist()):
-        for _ in range(count):
-            entity = int(stream.ints(1)[0])
-            stream.doubles(6 if dim else 3)  # Its bounding box, or a point's position.
-            # A negative number only marks a reversed orientation.
-            entities[dim][entity] = list(dict.fromkeys(np.abs(stream.counted_ints()).tolist()))
-            if dim:
-                stream.counted_ints()  # The entities that bound it.
+    for partitioned, body in enumerate([bodies[0], *file.bodies("PartitionedEntities")]):
+        stream = file.numbers(body)
+        if partitioned:
+            stream.ints(2 * int(stream.sizes(2)[1]))  # The ghost entities.
+        for dim, count in enumerate(stream.sizes(4).tolist()):
+            for _ in range(count):
+                entity, parent_dim = int(stream.ints(1)[0]), dim
+                if partitioned:
+                    parent_dim = int(stream.ints(2)[0])
+                    stream.counted_ints()  # Its partitions.
+                stream.doubles(6 if dim else 3)  # Its bounding box, or a point's position.
+                # A negative number only marks a reversed orientation.
+                groups = list(dict.fromkeys(np.abs(stream.counted_ints()).tolist()))
+                # A border between partitions repeats the groups of what it lies in.
+                entities[dim][entity] = groups if parent_dim == dim else []
+                if dim:
+                    stream.counted_ints()  # The entities that bound it.
     return entities
 
 

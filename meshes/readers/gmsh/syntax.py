@@ -5,7 +5,7 @@ reorders the elements, and shares its global state with the caller's gmsh sessio
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +37,7 @@ class MshFile:
         if (header := _FORMAT.match(content, start)) is None:
             raise ValueError("it has no such header")
         self.is_version_4, self.is_binary = header[1] == b"4.1", header[2] == b"1"
-        self._size_bytes = int(header[3]) if self.is_version_4 else 4
+        self.size_bytes = int(header[3]) if self.is_version_4 else 4
 
     def has(self, name: str) -> bool:
         """Whether such a section starts, complete or not."""
@@ -48,18 +48,17 @@ class MshFile:
         named = (each for each in self._sections if each.name == name)
         return [self._content[each.body] for each in named if each.body is not None]
 
-    def without(self, names: Collection[str]) -> bytes:
-        """The content of the file, less the sections of these names."""
+    def replaced(self, sections: Mapping[str, bytes]) -> bytes:
+        """The content of the file, with these in place of the sections of their names."""
         ends = [*(each.start for each in self._sections[1:]), len(self._content)]
         kept = [
-            self._content[each.start : end]
+            sections.get(each.name, self._content[each.start : end])
             for each, end in zip(self._sections, ends, strict=True)
-            if each.name not in names
         ]
         return b"".join([self._content[: self._sections[0].start], *kept])
 
     def numbers(self, body: bytes) -> "NumberStream":
-        return NumberStream(body, self.is_binary, self._size_bytes)
+        return NumberStream(body, self.is_binary, self.size_bytes)
 
 
 def _split(content: bytes) -> list[_Section]:

@@ -22,6 +22,11 @@ _STRIPS = {2: "vertex", 4: "line", 6: "triangle"}
 """Poly-vertices, polylines and triangle strips. Any 1, 2 or 3 successive nodes are a cell."""
 _EMPTY = 0
 _SHAPES = ("CURVE", "TRIANGLE", "QUADRILATERAL", "TETRAHEDRON", "HEXAHEDRON", "WEDGE", "PYRAMID")
+_LAGRANGE = {
+    (68, 2): 3, (68, 3): 21, (69, 3): 5, (69, 6): 22, (70, 4): 9, (70, 9): 28, (71, 4): 10,
+    (71, 10): 24, (72, 8): 12, (72, 27): 29, (73, 6): 13, (73, 18): 32, (74, 5): 14,
+}  # fmt: skip
+"""By their numbers and counts of nodes, the cells of order 1 and 2 that are others in disguise."""
 _UNSUPPORTED = {
     _EMPTY: "empty", 7: "polygon", 15: "penta_prism", 16: "hexa_prism", 30: "quad6", 31: "wedge12",
     34: "triangle7", 42: "polyhedron",
@@ -32,7 +37,7 @@ _UNSUPPORTED = {
 
 
 def cell_blocks(
-    path: Path, types: Numbers, offsets: Numbers, connectivity: Numbers
+    path: Path, types: Numbers, offsets: Numbers, connectivity: Numbers, version: float
 ) -> Iterator[tuple[str, Numbers, Numbers]]:
     """Each run of cells of one type: the type, their nodes, and the index of each in `types`."""
     widths = np.diff(offsets, prepend=0)
@@ -40,6 +45,10 @@ def cell_blocks(
     for first, last in pairwise([0, *breaks.tolist(), len(types)]):
         number, width, rows = int(types[first]), int(widths[first]), np.arange(first, last)
         cells = connectivity[offsets[first] - width : offsets[last - 1]].reshape(len(rows), width)
+        if (number, width) == (72, 27) and version < 2.1:
+            # Two of its edges swapped their places in that version of the format.
+            cells = cells[:, [*range(18), 19, 18, *range(20, 27)]]
+        number = _LAGRANGE.get((number, width), number)
         if cell_type := _STRIPS.get(number):
             size = node_count(cell_type)
             windows = np.lib.stride_tricks.sliding_window_view(cells, size, axis=1)
@@ -52,5 +61,5 @@ def cell_blocks(
             name = f" ({_UNSUPPORTED[number]})" if number in _UNSUPPORTED else ""
             raise InputError(
                 f"{path}: cell {first} is of VTK's type {number}{name}, which is not supported. "
-                "Mesh it with triangles, quadrilaterals, tetrahedra or hexahedra."
+                "Mesh it with linear or quadratic cells of the usual shapes."
             )

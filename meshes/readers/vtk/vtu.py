@@ -98,7 +98,8 @@ def _piece(path: Path, file: VtkFile, piece: Element) -> _Piece:
     ) > 0
     blocks: list[tuple[Block, Arrays]] = []
     ghosts: list[Block] = []
-    for cell_type, cells, rows in cell_blocks(path, types, offsets, connectivity):
+    version = float(file.root.get("version", "0.1"))
+    for cell_type, cells, rows in cell_blocks(path, types, offsets, connectivity, version):
         own = ~is_ghost[rows]
         if own.any():
             blocks.append(((cell_type, cells[own]), {k: v[rows[own]] for k, v in on_cells.items()}))

@@ -1,0 +1,111 @@
+"""Frictionless contact with a rigid tool, by a penalty at the quadrature points of a surface."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from duhem.base.arrays import Array, Indices
+from duhem.base.errors import InputError
+from duhem.fem.elements.body import Body
+from duhem.fem.mesh.geometry import point_text
+from duhem.fem.structure.case import Contact
+from duhem.fem.structure.surface import FacetGroup
+
+_PENALTY = 200.0
+"""A pressure squeezes the cell at the surface this many times more than it enters the tool."""
+_OVERLAP = 0.05
+"""A tool may start this far inside a cell, as a share of its depth, since facets cut curves."""
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """The points whose distance from `centre`, within the directions of `across`, is under the
+    radius. With a `normal`, it is the half-space behind the centre instead."""
+
+    centre: Array
+    across: Array
+    radius: float = 0.0
+    normal: Array | None = None
+
+    def gaps(self, points: Array) -> tuple[Array, Array, Array]:
+        """The distance from it, the gradient of that, and its second derivative."""
+        offsets = (points - self.centre) @ self.across
+        if self.normal is not None:
+            normals = np.broadcast_to(self.normal, points.shape)
+            return offsets @ self.normal, normals, np.zeros_like(self.across)
+        distances = np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-12 * self.radius
+        normals = offsets / distances
+        bend = (self.across - normals[..., None] * normals[..., None, :]) / distances[..., None]
+        return distances[..., 0] - self.radius, normals, bend
+
+
+class Tool:
+    def __init__(
+        self,
+        name: str,
+        table: Contact,
+        curves: dict[int, int],
+        surface: list[FacetGroup],
+        body: Body,
+    ) -> None:
+        """`curves` has the schedule's curve of each axis along which it moves."""
+        self.name, self.curves, self._surface, self._dim = name, curves, surface, body.basis.dim
+        self._shape = _shape(table, self._dim)
+        self._depths = [
+            body.volumes[x.cells].sum(axis=1, keepdims=True)
+            / (x.sizes.sum(axis=1, keepdims=True) + 1e-300)
+            for x in surface
+        ]
+        self._springs = [
+            _PENALTY * body.softest[x.cells, None] / depth * x.sizes
+            for x, depth in zip(surface, self._depths, strict=True)
+        ]
+
+    def require_outside(self, source: str) -> None:
+        """Refuse a tool that starts inside this rank's part of the surface."""
+        for group, depths in zip(self._surface, self._depths, strict=True):
+            gaps = self._shape.gaps(group.basis.positions)[0]
+            if (inside := gaps < -_OVERLAP * depths).any():
+                raise InputError(
+                    f"{source}: the tool starts {-gaps[inside][0]:.3g} inside the body, at "
+                    f"{point_text(group.basis.positions[inside][0])}. Move it back, and point a "
+                    "plane's normal towards the body."
+                )
+
+    def forces(self, u: Array, values: Array) -> Iterator[tuple[Indices, Array]]:
+        """Some cells and the forces on their nodes, from the values of all cells and curves."""
+        for group, springs, (gaps, normals, _) in self._touching(u, values):
+            forces = (-springs * gaps)[..., None] * normals
+            yield group.cells, (group.basis.values.T @ forces).reshape(group.basis.dofs.shape)
+
+    def stiffness(self, u: Array, values: Array) -> Iterator[tuple[Indices, Array]]:
+        for group, springs, (gaps, normals, bend) in self._touching(u, values):
+            some, shapes, size = springs.any(axis=1), group.basis.values, group.basis.size
+            own = normals[..., None] * normals[..., None, :] + gaps[..., None, None] * bend
+            own = (springs[..., None, None] * own)[some]
+            K = np.einsum("qab,cqij->caibj", shapes[:, :, None] * shapes[:, None], own)
+            yield group.cells[some], K.reshape(-1, size, size)
+
+    def _touching(
+        self, u: Array, values: Array
+    ) -> Iterator[tuple[FacetGroup, Array, tuple[Array, Array, Array]]]:
+        """Each group with the stiffness of those of its points that touch, and their gaps."""
+        shift = np.zeros(self._dim)
+        shift[list(self.curves)] = values[list(self.curves.values())]
+        for group, springs in zip(self._surface, self._springs, strict=True):
+            moved = u[group.cells, : group.basis.size].reshape(group.basis.nodes.shape)
+            found = self._shape.gaps(group.basis.positions + group.basis.values @ moved - shift)
+            yield group, springs * (found[0] <= 0), found
+
+
+def _shape(table: Contact, dim: int) -> _Shape:
+    def unit(vector: list[float]) -> Array:
+        return np.asarray(np.array(vector[:dim]) / np.linalg.norm(vector))
+
+    if table.plane:
+        return _Shape(np.array(table.plane.at[:dim]), np.eye(dim), normal=unit(table.plane.normal))
+    ball = table.sphere or table.cylinder
+    assert ball
+    along = unit(table.cylinder.axis) if table.cylinder else np.zeros(dim)
+    return _Shape(np.array(ball.centre[:dim]), np.eye(dim) - np.outer(along, along), ball.radius)
