@@ -30,16 +30,6 @@ from duhem.export.file.update import local, whole
 from duhem.material.tensors import deviator, norm, stretch
 
 POINTS, DT = 16_384, 0.01
-EXPORTS = ("-O2", "-O2 -march=native")
-LOOP = """
-#include "umat.c"
-int many(int n, const double *F, double dt, const double *state, double *next) {
-    duhem_result result;
-    int failed = 0, size = duhem_state_size(0);
-    EACH(p, n) failed += duhem_update(0, F + 9 * p, dt, state + size * p, next, &result);
-    return failed;
-}
-"""
 PEAK = """
 double peak(long rounds) {
     lanes x[12];
@@ -79,20 +69,6 @@ def flowing(material):
 def cost(material, repeat=10):
     state = flowing(material)[0]
     return best(lambda: material.update(SECOND, state, DT), repeat)
-
-
-def exported_cost(material, file, flags):
-    """One point at a time, through the C that a host calls."""
-    state = np.pad(flowing(material)[0], [(0, 0), (0, 3)])
-    with tempfile.TemporaryDirectory() as folder:
-        duhem.export_umat(file, folder)
-        Path(folder, "loop.c").write_text(LOOP)
-        command = ["cc", *flags.split(), "-shared", "-fPIC", "loop.c", "-lm"]
-        subprocess.run(command, cwd=folder, check=True)
-        many = ctypes.CDLL(f"{folder}/a.out").many
-    F, old, new = (np.ctypeslib.as_ctypes(x) for x in (SECOND, state, state[0].copy()))
-    assert not many(POINTS, F, ctypes.c_double(DT), old, new)
-    return best(lambda: many(POINTS, F, ctypes.c_double(DT), old, new), 3)
 
 
 def eager_cost(material):
@@ -165,8 +141,6 @@ def main(files):
     for file in files:
         material = duhem.load(file)
         times = costs[file.stem] = {"native": cost(material)}
-        times |= {f"exported, {flags}": exported_cost(material, file, flags) for flags in EXPORTS}
-        times["onnxruntime"] = cost(duhem.load(file, "onnxruntime"), 1)
         if not material.program.assembly:
             times["eager torch"] = eager_cost(material)
     jaxmat = jaxmat_cost(duhem.load(files[0]))

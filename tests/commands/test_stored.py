@@ -47,6 +47,16 @@ def test_a_model_predicts_what_it_did(tmp_path, runtime, folder):
         np.testing.assert_allclose(getattr(now, name), getattr(then, name), rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("runtime", ["native", "onnxruntime"])
+def test_a_model_and_a_dataset_of_version_3_keep_their_temperatures(tmp_path, runtime):
+    folder = STORED.parent / "version-3"
+    duhem.predict(folder / "model.onnx", folder / "heated.h5", tmp_path / "a.csv", runtime=runtime)
+    now, then = map(duhem.read_dataset, (tmp_path / "a.csv", folder / "predicted.csv"))
+    for name in ("temperature", "S", "energy", "dissipation"):
+        np.testing.assert_allclose(getattr(now, name), getattr(then, name), rtol=1e-8, atol=1e-7)
+    assert "THERMAL_STRAIN" in duhem.load(folder / "model.onnx", runtime).state_names
+
+
 def test_a_model_of_version_2_keeps_its_potentials():
     folder = STORED.parent / "version-2" / "points"
     model = duhem.load(folder / "model.onnx")

@@ -19,6 +19,8 @@ from duhem.material.frameworks.networks.gauge import Meridian, Section
 from duhem.material.frameworks.networks.isnn import ISNN
 
 GATE = "gate."
+CURVES, CLOCK = (".curve", ".slopes"), "clock.curve"
+"""The endings of the weights that say how something changes with temperature, and one of those."""
 _OWN_SLOPE, _BEND, _CLOCK_SLOPE, _CLOCK_BEND = 0.15, 0.1, 3.0, 1.0
 """The factors on these weights, which set how dear their change is in training."""
 _FUNCTIONS: dict[Any, Callable[..., Sym]] = {
@@ -118,7 +120,7 @@ class Registry:
         terms = expr.flatten(1, _of_clock(other.features))
         design = expr.evaluate_rows(terms, {"external": knots[:, None]}, other.weights)
         level, *first = np.linalg.lstsq(design, self._thermal.speeds)[0]
-        curve = self.free("clock.curve", first) @ _of_clock(at)
+        curve = self.free(CLOCK, first) @ _of_clock(at)
         return expr.exp(self.fixed("clock.level", level) + curve)
 
     def gate(self, mechanism: str) -> Sym:

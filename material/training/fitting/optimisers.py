@@ -66,11 +66,18 @@ Optimiser = Callable[[Objective, Search, int], Iterator[None]]
 """It yields after each iteration. The integer multiplies how long it waits for a gain."""
 
 
-def levenberg_marquardt(objective: Objective, search: Search, patience: int = 1) -> Iterator[None]:
-    """Gauss-Newton on ln(loss) + prior, which leaves the damping no scale to adapt to."""
+def levenberg_marquardt(
+    objective: Objective, search: Search, patience: int = 1, held: Array | None = None
+) -> Iterator[None]:
+    """Gauss-Newton on ln(loss) + prior, which leaves the damping no scale to adapt to.
+
+    A weight stays where it is if it has a 1 in `held`.
+    """
     here = objective.rollout(search.memory.get("x", search.best))
     while not search.converged:
         matrix, gradient = objective.normal_equations(here)
+        if held is not None:
+            matrix = matrix + np.diag(1e12 * here.loss * held)
         damping, there = float(search.memory.get("damping", 0.1)), None
         while there is None and damping < 1e8:
             there = _attempt(objective, here, matrix, gradient, damping)

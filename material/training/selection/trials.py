@@ -1,6 +1,7 @@
 """Short fits of candidate models."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from duhem.material.data.stiff_modes import StiffModes, stiff_modes
 from duhem.material.equations.differentiable import Differentiable
 from duhem.material.equations.program import Program
 from duhem.material.frameworks import Architecture, build
-from duhem.material.frameworks.networks.registry import GATE
+from duhem.material.frameworks.networks.registry import CLOCK, CURVES, GATE
 from duhem.material.frameworks.parts.expansion import EXPANSION
 from duhem.material.record.record import Candidate
 from duhem.material.training.fitting.anchors import anchors
@@ -32,6 +33,8 @@ _SCATTERED = 0.7
 """How far a further start is from the first weights, most of which are logarithms."""
 _SHOWS = (1.3, 0.3)
 """A thermal strain shows if the error without it is this factor and these points higher."""
+_SHIFTING = 20
+"""The iterations of `_shifted`."""
 _SLOWER = 1e6
 """Loading that is this much slower than the data shows a model's rate-independent limit."""
 
@@ -60,6 +63,24 @@ class Trial:
 
 def usual_optimiser(program: Program) -> Optimiser:
     return lbfgs if program.assembly else levenberg_marquardt
+
+
+def _shifted(
+    program: Program, trained: list[str], objective: Objective, start: Array
+) -> list[Array]:
+    """Another start for a polymer, fitted with a temperature that only speeds its clock. With all
+    its curves free at once, they may fit each temperature apart, and be wrong between them."""
+    form = program.record.form
+    polymer = form.flow == "viscous" and form.symmetry == "isotropic" and not form.linear
+    if not (polymer and CLOCK in trained and np.array_equal(start, objective.initial)):
+        return []
+    curves = {
+        k: np.full(v.shape, k.endswith(CURVES) and k != CLOCK) for k, v in program.weights.items()
+    }
+    if np.isfinite((search := Search.at(start, objective)).error):
+        steps = levenberg_marquardt(objective, search, 1, as_vector(curves, trained))
+        deque(islice(steps, _SHIFTING), 0)
+    return [search.best]
 
 
 class Bench:
@@ -167,7 +188,7 @@ class Bench:
     ) -> Trial:
         objective = self.objective(program, trained, sample)
         began, searches = time.monotonic(), []
-        for start in starts:
+        for start in [*starts, *_shifted(program, trained, objective, starts[0])]:
             searches.append(search := Search.at(start, objective))
             if enough < search.error < np.inf:
                 for _ in islice(usual_optimiser(program)(objective, search, 1), iterations):
