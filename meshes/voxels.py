@@ -24,3 +24,5 @@ class Grid:
     """(grains, 3, 3) the axes of each grain's material, as columns."""
     sources: list[Path] = field(default_factory=list)
     """Every file that was read for it."""
+    zero_is_empty: bool = False
+    """Whether its format gives the label 0 to a void, or to what was not measured."""

@@ -32,7 +32,8 @@ def check_elements(file: MeshFile, kind: str | None) -> None:
         if own == "plane-stress":
             mend += ": gmsh writes CPS for every 2-D mesh, and its .msh file names no type"
         cause = f'kind is "{kind}"' if kind else "a 2-D cell does not vary along z"
-        raise InputError(f"{file.path}: its {name} elements are {own} ones, but {cause}. {mend}.")
+        ones = "ones" + (f" of thickness {file.thickness:g}" if file.thickness else "")
+        raise InputError(f"{file.path}: its {name} elements are {own} {ones}, but {cause}. {mend}.")
 
 
 def check_geometry(file: MeshFile, kind: str) -> None:

@@ -175,6 +175,11 @@ class Microstructure(Settings):
         positions = []
         for number in numbers:
             name = str(number) if names is None else names[number]
+            if name == "0" and grid.zero_is_empty and name not in phases:
+                raise InputError(
+                    f"{source}: voxel {_place(grid.phases == 0)} has the label 0, which is a void "
+                    'or was not measured. Add [phases.0], with law = "void" or a material.'
+                )
             if name not in phases and "all" not in phases:
                 raise InputError(
                     f"{source}: voxel {_place(grid.phases == number)} is of phase {name}, which "

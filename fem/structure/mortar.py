@@ -43,6 +43,7 @@ def following(
     near = KDTree(far).query_ball_point(centres, 1.2 * (own.radii + other.radii.max()))
     a, b = np.repeat(np.arange(len(near)), [*map(len, near)]), np.concatenate(near).astype(np.intp)
     facing = np.einsum("ni,ni->n", own.normals[a], other.normals[b]) < -0.5
+    facing &= np.linalg.norm(centres[a] - far[b], axis=1) <= 1.2 * (own.radii[a] + other.radii[b])
     a, b = a[facing], b[facing]
 
     # Both facets of a pair are drawn in the plane of the first.
@@ -50,6 +51,8 @@ def following(
     flat = (own.corners - centres[:, None]) @ axes.mT
     first, second = flat[a], (other.corners[b] - centres[a, None]) @ axes[a].mT
     points, weights = _overlap(first, second)
+    some = weights.any(axis=1)
+    a, b, first, second, points, weights = (x[some] for x in (a, b, first, second, points, weights))
     here, there = (_reference(element, corners, points) for corners in (first, second))
     linear = basix.create_element(basix.ElementFamily.P, element.cell_type, 1)
     apart = _table(linear, here) @ own.corners[a] - _table(linear, there) @ other.corners[b]

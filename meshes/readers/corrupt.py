@@ -15,6 +15,10 @@ _PARSER_ERRORS: tuple[type[Exception], ...] = (
 )  # fmt: skip
 
 
+class CorruptError(ValueError):
+    """What a reader itself has found wrong, in words that a user can act on."""
+
+
 @contextmanager
 def refuse_corrupt(path: Path, what: str, advice: str, *more: type[Exception]) -> Iterator[None]:
     """Turn what a parser raises into an InputError. `more` are a library's own exceptions."""
@@ -23,5 +27,6 @@ def refuse_corrupt(path: Path, what: str, advice: str, *more: type[Exception]) -
     except InputError:
         raise
     except _PARSER_ERRORS + more as error:
-        cause = f" ({error!s:.200})" if str(error) else ""
+        own = isinstance(error, CorruptError)
+        cause = f" ({error!s:.200})" if own else ", or one of a kind that duhem does not read"
         raise InputError(f"{path}: not a whole {what}{cause}. {advice}") from None

@@ -15,7 +15,7 @@ import numpy as np
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Block, MeshFile, group_of, node_count
 from duhem.meshes.readers.building import build_mesh
-from duhem.meshes.readers.corrupt import refuse_corrupt
+from duhem.meshes.readers.corrupt import CorruptError, refuse_corrupt
 
 _ELEMENTS = {
     "CTETRA": ["tetra", "tetra10"], "CPYRAM": ["pyramid", "pyramid13"],
@@ -42,6 +42,7 @@ def read_nastran(path: Path) -> MeshFile:
     if not end:
         raise InputError(f"{path}: it has no ENDDATA, so it may be cut short. Add that line.")
     places, points, skipped = dict[int, int](), list[list[float]](), dict[str, None]()
+    thicknesses: dict[int, float] = {}
     elements: list[tuple[str, int, list[int]]] = []
     with refuse_corrupt(path, "file of bulk data", "Export it again."):
         for name, *fields in _cards(bulk):
@@ -57,8 +58,10 @@ def read_nastran(path: Path) -> MeshFile:
             elif kinds := _ELEMENTS.get(name):
                 nodes = [int(x) for x in fields[2 : 2 + node_count(kinds[-1])] if x]
                 if (kind := next((x for x in kinds if node_count(x) == len(nodes)), None)) is None:
-                    raise ValueError(f"{name} {fields[0]} has {len(nodes)} nodes")
+                    raise CorruptError(f"{name} {fields[0]} has {len(nodes)} nodes")
                 elements.append((kind, int(fields[1] or fields[0]), nodes))
+            elif name == "PSHELL":
+                thicknesses[int(fields[0])] = _real(fields[2]) or 1.0
             elif re.fullmatch(f"INCLUDE.*|GRDSET|(?!{_NO_ELEMENT}|{_JOINS})C.*", name):
                 raise InputError(
                     f"{path}: its {name.split()[0]} is not read, and the mesh may be another "
@@ -68,7 +71,7 @@ def read_nastran(path: Path) -> MeshFile:
             else:
                 skipped[name] = None
         if absent := {number for *_, nodes in elements for number in nodes} - places.keys():
-            raise ValueError(f"it has no GRID {min(absent)}")
+            raise CorruptError(f"it has no GRID {min(absent)}")
     blocks, groups = list[Block](), []
     for (kind, number), run in groupby(elements, lambda element: element[:2]):
         cells = np.array([[places[label] for label in labels] for *_, labels in run])
@@ -80,7 +83,14 @@ def read_nastran(path: Path) -> MeshFile:
             f"{path}: its {joins[0]} is not supported, and the mesh is in pieces that it may join. "
             "Merge them so that they share their nodes, or remove it."
         )
-    return replace(mesh, skipped=list(skipped))
+    given = {thicknesses.get(one.number or 0, 1.0) for one in groups if one.dim == mesh.dim == 2}
+    if len(given) > 1:
+        raise InputError(
+            f"{path}: its PSHELL cards differ in thickness, and a plane mesh has one. Give them "
+            "all "
+            "the same, or mesh the body in 3-D."
+        )
+    return replace(mesh, skipped=list(skipped), thickness=max(given, default=None))
 
 
 def _cards(bulk: str) -> Iterator[list[str]]:

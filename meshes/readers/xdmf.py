@@ -18,7 +18,7 @@ from duhem.base.errors import InputError
 from duhem.meshes.mesh import MAX_MESH_BYTES, Block, Group, MeshFile, node_count
 from duhem.meshes.readers.array_groups import cell_groups, node_sets
 from duhem.meshes.readers.building import Arrays, build_mesh, fields_by_block
-from duhem.meshes.readers.corrupt import refuse_corrupt
+from duhem.meshes.readers.corrupt import CorruptError, refuse_corrupt
 
 _TOPOLOGY_TYPES = [
     ("vertex", 0x1, "Polyvertex"),
@@ -164,7 +164,7 @@ def _blocks(topology: Element, path: Path) -> list[Block]:
         if cell_type == "line" and (listed := topology.get("NodesPerElement", "2")) != "2":
             raise InputError(f"{path}: its lines have {listed} nodes each. Split them.")
         if len(data) != width * int(topology.get("NumberOfElements", len(data) // width)):
-            raise ValueError(f"a Topology has not its NumberOfElements of {width} nodes")
+            raise CorruptError(f"a Topology has not its NumberOfElements of {width} nodes")
         return [(cell_type, data.reshape(-1, width))]
     cells, at = [], 0
     while at < len(data):
@@ -173,7 +173,7 @@ def _blocks(topology: Element, path: Path) -> list[Block]:
         start = at + 1 + (cell_type in ("vertex", "line"))
         at = start + node_count(cell_type)
         if at > len(data) or (cell_type in ("vertex", "line") and data[start - 1] != at - start):
-            raise ValueError(f"a {cell_type} has not {at - start} nodes")
+            raise CorruptError(f"a {cell_type} has not {at - start} nodes")
         cells.append((cell_type, data[start:at]))
     runs = groupby(cells, key=lambda cell: cell[0])
     return [(cell_type, np.array([nodes for _, nodes in run])) for cell_type, run in runs]

@@ -72,3 +72,10 @@ def test_a_cell_with_no_flat_face_is_its_material(tmp_path, mixed):
     found = generate(write_case(tmp_path, "m.vtu", {"all": SOFT}, PATH), tmp_path, steps=3)
     voxels = generate(write_case(tmp_path, LAMINATE * 0, [SOFT], PATH), tmp_path, steps=3)
     np.testing.assert_allclose(found.S, voxels.S, atol=1e-3)
+
+
+def test_the_voids_of_a_raster_are_not_filled_unasked(tmp_path):
+    head = "***tesr\n **format\n 2.1\n **general\n 3\n 2 2 2\n 1 1 1\n **data\n ascii\n"
+    (tmp_path / "a.tesr").write_text(head + "1 1 1 0 1 1 2 2\n***end\n")
+    with pytest.raises(duhem.InputError, match=r"voxel \(1, 1, 0\) has the label 0"):
+        generate(write_case(tmp_path, "a.tesr", {"all": SOFT}, PATH), tmp_path)

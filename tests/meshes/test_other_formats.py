@@ -128,5 +128,17 @@ def test_nepers_node_sets_are_groups(tmp_path):
 @pytest.mark.parametrize("name", ["m.med", "m.exo", "m.bdf"])
 def test_a_file_of_something_else_gets_a_message(tmp_path, name):
     (tmp_path / name).write_text("GRID,x\nENDDATA\n")
-    with pytest.raises(InputError, match="Export it again"):
+    with pytest.raises(InputError, match=r"duhem does not read\. Export it again"):
         read_mesh(tmp_path / name)
+
+
+def test_bulk_data_as_it_is_typed(tmp_path):
+    """Large fields, an exponent with no E, blank zeros, and an element with an angle."""
+    (tmp_path / "m.nas").write_text(
+        "SOL 101\nCEND\nBEGIN BULK\n$ a plate\nGRID,1\ngrid,2,,.2+1\n"
+        f"GRID*   {3:<16}{'':16}{'2.':>16}{'15.-1':>16}\n*\nGRID\t4\t\t0.\t1.5D0\n"
+        "CQUAD4,1,5,1,2,3,4,30.\nPSHELL,5,1,.25\nMAT1,1,2.+5,,.3\nENDDATA\n"
+    )
+    mesh = read_mesh(tmp_path / "m.nas")
+    assert mesh.points[mesh.cells[0], :2].tolist() == [[0, 0], [2, 0], [2, 1.5], [0, 1.5]]
+    assert (mesh.thickness, mesh.skipped) == (0.25, ["MAT1"])

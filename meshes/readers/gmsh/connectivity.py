@@ -16,6 +16,7 @@ import numpy as np
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Block, Numbers
+from duhem.meshes.readers.corrupt import CorruptError
 from duhem.meshes.readers.gmsh.syntax import MshFile
 
 _NOT_FOR_MESHIO = (
@@ -33,7 +34,7 @@ _VTK_ORDER = {
 
 def read_with_meshio(file: MshFile) -> meshio.Mesh:
     if not file.bodies("Elements"):
-        raise ValueError("it ends before its elements do")
+        raise CorruptError("it ends before its elements do")
     sections, (numbers, points, parametric) = dict.fromkeys(_NOT_FOR_MESHIO, b""), _nodes(file)
     if parametric:
         sections |= dict.fromkeys(("Nodes", "ParametricNodes"), _plain_nodes(file, numbers, points))
@@ -111,7 +112,7 @@ def element_numbers(file: MshFile, blocks: Sequence[Block]) -> Numbers:
     """(elements,) the file's number for each element of the blocks, which must be all it has."""
     body, *repeats = file.bodies("Elements")
     if any(other != body for other in repeats):
-        raise ValueError("it has more than one list of elements")
+        raise CorruptError("it has more than one list of elements")
     node_counts = np.concatenate([np.full(len(cells), cells.shape[1]) for _, cells in blocks])
     if file.is_version_4 or file.is_binary:
         return _numbers_in_blocks(file, body, node_counts)
@@ -123,7 +124,7 @@ def _numbers_on_lines(body: bytes, node_counts: Numbers) -> Numbers:
     rows = filter(None, map(bytes.split, body.splitlines()[1:]))
     table = np.array([(int(row[0]), len(row) - 3 - int(row[2])) for row in rows])
     if len(table) != len(node_counts) or (table[:, 1] != node_counts).any():
-        raise ValueError("it has not the elements and nodes that it counts")
+        raise CorruptError("it has not the elements and nodes that it counts")
     return table[:, 0]
 
 
@@ -142,11 +143,11 @@ def _numbers_in_blocks(file: MshFile, body: bytes, node_counts: Numbers) -> Numb
         else:
             _, count, tags = stream.ints(3).tolist()
         if done + count > len(node_counts):
-            raise ValueError("it has more elements than it counts")
+            raise CorruptError("it has more elements than it counts")
         if count:
             width = 1 + tags + int(node_counts[done])
             numbers.append(stream.sizes(count * width)[::width])
             done += count
     if done < len(node_counts):
-        raise ValueError("it has fewer elements than it counts")
+        raise CorruptError("it has fewer elements than it counts")
     return np.concatenate(numbers)

@@ -13,6 +13,7 @@ import numpy as np
 
 from duhem.meshes.mesh import Group, Numbers, group_of, split_by_block
 from duhem.meshes.readers.array_groups import indices_by_value
+from duhem.meshes.readers.corrupt import CorruptError
 from duhem.meshes.readers.gmsh.syntax import MshFile
 
 
@@ -45,7 +46,7 @@ def _members(file: MshFile, mesh: meshio.Mesh) -> Iterator[tuple[int, int, Numbe
 def _groups_of_entities(file: MshFile) -> list[dict[int, list[int]]]:
     """For each dimension, the numbers of the groups that each entity is in."""
     if not (bodies := file.bodies("Entities")):
-        raise ValueError("its $Entities have no end")
+        raise CorruptError("its $Entities have no end")
     entities: list[dict[int, list[int]]] = [{}, {}, {}, {}]
     for partitioned, body in enumerate([bodies[0], *file.bodies("PartitionedEntities")]):
         stream = file.numbers(body)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from duhem.meshes.mesh import Numbers
+from duhem.meshes.readers.corrupt import CorruptError
 
 _SECTION_START = re.compile(rb"\$(?!End)(\w+)[ \t\r]*(?:\n|\Z)")
 _FORMAT = re.compile(rb"\s*(2\S*|4\.1) +([01]) +(\d)")
@@ -35,7 +36,7 @@ class MshFile:
         formats = (each for each in self._sections if each.name == "MeshFormat")
         start = next((each.start + len("$MeshFormat") for each in formats), len(content))
         if (header := _FORMAT.match(content, start)) is None:
-            raise ValueError("it has no such header")
+            raise CorruptError("it has no such header")
         self.is_version_4, self.is_binary = header[1] == b"4.1", header[2] == b"1"
         self.size_bytes = int(header[3]) if self.is_version_4 else 4
 
@@ -106,7 +107,7 @@ class NumberStream:
         length = count * (np.dtype(stored).itemsize if isinstance(self._data, bytes) else 1)
         part = self._data[self._position : self._position + length]
         if len(part) != length:
-            raise ValueError("a section has fewer numbers than it counts")
+            raise CorruptError("a section has fewer numbers than it counts")
         self._position += length
         if isinstance(part, bytes):
             return np.frombuffer(part, stored).astype(dtype)

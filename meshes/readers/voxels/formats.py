@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import DecompressionBombError
 
 from duhem.base.errors import InputError
 from duhem.meshes.readers.corrupt import refuse_corrupt
@@ -42,13 +43,14 @@ def read_voxels(
             f"{path}: a microstructure is a .npy, .h5, .dream3d, .tif, .tesr, .vti or .vtk file of "
             f"voxels, or a {', '.join(others)} or {last} mesh. Convert it to one."
         )
-    with refuse_corrupt(path, f"{path.suffix} array of integers", "Save it again.", EOFError):
+    more = EOFError, DecompressionBombError
+    with refuse_corrupt(path, f"{path.suffix} array of integers", "Save it again.", *more):
         scan = reader(path, dataset)
         slices = window.of(path, scan.shape)
         labels = _whole_numbers(path, scan.labels(slices))
         grains, rotations = scan.turns(slices) if scan.turns else (None, np.eye(3)[None])
     sides = scan.spacing * [one.step for one in slices]
-    return Grid(labels, sides, grains, rotations, [path, *scan.sources])
+    return Grid(labels, sides, grains, rotations, [path, *scan.sources], scan.zero_is_empty)
 
 
 def _read_npy(path: Path, dataset: str | None) -> Scan:

@@ -59,8 +59,6 @@ def read_hdf5(path: Path, dataset: str | None, spacing: bool) -> Scan:
             "euler-bunge", np.degrees(angles, dtype=float)
         )
 
-    oriented = own in ("Phases", "FeatureIds") and bool(beside or by_grain)
-    shape = [shapes[name][axis] for axis in axes]
-    return Scan(
-        shape, lambda slices: read(name, slices)[..., 0], sides, turns if oriented else None
-    )
+    dream3d, shape = own in ("Phases", "FeatureIds"), [shapes[name][axis] for axis in axes]
+    given = turns if dream3d and (beside or by_grain) else None
+    return Scan(shape, lambda part: read(name, part)[..., 0], sides, given, zero_is_empty=dream3d)

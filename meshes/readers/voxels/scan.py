@@ -29,6 +29,7 @@ class Scan:
     spacing: Array = field(default_factory=lambda: np.ones(3))
     turns: Callable[[Slices], Turns] | None = None
     sources: list[Path] = field(default_factory=list)
+    zero_is_empty: bool = False
 
 
 @dataclass(frozen=True)

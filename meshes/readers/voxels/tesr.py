@@ -10,6 +10,7 @@ from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.files import require_file
 from duhem.meshes.mesh import MAX_MESH_BYTES
+from duhem.meshes.readers.corrupt import CorruptError
 from duhem.meshes.readers.voxels.scan import Scan, Slices, Turns, require_no_dataset
 from duhem.meshes.rotations import DESCRIPTORS, NEPER_NAMES, grain_axes, invalid_rows
 
@@ -61,6 +62,7 @@ def read_tesr(path: Path, dataset: str | None) -> Scan:
         np.append(sides, sides[: 3 - dim]),
         turns if own or "ori" in fields else None,
         sources,
+        zero_is_empty=True,
     )
 
 
@@ -70,6 +72,6 @@ def _rotations(path: Path, words: list[str], version: float) -> Array:
         raise InputError(f"{path}: '{descriptor:.40}' is not one of {', '.join(DESCRIPTORS)}.")
     values = np.array(words[1:], dtype=float).reshape(-1, DESCRIPTORS[descriptor][0])
     if invalid_rows(descriptor, values).any() or convention not in ("", "active", "passive"):
-        raise ValueError(f"its orientations are not all {words[0]:.40}")
+        raise CorruptError(f"its orientations are not all {words[0]:.40}")
     R = grain_axes(descriptor, values)
     return R.mT if convention and (convention == "active") == (version >= _SWAPPED_SINCE) else R

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from duhem.base.errors import InputError
+from duhem.meshes.readers.corrupt import CorruptError
 from duhem.meshes.readers.voxels.scan import Scan, Slices, require_no_dataset
 
 _DESCRIPTION, _RESOLUTIONS = 270, (282, 283)
@@ -25,13 +26,13 @@ def read_tiff(path: Path, dataset: str | None) -> Scan:
     if bands > 1 or (any(count != "1" for count in layers) and "slices" in stated):
         raise InputError(f"{path}: it has colours, channels or times. Save one stack of labels.")
     if int(stated.get("images", shape[2])) != shape[2]:
-        raise ValueError(f"it has {shape[2]} of its {stated['images']} images")
+        raise CorruptError(f"it has {shape[2]} of its {stated['images']} images")
     sides = 1 / np.array([float(tags.get(tag) or 1) for tag in _RESOLUTIONS])
     sides = np.append(sides, float(stated.get("spacing", sides[0])))
     if all(f"PhysicalSize{axis}" in stated for axis in "XYZ"):
         sides = np.array([float(stated[f"PhysicalSize{axis}"]) for axis in "XYZ"])
     if not ((sides > 0) & (sides < np.inf)).all():
-        raise ValueError(f"its voxels have the sides {sides.tolist()}")
+        raise CorruptError(f"its voxels have the sides {sides.tolist()}")
 
     def labels(slices: Slices) -> NDArray[Any]:
         pages = []

@@ -8,6 +8,7 @@ import numpy as np
 
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import Numbers, node_count
+from duhem.meshes.readers.corrupt import CorruptError
 
 _CELL_TYPES = {
     1: "vertex", 3: "line", 5: "triangle", 8: "quad", 9: "quad", 10: "tetra", 11: "hexahedron",
@@ -55,7 +56,7 @@ def cell_blocks(
             yield cell_type, windows.reshape(-1, size), rows.repeat(windows.shape[1])
         elif cell_type := _CELL_TYPES.get(number):
             if width != node_count(cell_type):
-                raise ValueError(f"cell {first} is a {cell_type} of {width} nodes")
+                raise CorruptError(f"cell {first} is a {cell_type} of {width} nodes")
             yield cell_type, cells[:, _NODE_ORDER.get(number, slice(None))], rows
         elif number != _EMPTY or width:
             name = f" ({_UNSUPPORTED[number]})" if number in _UNSUPPORTED else ""

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import MAX_MESH_BYTES
+from duhem.meshes.readers.corrupt import CorruptError
 
 
 class VtkFile:
@@ -73,7 +74,7 @@ class VtkFile:
             data += decompressor.decompress(content[start : start + length], size + 1 - len(data))
             start += length
             if len(data) > size:
-                raise ValueError("an array has more values than it should")
+                raise CorruptError("an array has more values than it should")
         return bytes(data)
 
 
