@@ -130,7 +130,8 @@ def _program(
         raise GraphError("the entries of its range do not fit its state")
     outputs, weights = decode(graph, {k: int(shape[-1]) for k, shape in _shapes(header).items()})
     # The step leaves the state of an assembly to the runtime.
-    whole = takewhile(lambda one: not one.name.startswith("point_"), state.variables)
+    stepped = len(outputs.get("new_state", ())) - len(header.range_state)
+    whole = takewhile(lambda one: state.slices[one.name].stop <= stepped, state.variables)
     own = Layout(tuple(whole)) if header.points else state
     sizes = {
         **dict.fromkeys(("guess", "residual"), 0 if header.points else header.unknowns),

@@ -52,7 +52,8 @@ def following(
     first, second = flat[a], (other.corners[b] - centres[a, None]) @ axes[a].mT
     points, weights = _overlap(first, second)
     some = weights.any(axis=1)
-    a, b, first, second, points, weights = (x[some] for x in (a, b, first, second, points, weights))
+    a, b = a[some], b[some]
+    first, second, points, weights = first[some], second[some], points[some], weights[some]
     here, there = (_reference(element, corners, points) for corners in (first, second))
     linear = basix.create_element(basix.ElementFamily.P, element.cell_type, 1)
     apart = _table(linear, here) @ own.corners[a] - _table(linear, there) @ other.corners[b]

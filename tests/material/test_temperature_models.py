@@ -87,7 +87,8 @@ def test_the_derivatives_of_the_loss_are_exact(form):
     program, trained = build(form, WARM, 0)
     objective = Objective(Native(program, trained), program.weights, trained, data, Alone())
     rng = np.random.default_rng(0)
-    x, move = rng.normal(objective.initial, 0.05), rng.normal(0, 1e-6, len(objective.initial))
+    # A smaller move is lost in the tolerance of the local solves, which start from the last.
+    x, move = rng.normal(objective.initial, 0.05), rng.normal(0, 2e-5, len(objective.initial))
     slope = (objective.loss(x + move) - objective.loss(x - move)) / 2
     assert objective.gradient(x)[1] @ move == pytest.approx(slope, rel=1e-4)
 
