@@ -1,0 +1,39 @@
+"""A solve that stops in the middle goes on to the same answer, whatever loads it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from fem_support import STEEL, block, head, hold, probe, rectangle, run_case, table
+
+import duhem
+
+PLATEN = "{ at = [0, 1.001], normal = [0, -1] }"
+LOADS = {
+    "sheet": ("plane-stress", table("displacement", '"right"', x=[[1, 0.02], [2, 0.01]])),
+    "tool": (
+        "plane-strain",
+        table("contact", '"top"', "platen", plane=PLATEN, y=[[1, -0.02], [2, 0]]),
+    ),
+    "heat": (
+        "plane-stress",
+        "[temperature]\nvalue = [[0, 300], [1, 600], [2, 300]]\n" + hold(('"right"', "x")),
+    ),
+}
+
+
+@pytest.mark.parametrize("load", LOADS)
+def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load):
+    def stop(fraction, status):
+        if fraction > 0.45:
+            raise duhem.WorkError("stop")
+
+    kind, tables = LOADS[load]
+    block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2), shake=0.1)
+    text = head(kind, STEEL + "expansion = 1.2e-5\n" * (load == "heat"), 8)
+    text += hold(("{ x = 0 }", "x"), ("{ y = 0 }", "y")) + tables + probe("corner", 1, 1)
+    expected = run_case(tmp_path, text)[1]
+    monkeypatch.setattr("duhem.fem.structure.output.checkpoint._WAIT_FACTOR", 0)
+    with pytest.raises(duhem.WorkError, match="stop"):
+        duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=stop)
+    assert 0 < duhem.solve(tmp_path / "case.toml", tmp_path / "again")["resumed_steps"] < 8
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)
