@@ -86,7 +86,9 @@ def test_the_hosts_list_the_variables_and_pass_the_input(path, tmp_path):
     assert "** SDV7 WETTEST" in (tmp_path / "calculix_material.inp").read_text()
 
     succeed("cc", "-shared", "-fPIC", "umat.c", "-lm", cwd=tmp_path)
-    library, state, result = ctypes.CDLL(tmp_path / "a.out"), np.zeros(10), np.zeros(87)
+    library = ctypes.CDLL(tmp_path / "a.out")
+    state, result = np.zeros(library.duhem_state_size(0)), np.zeros(87)
+    assert len(state) == 11
     arrays = (F[-1], np.array([1, -2, 0.5]), state, result)
     gradient, inputs, kept, written = map(np.ctypeslib.as_ctypes, arrays)
     dt = ctypes.c_double(1)
