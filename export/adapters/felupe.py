@@ -24,7 +24,7 @@ def for_felupe(
     import felupe
 
     def flat(values: Any) -> Any:
-        return None if values is None else np.ravel(values) if np.ndim(values) else values
+        return np.ravel(values) if np.ndim(values) else values
 
     points = Points(material, flat(temperature), localisation)
 

@@ -228,8 +228,8 @@ class Case(Settings):
         ring = self.kind == "axisymmetric"
         shapes = [one] if isinstance(one, Rotation) else [one.plane, one.sphere, one.cylinder]
         (shape,) = filter(None, shapes)
-        points = [getattr(shape, key, [0] * 3) for key in ("about", "at", "centre", "normal")]
-        if min(map(len, points)) < self.dim:
+        given = {key: getattr(shape, key, [0] * 3) for key in ("about", "at", "centre", "normal")}
+        if min(map(len, given.values())) < self.dim:
             yield "needs three coordinates. Add z"
         if (
             self.dim == 3
@@ -237,9 +237,9 @@ class Case(Settings):
             and "axis" not in shape.model_fields_set
         ):
             yield "needs an axis. Add it"
-        if self.dim == 2 and (any(getattr(shape, "axis", [0])[:2]) or any(points[3][2:])):
+        if self.dim == 2 and (any(getattr(shape, "axis", [0])[:2]) or any(given["normal"][2:])):
             yield "does not lie in the plane. An axis must be along z, and a normal across it"
-        if ring and (isinstance(shape, Rotation | Cylinder) or points[2][0]):
+        if ring and (isinstance(shape, Rotation | Cylinder) or given["centre"][0]):
             yield "is not axisymmetric. A tool must be a plane, or a sphere on the axis"
         if self.dim == 2 and not ring and type(shape) is Sphere:
             yield "is a sphere, which a plane analysis cannot have. Make it a cylinder"

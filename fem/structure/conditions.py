@@ -73,6 +73,10 @@ class Turn:
         sideways = np.cross(self.axis, self.arms)
         return np.asarray(along + np.cos(angle) * (self.arms - along) + np.sin(angle) * sideways)
 
+    def displacements(self, degrees: float) -> Array:
+        """In the shape of `dofs`."""
+        return (self.turned(degrees) - self.arms)[:, : self.dofs.shape[1]]
+
 
 class Conditions:
     """The supports and the loads of a case.
@@ -116,7 +120,7 @@ class Conditions:
                 self.curve_of[support.dofs] = support.curve
             for turn in self.turns:
                 # A displacement may hold an entry that the rotation leaves where it is.
-                moved = np.abs([turn.turned(x) - turn.arms for x in (90, 180)]).max(axis=0)[:, :dim]
+                moved = np.abs([turn.displacements(x) for x in (90, 180)]).max(axis=0)
                 earlier = self.curve_of[turn.dofs]
                 if (both := (earlier >= 0) & (moved > POSITION_TOLERANCE * domain.length)).any():
                     every: list[Support | Turn] = [*held, *self.turns]
@@ -135,9 +139,7 @@ class Conditions:
         x[held] = values[self.curve_of[held]]
         for turn in self.turns:
             own = self.curve_of[turn.dofs] == turn.curve
-            x[turn.dofs[own]] = (turn.turned(values[turn.curve]) - turn.arms)[:, : own.shape[1]][
-                own
-            ]
+            x[turn.dofs[own]] = turn.displacements(values[turn.curve])[own]
 
     def _add(
         self,

@@ -133,7 +133,6 @@ def test_hertzs_sphere(tmp_path, ranks):
         "order = 2\n" + head("axisymmetric", ELASTIC, 2) + hold(('"bottom"', "xy")) + tool,
         ranks,
     )
-    print()
     assert -row["ball.force_y"] == pytest.approx(
         4 / 3 * E / (1 - NU**2) * 10**0.5 * 0.002**1.5, rel=0.03
     )
