@@ -1,4 +1,7 @@
-"""The types of arrays."""
+"""The types of arrays, and how one is handed to C."""
+
+import ctypes
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +9,16 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+
+_DATA = object.__basicsize__
+"""An array's first field is the address of its numbers. That is part of NumPy's C interface."""
+
+
+def pointer(argument: NDArray[Any] | int | None) -> ctypes.c_void_p:
+    """An array that outlives the call, an integer or NULL, as an argument of a C function.
+
+    An array's own `ctypes` would take five times as long.
+    """
+    if isinstance(argument, np.ndarray):
+        return ctypes.c_void_p.from_address(id(argument) + _DATA)
+    return ctypes.c_void_p(argument)

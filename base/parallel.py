@@ -1,7 +1,7 @@
 """MPI where it is installed, and errors that reach every rank."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, TypeVar
@@ -80,6 +80,17 @@ def together(comm: Comm) -> Iterator[None]:
     for first in comm.allgather(failure):
         if first is not None:
             raise first
+
+
+def dealt(comm: Comm, pieces: Iterable[T]) -> T:
+    """Give each rank one of rank 0's pieces, in their order. Rank 0 has two at a time."""
+    if comm.rank:
+        own: T = comm.recv(source=0)
+        return own
+    own = next(others := iter(pieces))
+    for rank, piece in enumerate(others, 1):
+        comm.send(piece, rank)
+    return own
 
 
 def on_root(comm: Comm, job: Callable[[], T]) -> T:

@@ -14,7 +14,8 @@ from petsc4py import PETSc
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
-from duhem.fem.elements.points import QuadratureMaterial, Region
+from duhem.fem.elements.points import Region
+from duhem.fem.elements.quadrature import QuadratureMaterial
 from duhem.fem.stepping.localisation import Localisation, require_unique
 
 __all__ = ["MaterialProblem", "QuadratureMaterial", "Region", "evaluator", "jacobian"]

@@ -1,6 +1,7 @@
 """Displacement gradients at fixed points of a space's cells, always as 3 × 3 tensors."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from dolfinx import fem
@@ -29,42 +30,60 @@ class Basis:
     def __init__(
         self, space: fem.FunctionSpace, cells: Indices, points: Array, section: Section
     ) -> None:
-        self.dim = dim = int(space.mesh.topology.dim)
+        dim, self._section = int(space.mesh.topology.dim), section
+        self.dim = 3 if section.prism else dim
+        """The number of values at a node."""
         table = space.element.basix_element.tabulate(1, points)[..., 0]
-        nodes = space.dofmap.list[cells].astype(np.intp)
-        self.dofs: Indices = (nodes[..., None] * dim + np.arange(dim)).reshape(
-            len(cells), nodes.shape[1] * dim
-        )
-        """(cells, nodes × dim) where each cell's values lie in a function's array."""
-        self.nodes: Array = space.tabulate_dof_coordinates()[nodes, :dim]
+        self.numbers: Indices = space.dofmap.list[cells]
+        """(cells, nodes) the nodes' numbers in the space."""
+        self.nodes: Array = space.tabulate_dof_coordinates()[self.numbers, :dim]
         """(cells, nodes, dim) reference positions of the nodes."""
         self.values: Array = table[0]
         """(points, nodes) the values of the shape functions."""
-        self.positions = self.values @ self.nodes
+        self.slopes: Array = table[1:].transpose(1, 0, 2)
+        """(points, dim, nodes) their gradients in the reference cell."""
+        self.size = self.dim * (len(self.values.T) + section.prism)
+        """The number of a cell's values."""
+
+    @property
+    def dofs(self) -> Indices:
+        """(cells, nodes × dim) where each cell's values lie in a function's array."""
+        cells, nodes, dim = self.nodes.shape
+        return (self.numbers[..., None] * dim + np.arange(dim)).reshape(cells, nodes * dim)
+
+    @cached_property
+    def positions(self) -> Array:
         """(cells, points, dim) the undeformed positions of the points."""
-        gradients = table[1:].transpose(1, 0, 2)
-        """(cells, points, dim, nodes) the shape functions' gradients in the undeformed body."""
-        jacobian = gradients @ self.nodes[:, None]
-        self.inverse_jacobian = np.linalg.inv(jacobian)
+        return self.values @ self.nodes
+
+    def inverse_jacobian(self) -> Array:
         """(cells, points, dim, dim) ∂ξ_j/∂X_i at [i, j], with ξ in the reference cell."""
-        self.measure: Array = np.abs(np.linalg.det(jacobian)) * section.thickness
+        return np.linalg.inv(self.slopes @ self.nodes[:, None])
+
+    def measure(self) -> Array:
         """(cells, points) the undeformed volume per volume of the reference cell. It includes the
         thickness, or the full circumference under axisymmetry."""
-        self.gradients: Array = self.inverse_jacobian @ gradients
-        """(cells, points, dim, nodes) those of the shape functions."""
-        if section.prism:
-            self.dim, self.gradients = 3, np.pad(self.gradients, [(0, 0), (0, 0), (0, 1), (0, 1)])
-            self.gradients[..., 2, -1] = 1
-        self.size = self.dim * int(self.gradients.shape[3])
-        """The number of a cell's values."""
-        self.hoop: Array | None = None
+        sizes = np.abs([np.linalg.det(slopes @ self.nodes) for slopes in self.slopes]).T
+        around = 2 * np.pi * self.positions[..., 0] if self._section.axisymmetric else 1.0
+        return np.ascontiguousarray(sizes * self._section.thickness * around)
+
+    @cached_property
+    def gradients(self) -> Array:
+        """(cells, points, dim, nodes) those of the shape functions, in the undeformed body."""
+        gradients: Array = self.inverse_jacobian() @ self.slopes
+        if self._section.prism:
+            gradients = np.pad(gradients, [(0, 0), (0, 0), (0, 1), (0, 1)])
+            gradients[..., 2, -1] = 1
+        return gradients
+
+    @cached_property
+    def hoop(self) -> Array | None:
         """(cells, points, nodes) the shape functions divided by the radius, if axisymmetric."""
-        if section.axisymmetric:
-            radius = self.positions[..., :1]
-            self.measure *= 2 * np.pi * radius[..., 0]
-            self.hoop = np.divide(
-                self.values, radius, out=np.zeros_like(radius * self.values), where=radius > 0
-            )
+        if not self._section.axisymmetric:
+            return None
+        radius = self.positions[..., :1]
+        room = np.zeros_like(radius * self.values)
+        return np.asarray(np.divide(self.values, radius, out=room, where=radius > 0))
 
     def deformation(self, u: Array, part: Indices | slice = slice(None)) -> Array:
         """(cells, points, 3, 3) F for the displacements u of the cells, or of a part of them."""
@@ -96,3 +115,10 @@ class Basis:
         if self.hoop is not None:
             B[:, :, 8, ::dim] = self.hoop
         return B
+
+
+def summed(numbers: Indices, forces: Array, nodes: int) -> Array:
+    """(nodes, dim) the sums at each node of the forces of cells that have these nodes."""
+    dim, flat = forces.shape[1] // numbers.shape[1], numbers.ravel().astype(np.intp, copy=False)
+    sums = [np.bincount(flat, forces[:, i::dim].ravel(), nodes) for i in range(dim)]
+    return np.stack(sums, axis=1, dtype=float)

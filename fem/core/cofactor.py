@@ -1,8 +1,8 @@
-"""The cofactor of many 3 × 3 tensors, its derivative, and their determinant."""
+"""The cofactor of many 3 × 3 tensors, its derivative, their determinant and their inverse."""
 
 import numpy as np
 
-from duhem.base.arrays import Array
+from duhem.base.arrays import Array, Flags
 
 _PERMUTATION = np.cross(np.eye(3)[:, None], np.eye(3))
 _COFACTOR_DERIVATIVE = np.einsum("ikm,JLN->mNiJkL", _PERMUTATION, _PERMUTATION).reshape(9, 81)
@@ -30,3 +30,23 @@ def cofactor_derivative(F: Array) -> Array:
 def determinant(F: Array, cof: Array) -> Array:
     """(...) det F, from F and its `cofactor`, both (..., 3, 3)."""
     return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cof[..., 0, :]))
+
+
+def positive_inverse(A: Array) -> tuple[Array, Flags]:
+    """The inverses of symmetric matrices of any size, and which of those are positive definite.
+
+    The others get the inverse of their absolute value, as a preconditioner needs.
+    """
+    own = np.sqrt(np.abs(np.einsum("...ii->...i", A))) + 1e-150
+    inverse, positive = np.empty_like(A), np.zeros(A.shape[:-2], dtype=bool)
+    if A.shape[-1] == 3:
+        adjugate = cofactor(A)
+        size = determinant(A, adjugate)
+        positive = np.asarray((A[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (size > 0))
+        inverse = adjugate / np.where(positive, size, 1)[..., None, None]
+    rest = ~positive
+    scale = own[rest][:, None] * own[rest][..., None]
+    values, vectors = np.linalg.eigh(A[rest] / scale)
+    inverse[rest] = (vectors / np.maximum(np.abs(values), 1e-8)[:, None]) @ vectors.mT / scale
+    positive[rest] = (values > 0).all(axis=1)
+    return inverse, positive

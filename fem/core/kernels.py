@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from duhem.base.arrays import pointer
 from duhem.base.parallel import Comm, together
 
 Compiler = Callable[[str], ctypes.CDLL]
@@ -22,19 +23,16 @@ def read_source(package: str, name: str) -> str:
 
 
 class Kernels:
-    """The functions of one C source."""
+    """The functions of one C source, which may use the macros of kernels.h."""
 
     def __init__(self, comm: Comm, compiler: Compiler, source: str) -> None:
         """Collective, so that a compiler that fails on one rank fails on all."""
         with together(comm):
-            self._library = compiler(source)
+            self._library = compiler(read_source(__package__, "kernels.h") + source)
 
     def call(self, name: str, *arguments: np.ndarray[Any, Any] | int | None) -> None:
         """Call a void function with contiguous arrays, 64-bit integers, or None for NULL."""
-        function = getattr(self._library, name)
-        function.restype = None
-        values = (a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments)
-        function(*map(ctypes.c_void_p, values))
+        getattr(self._library, name)(*map(pointer, arguments))
 
     def size(self, name: str) -> int:
         """The result of a function that takes no argument and returns a size_t."""

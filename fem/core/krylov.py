@@ -1,6 +1,6 @@
 """PETSc's Krylov solvers, for operators that are functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from petsc4py import PETSc
 
@@ -8,7 +8,11 @@ from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
 from duhem.fem.core.reductions import global_max_norm
 
+MAX_ITERATIONS = 2000
+LONG_GMRES = {"ksp_gmres_restart": 300, "ksp_gmres_cgs_refinement_type": "refine_ifneeded"}
+"""Near a bifurcation, GMRES stalls if it restarts soon or its vectors drift from orthogonal."""
 _NEGATIVE_CURVATURE = PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT
+_INDEFINITE = _NEGATIVE_CURVATURE, PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC
 
 Operator = Callable[[Array], Array]
 """A linear map of this rank's entries of a vector. It is called on all ranks together."""
@@ -33,7 +37,13 @@ class Krylov:
     """
 
     def __init__(
-        self, comm: Comm, owned: int, method: str, multiply: Operator, precondition: Operator
+        self,
+        comm: Comm,
+        owned: int,
+        method: str,
+        multiply: Operator,
+        precondition: Operator,
+        options: Mapping[str, object] | None = None,
     ) -> None:
         self._comm = comm
         self._matrix = PETSc.Mat().createPython(((owned, None),) * 2, _Shell(multiply), comm)
@@ -44,31 +54,46 @@ class Krylov:
         self._pc = self._solver.getPC()
         self._pc.setType("python")
         self._pc.setPythonContext(_Shell(precondition))
-        self.iterations = 0
-        """The number of iterations of the last solve."""
+        if options:
+            set_options(self._solver, "duhem_krylov_", options)
+        self.iterations, self.met_indefinite = 0, False
+        """Those of the last solve, and whether it gave up since a matrix was not definite."""
 
     def solve(self, load: Array, accuracy: float, limit: int) -> tuple[Array, bool]:
         """An approximate solution, and whether its residual fell to `accuracy` of the load's."""
         # A load of order one keeps single-precision operators clear of underflow.
         scale = global_max_norm(self._comm, load) or 1.0
         self._load.array[:] = load / scale
-        self._solver.setTolerances(rtol=accuracy, atol=1e-30, max_it=limit)
+        self._solver.setTolerances(rtol=accuracy, atol=1e-30, divtol=1e20, max_it=limit)
         self._solver.solve(self._load, self._solution)
-        self.iterations = self._solver.getIterationNumber()
-        return scale * self._solution.array_r, self._solver.getConvergedReason() > 0
+        self.iterations, reason = self._solver.its, self._solver.getConvergedReason()
+        self.met_indefinite = reason in _INDEFINITE
+        return scale * self._solution.array_r, reason > 0
 
     def is_positive_definite(self, noise: Array, limit: int) -> bool | None:
-        """`probe_curvature` with the random load `noise`, for at most `limit` iterations."""
+        """`_probe_curvature` with the random load `noise`, for at most `limit` iterations."""
         self._load.array[:] = noise
         self._solver.setUp()
-        return probe_curvature(self._matrix, self._pc, self._load, self._solution, limit)
+        return _probe_curvature(self._matrix, self._pc, self._load, self._solution, limit)
 
     def close(self) -> None:
         for part in (self._pc, self._solver, self._matrix, self._solution, self._load):
             part.destroy()
 
 
-def probe_curvature(
+def set_options(solver: PETSc.KSP, prefix: str, defaults: Mapping[str, object]) -> None:
+    """Those with this prefix in PETSc's global table, and `defaults` where it has none."""
+    database = PETSc.Options(prefix)
+    added = {key: value for key, value in defaults.items() if key not in database}
+    for key, value in added.items():
+        database[key] = value
+    solver.setOptionsPrefix(prefix)
+    solver.setFromOptions()
+    for key in added:
+        del database[key]
+
+
+def _probe_curvature(
     matrix: PETSc.Mat, pc: PETSc.PC, noise: PETSc.Vec, result: PETSc.Vec, limit: int
 ) -> bool | None:
     """Whether a symmetric matrix is positive definite, or None if this preconditioner cannot tell.

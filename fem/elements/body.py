@@ -1,7 +1,7 @@
 """What every solid element has: this rank's cells, their quadrature points and their materials."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import basix
@@ -12,11 +12,12 @@ from dolfinx.mesh import Mesh
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Basis, Section
 from duhem.fem.core.moduli import initial_moduli
-from duhem.fem.elements.points import QuadratureMaterial, Region
+from duhem.fem.elements.points import Cells, Points, Region
+from duhem.material.tensors import deviator, norm
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
-BLOCK = 8
-"""The enhanced element's kernel works on this many cells at once, one in each SIMD lane."""
+_CHUNK = 512
+"""Cells whose stresses are formed at once."""
 
 
 class Body(ABC):
@@ -32,6 +33,8 @@ class Body(ABC):
     trial: Any = None
     """The results of the last `forces` that other methods need. It is replaced and never changed in
     place, so a snapshot may keep it."""
+    _volume_stiffness: Array
+    """(cells, points) F : ∂P/∂F : F, which is the stiffness against a pure change of volume."""
 
     def __init__(self, mesh: Mesh, order: int, regions: Sequence[Region], section: Section) -> None:
         dim, cell = mesh.topology.dim, mesh.basix_cell()
@@ -40,9 +43,9 @@ class Body(ABC):
         cells = np.arange(mesh.topology.index_map(dim).size_local)
 
         self.space = fem.functionspace(mesh, ("Lagrange", order, (dim,)))
-        self.material = QuadratureMaterial(mesh, degree, regions)
+        self.material = Points(mesh.comm, len(cells), points, regions)
         self.basis = Basis(self.space, cells, points, section)
-        self.volumes: Array = self.basis.measure * weights
+        self.volumes: Array = self.basis.measure() * weights
         """(cells, points) the reference volume that each point stands for."""
         self.contrast = np.ones(len(cells))
         """(cells,) the ratio of the undeformed material's extreme moduli: 3K/2G if isotropic."""
@@ -54,28 +57,53 @@ class Body(ABC):
             self.softest[region.cells] = stiffest / self.contrast[region.cells]
 
     @abstractmethod
-    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+    def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
         """Try a step to the cells' values u, and return their forces. Both are (cells, values).
 
         Collective. None if a cell turned inside out or a material update failed, on any rank.
+        `tangent` and `keep` are as in `Points.attempt`.
         """
 
     @abstractmethod
-    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
-        """(cells, values, values) the derivative of the last `forces`.
+    def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
+        """(cells, values, values) the derivative of the last `forces`, for one of the batches of
+        `material.tangents`.
 
-        `cells` must start at a multiple of `BLOCK`. An `extra_pressure`, (all cells, points), is
-        added to the `pressure` in the geometric stiffness.
+        An `extra_pressure`, (cells, points), is added to the `pressure` in the geometric stiffness.
         """
+
+    def matrices(
+        self, condensed: bool, extra_pressure: Array | None = None
+    ) -> Iterator[tuple[Cells, Array]]:
+        """Batches of cells with their `stiffness`. Only with an `extra_pressure`, (all cells,
+        points), does this prepare the linear estimate of `pressure`."""
+        of = self.condensed_stiffness if condensed else self.stiffness
+        if extra_pressure is not None:
+            self._volume_stiffness = np.empty_like(self.volumes)
+        for cells, A in self.material.tangents():
+            if extra_pressure is not None:
+                F = self._strained(cells).reshape(*A.shape[:3])
+                self._volume_stiffness[cells] = np.vecdot(F, np.matvec(A, F))
+            yield cells, of(cells, A, None if extra_pressure is None else extra_pressure[cells])
+
+    def mean_stresses(self) -> tuple[Array, Array]:
+        """Each cell's mean of the Cauchy stress of the last `forces`, and of its von Mises size."""
+        tensors, sizes = np.empty((len(self.volumes), 9)), np.empty(len(self.volumes))
+        for start in range(0, len(sizes), _CHUNK):
+            volumes = self.volumes[cells := slice(start, start + _CHUNK)]
+            stress, weights = self.cauchy(cells), volumes / volumes.sum(axis=1, keepdims=True)
+            tensors[cells] = np.vecmat(weights, stress.reshape(*weights.shape, 9))
+            sizes[cells] = np.sqrt(1.5) * np.vecdot(weights, norm(deviator(stress)))
+        return tensors.reshape(-1, 3, 3), sizes
 
     def like_volume(self, values: Array) -> Array:
         """(cells, points) the part of these values that the change of volume can follow. With more
         of a thermal strain than that, the points would have pressures that cancel."""
         return values
 
-    def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
+    def condensed_stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
         """(cells, nodes × dim, nodes × dim) the `stiffness`, with the modes condensed out."""
-        return self.stiffness(cells, extra_pressure)
+        return self.stiffness(cells, A, extra_pressure)
 
     def condense_forces(self, mode_forces: Array) -> Array:
         """(cells, nodes × dim) the nodal equivalent of forces on the modes, (cells, modes).
@@ -104,14 +132,12 @@ class Body(ABC):
         """(cells, values) the forces of a mean stress, at the last `forces`."""
 
     @abstractmethod
-    def cauchy(self) -> Array:
+    def cauchy(self, cells: Cells) -> Array:
         """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
 
-    def _tangent_along(self, F: Array) -> Array:
-        """(cells, points) F : ∂P/∂F : F, which is the stiffness against a pure change of volume."""
-        shape = self.volumes.shape
-        A, flat = self.material.dP_dF.reshape(*shape, 9, 9), F.reshape(*shape, 9)
-        return np.asarray(np.einsum("cqi,cqi->cq", flat, np.einsum("cqij,cqj->cqi", A, flat)))
+    def _strained(self, cells: Cells) -> Array:
+        """(cells, points, 3, 3) the F of the last `forces`."""
+        return np.asarray(self.trial[0][cells])
 
 
 def projection(positions: Array, volumes: Array, linear: bool) -> Array:

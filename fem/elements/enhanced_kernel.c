@@ -1,25 +1,19 @@
-/* The cells of the enhanced element in enhanced.py, eight at a time, one in each lane.
+/* The cells of the enhanced element in enhanced.py, one in each SIMD lane.
  *
  * This is a template. The equations of a point come from enhanced_point.py, and are in the
- * variables z: the entries of G, those of D, and v. SYMMETRIC says whether the materials are.
+ * variables z: the entries of G, those of D, and v. SYMMETRIC says whether the materials are, and
+ * KEPT is the precision of what condensing leaves.
  */
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
-
 enum {
-    LANES = 8, DIM = {{ dim }}, NODES = {{ nodes }}, ALL_NODES = {{ nodes + modes }},
-    POINTS = {{ points }}, ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
+    LANES = VECTOR_BYTES / sizeof(double), AXES = {{ axes }}, AXISYMMETRIC = {{ axisymmetric }},
+    DIM = {{ dim }}, CORNERS = 1 << AXES, NODES = {{ nodes }}, ALL_NODES = NODES + AXES,
+    POINTS = CORNERS, ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
     OUTER = DIM * NODES, SIZE = DIM * ALL_NODES, INNER = SIZE - OUTER
 };
 
 typedef double real __attribute__((vector_size(LANES * sizeof(double))));
 
 #define ALL(x) ((real){0} + (x))
-#define EACH(i, n) _Pragma("GCC unroll 11") for (int i = 0; i < (n); i++)
-#define LOOP(i, n) for (int i = 0; i < (n); i++)
-#define NEXT(i) (((i) + 1) % 3)
-#define LAST(i) (((i) + 2) % 3)
 #define COUNT(object) ((int)(sizeof(object) / sizeof(real)))
 #define LINES static __attribute__((noinline)) void
 
@@ -63,14 +57,14 @@ LINES columns_{{ loop.index0 }}(const real *restrict z, const real *restrict P,
 }
 {% endfor %}
 
-/* A block of the table that enhanced.py makes. In a plane, the third gradient is that of the hoop. */
-typedef struct {
-    real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], gradients[POINTS][3][NODES];
-    real projection[POINTS][POINTS], volume[POINTS], hourglass;
-} shape;
+{% for name, table in tables.items() %}
+static const double {{ name }}[{{ table.shape | join("][") }}] = { {{ table.ravel().tolist() | join(", ") }} };
+{% endfor %}
+
+{{ shapes }}
 
 typedef struct {
-    const shape *s;
+    shape s[1];
     real u[ALL_NODES][DIM], z[POINTS][LOCAL], trace[POINTS][LOCAL], F[POINTS][3][3];
     real cof[POINTS][3][3], size;  /* Of the nodes' own F. Their size is the deformed volume. */
     real P[POINTS][9], factors[POINTS][2], local[POINTS][LOCAL], pressure;
@@ -82,22 +76,22 @@ static void load(void *to, int count, const double *from, int64_t first, int64_t
     const double *rows[LANES];
     LOOP(lane, LANES) rows[lane] = from + count * (first + lane < n ? first + lane : n - 1);
     LOOP(i, count) {
-        /* The next block is then in the cache when it is needed. */
-        __builtin_prefetch(from + count * (first + LANES) + LANES * i, 0, 2);
-        ((real *)to)[i] = (real){rows[0][i], rows[1][i], rows[2][i], rows[3][i],
-                                 rows[4][i], rows[5][i], rows[6][i], rows[7][i]};
+        real value;
+        EACH(lane, LANES) value[lane] = rows[lane][i];
+        ((real *)to)[i] = value;
     }
 }
 
-static void store(const void *from, int count, double *to, int64_t stride, int64_t first, int64_t n)
-{
-    const int lanes = n - first < LANES ? n - first : LANES;
-    LOOP(i, count) EACH(lane, LANES)
-        if (lane < lanes) to[stride * (first + lane) + i] = ((const real *)from)[i][lane];
-}
+#define PUT(from, count, to, stride)                                                               \
+    LOOP(lane, n - first < LANES ? n - first : LANES) LOOP(i, count)                               \
+        (to)[(stride) * (first + lane) + i] = ((const double *)(from))[LANES * i + lane]
 
 #define LOAD(object, from) load(&(object), COUNT(object), from, first, n)
-#define STORE(object, to) store(&(object), COUNT(object), to, COUNT(object), first, n)
+#define STORE(object, to) PUT(&(object), COUNT(object), to, COUNT(object))
+#define CELLS int64_t n, const double *X, const double *volumes, const double *hourglass, const double *u
+#define START(c)                                                                                   \
+    LOAD(c->s->X, X), LOAD(c->s->volume, volumes), LOAD(c->s->hourglass, hourglass), LOAD(c->u, u); \
+    prepare(c->s), kinematics(c)
 
 static void kinematics(cells *c)
 {
@@ -169,26 +163,23 @@ static void growth(const cells *c, real factor, real f[ALL_NODES][DIM])
     }
 }
 
-void deform(void *memory, int64_t n, const shape *table, const double *u, double *F)
+void deform(void *memory, CELLS, double *F)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real seen[POINTS][9];
-        c->s = table++, LOAD(c->u, u);
-        kinematics(c);
+        START(c);
         LOOP(q, POINTS) deformation_of(c->z[q], seen[q]);
         STORE(seen, F);
     }
 }
 
-void forces(void *memory, int64_t n, const shape *table, const double *u, const double *P,
-            double *result)
+void forces(void *memory, CELLS, const double *P, double *result)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real f[ALL_NODES][DIM];
-        c->s = table++, LOAD(c->u, u), LOAD(c->P, P);
-        kinematics(c), kinetics(c);
+        START(c), LOAD(c->P, P), kinetics(c);
         growth(c, c->pressure, f);
         LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->local[q], a, f[a]);
         STORE(f, result);
@@ -202,9 +193,9 @@ typedef struct {
     real A[POINTS][81], M[LOCAL][LOCAL], MB[LOCAL][ALL_NODES][DIM];
 } workspace;
 
-/* What condensing leaves of eight cells. With n for the nodes and m for the modes, these are
+/* What condensing leaves of a cell. With n for the nodes and m for the modes, these are
  * K_mm⁻¹ [K_mn, I] and −K_nm K_mm⁻¹. */
-typedef struct { real inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; } condensed;
+typedef struct { KEPT inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; } condensed;
 #define PASSED(left, r, m) (SYMMETRIC ? -left->inner[m][r] : left->passed[r][m])
 
 size_t workspace_bytes(void) { return sizeof(workspace); }
@@ -263,7 +254,7 @@ static void add_point(workspace *w, int q)
 }
 
 /* Gauss and Jordan's exchange of the modes with their forces. Their block is positive. */
-static void condense(real K[SIZE][SIZE], condensed *left)
+static void condense(real K[SIZE][SIZE])
 {
     for (int p = OUTER; p < SIZE; p++) {
         const real inverse = 1 / K[p][p];
@@ -275,25 +266,26 @@ static void condense(real K[SIZE][SIZE], condensed *left)
             LOOP(column, SIZE) K[r][column] -= factor * K[p][column];
         }
     }
-    memcpy(left->inner, K[OUTER], sizeof left->inner);
     LOOP(r, OUTER) {
         real coupling[INNER];
         EACH(m, INNER) coupling[m] = K[r][OUTER + m], K[r][OUTER + m] = ALL(0.0);
-        LOOP(column, SIZE) EACH(m, INNER) K[r][column] -= coupling[m] * K[OUTER + m][column];
-        if (!SYMMETRIC) memcpy(left->passed[r], K[r] + OUTER, sizeof left->passed[r]);
+        for (int column = SYMMETRIC * r; column < (SYMMETRIC ? OUTER : SIZE); column++) {
+            real sum = K[r][column];
+            EACH(m, INNER) sum -= coupling[m] * K[OUTER + m][column];
+            K[r][column] = sum;
+            if (SYMMETRIC) K[column][r] = sum;
+        }
     }
 }
 
 /* With `left`, the modes are condensed, and K is only that of the nodes. */
-void stiffness(void *memory, int64_t n, const shape *table, const double *u, const double *P,
-               const double *A, double *K, condensed *left)
+void stiffness(void *memory, CELLS, const double *P, const double *A, double *K, condensed *left)
 {
     workspace *w = memory;
     cells *c = &w->c;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[ALL_NODES][DIM];
-        c->s = table++, LOAD(c->u, u), LOAD(c->P, P);
-        kinematics(c), kinetics(c);
+        START(c), LOAD(c->P, P), kinetics(c);
         growth(c, 1 / c->size, dsize);
         memset(w->dt, 0, sizeof w->dt);
         LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->trace[q] + 1, a, w->dt[q][a]);
@@ -309,30 +301,42 @@ void stiffness(void *memory, int64_t n, const shape *table, const double *u, con
         LOOP(a, NODES) LOOP(column, SIZE) EACH(e, ENTRIES)
             rows[DIM * a + COMPONENT(e)][column] += c->s->mean[COLUMN[e]][a] * MB[e][column];
         if (SYMMETRIC) LOOP(r, SIZE) LOOP(column, r) rows[r][column] = rows[column][r];
-        if (left) condense(rows, left + first / LANES);
+        if (left) {
+            const int64_t each = sizeof *left / sizeof(KEPT);
+            condense(rows);
+            PUT(rows[OUTER], INNER * SIZE, (KEPT *)left, each);
+            if (!SYMMETRIC) LOOP(r, OUTER)
+                PUT(rows[r] + OUTER, INNER, (KEPT *)left + INNER * (SIZE + r), each);
+        }
         const int size = left ? OUTER : SIZE;
-        LOOP(r, size) store(rows[r], size, K + size * r, size * size, first, n);
+        LOOP(r, size) PUT(rows[r], size, K + size * r, size * size);
     }
 }
 
 /* The forces on the nodes that stand for these on the modes. */
 void condense_forces(int64_t n, const condensed *left, const double *mode_forces, double *result)
 {
-    for (int64_t first = 0; first < n; first += LANES, left++) {
-        real given[INNER], f[OUTER] = {0};
-        LOAD(given, mode_forces);
-        LOOP(r, OUTER) EACH(m, INNER) f[r] += PASSED(left, r, m) * given[m];
-        STORE(f, result);
+    for (; n--; left++, mode_forces += INNER, result += OUTER) {
+        double f[OUTER] = {0};
+        EACH(m, INNER) SIMD LOOP(r, OUTER) f[r] += PASSED(left, r, m) * mode_forces[m];
+        memcpy(result, f, sizeof f);
     }
 }
 
-/* Newton's step of the modes, from that of the nodes and then the forces on the modes. */
-void recover_modes(int64_t n, const condensed *left, const double *values, double *result)
+/* Newton's step of the modes, from that of the nodes and the forces on the modes. */
+void recover_modes(int64_t n, const condensed *left, const double *moved, const double *mode_forces,
+                   double *result)
 {
-    for (int64_t first = 0; first < n; first += LANES, left++) {
-        real given[SIZE], step[INNER] = {0};
-        LOAD(given, values);
-        LOOP(column, SIZE) EACH(m, INNER) step[m] -= left->inner[m][column] * given[column];
-        STORE(step, result);
+    for (; n--; left++, moved += OUTER, mode_forces += INNER) {
+        double given[SIZE];
+        /* A translation moves no mode, but its rounding would. */
+        LOOP(r, OUTER) given[r] = moved[r] - (AXES == 3 ? moved[r % 3] : 0);
+        memcpy(given + OUTER, mode_forces, INNER * sizeof *given);
+        LOOP(m, INNER) {
+            double sum = 0;
+#pragma omp simd reduction(+ : sum)
+            LOOP(column, SIZE) sum += left->inner[m][column] * given[column];
+            *result++ = -sum;
+        }
     }
 }

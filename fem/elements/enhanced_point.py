@@ -12,7 +12,9 @@ logarithmic strain.
 """
 
 from functools import cache
+from itertools import combinations
 
+import basix
 import jinja2
 import numpy as np
 
@@ -28,8 +30,27 @@ _FORMS = {
 
 
 @cache
-def kernel_source(dim: int, nodes: int, modes: int, points: int) -> str:
-    """enhanced_kernel.c for cells of this kind. Each node and mode has `dim` values."""
+def kernel_source(cell: basix.CellType, axisymmetric: bool, prism: bool) -> str:
+    """enhanced_kernel.c for cells of this kind."""
+    corners, points = 2 * basix.geometry(cell) - 1, basix.make_quadrature(cell, 2)[0]
+    table = basix.create_element(basix.ElementFamily.P, cell, 1).tabulate(1, points)[..., 0]
+    axes, at = corners.shape[1], 2 * points - 1
+    dim = 3 if prism else axes
+    # Each hourglass mode is the product of two or three of the natural coordinates.
+    hourglasses = [list(each) for n in (2, 3) for each in combinations(range(axes), n)]
+    tables = {
+        "CORNER": corners,
+        "AT": at,
+        "VALUE": table[0],
+        "SLOPE": table[1:].transpose(1, 0, 2),
+        "PATTERN": np.array([corners[:, along].prod(axis=1) for along in hourglasses]),
+        "PATTERN_SLOPE": np.array(
+            [
+                at[:, along].prod(axis=1)[:, None] / at * np.isin(range(axes), along)
+                for along in hourglasses
+            ]
+        ),
+    }
     entries = list(np.ndindex(3, 3)) if dim == 3 else [*np.ndindex(2, 2), (2, 2)]
     z = inputs("z", 2 * len(entries) + 1)
     G, D, v = 0 * IDENTITY, 0 * IDENTITY, z[-1]
@@ -59,9 +80,11 @@ def kernel_source(dim: int, nodes: int, modes: int, points: int) -> str:
     template = jinja2.Template(read_source(__package__, "enhanced_kernel.c"))
     return template.render(
         dim=dim,
-        nodes=nodes,
-        modes=modes,
-        points=points,
+        axes=axes,
+        nodes=len(corners) + prism,
+        axisymmetric=int(axisymmetric),
+        tables=tables,
+        shapes=read_source(__package__, "enhanced_shapes.c"),
         entries=entries,
         trace=_statements([d.trace(), *pullback([d.trace()], [1], z[:-1])]),
         deformation=_statements(F),

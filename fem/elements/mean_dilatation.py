@@ -20,7 +20,7 @@ from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import cofactor, determinant
 from duhem.fem.core.kernels import Compiler, Kernels, read_source
 from duhem.fem.elements.body import SIMPLICES, Body, projection
-from duhem.fem.elements.points import Region
+from duhem.fem.elements.points import Cells, Region
 
 _SIMPLEX_STIFFNESS = 5.0
 """The stiffness against the variation of J within a quadratic simplex, in units of 2G/3. The full
@@ -64,14 +64,16 @@ class MeanDilatation(Body):
             smooth = projection(self.basis.positions, self.volumes, order == 2 and not simplex)
             self._projection = smooth + kept * (self._projection - smooth)
 
-    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+    def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
         F = self.basis.deformation(u)
         cof = cofactor(F)
         J = determinant(F, cof)
         theta = self._project(J)
         valid = (J > 0) & (theta > 0)
         ratio = np.cbrt(np.divide(theta, J, out=np.full_like(J, np.nan), where=valid))
-        if not self.material.update((ratio[..., None, None] * F).reshape(-1, 3, 3), dt, tangent):
+        if not self.material.attempt(
+            lambda cells: ratio[cells, :, None, None] * F[cells], dt, tangent, keep
+        ):
             return None
 
         P = self.material.P.reshape(F.shape) * ratio[..., None, None]
@@ -93,11 +95,10 @@ class MeanDilatation(Body):
         return np.asarray(np.cbrt(theta / J)[..., None, None] * F)
 
     def pressure(self, du: Array | None = None) -> Array:
-        F, cof, J, theta, ratio, _, mean_stress, excess = self.trial
+        _, cof, J, theta, ratio, _, mean_stress, excess = self.trial
         pressure = excess + mean_stress / J
         if du is not None:
-            FAF = self._tangent_along(F)
-            bulk = (ratio**2 * FAF / 3 - 2 * mean_stress) / (3 * theta**2)
+            bulk = (ratio**2 * self._volume_stiffness / 3 - 2 * mean_stress) / (3 * theta**2)
             dJ = np.einsum("cqij,cqij->cq", cof, self.basis.deformation(du) - np.eye(3))
             pressure += self._project(bulk * self._project(dJ))
         return np.asarray(pressure)
@@ -105,21 +106,16 @@ class MeanDilatation(Body):
     def pressure_forces(self, pressure: Array) -> Array:
         return self.basis.forces(self.trial[1] * (pressure * self.volumes)[..., None, None])
 
-    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
+    def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
         """With patches there is one more row and column, for the θ of the cell's patch."""
         basis, patched = self.basis, self.patches is not None
-        A = self.material.dP_dF.reshape(*self.volumes.shape, 81)
         fields = [basis.gradients, basis.hoop, None if patched else self._projection, self.volumes]
         *trial, excess = (field[cells] for field in self.trial)
         parts = [None if field is None else field[cells] for field in fields]
-        parts += [
-            *trial,
-            excess if extra_pressure is None else excess + extra_pressure[cells],
-            A[cells],
-        ]
+        parts += [*trial, excess if extra_pressure is None else excess + extra_pressure, A]
         parts = [None if part is None else np.ascontiguousarray(part) for part in parts]
         addresses = np.array([0 if part is None else part.ctypes.data for part in parts], np.uintp)
-        shape = basis.gradients[cells].shape
+        shape = len(A), *basis.gradients.shape[1:]
         K = np.empty((shape[0], basis.size + patched, basis.size + patched))
         self._kernels.call("stiffness", addresses, *shape, K)
         return K
@@ -128,9 +124,9 @@ class MeanDilatation(Body):
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
         return self.basis.forces(self.trial[1] * self._volume_fractions()[..., None, None])
 
-    def cauchy(self) -> Array:
+    def cauchy(self, cells: Cells) -> Array:
         F, _, _, theta, _, P, _, _ = self.trial
-        return np.asarray(P @ F.mT / theta[..., None, None])
+        return np.asarray(P[cells] @ F[cells].mT / theta[cells, :, None, None])
 
     def _project(self, values: Array) -> Array:
         if self.patches is None:

@@ -15,7 +15,7 @@ from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import cofactor
 from duhem.fem.elements.body import Body
-from duhem.fem.elements.points import Region
+from duhem.fem.elements.points import Cells, Region
 
 _ENTRIES = [0, 1, 3, 4, 8]
 """Those of F that vary."""
@@ -31,11 +31,11 @@ class PlaneStress(Body):
         """The diagonal of the modes' stiffness. With the next two, it is the last condensation."""
         self._by_nodes, self._on_nodes = np.zeros((2, cells, self.modes, self.basis.size))
 
-    def forces(self, u: Array, dt: float, tangent: bool = True) -> Array | None:
+    def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
         F, minors = self._deformation(u, slice(None))
-        if not self.material.update(F.reshape(-1, 3, 3), dt, tangent):
+        if not self.material.attempt(F.__getitem__, dt, tangent, keep):
             return None
-        P, area = self.material.P.reshape(F.shape).copy(), minors[..., 2, 2]
+        P, area = self.material.P.reshape(F.shape), minors[..., 2, 2]
         # The derivatives of F33 by the rest of F, and by the mode.
         thinning = -minors * (F[..., 2, 2] / area)[..., None, None]
         swelling = 1 / (area * self._sizes)
@@ -43,21 +43,20 @@ class PlaneStress(Body):
         stress = (P + P[..., 2:, 2:] * thinning) * self.volumes[..., None, None]
         return np.hstack([self.basis.forces(stress), P[..., 2, 2] * swelling * self.volumes])
 
-    def stiffness(self, cells: slice = slice(None), extra_pressure: Array | None = None) -> Array:
+    def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
         (_, _, thinning, swelling), size = self.trial, self.basis.size
         gradients, points = self.basis.gradients[cells], np.arange(self.modes)
         B = np.zeros((*gradients.shape[:2], 5, size + self.modes))
         for i in range(2):
             B[..., 2 * i : 2 * i + 2, i:size:2] = gradients
-            B[..., 4, i:size:2] = np.einsum("cqj,cqja->cqa", thinning[cells, :, i, :2], gradients)
+            B[..., 4, i:size:2] = np.vecmat(thinning[cells][..., i, :2], gradients)
         B[:, points, 4, size + points] = swelling[cells]
-        A = self.material.dP_dF.reshape(*self.volumes.shape, 9, 9)[cells][..., _ENTRIES, :]
-        weighted = (A[..., _ENTRIES] * self.volumes[cells, :, None, None]) @ B
+        weighted = (A[..., _ENTRIES, :][..., _ENTRIES] * self.volumes[cells, :, None, None]) @ B
         shape = len(B), 5 * self.modes, B.shape[3]
         return np.asarray(B.reshape(shape).mT @ weighted.reshape(shape))
 
-    def condensed_stiffness(self, cells: slice, extra_pressure: Array | None) -> Array:
-        K, size = self.stiffness(cells), self.basis.size
+    def condensed_stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
+        K, size = self.stiffness(cells, A, None), self.basis.size
         self._own[cells] = np.einsum("cii->ci", K[:, size:, size:])
         self._by_nodes[cells] = K[:, size:, :size] / self._own[cells, :, None]
         self._on_nodes[cells] = K[:, :size, size:].mT
@@ -78,11 +77,11 @@ class PlaneStress(Body):
     def pressure_forces(self, pressure: Array) -> Array:
         return np.zeros((len(pressure), self.basis.size + self.modes))
 
-    def cauchy(self) -> Array:
-        F, P, *_ = self.trial
+    def cauchy(self, cells: Cells) -> Array:
+        F, P = (each[cells] for each in self.trial[:2])
         return np.asarray(P @ F.mT / np.linalg.det(F)[..., None, None])
 
-    def _deformation(self, u: Array, cells: Indices | slice) -> tuple[Array, Array]:
+    def _deformation(self, u: Array, cells: Cells) -> tuple[Array, Array]:
         """F, and the cofactors that it would have with no change of thickness."""
         F = self.basis.deformation(u[:, : self.basis.size], cells)
         minors, volume = cofactor(F), 1 + u[:, self.basis.size :] / self._sizes[cells]

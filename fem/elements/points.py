@@ -1,28 +1,31 @@
-"""Materials at the quadrature points of a dolfinx mesh."""
+"""Materials at the quadrature points of some cells."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
-import basix.ufl
 import numpy as np
-import ufl
-from dolfinx import fem
-from dolfinx.mesh import Mesh
 from numpy.typing import ArrayLike
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError, WorkError
-from duhem.base.parallel import together
+from duhem.base.parallel import Comm, together
 from duhem.fem.mesh.axes import rotations
 from duhem.material.contract import Material, Step, depends_on_temperature, heated, state_at_rest
 from duhem.material.equations.monitor import CAUSES
 from duhem.material.equations.softening import strength_lost
 
+Cells = Indices | slice
+Deformation = Callable[[Cells], Array]
+"""Gives the F of some cells, (cells, points, 3, 3)."""
+
 _BATCH = 2048
 """Points in one call of a material: few enough for their tangents to stay in the cache."""
+_CHEAP = 24, 3
+"""A material with no larger a state, and no more unknowns, works out its tangent again in about the
+time that it takes to fetch one from memory."""
 _NOTHING = np.empty((0, 3, 3))
 
 
@@ -36,16 +39,42 @@ class Region:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class Batch:
+    """Cells that go through one call of their material."""
+
     material: Material
-    points: Indices
-    rotations: Array | None
+    members: Indices
+    count: int
+    """The number of points in a cell."""
+    turns: Array | None
+    """(cells, 3, 3)"""
 
     @cached_property
-    def place(self) -> Indices | slice:
-        """The points, as a slice if they follow each other, since that saves a copy."""
-        in_a_row = (np.diff(self.points) == 1).all()
-        return slice(self.points[0], self.points[-1] + 1) if in_a_row else self.points
+    def cells(self) -> Cells:
+        """The members, as a slice if they follow each other, since that saves a copy."""
+        first, last = self.members[[0, -1]].tolist()
+        return slice(first, last + 1) if (np.diff(self.members) == 1).all() else self.members
+
+    @property
+    def points(self) -> Indices:
+        return (self.members[:, None] * self.count + np.arange(self.count)).ravel()
+
+    @property
+    def place(self) -> Cells:
+        """The points, in the form of `cells`."""
+        if isinstance(cells := self.cells, slice):
+            return slice(cells.start * self.count, cells.stop * self.count)
+        return self.points
+
+    @property
+    def rotations(self) -> Array | None:
+        return None if self.turns is None else self.turns.repeat(self.count, axis=0)
+
+    @cached_property
+    def is_cheap(self) -> bool:
+        program = getattr(self.material, "program", None)
+        unknowns = np.inf if program is None else len(program.equations.guess)
+        return self.material.state_size <= _CHEAP[0] and unknowns <= _CHEAP[1]
 
 
 @dataclass(frozen=True)
@@ -60,52 +89,42 @@ class Committed:
     inelastic_strain: Array
 
 
-class QuadratureMaterial:
-    """The stress, tangent and state of a mesh's materials, at this rank's own points.
+@dataclass(frozen=True)
+class _Trial:
+    """What it takes to repeat an update."""
 
-    Points are ordered cell by cell. `update` tries a step, any number of times, and `commit`
+    F: Deformation
+    dt: float
+    temperature: ArrayLike | None
+
+
+class Points:
+    """The stress, tangent and state of materials, at the points of this rank's cells.
+
+    Points are ordered cell by cell. `attempt` tries a step, any number of times, and `commit`
     keeps the last trial.
     """
 
     def __init__(
         self,
-        mesh: Mesh,
-        degree: int,
-        materials: Material | Sequence[Region],
-        axes: ArrayLike | None = None,
+        comm: Comm,
+        cells: int,
+        points: Array,
+        regions: Sequence[Region],
         temperature: ArrayLike | None = None,
     ) -> None:
-        """Use basix's default quadrature of this degree. Regions must cover each cell once.
-
-        `axes` are those of a lone material, as in `Region`, for the cells that this rank owns.
-        `temperature` is the one to start from, as in `reset`.
-        """
-
-        def function(*shape: int) -> fem.Function:
-            element = basix.ufl.quadrature_element(mesh.basix_cell(), shape, "default", degree)
-            return fem.Function(fem.functionspace(mesh, element))
-
-        self.mesh, self.comm = mesh, mesh.comm
-        self.stress = function(3, 3)
-        """The first Piola-Kirchhoff stress of the last trial, for use in forms."""
-        self.tangent = function(3, 3, 3, 3)
-        """Its derivative with respect to F."""
-        self.dx = ufl.dx(domain=mesh, metadata={"quadrature_degree": degree})
-        """The measure that forms with those need."""
-        self.points = basix.make_quadrature(mesh.basix_cell(), degree)[0]
+        """Regions must cover each cell once. `temperature` is as in `reset`."""
+        self.comm = comm
+        self.points = points
         """(points of a cell, dim) in the reference cell."""
-        self.cells = int(mesh.topology.index_map(mesh.topology.dim).size_local)
+        self.cells = cells
         """How many cells this rank owns."""
         self.seconds = 0.0
         """The time that this rank has spent in the materials."""
         self.follows_inelastic_strain = False
         """Whether `commit` adds to `inelastic_strain`, which the materials must then offer."""
-
-        regions = materials
-        if not isinstance(regions, Sequence):
-            regions = [Region(regions, np.arange(self.cells), axes)]
-        elif axes is not None:
-            raise InputError("axes are for a lone material. Give each Region its own.")
+        self.P: Array = _NOTHING
+        """(points, 3, 3) the first Piola-Kirchhoff stress of the last trial."""
         with together(self.comm):
             listed = np.concatenate([np.asarray(region.cells, np.intp) for region in regions])
             counts = np.bincount(listed, minlength=self.cells)[: self.cells]
@@ -118,7 +137,9 @@ class QuadratureMaterial:
             self._batches = [batch for region in regions for batch in self._split(region)]
         self.symmetric = all(region.material.symmetric_tangent for region in regions)
         self.rate_independent = all(region.material.rate_independent for region in regions)
-        self._width = max(region.material.state_size for region in regions)
+        self.width = max(region.material.state_size for region in regions)
+        """The largest size of any material's state."""
+        self._tangents: list[Array | None] = [None] * len(self._batches)
         self.reset(temperature)
 
     @property
@@ -142,21 +163,15 @@ class QuadratureMaterial:
         return self.committed.inelastic_strain
 
     @property
-    def P(self) -> Array:
-        """(points, 3, 3) a view of `stress`."""
-        return np.asarray(self.stress.x.array).reshape(-1, 3, 3)[: len(self.energy)]
-
-    @property
-    def dP_dF(self) -> Array:
-        """(points, 3, 3, 3, 3) a view of `tangent`."""
-        return np.asarray(self.tangent.x.array).reshape(-1, 3, 3, 3, 3)[: len(self.energy)]
-
-    @property
     def state(self) -> Array:
         """(points, the largest state_size) a copy of the committed state, padded with zeros."""
-        state = np.zeros((len(self.energy), self._width))
-        for batch, part in zip(self._batches, self.committed.states, strict=True):
-            state[batch.points, : part.shape[1]] = part
+        return self.joined(self.committed)
+
+    def joined(self, committed: Committed) -> Array:
+        """The `state` that goes with any earlier `committed`."""
+        state = np.zeros((len(self.energy), self.width))
+        for batch, part in zip(self._batches, committed.states, strict=True):
+            state[batch.place, : part.shape[1]] = part
         return state
 
     @property
@@ -189,12 +204,10 @@ class QuadratureMaterial:
 
     def mean_state(self, weights: Array) -> Array:
         """(cells, the largest state_size) the sums of `state` with weights, (cells, points)."""
-        means, count = np.zeros((self.cells, self._width)), len(self.points)
+        means, count = np.zeros((self.cells, self.width)), len(self.points)
         for batch, part in zip(self._batches, self.committed.states, strict=True):
-            cells, width = batch.points[::count] // count, part.shape[1]
-            means[cells, :width] = (weights[cells, None] @ part.reshape(len(cells), count, -1))[
-                :, 0
-            ]
+            by_cell = part.reshape(len(batch.members), count, -1)
+            means[batch.cells, : part.shape[1]] = np.vecmat(weights[batch.cells], by_cell)
         return means
 
     def reset(self, temperature: ArrayLike | None = None) -> None:
@@ -203,11 +216,14 @@ class QuadratureMaterial:
         """That of the next trials, in kelvin: one number, or one for each point."""
         self._has_start = temperature is not None
         states = [
-            state_at_rest(each.material, len(each.points), self._heated(each).get("temperature"))
+            state_at_rest(
+                each.material, len(each.points), self._heated(each, temperature).get("temperature")
+            )
             for each in self._batches
         ]
         self.committed = Committed(states, *np.zeros((4, self.cells * len(self.points))))
-        self._trial: list[Step] | None = None
+        self._trial: _Trial | None = None
+        self._steps: list[Step] = []
 
     def restore(
         self,
@@ -227,60 +243,92 @@ class QuadratureMaterial:
         self.committed = Committed(states, energy, dissipated, range_ratio, inelastic_strain)
         self._trial = None
 
-    def update(self, F: Array, dt: float, tangent: bool = True) -> bool:
-        """Try a step from the committed state to F, (points, 3, 3).
+    def attempt(self, F: Deformation, dt: float, tangent: bool = True, keep: bool = True) -> bool:
+        """Try a step from the committed state to F, which must stay as it is until the next.
 
-        Collective: every rank learns whether all points of all ranks converged. Without
-        `tangent`, the tangent of the last trial stays.
+        Collective: every rank learns whether all points of all ranks converged. `tangent` and
+        `keep` say whether `tangents` and `commit` are likely to follow. Both work without that.
         """
-        self._trial, trial = None, []
+        self._trial, self._steps, steps = None, [], list[Step]()
+        self._make_room()
+        trial, converged = _Trial(F, dt, self.temperature), True
         with together(self.comm):
-            for batch, state in zip(self._batches, self.committed.states, strict=True):
-                if depends_on_temperature(batch.material) and not self._has_start:
-                    raise InputError(
-                        "A material depends on temperature. Give QuadratureMaterial the one that "
-                        "it starts from, as temperature=293.15."
-                    )
-                points, R = batch.place, batch.rotations
-                seen = F[points] if R is None else F[points] @ R
-                start = time.perf_counter()
-                step = batch.material.update(seen, state, dt, tangent, **self._heated(batch))
-                self.seconds += time.perf_counter() - start
-                if not step.converged.all():
+            for number, batch in enumerate(self._batches):
+                step = self._step(number, trial, tangent and self._keeps_tangent(batch))
+                if not (converged := bool(step.converged.all())):
                     break
-                self.P[points] = step.P if R is None else step.P @ R.mT
-                if (A := step.tangent) is not None:
-                    if R is not None:
-                        A = (A.reshape(-1, 27, 3) @ R.mT).reshape(-1, 3, 3, 9)
-                        A = (R[:, None] @ A).reshape(-1, 3, 3, 3, 3)
-                    self.dP_dF[points] = A
-                trial.append(replace(step, S=_NOTHING, P=_NOTHING, tangent=None))
-        if all(self.comm.allgather(len(trial) == len(self._batches))):
-            self._trial = trial
+                self._store(number, step)
+                if keep:
+                    steps.append(replace(step, S=_NOTHING, P=_NOTHING, tangent=None))
+        if all(self.comm.allgather(converged)):
+            self._trial, self._steps = trial, steps
         return self._trial is not None
+
+    def tangents(self) -> Iterator[tuple[Cells, Array]]:
+        """Batches of cells, and the ∂P/∂F of their last trial, (cells, points, 9, 9)."""
+        assert self._trial is not None
+        for number, (batch, A) in enumerate(zip(self._batches, self._tangents, strict=True)):
+            A = self._step(number, self._trial, True).dP_dF if A is None else A
+            yield batch.cells, np.ascontiguousarray(A).reshape(-1, batch.count, 9, 9)
 
     def commit(self) -> None:
         """Keep the last trial, which must have succeeded."""
-        if self._trial is None:
+        if (trial := self._trial) is None:
             raise WorkError("There is no step to commit. Call update, and check that it is True.")
-        energy, dissipation, ratio = np.empty((3, len(self.energy)))
-        for batch, step in zip(self._batches, self._trial, strict=True):
+        (energy, dissipated), ratio = np.empty((2, len(self.energy))), self.range_ratio
+        states = []
+        for number, batch in enumerate(self._batches):
+            step = self._steps[number] if self._steps else self._step(number, trial, False)
             points = batch.place
-            energy[points], dissipation[points] = step.energy, step.dissipation
-            ratio[points] = step.range_ratio
-        states = [step.state for step in self._trial]
+            energy[points] = step.energy
+            dissipated[points] = self.dissipated[points] + step.dissipation
+            if (step.range_ratio > ratio[points]).any():
+                ratio = ratio.copy() if ratio is self.range_ratio else ratio
+                ratio[points] = np.maximum(ratio[points], step.range_ratio)
+            states.append(step.state)
         inelastic = self.inelastic_strain + self._inelastic_between(self.committed.states, states)
-        totals = self.dissipated + dissipation, np.maximum(self.range_ratio, ratio)
-        self.committed, self._trial = Committed(states, energy, *totals, inelastic), None
+        self.committed, self._steps = Committed(states, energy, dissipated, ratio, inelastic), []
+        self._trial = None
 
-    def _heated(self, batch: _Batch) -> dict[str, Any]:
-        shape = np.asarray(self.temperature).shape
+    def _make_room(self) -> None:
+        """For the results of a trial. A snapshot may hold those of the last."""
+        self.P, self._tangents = _NOTHING, [None] * len(self._batches)
+        self.P = np.empty((len(self.energy), 3, 3))
+
+    def _keeps_tangent(self, batch: Batch) -> bool:
+        return not batch.is_cheap
+
+    def _store(self, number: int, step: Step) -> None:
+        self.P[self._batches[number].place], self._tangents[number] = step.P, step.tangent
+
+    def _step(self, number: int, trial: _Trial, tangent: bool) -> Step:
+        """That of a batch, with P and its derivative in the mesh's axes."""
+        batch, state = self._batches[number], self.committed.states[number]
+        if depends_on_temperature(batch.material) and not self._has_start:
+            raise InputError(
+                "A material depends on temperature. Give QuadratureMaterial the one that it "
+                "starts from, as temperature=293.15."
+            )
+        F, R = trial.F(batch.cells).reshape(-1, 3, 3), batch.rotations
+        seen, heat = F if R is None else F @ R, self._heated(batch, trial.temperature)
+        start = time.perf_counter()
+        step = batch.material.update(seen, state, trial.dt, tangent, **heat)
+        self.seconds += time.perf_counter() - start
+        if R is None:
+            return step
+        if (A := step.tangent) is not None:
+            A = (A.reshape(-1, 27, 3) @ R.mT).reshape(-1, 3, 3, 9)
+            A = (R[:, None] @ A).reshape(-1, 3, 3, 3, 3)
+        return replace(step, P=step.P @ R.mT, tangent=A)
+
+    def _heated(self, batch: Batch, temperature: ArrayLike | None) -> dict[str, Any]:
+        shape = np.asarray(temperature).shape
         if shape not in ((), (points := self.cells * len(self.points),)):
             raise InputError(
                 f"temperature must be one number, or one for each of this rank's {points} points. "
                 f"Its shape is {shape}."
             )
-        return heated(batch.material, self.temperature, batch.place)
+        return heated(batch.material, temperature, batch.place)
 
     def inelastic_from_rest(self) -> Array:
         """That of the committed state, as if it had been reached in a straight line."""
@@ -296,10 +344,9 @@ class QuadratureMaterial:
                 strain[batch.place] = cast(Any, batch.material).inelastic_strain(new, old)
         return strain
 
-    def _split(self, region: Region) -> list[_Batch]:
+    def _split(self, region: Region) -> list[Batch]:
         count, cells = len(self.points), np.asarray(region.cells, dtype=np.intp)
         owned = cells < self.cells
-        points = (cells[owned, None] * count + np.arange(count)).ravel()
         R = None
         if region.axes is not None:
             shaped = np.shape(region.axes) in ((2, 3), (len(cells), 2, 3))
@@ -308,7 +355,7 @@ class QuadratureMaterial:
                     f"axes must be two directions that span a plane, with the shape (2, 3) or "
                     f"({len(cells)}, 2, 3). Theirs is {np.shape(region.axes)}."
                 )
-            R = np.broadcast_to(turns, (len(cells), 3, 3))[owned].repeat(count, axis=0)
-        size = max(1, _BATCH // count) * count
-        parts = [slice(start, start + size) for start in range(0, len(points), size)]
-        return [_Batch(region.material, points[p], None if R is None else R[p]) for p in parts]
+            R = np.broadcast_to(turns, (len(cells), 3, 3))[owned]
+        size, cells = max(1, _BATCH // count), cells[owned]
+        parts = [slice(start, start + size) for start in range(0, len(cells), size)]
+        return [Batch(region.material, cells[p], count, None if R is None else R[p]) for p in parts]

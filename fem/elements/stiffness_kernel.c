@@ -1,20 +1,11 @@
 /* The cell matrices of the mean-dilatation element in mean_dilatation.py, for any type of cell.
  *
  * The second variation of the work is a quadratic form in ten strains: the nine of δF, and
- * s = δ ln (θ/J)^(1/3). The columns of a matrix are formed for eight nodes at a time.
+ * s = δ ln (θ/J)^(1/3). The columns of a matrix are formed with a node in each lane.
  */
-#include <stdint.h>
-#include <string.h>
-
-enum { LANES = 8, MOST_BLOCKS = 4, MOST_POINTS = 27 };
+enum { LANES = VECTOR_BYTES / sizeof(double), MOST_BLOCKS = 27 / LANES + 1, MOST_POINTS = 27 };
 
 typedef double at_nodes __attribute__((vector_size(LANES * sizeof(double))));
-
-#define EACH(i, n) _Pragma("GCC unroll 10") for (int i = 0; i < (n); i++)
-#define LOOP(i, n) for (int64_t i = 0; i < (n); i++)
-#define INLINE static inline __attribute__((always_inline))
-#define NEXT(i) (((i) + 1) % 3)
-#define LAST(i) (((i) + 2) % 3)
 
 /* Each array is [cells][points][...], and the projection [cells][points][points]. There is no hoop
  * without axisymmetry. Without a projection, θ is one more unknown, after those of the nodes. */

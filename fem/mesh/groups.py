@@ -26,10 +26,7 @@ def find_group(
             return dims.index(group.dim)
         return len(dims) if node_sets and group.node_set else None
 
-    named = [group for group in file.groups if group.name == text and text]
-    named = named or [g for g in file.groups if g.name and _folded(g.name) == _folded(text)]
-    numbered = [group for group in file.groups if str(group.number) == text]
-    found = (named or numbered) if isinstance(key, str) else (numbered or named)
+    found = groups_called(file, key)
     if ranks := [place for group in found if (place := rank(group)) is not None]:
         first, *others = (group for group in found if rank(group) == min(ranks))
         if any(not np.array_equal(first.vertices, other.vertices) for other in others):
@@ -47,6 +44,15 @@ def find_group(
         raise InputError(f"{source}: {cause}. Define one in the mesh.{lost}")
     mend = suggestion(text, known)
     raise InputError(f"{source}: {cause}. {mend if len(mend) < 400 else mend[:400] + ' …'}")
+
+
+def groups_called(file: MeshFile, key: str | int) -> list[Group]:
+    """Those of any dimension."""
+    text = str(key).strip()
+    named = [group for group in file.groups if group.name == text and text]
+    named = named or [g for g in file.groups if g.name and _folded(g.name) == _folded(text)]
+    numbered = [group for group in file.groups if str(group.number) == text]
+    return (named or numbered) if isinstance(key, str) else (numbered or named)
 
 
 def _folded(name: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import Field
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
-from duhem.base.parallel import Comm
+from duhem.base.parallel import Comm, dealt
 from duhem.base.settings import Settings, read_toml, suggestion
 from duhem.base.units import common_unit
 from duhem.fem.core.kernels import Compiler
@@ -21,6 +21,7 @@ from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.rve.cell import Cell, Element
 from duhem.fem.rve.meshed.mesh_cell import MeshCell, mesh_memory
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
+from duhem.fem.rve.meshed.periodic_part import periodic_parts
 from duhem.fem.rve.microstructure import Microstructure
 from duhem.fem.rve.voids import solid_part, without_voids
 from duhem.fem.rve.voxels.voxel_cell import VoxelCell, voxel_memory
@@ -133,7 +134,8 @@ class RveCase:
             if not self.solver.assemble:
                 return VoxelCell(comm, geometry, materials, element, compiler)
             geometry = solid_part(PeriodicMesh.of_grid(geometry), self.name)
-        return MeshCell(comm, geometry, materials, element, compiler)
+        part = dealt(comm, periodic_parts(geometry, comm.size, element != "full"))
+        return MeshCell(comm, part, materials, element, compiler)
 
 
 def read_rve_case(
@@ -185,7 +187,7 @@ def read_rve_case(
     most = max(1, cells // 64)
     if isinstance(geometry, Grid):
         estimate = _grid_memory(cells, state, solver)
-        most = cells if solver.assemble else len(geometry.phases)
+        most = most if solver.assemble else len(geometry.phases)
     else:
         file = geometry.file
         modes = file.dim * (solver.element == "enhanced")

@@ -83,3 +83,5 @@ class Cell(Protocol):
 
     def restore(self, saved: Any) -> None:
         """Return to what `save` gave."""
+
+    def close(self) -> None: ...

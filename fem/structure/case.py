@@ -11,7 +11,7 @@ from duhem.base.arrays import Array
 from duhem.base.settings import Settings, suggestion
 from duhem.fem.mesh.checks import Kind
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
-from duhem.fem.structure.linear.options import Solver
+from duhem.fem.structure.solver_options import Solver
 
 AXES = ("x", "y", "z")
 MAX_STEPS = 10_000

@@ -96,7 +96,7 @@ class Conditions:
         for where, condition in case.conditions():
             self._add(case, where, condition, domain, body, section, f"{source}, {where}")
         if case.gravity:
-            masses = weight(body, job.densities[job.regions[domain.cell_numbers]])
+            masses = weight(body, job.densities[job.regions[domain.order]])
             self._add_dead("gravity", "gravity", case.gravity, masses)
 
         held = list(self.supports)

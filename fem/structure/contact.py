@@ -77,7 +77,7 @@ class Tool:
         """Some cells and the forces on their nodes, from the values of all cells and curves."""
         for group, springs, (gaps, normals, _) in self._touching(u, values):
             forces = (-springs * gaps)[..., None] * normals
-            yield group.cells, (group.basis.values.T @ forces).reshape(group.basis.dofs.shape)
+            yield group.cells, (group.basis.values.T @ forces).reshape(len(forces), -1)
 
     def stiffness(self, u: Array, values: Array) -> Iterator[tuple[Indices, Array]]:
         for group, springs, (gaps, normals, bend) in self._touching(u, values):

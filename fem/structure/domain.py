@@ -1,5 +1,7 @@
 """A mesh file spread over the ranks, and the nodes, facets and points that a case names."""
 
+from collections.abc import Sequence
+
 import basix
 import dolfinx
 import numpy as np
@@ -7,46 +9,58 @@ from dolfinx import fem, la
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
-from duhem.base.parallel import Comm
+from duhem.base.parallel import Comm, together
+from duhem.fem.core.exchange import GlobalRows
 from duhem.fem.mesh.cell_search import pull_back
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.fem.mesh.groups import find_group
+from duhem.fem.mesh.partition import MeshPart
 from duhem.fem.structure.case import AXES, Place
-from duhem.meshes.mesh import POSITION_TOLERANCE, Group, MeshFile, in_group
+from duhem.meshes.mesh import POSITION_TOLERANCE, Group, in_group
 
 _PROBE_REACH = 0.05
 """How far outside a cell a probe may lie, relative to the cell: facets cut curved corners."""
 
 
 class Domain:
-    """Every rank holds the whole `file`. Every method is collective, its errors included."""
+    """Every method is collective, its errors included."""
 
-    def __init__(self, comm: Comm, file: MeshFile) -> None:
-        self.comm, self.file, self.dim = comm, file, file.dim
-        self.length = float(np.ptp(file.points, axis=0).max())
-        cells, given = basix_cells(file), slice(None if comm.rank == 0 else 0)
-        # Not the default ParMETIS, which fails on one rank alone if no two cells touch.
-        partitioner = dolfinx.mesh.create_cell_partitioner(
-            dolfinx.graph.partitioner_scotch(), dolfinx.mesh.GhostMode.none, 2
-        )
+    def __init__(self, comm: Comm, part: MeshPart) -> None:
+        self.comm, self.part, self.dim = comm, part, part.file.dim
+        self.file = file = part.file
+        """This rank's part of the mesh file."""
+        self.length = float(np.ptp(part.bounds, axis=0).max())
+        self.file_nodes = GlobalRows(comm, part.nodes)
+        cells = basix_cells(file)
+        here = dolfinx.graph.adjacencylist(np.full((len(cells), 1), comm.rank, dtype=np.int32))
         self.mesh = dolfinx.mesh.create_mesh(
             comm,
-            cells[given],
+            part.nodes[cells],
             coordinate_element(file),
-            file.points[given, : file.dim],
-            partitioner if comm.size > 1 else None,
+            self.file_nodes.to_block(file.points[:, : file.dim]),
+            (lambda *_: here._cpp_object) if comm.size > 1 else None,
         )
-        self.cell_numbers: Indices = np.array(self.mesh.topology.original_cell_index, dtype=np.intp)
-        """(cells,) the position in the file of each of this rank's cells."""
-        self.cell_nodes = cells[self.cell_numbers]
-        """(cells, nodes) their nodes in the file."""
+        before = comm.scan(len(cells)) - len(cells)
+        self.order: Indices = np.array(self.mesh.topology.original_cell_index, np.intp) - before
+        """(cells,) the position in the part of each of the mesh's cells."""
+        self.cell_numbers = part.cells[self.order]
+        """(cells,) their positions in the whole file."""
+        self.cell_nodes = cells[self.order]
+        """(cells, nodes) their nodes in the part."""
+
+    def group(
+        self, key: str | int, dims: Sequence[int], source: str, node_sets: bool = False
+    ) -> Group:
+        """This rank's part of what `find_group` finds."""
+        with together(self.comm):
+            return find_group(self.file, key, dims, source, node_sets)
 
     def nodes(self, space: fem.FunctionSpace, place: Place, source: str) -> Flags:
         """(nodes,) which of this rank's nodes of `space`, ghosts included, are at `place`."""
         if isinstance(place, dict):
             marks = self._on_plane(space.tabulate_dof_coordinates(), place)
         else:
-            group = find_group(self.file, place, [*reversed(range(self.dim)), self.dim], source)
+            group = self.group(place, [*reversed(range(self.dim)), self.dim], source)
             element = space.element.basix_element
             if group.node_set:
                 # A node that a higher order adds is in the set if those that place it are.
@@ -76,7 +90,7 @@ class Domain:
         outer = np.isin(numbers, dolfinx.mesh.exterior_facet_indices(topology))
         if isinstance(place, dict):
             chosen = outer & self._on_plane(self.file.points, place)[vertices].all(axis=2)
-        elif (group := find_group(self.file, place, [dim - 1], source, node_sets=True)).node_set:
+        elif (group := self.group(place, [dim - 1], source, node_sets=True)).node_set:
             closure = coordinate_element(self.file).entity_closure_dofs[dim - 1]
             chosen = outer & np.isin(self.cell_nodes, group.vertices)[:, closure].all(axis=2)
         else:
@@ -129,6 +143,5 @@ class Domain:
         )
 
     def _bounds(self) -> str:
-        points = self.file.points[:, : self.dim]
-        low, high = point_text(points.min(axis=0)), point_text(points.max(axis=0))
+        low, high = map(point_text, self.part.bounds[:, : self.dim])
         return f"The mesh spans {low} to {high}: check the position and its unit."

@@ -1,6 +1,7 @@
 """A structural case with its mesh and materials, read and checked."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
 from duhem.base.files import require_file
-from duhem.base.parallel import Comm, on_root, together
+from duhem.base.parallel import Comm, dealt, together
 from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
@@ -18,7 +19,8 @@ from duhem.fem.elements.points import Region
 from duhem.fem.mesh.axes import axes_files, combined_axes, read_axes
 from duhem.fem.mesh.checks import check_elements, check_geometry
 from duhem.fem.mesh.conformity import check_conforming
-from duhem.fem.mesh.groups import assign_materials
+from duhem.fem.mesh.groups import assign_materials, groups_called
+from duhem.fem.mesh.partition import MeshPart, parts_of
 from duhem.fem.mesh.taper import tapers_too_much
 from duhem.fem.structure.case import Case
 from duhem.fem.structure.heating import nodal_temperatures
@@ -29,11 +31,11 @@ from duhem.meshes.readers.formats import read_mesh
 
 @dataclass(frozen=True)
 class Job:
-    """All the inputs of a solve. They are the same on every rank."""
+    """All the inputs of a solve. Those on cells and nodes are for this rank's `part` alone."""
 
     source: str
     case: Case
-    mesh: MeshFile
+    part: MeshPart
     order: int
     tapered: bool
     """Whether the order is to be raised to 2, since the cells taper too much to bend."""
@@ -58,7 +60,7 @@ class Job:
         )
 
     def regions_of(self, cells: Indices) -> list[Region]:
-        """The regions of a rank that has these cells of the mesh file."""
+        """The regions, if the cells of the part are taken in this order."""
         regions = []
         for number, material in enumerate(self.materials.values()):
             members = np.flatnonzero(self.regions[cells] == number)
@@ -69,30 +71,10 @@ class Job:
 
 
 def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
-    """Collective, and so are its errors."""
-    source = str(path)
+    """Collective, and so are its errors. Rank 0 reads and checks the mesh, and deals it out."""
+    source, jobs = str(path), iter(list[Job]())
     with together(comm):
         case = Case.parse(read_toml(path), source)
-
-    def checked_mesh() -> tuple[MeshFile, Indices]:
-        mesh = read_mesh(require_file(path.parent / case.mesh, MAX_MESH_BYTES))
-        check_geometry(mesh, case.kind)
-        check_elements(mesh, case.kind)
-        check_conforming(mesh)
-        return mesh, assign_materials(mesh, list(case.materials), source)
-
-    mesh, regions = on_root(comm, checked_mesh)
-    if case.kind.startswith("plane"):
-        case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
-    shape, own = CELL_TYPES[mesh.cell_type]
-    # Linear simplices have too few unknowns for any volume constraint, so they always lock.
-    # The plane-stress element has no enhanced strains, so it needs the second order to bend.
-    raised = shape in ("triangle", "tetrahedron") or case.kind == "plane-stress"
-    order = case.order or (2 if raised else own)
-    tapered = case.order is None and order == 1 and on_root(comm, lambda: tapers_too_much(mesh))
-    if order < own:
-        raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
-    with together(comm):
         materials = {
             key: read_material(
                 {k: v for k, v in table.items() if k not in ("axes", "density")},
@@ -103,26 +85,54 @@ def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
         }
         common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
         _require_temperature(case, materials, source)
-        densities = np.array([_density(case, key, source) for key in case.materials])
-        temperatures = nodal_temperatures(case.temperature, mesh, f"{source}, [temperature]")
-    axes = on_root(comm, lambda: _axes(case, mesh, regions, path))
-    inputs = on_root(comm, lambda: _digest(case, mesh, axes, path.parent))
+    with together(comm):
+        if comm.rank == 0:
+            jobs = _jobs(case, path, comm.size)
+    return replace(dealt(comm, jobs), materials=materials)
+
+
+def _jobs(case: Case, path: Path, ranks: int) -> Iterator[Job]:
+    """That of each rank, without its materials. Any error is raised before the first is made."""
+    source = str(path)
+    mesh = read_mesh(require_file(path.parent / case.mesh, MAX_MESH_BYTES))
+    check_geometry(mesh, case.kind)
+    check_elements(mesh, case.kind)
+    check_conforming(mesh)
+    regions = assign_materials(mesh, list(case.materials), source)
+    if case.kind.startswith("plane"):
+        case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
+    shape, own = CELL_TYPES[mesh.cell_type]
+    # Linear simplices have too few unknowns for any volume constraint, so they always lock.
+    # The plane-stress element has no enhanced strains, so it needs the second order to bend.
+    raised = shape in ("triangle", "tetrahedron") or case.kind == "plane-stress"
+    order = case.order or (2 if raised else own)
+    tapered = case.order is None and order == 1 and tapers_too_much(mesh)
+    if order < own:
+        raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
+    densities = np.array([_density(case, key, source) for key in case.materials])
+    heat = nodal_temperatures(case.temperature, mesh, f"{source}, [temperature]")
+    axes = _axes(case, mesh, regions, path)
+    inputs = _digest(case, mesh, axes, path.parent)
     tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
     models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
-    sources = [path, *mesh.sources, *tables, *models]
-    return Job(
-        source,
-        case,
-        mesh,
-        order,
-        tapered,
-        materials,
-        regions,
-        axes,
-        densities,
-        temperatures,
-        inputs,
-        sources,
+    places = [x.on for _, x in case.conditions()] + [name for tie in mesh.ties for name in tie]
+    groups = [x for key in places if not isinstance(key, dict) for x in groups_called(mesh, key)]
+    return (
+        Job(
+            source,
+            case,
+            part,
+            order,
+            tapered,
+            {},
+            regions[part.cells],
+            None if axes is None else axes[part.cells],
+            densities,
+            None if heat is None else heat[part.nodes],
+            inputs,
+            [path, *mesh.sources, *tables, *models],
+        )
+        for part in parts_of(mesh, ranks, groups)
     )
 
 

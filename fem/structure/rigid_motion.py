@@ -14,12 +14,10 @@ def require_no_rigid_motion(
     domain: Domain, space: fem.FunctionSpace, fixed: Flags, axisymmetric: bool, source: str
 ) -> None:
     """Refuse `fixed`, (nodes, dim), if some connected part of the mesh can move rigidly."""
-    file, dim = domain.file, domain.dim
-    part_of_point = file.pieces()
-    parts = part_of_point.max() + 1
+    dim, anchors = domain.dim, domain.part.anchors
+    parts = len(anchors)
     part = np.zeros(len(fixed), dtype=np.intp)
-    part[space.dofmap.list] = part_of_point[domain.cell_nodes[:, :1]]
-    anchors = file.points[np.unique(part_of_point, return_index=True)[1]]
+    part[space.dofmap.list] = domain.part.pieces[domain.cell_nodes[:, :1]]
 
     nodes, axes = np.nonzero(fixed)
     arms = (space.tabulate_dof_coordinates()[nodes] - anchors[part[nodes]]) / domain.length

@@ -33,6 +33,7 @@ from duhem.fem.structure.output import results as files
 from duhem.fem.structure.output.checkpoint import Checkpoint, RunIdentity, read_identity
 from duhem.fem.structure.output.earlier_runs import remove_results
 from duhem.fem.structure.output.excursions import as_dataset, described, worst_paths
+from duhem.fem.structure.output.fields import Fields
 from duhem.fem.structure.output.folder import OutputFolder
 from duhem.fem.structure.output.force_plot import plot_forces
 from duhem.fem.structure.output.measurements import Measurements
@@ -106,9 +107,8 @@ class _Run:
     ) -> None:
         """Every mistake in the case is found before the output folder is touched."""
         self._start, self._comm, self._job, self._folder = time.perf_counter(), comm, job, folder
-        case, domain = job.case, Domain(comm, job.mesh)
-        self._numbers = domain.cell_numbers
-        regions = job.regions_of(self._numbers)
+        case, domain = job.case, Domain(comm, job.part)
+        self._domain, regions = domain, job.regions_of(domain.order)
         section = Section(case.kind == "axisymmetric", thickness=case.thickness or 1.0)
         self._output = resources.enter_context(closing(OutputFolder(folder, job.sources)))
         # A resumed run keeps the kind of element that it began with.
@@ -121,27 +121,28 @@ class _Run:
             domain.mesh, self._order, identity, regions, compiler, section, case.kind
         )
         conditions = Conditions(job, domain, body, section)
-        self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         probes = Probes(case.probe, domain, body, job.source)
+        self._schedule, ordering = conditions.schedule, Ordering(domain, body.space)
         structure = StructureProblem(
             body,
             conditions,
             Heating(case.temperature, job.temperatures, domain, body, conditions.schedule),
             Ties(domain, body.space, conditions.curve_of >= 0, job.source)
-            if job.mesh.ties
+            if domain.file.ties
             else None,
             domain.length,
-            ordering.nodes,
+            ordering,
             probes,
             case.solver,
             job.source,
             compiler,
         )
         self._structure = resources.enter_context(_closing_collectively(structure))
-        self._measurements = Measurements(job, domain, structure, ordering)
+        self._measurements = Measurements(job, domain, structure)
+        self._fields = Fields(job, domain, structure, ordering)
 
         self.place = on_root(comm, lambda: self._output.open(job.inputs))
-        self._results = files.ResultWriter(self.place, job.mesh)
+        self._results = files.ResultWriter(self.place)
         learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
         self._checkpoint = Checkpoint(self.place, identity, ordering, structure, learned)
         times, self._ends = self._schedule.segment_ends(case.time.steps)
@@ -164,7 +165,7 @@ class _Run:
         stepper = Stepper(self._structure, segments, case.solver.tolerance, case.time.accuracy)
         counts, points = SolverCounts(), self._body.material
         # Strain cannot gather in a part of one cell.
-        watched = case.solver.localisation == "stop" and len(self._job.mesh.cells) > 1
+        watched = case.solver.localisation == "stop" and self._job.part.all_cells > 1
         try:
             for accepted in stepper.follow(here, self._before):
                 if watched:
@@ -221,8 +222,7 @@ class _Run:
                 **self._measurements.totals(),
             }
         )
-        fields = self._measurements.fields(x)
-        on_root(self._comm, lambda: self._results.add_fields(fields))
+        self._fields.write(x, self.place / files.step_file(len(record.steps)))
         if len(record.steps) < self._job.case.time.steps:
             self._checkpoint.save(record, accepted.state, accepted.before)
         on_root(self._comm, lambda: self._results.add_row(record.rows[-1]))
@@ -255,8 +255,8 @@ class _Run:
             "kind": job.case.kind,
             "order": self._order,
             "tapered": self._order > job.order,
-            "cells": len(job.mesh.cells),
-            "skipped_cards": job.mesh.skipped,
+            "cells": job.part.all_cells,
+            "skipped_cards": job.part.file.skipped,
             "unknowns": comm.allreduce(len(self._structure.free)),
             "materials": {key: material.description for key, material in job.materials.items()},
             "stress_unit": job.stress_unit or None,
@@ -273,7 +273,7 @@ class _Run:
                 for key, material in job.materials.items()
                 if job.case.temperature and not needs_temperature(material)
             ],
-            "solver": self._structure.system.solver.description,
+            "solver": self._structure.system.description,
             "iterations": sum(step["iterations"] for step in steps),
             "cutbacks": sum(step["cutbacks"] for step in steps),
             "increments": len(record.times),
@@ -297,9 +297,9 @@ class _Run:
 
     def _save_excursions(self) -> list[dict[str, Any]]:
         job, times = self._job, self.record.times
-        materials = job.regions[self._numbers]
+        materials, numbers = job.regions[self._domain.order], self._domain.cell_numbers
         paths = worst_paths(
-            self._body, materials, self._numbers, self._checkpoint, times, self._structure.heating
+            self._body, materials, numbers, self._checkpoint, times, self._structure.heating
         )
 
         def write() -> list[dict[str, Any]]:

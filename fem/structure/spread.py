@@ -8,7 +8,6 @@ from dolfinx import fem, la
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.elements.body import Body
-from duhem.fem.mesh.groups import find_group
 from duhem.fem.structure.case import Place
 from duhem.fem.structure.domain import Domain
 
@@ -38,7 +37,7 @@ def unit_force(domain: Domain, body: Body, place: Place, source: str) -> list[Sp
     group = (
         None
         if isinstance(place, dict)
-        else find_group(domain.file, place, [*range(dim)][::-1], source)
+        else domain.group(place, [*range(dim)][::-1], source)
     )
     closures = space.element.basix_element.entity_closure_dofs
     for rank in reversed(range(dim)):

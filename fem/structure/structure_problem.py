@@ -6,25 +6,24 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from dolfinx import la
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array
+from duhem.fem.core.basis import summed
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import global_max_norm
-from duhem.fem.elements.body import BLOCK, Body
+from duhem.fem.elements.body import Body
+from duhem.fem.elements.points import Cells
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
 from duhem.fem.structure.heating import Heating
-from duhem.fem.structure.linear.options import Solver
-from duhem.fem.structure.linear.system import LinearSystem
-from duhem.fem.structure.ordering import GlobalRows
+from duhem.fem.structure.solver_options import Solver
+from duhem.fem.structure.system import LinearSystem
+from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.spread import Spread
 from duhem.fem.structure.surface import FacetGroup
 from duhem.fem.structure.ties import Ties
 
-_CHUNK = 100_000
-"""How many entries of cell matrices are formed at once: few enough to stay in the cache."""
 _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
@@ -48,7 +47,7 @@ class StructureProblem:
         heating: Heating,
         ties: Ties | None,
         length: float,
-        node_rows: GlobalRows,
+        ordering: Ordering,
         probes: Probes,
         settings: Solver,
         source: str,
@@ -58,21 +57,20 @@ class StructureProblem:
         self.body, self.conditions, self.length = body, conditions, length
         self.heating, self._ties = heating, ties
         self.comm, self.rate_independent = body.space.mesh.comm, body.material.rate_independent
-        self._tolerance, dofmap = settings.tolerance, body.space.dofmap
-        self._shared = la.vector(dofmap.index_map, dofmap.index_map_bs)
-        self.nodal = len(self._shared.array)
+        self._tolerance, self._nodes, dim = settings.tolerance, ordering.shared, body.basis.dim
+        self.nodal = dim * self._nodes.size
         """The number of entries at the start of x that belong to nodes, ghosts included."""
-        self.owned = int(dofmap.index_map.size_local * dofmap.index_map_bs)
+        self.owned = dim * self._nodes.owned
         """The number of entries at the start of x that belong to this rank's own nodes."""
-        cells = len(body.basis.dofs)
+        cells = len(body.volumes)
         self.size = self.nodal + cells * body.modes
         modes = np.arange(self.nodal, self.size)
-        self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)])
+        self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)], dtype="i4")
         fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
         fixed = np.union1d(fixed, ties.followers) if ties else fixed
         self.free = np.setdiff1d(np.arange(self.owned), fixed, assume_unique=True)
         self.unknowns = np.concatenate([self.free, modes])
-        self._mass = 1 / dofmap.index_map.size_global
+        self._mass = 1 / self._nodes.total
         self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
         self.forces = np.zeros(self.size)
         """The residual of the last trial, in the shape of x. At a support it is the reaction."""
@@ -82,17 +80,17 @@ class StructureProblem:
         self._force_squares = self._peak_force_squares = 0.0
         self._incompressible = body.contrast > _INCOMPRESSIBLE_CONTRAST
         self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
-        self._expected_pressure = self._committed_pressure = np.zeros_like(body.volumes)
+        self._expected_pressure = self._committed_pressure = np.zeros(body.volumes.shape)
         """(cells, points) each. They are used only in nearly incompressible cells."""
         self._attempt: Array | None = None
         """The load factors of the increment that is being tried."""
-        self._node_rows, self.probes = node_rows, probes
+        self._node_rows, self.probes = ordering.nodes, probes
         self._checks = 0
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
         symmetric = body.material.symmetric and not self._pressures
         self.system = LinearSystem(
-            body.space, fixed, symmetric, settings, source, compiler, ties.matrix if ties else None
+            body.space, self._nodes, fixed, symmetric, settings, source, compiler, ties
         )
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
@@ -102,7 +100,7 @@ class StructureProblem:
         return x
 
     def evaluate(self, x: Array, load_factors: Array, dt: float) -> Evaluation | None:
-        if (residual := self._try(x, load_factors, dt, tangent=True)) is None:
+        if (residual := self._try(x, load_factors, dt, lasting=True)) is None:
             return None
         if self._attempt is not load_factors:
             self._attempt, self._expected_pressure = load_factors, self._committed_pressure
@@ -111,7 +109,7 @@ class StructureProblem:
         )
 
     def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
-        return self._try(x, load_factors, dt, tangent=False)
+        return self._try(x, load_factors, dt, lasting=False)
 
     def applied(self, load: Load, group: FacetGroup | Spread) -> Array:
         """(cells, nodes × dim) the forces of a load on a group of its facets, in the last trial."""
@@ -147,13 +145,13 @@ class StructureProblem:
     def correction(
         self, residual: Array, prescribed_change: Array | None, shift: float
     ) -> Array | None:
-        if not self.system.matrices.assemble(self._cell_matrices(self._mixed)):
+        if not self.system.assemble(self._cell_matrices(self._mixed)):
             return None
         accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
         prescribed_forces: Array | float = 0.0
         if prescribed_change is not None:
-            prescribed_forces = self.system.multiply(prescribed_change[: self.owned])
-        self.system.matrices.apply_supports(shift * self._mass)
+            prescribed_forces = self.system.stiffness.unsupported(prescribed_change[: self.owned])
+        self.system.stiffness.set_springs(shift * self._mass)
         step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
         if step is not None and self._mixed:
             change = step if prescribed_change is None else step + prescribed_change
@@ -161,10 +159,10 @@ class StructureProblem:
         return step
 
     def linearise(self, reassemble: bool) -> bool:
-        return not reassemble or self.system.matrices.assemble(self._cell_matrices(mixed=False))
+        return not reassemble or self.system.assemble(self._cell_matrices(mixed=False))
 
     def is_positive_definite(self, shift: float) -> bool:
-        self.system.matrices.apply_supports(shift * self._mass)
+        self.system.stiffness.set_springs(shift * self._mass)
         self._checks += 1
         load = np.zeros(self.owned)
         load[self.free] = np.random.default_rng([self.comm.rank, self._checks]).normal(
@@ -180,10 +178,8 @@ class StructureProblem:
 
     def random_vector(self, seed: int) -> Array:
         """The same on any number of ranks, so that a perfect body always buckles the same way."""
-        values = np.random.default_rng(seed).normal(
-            size=(self._node_rows.size, self.body.basis.dim)
-        )
-        return np.pad(values[self._node_rows.rows].ravel()[self.free], (0, self.size - self.nodal))
+        values = self._node_rows.random(seed, self.body.basis.dim)
+        return np.pad(values.ravel()[self.free], (0, self.size - self.nodal))
 
     def commit(self) -> None:
         self.body.material.commit()
@@ -210,7 +206,7 @@ class StructureProblem:
         self._committed_pressure, self._peak_force_squares = history
 
     def drop_output_data(self, saved: Any) -> None:
-        saved[1] = None
+        saved[1], saved[2] = None, (None, saved[2][1], None)
 
     def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
@@ -220,13 +216,15 @@ class StructureProblem:
 
     def close(self) -> None:
         self.system.close()
+        self._nodes.close()
         if self._ties:
             self._ties.close()
 
-    def _try(self, x: Array, load_factors: Array, dt: float, tangent: bool) -> Array | None:
+    def _try(self, x: Array, load_factors: Array, dt: float, lasting: bool) -> Array | None:
+        """A trial is `lasting` if it is likely to be linearised or committed."""
         self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
         self.body.material.temperature = self.heating.at(self.curve_values)
-        forces = self.body.forces(self._u, dt, tangent)
+        forces = self.body.forces(self._u, dt, lasting, lasting)
         if forces is None:
             return None
         self._force_squares = float(np.vdot(forces, forces))
@@ -248,32 +246,26 @@ class StructureProblem:
         prescribed_change: Array | None,
     ) -> Array | None:
         """The modes are solved for cell by cell, and only the nodes by the linear solver."""
-        body, nodes = self.body, self.body.basis.dofs
+        body, nodes = self.body, self.body.basis.numbers
         mode_forces = residual[len(self.free) :].reshape(len(nodes), body.modes)
         load = np.zeros(self.owned)
         load[self.free] = residual[: len(self.free)]
-        load += self._at_own_nodes(body.condense_forces(mode_forces))
+        if body.modes:
+            load += self._at_own_nodes(body.condense_forces(mode_forces))
         if (solution := self.system.solve(-load - prescribed_forces, accuracy)) is None:
             return None
         step = self._everywhere(solution)
-        moved = (step if prescribed_change is None else step + prescribed_change[: self.nodal])[
-            nodes
-        ]
+        moved = step if prescribed_change is None else step + prescribed_change[: self.nodal]
+        moved = moved.reshape(-1, body.basis.dim).take(nodes, 0).reshape(-1, body.basis.size)
         return np.concatenate([step, body.recover_modes(moved, mode_forces).ravel()])
 
     def _everywhere(self, own: Array) -> Array:
         """From this rank's own entries, those of its ghosts and of any tied nodes too."""
-        self._shared.array[: self.owned] = self._ties.spread(own) if self._ties else own
-        self._shared.scatter_forward()
-        return np.array(self._shared.array)
+        own = self._ties.spread(own) if self._ties else own
+        return self._nodes.everywhere(own.reshape(-1, self.body.basis.dim)).ravel()
 
-    def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Indices | slice, Array]]:
-        body = self.body
-        chunk = BLOCK * max(1, _CHUNK // (BLOCK * body.basis.size**2))
-        extra_pressure = self._extra_pressure() if mixed else None
-        for start in range(0, len(self._dofs), chunk):
-            cells = slice(start, start + chunk)
-            yield cells, body.condensed_stiffness(cells, extra_pressure)
+    def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Cells, Array]]:
+        yield from self.body.matrices(True, self._extra_pressure() if mixed else None)
         for load in self._pressures:
             for group in load.surface:
                 assert isinstance(group, FacetGroup)
@@ -305,10 +297,7 @@ class StructureProblem:
 
     def _at_own_nodes(self, forces: Array) -> Array:
         """The sums of the forces on the cells' nodes, from all ranks."""
-        nodes = self.body.basis.dofs
-        self._shared.array[:] = np.bincount(nodes.ravel(), forces.ravel(), self.nodal)
-        self._shared.scatter_reverse(la.InsertMode.add)
-        own = np.array(self._shared.array[: self.owned])
+        own = self._nodes.collect(summed(self.body.basis.numbers, forces, self._nodes.size)).ravel()
         return self._ties.collect(own) if self._ties else own
 
     def _accuracy(self, residual: Array) -> float:

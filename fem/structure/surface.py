@@ -29,9 +29,9 @@ class FacetGroup:
         normal = basix.cell.facet_outward_normals(cell)[facet]
         weights = weights * np.sqrt(np.linalg.det(edges @ edges.T))
         # Nanson's formula takes the reference cell's vector area to the undeformed body's.
-        self._areas = np.zeros((*basis.measure.shape, 3))
-        self._areas[..., :dim] = basis.inverse_jacobian @ normal
-        self._areas *= (basis.measure * weights)[..., None]
+        self._areas = np.zeros((len(cells), len(weights), 3))
+        self._areas[..., :dim] = basis.inverse_jacobian() @ normal
+        self._areas *= (basis.measure() * weights)[..., None]
         self.sizes: Array = np.linalg.norm(self._areas, axis=-1)
         """(cells, points) the undeformed area that each point stands for."""
 
@@ -51,7 +51,7 @@ class FacetGroup:
         """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
         basis = self.basis
         derivative = cofactor_derivative(basis.deformation(u)).reshape(
-            *basis.measure.shape, 3, 3, 9
+            *self.sizes.shape, 3, 3, 9
         )
         area_derivative = np.einsum("cqiJm,cqJ->cqim", derivative[:, :, : basis.dim], self._areas)
         K = np.einsum("qa,cqin->cain", basis.values, area_derivative @ basis.operator())
@@ -59,7 +59,7 @@ class FacetGroup:
 
     def _nodal(self, forces: Array) -> Array:
         basis = self.basis
-        return (basis.values.T @ forces[..., : basis.dim]).reshape(basis.dofs.shape)
+        return (basis.values.T @ forces[..., : basis.dim]).reshape(len(forces), basis.size)
 
 
 def facet_groups(space: fem.FunctionSpace, facets: Flags, section: Section) -> list[FacetGroup]:

@@ -13,6 +13,7 @@ from duhem.fem.core.basis import Section
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.points import Region
+from duhem.fem.plugin import QuadratureMaterial
 from duhem.fem.structure.surface import facet_groups
 
 J2 = {"young": 200.0, "poisson": 0.3, "yield_stress": 4.0, "hardening": 10.0}
@@ -24,6 +25,15 @@ ELEMENTS = [
 ]
 
 
+def regions_of(domain, **more):
+    cells = np.arange(domain.topology.index_map(domain.topology.dim).size_local)
+    return [
+        Region(duhem.law("j2", **J2, **more), cells[::2]),
+        Region(duhem.law("neo-hooke", young=50.0, poisson=0.45), cells[1::2]),
+        Region(duhem.law("saint-venant", young=1.0, poisson=0.0), cells[:0]),
+    ]
+
+
 def strained_body(cell, order, axisymmetric=False, plain=False, enhanced=False, **more):
     """Distorted cells of two materials, and a displacement that makes the first one flow."""
     kind, rng = mesh.to_type(cell), np.random.default_rng(1)
@@ -33,18 +43,20 @@ def strained_body(cell, order, axisymmetric=False, plain=False, enhanced=False, 
         domain = mesh.create_unit_cube(MPI.COMM_SELF, 2, 1, 1, kind)
     dim = domain.topology.dim
     domain.geometry.x[:, :dim] += rng.uniform(0.3, 0.4, (len(domain.geometry.x), dim))
-    cells = np.arange(domain.topology.index_map(dim).size_local)
-    regions = [
-        Region(duhem.law("j2", **J2, **more), cells[::2]),
-        Region(duhem.law("neo-hooke", young=50.0, poisson=0.45), cells[1::2]),
-        Region(duhem.law("saint-venant", young=1.0, poisson=0.0), cells[:0]),
-    ]
+    regions = regions_of(domain, **more)
     section = axisymmetric if isinstance(axisymmetric, Section) else Section(axisymmetric)
     if enhanced:
         body = Enhanced(domain, regions, load_library, section)
     else:
         body = MeanDilatation(domain, order, regions, load_library, section, plain=plain)
     return body, rng.normal(0, 0.04 / order**2, body.basis.dofs.max() + 1)
+
+
+def stiffness(body, condensed=False):
+    """(cells, values, values)"""
+    cells, matrices = zip(*body.matrices(condensed), strict=True)
+    numbers = np.concatenate([np.arange(len(body.volumes))[part] for part in cells])
+    return np.concatenate(matrices)[np.argsort(numbers)]
 
 
 def differences(function, u):
@@ -58,7 +70,7 @@ def test_stiffness_is_the_derivative_of_the_forces(cell, order, axisymmetric):
     u = x[body.basis.dofs]
     expected = differences(lambda u: body.forces(u, 1.0), u)
     body.forces(u, 1.0)
-    K = body.stiffness()
+    K = stiffness(body)
     body.material.commit()
     assert body.material.dissipated.max() > 0
     np.testing.assert_allclose(K, expected, atol=1e-7 * np.abs(K).max())
@@ -92,7 +104,7 @@ def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, sectio
     u = rng.normal(0, 0.03, (2, n + body.modes))
     expected = differences(lambda u: body.forces(u, 1.0), u)
     body.forces(u, 1.0)
-    K = body.stiffness()
+    K = stiffness(body)
     np.testing.assert_allclose(K, expected, atol=1e-7 * np.abs(K).max())
 
     # Condensed, with one node's values held, it solves the whole system.
@@ -100,7 +112,7 @@ def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, sectio
     whole = -np.linalg.solve(
         K[:, held:, held:] + np.diag(np.arange(held, u.shape[1]) < n), load[:, held:, None]
     )
-    nodal = body.condensed_stiffness(slice(0, 2), None)[:, held:, held:] + np.eye(n - held)
+    nodal = stiffness(body, True)[:, held:, held:] + np.eye(n - held)
     mode_forces = load[:, n:].copy()
     moved = -np.linalg.solve(
         nodal, (load[:, :n] + body.condense_forces(mode_forces))[:, held:, None]
@@ -132,10 +144,7 @@ def test_no_stress_makes_a_cell_of_rubber_prefer_to_hourglass(stretch, aspect):
     signs = np.sign(X - X.mean(axis=0))
     patterns = np.column_stack([signs * np.roll(signs, 1, axis=1), signs.prod(axis=1)])
     modes = np.kron(patterns, np.eye(3))
-    assert (
-        np.linalg.eigvalsh(modes.T @ body.condensed_stiffness(slice(0, 1), None)[0] @ modes).min()
-        > 0
-    )
+    assert np.linalg.eigvalsh(modes.T @ stiffness(body, True)[0] @ modes).min() > 0
 
 
 def test_ufl_forms_on_the_quadrature_functions_give_the_same_system():
@@ -143,13 +152,14 @@ def test_ufl_forms_on_the_quadrature_functions_give_the_same_system():
     dofs = body.basis.dofs
     forces = np.bincount(dofs.ravel(), body.forces(x[dofs], 1.0).ravel())
     K = np.zeros((len(x), len(x)))
-    np.add.at(K, (dofs[:, :, None], dofs[:, None, :]), body.stiffness())
+    np.add.at(K, (dofs[:, :, None], dofs[:, None, :]), stiffness(body))
 
     dv, du = ufl.grad(ufl.TestFunction(body.space)), ufl.grad(ufl.TrialFunction(body.space))
-    dx = body.material.dx
+    points = QuadratureMaterial(body.space.mesh, 2, regions_of(body.space.mesh))
+    assert points.update(body.basis.deformation(x[dofs]).reshape(-1, 3, 3), 1.0)
     i, j, k, m = ufl.indices(4)
-    work = fem.form(ufl.inner(body.material.stress, dv) * dx)
-    slope = fem.form(dv[i, j] * body.material.tangent[i, j, k, m] * du[k, m] * dx)
+    work = fem.form(ufl.inner(points.stress, dv) * points.dx)
+    slope = fem.form(dv[i, j] * points.tangent[i, j, k, m] * du[k, m] * points.dx)
     np.testing.assert_allclose(forces, fem.assemble_vector(work).array, atol=1e-11)
     np.testing.assert_allclose(K, fem.assemble_matrix(slope).to_dense(), atol=1e-10)
 

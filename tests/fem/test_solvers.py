@@ -8,7 +8,7 @@ from mpi4py import MPI
 import duhem
 from duhem.fem.stepping.newton import Increment, Rejected, SolverCounts
 from duhem.fem.stepping.problem import Evaluation
-from duhem.fem.structure.linear import solvers
+from duhem.fem.linear import solvers
 
 BENT = f"""mesh = "m.msh"
 [materials.all]

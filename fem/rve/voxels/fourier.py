@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import fft
 
 from duhem.base.arrays import Array
-from duhem.fem.core.cofactor import cofactor
+from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.rve.voxels.slabs import Slabs
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
@@ -35,11 +35,7 @@ class FourierPreconditioner:
         blocks = ((matrix + matrix.T) / 2).reshape(8, 3, 8, 3).transpose(0, 2, 1, 3)
         symbol = self._symbol(blocks.reshape(8, 8, 9)).reshape(*self._strains.shape, 3, 3)
         symbol[~self._strains] = np.eye(3)
-        adjugate = cofactor(symbol)
-        determinant = (symbol[..., 0, :] * adjugate[..., 0, :]).sum(axis=-1)
-        stable = (symbol[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (determinant > 0)
-        inverse = adjugate / np.where(stable, determinant, 1)[..., None, None]
-        inverse[~stable] = positive_inverse(symbol[~stable])
+        inverse = positive_inverse(symbol)[0]
         inverse[~self._strains] = 0
         # Each entry twice, for the real and the imaginary part.
         self._inverse = inverse.transpose(0, 3, 4, 1, 2).astype(self._precision).repeat(2, axis=-1)
@@ -62,10 +58,3 @@ class FourierPreconditioner:
         for phases in reversed(self._phases):
             symbol = np.tensordot(phases, symbol, (1, 2))
         return np.ascontiguousarray(symbol.real)
-
-
-def positive_inverse(A: Array) -> Array:
-    """The inverse of symmetric matrices, kept positive where a material has lost stability."""
-    values, vectors = np.linalg.eigh(A)
-    floor = 1e-8 * np.abs(values).max(axis=-1, keepdims=True, initial=1e-20)
-    return np.asarray((vectors / np.maximum(np.abs(values), floor)[..., None, :]) @ vectors.mT)

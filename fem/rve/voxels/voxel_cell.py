@@ -14,6 +14,7 @@ import numpy as np
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
+from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Compiler, Kernels, aligned, read_source
 from duhem.fem.core.krylov import Krylov
 from duhem.fem.core.memory import MemoryEstimate
@@ -21,7 +22,7 @@ from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
 from duhem.fem.rve.voids import VOID
-from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner, positive_inverse
+from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner
 from duhem.fem.rve.voxels.slabs import Slabs
 from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
@@ -180,6 +181,9 @@ class VoxelCell:
         for batch, state in zip(self._batches, saved, strict=True):
             batch.state = state
 
+    def close(self) -> None:
+        pass
+
     def _integrate(
         self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
     ) -> bool:
@@ -282,7 +286,7 @@ class _VoxelSolver:
     def _prepare(self, diagonal: Array | float) -> bool:
         if finite := bool(np.isfinite(self._cell.macro).all()):
             block = self._cell.macro[np.ix_(self._free, self._free)]
-            self._compliance = positive_inverse((block + block.T) / 2)
+            self._compliance = positive_inverse((block + block.T) / 2)[0]
             self._diagonal = diagonal / float(self._cell.stiffness_scale)
         return finite
 

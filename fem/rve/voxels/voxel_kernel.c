@@ -7,16 +7,10 @@
  * slab's first. The stiffness is a 27-point stencil, [planes + 1][blocks][27][3][3], for blocks of
  * eight consecutive nodes of a plane.
  */
-#include <math.h>
-#include <stdint.h>
-
 typedef double at_points[POINTS];
 typedef REAL at_nodes __attribute__((vector_size(8 * sizeof(REAL)), aligned(sizeof(REAL))));
 
-#define EACH(i, n) _Pragma("GCC unroll 9") for (int i = 0; i < (n); i++)
-#define LOOP(i, n) for (int64_t i = 0; i < (n); i++)
-#define EACH_POINT(q) _Pragma("omp simd") for (int q = 0; q < POINTS; q++)
-#define INLINE static inline __attribute__((always_inline))
+#define EACH_POINT(q) SIMD for (int q = 0; q < POINTS; q++)
 #define CORNER(a, J) ((a) >> (2 - (J)) & 1)
 /* A symmetric stiffness is only worked out for k >= i. */
 #define WANTED(i, k) (!SYMMETRIC || (k) >= (i))

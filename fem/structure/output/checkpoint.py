@@ -1,10 +1,12 @@
 """The checkpoint of a solve, from which any number of ranks can go on."""
 
 import json
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
-from duhem.base.outputs import append, new_hdf5, remove_if_empty, require_writable
+from duhem.base.outputs import remove_if_empty, require_writable, writing
 from duhem.base.parallel import on_root, together
+from duhem.fem.core.exchange import GlobalRows
+from duhem.fem.core.shared_files import Table, write_hdf5
 from duhem.fem.stepping.state import ConvergedState
-from duhem.fem.structure.ordering import GlobalRows, Ordering
+from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.structure_problem import StructureProblem
 
 FORMAT = "duhem-solve-checkpoint"
@@ -102,7 +106,7 @@ def discard(place: Path) -> None:
 
 
 class Checkpoint:
-    """Only rank 0 touches the files. Every method is collective, its errors included."""
+    """Each rank reads and writes a block of every field. Every method is collective, its errors included."""
 
     def __init__(
         self,
@@ -170,65 +174,51 @@ class Checkpoint:
 
     def log(self, x: Array) -> None:
         """Add the displacement of an increment."""
-        for log, everywhere in zip(
-            self._logs, self._gathered(x) if self._logs else [], strict=True
-        ):
-            with together(self._comm):
-                if self._comm.rank == 0:
-                    append(log, everywhere.astype("<f8").tobytes())
+        for log, table in zip(self._logs, self._tables(x), strict=False):
+            end = on_root(self._comm, partial(_lengthen, log, table.row_bytes * table.rows.size))
+            table.write(log, end)
 
     def logged(self, cells: Indices, increments: int) -> Array:
         """(increments, cells, values) the logged x of some of this rank's cells."""
-        places, found = (self._structure.body.space.dofmap.list[cells], cells[:, None]), []
-        for log, (order, width), place in zip(self._logs, self._parts, places, strict=True):
-            if not width:
-                continue
-            wanted, pieces = self._comm.gather(order.rows[place]), None
-            with together(self._comm):
-                if wanted is not None:
+        places, found = (self._structure.body.basis.numbers[cells], cells[:, None]), []
+        with together(self._comm):
+            for log, (order, width), place in zip(self._logs, self._parts, places, strict=True):
+                if width:
                     values = np.memmap(log, "<f8", "r", shape=(increments, order.size, width))
-                    pieces = [np.array(values[:, rows]) for rows in wanted]
-            size = place.shape[1] * width
-            found.append(self._comm.scatter(pieces).reshape(increments, len(cells), size))
+                    shape = increments, len(cells), place.shape[1] * width
+                    found.append(values[:, order.rows[place]].reshape(shape))
         return np.concatenate(found, axis=2)
 
     def save(self, record: Record, state: ConvergedState, before: ConvergedState | None) -> None:
         """Replace the checkpoint, unless that would take much of the time of the run."""
-        start = time.monotonic()
+        start, material = time.monotonic(), self._material
         if not self._comm.bcast(start >= self._due):
             return
 
-        def by_cell(name: str) -> Array:
-            values = getattr(self._material, name)
-            shape = -1, len(self._material.points), *values.shape[1:]
-            return self._ordering.cells.gather(values.reshape(shape))
+        def by_cell(values: Callable[[], Array], *shape: int) -> Table:
+            shape = len(material.points), *shape
+            return Table(self._ordering.cells, shape, lambda: values().reshape(-1, *shape))
 
-        arrays = {name: getattr(state, key) for name, key in _HEAD.items()}
-        if before is not None:
-            self._structure.restore(before.saved)
-            arrays[_EARLIER] = by_cell("state")
-            self._structure.restore(state.saved)
-        arrays |= {name: by_cell(name) for name in (*_OF_POINTS, _INELASTIC)}
-        for name, key in _OF_NODES.items():
-            arrays[name], arrays[f"{name}_modes"] = self._gathered(getattr(state, key))
-        for name, error in zip(_PREDICTOR_ERRORS, state.predictor_errors, strict=False):
-            arrays[name], arrays[f"{name}_modes"] = self._gathered(error)
-
-        def write() -> None:
-            with new_hdf5(self._path) as file:
-                file.attrs.update(format=FORMAT, version=VERSION, **vars(self._identity))
-                file["record"] = json.dumps(vars(record))
-                while arrays:
-                    file.update([arrays.popitem()])
-
-        on_root(self._comm, write)
+        contents = {name: getattr(state, key) for name, key in _HEAD.items()}
+        contents["record"] = json.dumps(vars(record))
+        for name, own in {"state": state, _EARLIER: before}.items():
+            if own is not None:
+                self._structure.restore(own.saved)
+                contents[name] = by_cell(partial(material.joined, material.committed), material.width)
+        self._structure.restore(state.saved)
+        for name in (*_OF_POINTS[1:], _INELASTIC):
+            contents[name] = by_cell(partial(getattr, material, name))
+        vectors = {name: getattr(state, key) for name, key in _OF_NODES.items()}
+        vectors |= dict(zip(_PREDICTOR_ERRORS, state.predictor_errors, strict=False))
+        for name, x in vectors.items():
+            contents[name], contents[f"{name}_modes"] = self._tables(x)
+        identity = {"format": FORMAT, "version": VERSION, **vars(self._identity)}
+        write_hdf5(self._comm, self._path, identity, contents)
         self._due = time.monotonic() + _WAIT_FACTOR * (time.monotonic() - start)
 
-    def _gathered(self, x: Array) -> list[Array]:
+    def _tables(self, x: Array) -> list[Table]:
         parts = zip(np.split(x, [self._structure.nodal]), self._parts, strict=True)
-        return [
-            order.gather(part.reshape(len(order.rows), width)) for part, (order, width) in parts
-        ]
+        return [Table.of(rows, x.reshape(len(rows.rows), width)) for x, (rows, width) in parts]
 
     def _read_head(self) -> tuple[Record, dict[str, Any], list[str]]:
         """The record, the values that are not fields on the mesh, and the names of all datasets.
@@ -252,12 +242,19 @@ class Checkpoint:
             return record, head, list(file)
 
     def _read(self, name: str, order: GlobalRows) -> Array:
-        values = None
-        with together(self._comm), _readable(self._path):
-            if self._comm.rank == 0:
-                with h5py.File(self._path, "r", locking=False) as file:
-                    values = file[name][()]
-        return order.scatter(values)
+        path = self._path
+        with together(self._comm), _readable(path), h5py.File(path, "r", locking=False) as file:
+            if len(file[name]) != order.size:
+                raise ValueError(f"{name} has {len(file[name])} rows")
+            block = file[name][order.block]
+        return order.from_block(block)
+
+
+def _lengthen(path: Path, size: int) -> int:
+    """Add so many bytes to a file, and return where they start."""
+    with writing(path):
+        os.truncate(path, (start := path.stat().st_size) + size)
+    return start
 
 
 @contextmanager

@@ -1,50 +1,23 @@
-"""What a solve reports of a converged step: forces, probes and fields."""
-
-from collections import defaultdict
-from dataclasses import dataclass
+"""What a solve reports of a converged step: forces, probes and energies."""
 
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.fem.mesh.geometry import coordinate_element
 from duhem.fem.structure.case import AXES
 from duhem.fem.structure.conditions import Load, Support
 from duhem.fem.structure.domain import Domain
 from duhem.fem.structure.job import Job
-from duhem.fem.structure.ordering import GlobalRows, Ordering
 from duhem.fem.structure.output.force_plot import Panel
 from duhem.fem.structure.structure_problem import StructureProblem
 from duhem.fem.structure.surface import FacetGroup
 from duhem.material.equations.monitor import CAUSES
-from duhem.material.tensors import deviator, norm
-
-
-@dataclass(frozen=True)
-class Fields:
-    """Values on the nodes and cells of the mesh file, in its order."""
-
-    points: dict[str, Array]
-    cells: dict[str, Array]
 
 
 class Measurements:
     """Computes the outputs from a structure's committed state. Every method is collective."""
 
-    def __init__(
-        self, job: Job, domain: Domain, structure: StructureProblem, ordering: Ordering
-    ) -> None:
-        self._domain, self._structure = domain, structure
-        self._job = job
-        structure.body.material.follows_inelastic_strain = True
-        self._constant = {"material": job.regions.astype(float) + 1}
-        if job.axes is not None:
-            self._constant |= {"axis_x": job.axes[:, 0], "axis_y": job.axes[:, 1]}
-        self._cells = ordering.cells
-        used, self._first_use = np.unique(domain.cell_nodes, return_index=True)
-        self._file_nodes = GlobalRows(domain.mesh.comm, used)
-        element = structure.body.space.element.basix_element
-        self._at_nodes = element.tabulate(0, coordinate_element(domain.file).points)[0, :, :, 0]
-
+    def __init__(self, job: Job, domain: Domain, structure: StructureProblem) -> None:
+        self._job, self._domain, self._structure = job, domain, structure
         conditions, moves = structure.conditions, structure.conditions.schedule.moves
         self._moving = [n for n, each in enumerate(conditions.supports) if moves(each.curve)]
         self._grips = [conditions.supports[n] for n in self._moving]
@@ -182,48 +155,6 @@ class Measurements:
             np.array([volumes.sum(), *(volumes @ left[name] for name in CAUSES)])
         ).tolist()
         return {name: part / whole for name, part in zip(CAUSES, parts, strict=True) if part}
-
-    def fields(self, x: Array) -> Fields:
-        """The fields on rank 0, and empty ones on the others. A cell has the mean of its points."""
-        domain, body = self._domain, self._structure.body
-        weights = body.volumes / body.volumes.sum(axis=1, keepdims=True)
-        material, stress = body.material, body.cauchy()
-        ratios = material.range_ratio.reshape(weights.shape).max(axis=1)
-        cells = {
-            "cauchy_stress": np.einsum("cq,cqij->cij", weights, stress).reshape(-1, 9),
-            "von_mises": (weights * np.sqrt(1.5) * norm(deviator(stress))).sum(axis=1),
-            "dissipation": (weights * material.dissipated.reshape(weights.shape)).sum(axis=1),
-            "inelastic_strain": (weights * material.inelastic_strain.reshape(weights.shape)).sum(
-                axis=1
-            ),
-            "state": material.mean_state(weights),
-            "out_of_range": (ratios > 1) * 1.0,
-            "range_ratio": ratios,
-        }
-        if self._job.case.temperature is not None:
-            temperature = self._structure.heating.at(self._structure.curve_values) + np.zeros(
-                weights.size
-            )
-            cells["temperature"] = (weights * temperature.reshape(weights.shape)).sum(axis=1)
-        cells = {key: self._cells.gather(values) for key, values in cells.items()}
-        if domain.comm.rank == 0:
-            cells |= self._named(cells["state"])
-        u = self._at_nodes @ x[body.basis.dofs].reshape(body.basis.nodes.shape)
-        u = np.pad(u.reshape(-1, domain.dim)[self._first_use], [(0, 0), (0, 3 - domain.dim)])
-        points = {"displacement": self._file_nodes.gather(u)}
-        return Fields(points, cells | self._constant)
-
-    def _named(self, state: Array) -> dict[str, Array]:
-        """A field for each entry of any material's state. It is zero where another material is.
-
-        They are scalars, because viewers would label six components in an order of their own.
-        """
-        fields: dict[str, Array] = defaultdict(lambda: np.zeros(len(state)))
-        for number, material in enumerate(self._job.materials.values()):
-            own = self._job.regions == number
-            for name, values in zip(material.program.state.names, state[own].T, strict=False):
-                fields[name][own] = values
-        return fields
 
     def _weights(self, load: Load) -> tuple[Array, float]:
         """This rank's forces of a unit load on the undeformed surface, and the whole area."""

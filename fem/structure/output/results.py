@@ -8,11 +8,7 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-import meshio
-
 from duhem.base.outputs import append, atomic_write, spreadsheet_text
-from duhem.fem.structure.output.measurements import Fields
-from duhem.meshes.mesh import MeshFile
 
 HISTORY, FIELDS, SUMMARY = "history.csv", "fields.pvd", "summary.json"
 PLOT, PATHS = "force_displacement.png", "out_of_range.csv"
@@ -24,28 +20,16 @@ _PVD_END = "</Collection>\n</VTKFile>\n"
 
 
 class ResultWriter:
-    """Writes the history, the fields and the summary into a folder. Only one rank uses it."""
+    """Writes the history, the list of the fields and the summary into a folder. Only one rank uses it."""
 
-    def __init__(self, place: Path, mesh: MeshFile) -> None:
-        self._place, self._mesh, self._steps = place, mesh, 0
+    def __init__(self, place: Path) -> None:
+        self._place, self._steps = place, 0
 
     def start(self, rows: list[dict[str, float]]) -> None:
         """Continue after these rows of the history, whose fields are already in the folder."""
         self._steps = len(rows)
         if rows:
             self._write_lists(rows)
-
-    def add_fields(self, fields: Fields) -> None:
-        """Write the fields of the next step, which `add_row` then lists."""
-        grid = meshio.Mesh(
-            self._mesh.points,
-            [(self._mesh.cell_type, self._mesh.cells)],
-            point_data=fields.points,
-            cell_data={key: [values] for key, values in fields.cells.items()},
-        )
-        with atomic_write(self._place / step_file(self._steps + 1)) as temporary:
-            # Compression would save a third of the space, and keep the other ranks waiting.
-            meshio.vtu.write(temporary, grid, compression=None)
 
     def add_row(self, row: dict[str, float]) -> None:
         self._steps += 1

@@ -1,0 +1,182 @@
+"""Files that all ranks write together, each its own rows. Every function is collective.
+
+Rank 0 lays a file out under a temporary name, and it takes its own once all ranks have written.
+"""
+
+import io
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+import h5py
+import numpy as np
+from meshio._vtk_common import meshio_to_vtk_type
+from numpy.typing import NDArray
+
+from duhem.base.outputs import atomic_write, writing
+from duhem.base.parallel import Comm, on_root, together
+from duhem.fem.core.exchange import GlobalRows
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array of doubles or 64-bit integers, whose rows the ranks have between them."""
+
+    rows: GlobalRows
+    shape: tuple[int, ...]
+    """That of one row."""
+    values: Callable[[], NDArray[Any]]
+    """Gives this rank's rows. It is called once, so that one table at a time takes memory."""
+    integer: bool = False
+
+    @classmethod
+    def of(cls, rows: GlobalRows, values: NDArray[Any]) -> "Table":
+        return cls(rows, values.shape[1:], lambda: values, values.dtype.kind == "i")
+
+    @property
+    def row_bytes(self) -> int:
+        return 8 * int(np.prod(self.shape))
+
+    def write(self, path: Path, offset: int, name: Path | None = None) -> None:
+        """Into a file that is long enough already. `name` stands for its path in a message."""
+        block = self.rows.to_block(self.values()).astype("<i8" if self.integer else "<f8", copy=False)
+        with together(self.rows.comm), writing(name or path):
+            if block.size:
+                with open(os.open(path, os.O_WRONLY), "wb") as file:
+                    file.seek(offset + self.row_bytes * self.rows.block.start)
+                    file.write(block.data)
+
+
+def write_hdf5(
+    comm: Comm, path: Path, attributes: Mapping[str, Any], contents: Mapping[str, Any]
+) -> None:
+    """`contents` are `Table`s, or values that rank 0 has."""
+    tables = {name: each for name, each in contents.items() if isinstance(each, Table)}
+
+    def lay_out(target: io.BufferedWriter) -> list[int]:
+        early = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        early.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        # HDF5 crashes on a full disk, so it must not meet one.
+        with h5py.File(draft := _Draft(), "w") as file:
+            file.attrs.update(attributes)
+            file.update({name: each for name, each in contents.items() if name not in tables})
+            offsets = [
+                file.create_dataset(
+                    name, (each.rows.size, *each.shape), "<f8", dcpl=early, fill_time="never"
+                ).id.get_offset()
+                or 0
+                for name, each in tables.items()
+            ]
+        draft.copy_to(target)
+        return offsets
+
+    _write(comm, path, lay_out, list(tables.values()))
+
+
+def write_vtu(
+    path: Path,
+    cell_type: str,
+    points: Table,
+    cells: Table,
+    point_data: Mapping[str, Table],
+    cell_data: Mapping[str, Table],
+) -> None:
+    """`cells` has the numbers of their points, in VTK's order. Arrays are raw and appended."""
+    own = cells.rows.rows
+    shapes = {
+        "connectivity": cells,
+        "offsets": Table.of(cells.rows, (own + 1) * cells.shape[0]),
+        "types": Table.of(cells.rows, np.full(len(own), meshio_to_vtk_type[cell_type])),
+    }
+    sections = {
+        "Points": {"Points": points},
+        "Cells": shapes,
+        "PointData": point_data,
+        "CellData": cell_data,
+    }
+    # They are stored last first, since meshio can otherwise mistake one array for another.
+    tables = [table for section in sections.values() for table in section.values()][::-1]
+    lengths = [table.row_bytes * table.rows.size for table in tables]
+    starts = np.cumsum([0, *(8 + length for length in lengths)]).tolist()
+
+    def lay_out(target: io.BufferedWriter) -> list[int]:
+        text, offsets = "", starts[:-1]
+        for tag, section in sections.items():
+            text += f"<{tag}>\n"
+            for name, table in section.items():
+                kind, width = "Int64" if table.integer else "Float64", table.row_bytes // 8
+                size = f' NumberOfComponents="{width}"' * (bool(table.shape) and tag != "Cells")
+                text += (
+                    f'<DataArray type="{kind}" Name={quoteattr(name)}{size} format="appended" '
+                    f'offset="{offsets.pop()}"/>\n'
+                )
+            text += f"</{tag}>\n"
+        head = target.write(
+            '<?xml version="1.0"?>\n<VTKFile type="UnstructuredGrid" version="1.0" '
+            'byte_order="LittleEndian" header_type="UInt64">\n<UnstructuredGrid>\n'
+            f'<Piece NumberOfPoints="{points.rows.size}" NumberOfCells="{cells.rows.size}">\n'
+            f'{text}</Piece>\n</UnstructuredGrid>\n<AppendedData encoding="raw">\n_'.encode()
+        )
+        for length in lengths:
+            target.write(length.to_bytes(8, "little"))
+            target.seek(length, os.SEEK_CUR)
+        target.write(b"\n</AppendedData>\n</VTKFile>\n")
+        return [head + start + 8 for start in starts[:-1]]
+
+    _write(cells.rows.comm, path, lay_out, tables)
+
+
+def _write(
+    comm: Comm, path: Path, lay_out: Callable[[io.BufferedWriter], list[int]], tables: list[Table]
+) -> None:
+    """`lay_out` writes all but the tables, and says where they go."""
+
+    def start() -> tuple[Path, list[int]]:
+        temporary = unfinished.enter_context(atomic_write(path))
+        with writing(path), temporary.open("wb") as target:
+            return temporary, lay_out(target)
+
+    with ExitStack() as unfinished:
+        temporary, offsets = on_root(comm, start)
+        for table, offset in zip(tables, offsets, strict=True):
+            table.write(temporary, offset, path)
+        on_root(comm, unfinished.close)
+
+
+class _Draft(io.RawIOBase):
+    """A file in memory, in which what is never written takes no room."""
+
+    def __init__(self) -> None:
+        self._pieces, self._place, self._size = list[tuple[int, bytes]](), 0, 0
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._place = offset + (0, self._place, self._size)[whence]
+        return self._place
+
+    def write(self, content: Any) -> int:
+        self._pieces.append((self._place, content := bytes(content)))
+        self._size = max(self._size, self.seek(len(content), os.SEEK_CUR))
+        return len(content)
+
+    def readinto(self, buffer: Any) -> int:
+        found, start = bytearray(size := len(buffer)), self._place
+        for place, content in self._pieces:
+            if (low := max(place, start)) < (high := min(place + len(content), start + size)):
+                found[low - start : high - start] = content[low - place : high - place]
+        memoryview(buffer).cast("B")[:] = found
+        self._place += size
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        self._size = size or 0
+        return self._size
+
+    def copy_to(self, target: io.BufferedWriter) -> None:
+        for place, content in self._pieces:
+            target.seek(place)
+            target.write(content)
+        target.truncate(self._size)

@@ -1,0 +1,1 @@
+"""The linear equations of a meshed body, and their solvers."""

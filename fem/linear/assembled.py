@@ -1,0 +1,131 @@
+"""A stiffness as one of PETSc's matrices, and the preconditioners that PETSc makes from that."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from petsc4py import PETSc
+from scipy import sparse
+from scipy.linalg import lapack
+
+from duhem.base.arrays import Array
+from duhem.fem.linear.stiffness import Stiffness
+
+
+class Assembled:
+    """The nodes' part of a stiffness, or of its symmetric part. Collective, `close` included."""
+
+    def __init__(self, of: Stiffness, symmetric_part: bool = True) -> None:
+        self._of, blocks = of, of.matrix
+        self._skew = None if symmetric_part else blocks.skew
+        width, numbers = blocks.width, blocks.nodes.numbers.astype(PETSc.IntType)
+        own = np.arange(width, dtype=PETSc.IntType)
+        rows, columns = np.broadcast_arrays(
+            width * numbers[blocks.graph.rows, None, None] + own[:, None],
+            width * numbers[blocks.graph.columns, None, None] + own,
+        )
+        self._untied = self.matrix = PETSc.Mat().create(of.comm)
+        self.matrix.setSizes([(of.nodal, None)] * 2, width)
+        self.matrix.setType("aij")
+        self.matrix.setPreallocationCOO(np.append(rows, columns), np.append(columns, rows))
+        if of.ties:
+            self.matrix = self._untied.ptap(of.ties.matrix)
+        self.matrix.setOption(PETSc.Mat.Option.SYMMETRIC, self._skew is None)
+        self.matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
+        self.load, self.solution = self.matrix.createVecs()
+
+    def update(self) -> None:
+        of, upper, skew = self._of, self._of.matrix.upper, self._skew
+        halves = (upper, upper) if skew is None else (upper + skew, upper - skew)
+        self._untied.setValuesCOO(np.append(*halves), PETSc.InsertMode.INSERT_VALUES)
+        if of.ties:
+            self._untied.ptap(of.ties.matrix, self.matrix)
+        rows = of.fixed + of.matrix.width * of.matrix.nodes.first
+        self.matrix.zeroRowsColumns(rows.astype(PETSc.IntType), of.scale)
+        self.load.array[:] = of.nodal_springs().ravel()
+        self.matrix.setDiagonal(self.load, PETSc.InsertMode.ADD_VALUES)
+
+    def solver(self, method: str) -> PETSc.KSP:
+        """With MUMPS's LDLᵀ factors if the method is "direct", and else with GAMG."""
+        solver = PETSc.KSP().create(self._of.comm)
+        solver.setOperators(self.matrix)
+        with preconditioner(solver) as pc:
+            if method == "direct":
+                _use_mumps(pc)
+            else:
+                pc.setType("gamg")
+                self.load.array[:] = self._of.positions[:, : self._of.matrix.width].ravel()
+                modes = PETSc.NullSpace().createRigidBody(self.load)
+                self.matrix.setNearNullSpace(modes)
+                modes.destroy()
+        return solver
+
+    def close(self) -> None:
+        for each in (self.load, self.solution, self.matrix, self._untied):
+            each.destroy()
+
+
+class PetscPreconditioner:
+    """A `Preconditioner` by factors, which need not be positive definite, or by GAMG."""
+
+    def __init__(self, of: Stiffness, method: str) -> None:
+        self._comm, self._direct, self._assembled = of.comm, method == "direct", Assembled(of)
+        self._solver = self._assembled.solver(method)
+        self._pc = self._solver.getPC()
+
+    def update(self) -> bool | None:
+        self._assembled.update()
+        self._pc.setUp()
+        if any(self._comm.allgather(self._pc.getFailedReason() != 0)):
+            return None
+        if not self._direct:
+            return _coarse_is_positive(self._pc)
+        factor = self._pc.getFactorMatrix()
+        negative = factor.getMumpsInfog(12)
+        factor.destroy()
+        return not negative
+
+    def apply(self, load: Array) -> Array:
+        self._assembled.load.array[:] = load
+        self._pc.apply(self._assembled.load, self._assembled.solution)
+        return np.array(self._assembled.solution.array_r)
+
+    def close(self) -> None:
+        self._pc.destroy()
+        self._solver.destroy()
+        self._assembled.close()
+
+
+@contextmanager
+def preconditioner(solver: PETSc.KSP) -> Iterator[PETSc.PC]:
+    """The solver's preconditioner. The reference is dropped afterwards, or it would leak."""
+    pc = solver.getPC()
+    try:
+        yield pc
+    finally:
+        pc.destroy()
+
+
+def _use_mumps(pc: PETSc.PC) -> None:
+    pc.setType("cholesky")
+    pc.setFactorSolverType("mumps")
+    pc.setFactorSetUpSolverType()
+    factor = pc.getFactorMatrix()
+    factor.setMumpsIcntl(7, 5)  # METIS, whose ordering is the same in every run
+    factor.setMumpsIcntl(14, 100)  # memory for the pivoting that a soft tangent needs
+    factor.setMumpsIcntl(13, 1)  # or the last front's negative pivots are not counted in parallel
+    # It is a new reference, which would keep the factors alive after the solver is destroyed.
+    factor.destroy()
+
+
+def _coarse_is_positive(pc: PETSc.PC) -> bool:
+    """Whether GAMG's coarsest matrix is positive definite. If not, nor is the fine one."""
+    coarse = pc.getMGCoarseSolve()
+    references = coarse.getOperators()
+    matrix = references[1]
+    starts, columns, values = matrix.getValuesCSR()
+    rows = sparse.csr_array((values, columns, starts), (len(starts) - 1, matrix.size[1]))
+    dense = np.vstack(matrix.getComm().tompi4py().allgather(rows.toarray()))
+    for each in (*references, coarse):
+        each.destroy()
+    return bool(lapack.dpotrf(dense)[1] == 0)

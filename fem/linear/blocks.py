@@ -1,0 +1,101 @@
+"""A sparse matrix with a block for each pair of neighbouring nodes, as a sum over the ranks.
+
+Each rank keeps the sum of its own cells, on its own nodes and their copies, so assembly needs no
+message. Only half of a symmetric matrix is stored. blocks_kernel.c has the layout.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from duhem.base.arrays import Array, Indices
+from duhem.fem.core.exchange import Nodes
+from duhem.fem.core.kernels import Compiler, Kernels, read_source
+
+
+class Graph:
+    """The pattern of a sparse matrix, whose `address` is that of a `graph` in C."""
+
+    def __init__(self, pattern: Any) -> None:
+        """From a sparse array that is stored by rows, with its columns in order."""
+        self.starts, self.columns = pattern.indptr.astype(np.int64), pattern.indices.astype("i4")
+        self.address = np.array(
+            [len(self.starts) - 1, self.starts.ctypes.data, self.columns.ctypes.data]
+        )
+
+    @property
+    def rows(self) -> Indices:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype="i4"), np.diff(self.starts))
+
+    def filled(self, values: Any, columns: int) -> Any:
+        """The sparse array that has these numbers, or these blocks, in so many columns."""
+        height, width = values.shape[1:] or (1, 1)
+        kind = sparse.bsr_array if values.ndim == 3 else sparse.csr_array
+        shape = height * (len(self.starts) - 1), width * columns
+        return kind((values, self.columns, self.starts.astype("i4")), shape=shape)
+
+    def pattern(self, columns: int) -> Any:
+        return self.filled(np.ones(len(self.columns), dtype=bool), columns)
+
+
+def incidence(groups: Indices, numbers: Indices, nodes: int) -> Any:
+    """(groups, nodes) where a group has a node. The two arrays broadcast against each other."""
+    groups, numbers = (each.ravel().astype("i4") for each in np.broadcast_arrays(groups, numbers))
+    shape = groups.max(initial=-1) + 1, nodes
+    return sparse.csr_array((np.ones(len(groups), dtype=bool), (groups, numbers)), shape)
+
+
+class BlockMatrix:
+    """Methods that say so are collective."""
+
+    def __init__(
+        self, nodes: Nodes, width: int, neighbours: Any, symmetric: bool, compiler: Compiler
+    ) -> None:
+        """Collective. `neighbours` is a sparse pattern of this rank's nodes, and each has `width`
+        values."""
+        self.nodes, self.width, self.compiler = nodes, width, compiler
+        self.source = f"#define B {width}\n" + read_source(__package__, "blocks_kernel.c")
+        self._kernels = Kernels(nodes.comm, compiler, self.source)
+        upper = sparse.triu(neighbours + neighbours.T, 1, "csr")
+        self.graph = Graph((upper + sparse.eye_array(nodes.size, dtype=bool)).sorted_indices())
+        self.upper: Array = np.zeros((len(self.graph.columns), width, width))
+        self.skew = None if symmetric else np.zeros_like(self.upper)
+
+    def clear(self) -> None:
+        for part in self._parts:
+            part[:] = 0
+
+    def add(self, numbers: Indices, K: Array) -> None:
+        """Add the matrices of cells that have these nodes, (cells, nodes). Further rows and columns
+        of K are left out."""
+        given = np.ascontiguousarray(numbers, "i4"), np.ascontiguousarray(K)
+        self._call("add_cells", self.upper, self.skew, *numbers.shape, K.shape[1], *given)
+
+    def add_outer(self, groups: Graph, a: Array, b: Array, v: Array) -> None:
+        """Add a vᵀ + v bᵀ for each row of `groups`. The three have a row for each of its nodes."""
+        self._call("add_outer", self.upper, self.skew, groups.address, a, b, v)
+
+    def is_finite(self) -> bool:
+        """Collective."""
+        finite = bool(np.isfinite(sum(part.sum() for part in self._parts)))
+        return all(self.nodes.comm.allgather(finite))
+
+    def product(self, x: Array, symmetric_part: bool = False) -> Array:
+        """This rank's part of the product with the values of all its nodes, (nodes, width)."""
+        y = np.zeros_like(x)
+        for part, sign in zip(self._parts, (1,) if symmetric_part else (1, -1), strict=False):
+            self._call("multiply", part, sign, x, y)
+        return y
+
+    def diagonal(self) -> Array:
+        """(owned, width, width) those blocks of the whole symmetric part. Collective."""
+        halves = self.upper[self.graph.starts[:-1]]
+        return self.nodes.collect(halves + halves.mT)
+
+    @property
+    def _parts(self) -> list[Array]:
+        return [self.upper] if self.skew is None else [self.upper, self.skew]
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        self._kernels.call(name, self.graph.address, *arguments)

@@ -1,0 +1,72 @@
+/* The sparse matrices of blocks.py. The loader defines B, the number of values at a node.
+ *
+ * U has a B x B block for each pair of neighbours i <= j, row by row. The matrix is U + U^T, plus
+ * W - W^T if it has a skew part W in the same pattern.
+ */
+typedef struct { int64_t rows; const int64_t *starts; const int32_t *columns; } graph;
+typedef double block[B][B];
+
+#define ALONG(g, i, k) for (int64_t k = (g)->starts[i]; k < (g)->starts[(i) + 1]; k++)
+
+INLINE int64_t find(const graph *g, int64_t row, int32_t column)
+{
+    int64_t place = g->starts[row];
+    for (int64_t left = g->starts[row + 1] - place; left > 1; left -= left / 2)
+        place += g->columns[place + left / 2] <= column ? left / 2 : 0;
+    return place;
+}
+
+/* Add the first `nodes` nodes of each matrix of K, [cells][size][size]. */
+void add_cells(const graph *g, block *U, block *W, int64_t cells, int64_t nodes, int64_t size,
+               const int32_t *numbers, const double *K)
+{
+    for (; cells--; numbers += nodes, K += size * size) LOOP(first, nodes) LOOP(second, first + 1) {
+        const int64_t a = numbers[first] < numbers[second] ? first : second, b = first + second - a;
+        const int64_t place = find(g, numbers[a], numbers[b]);
+        const double *ab = K + B * (a * size + b), *ba = K + B * (b * size + a);
+        const double share = a == b ? 0.5 : 1;
+        if (!W) EACH(i, B) EACH(k, B) U[place][i][k] += share * ab[i * size + k];
+        else EACH(i, B) EACH(k, B) {
+            U[place][i][k] += share / 2 * (ab[i * size + k] + ba[k * size + i]);
+            W[place][i][k] += share / 2 * (ab[i * size + k] - ba[k * size + i]);
+        }
+    }
+}
+
+/* Add a v^T + v b^T on each row of `groups`, whose entries have B values of each of the three. */
+void add_outer(const graph *g, block *U, block *W, const graph *groups, const double (*a)[B],
+               const double (*b)[B], const double (*v)[B])
+{
+    LOOP(group, groups->rows) ALONG(groups, group, m) {
+        int64_t place = g->starts[groups->columns[m]];
+        for (int64_t n = m; n < groups->starts[group + 1]; n++) {
+            while (g->columns[place] != groups->columns[n]) place++;
+            const double share = m == n ? 0.25 : 0.5;
+            EACH(i, B) EACH(k, B) {
+                U[place][i][k] += share * ((a[m][i] + b[m][i]) * v[n][k] + v[m][i] * (a[n][k] + b[n][k]));
+                if (W)
+                    W[place][i][k] += share * ((a[m][i] - b[m][i]) * v[n][k] - v[m][i] * (a[n][k] - b[n][k]));
+            }
+        }
+    }
+}
+
+/* y += (U + sign U^T) x */
+void multiply(const graph *g, const block *U, int64_t sign, const double (*restrict x)[B],
+              double (*restrict y)[B])
+{
+    LOOP(i, g->rows) {
+        double own[B], sum[B] = {0};
+        EACH(r, B) own[r] = sign * x[i][r];
+        ALONG(g, i, k) {
+            const int32_t j = g->columns[k];
+            __builtin_prefetch(U + k + 32);
+            EACH(r, B) {
+                double forward = U[k][r][0] * x[j][0], back = U[k][0][r] * own[0];
+                EACH(c, B - 1) forward += U[k][r][c + 1] * x[j][c + 1], back += U[k][c + 1][r] * own[c + 1];
+                sum[r] += forward, y[j][r] += back;
+            }
+        }
+        EACH(r, B) y[i][r] += sum[r];
+    }
+}

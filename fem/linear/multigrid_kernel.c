@@ -1,0 +1,131 @@
+/* One level of multigrid.py, after blocks_kernel.c. The loader defines C, the number of values at a
+ * coarse node, and WIDE and COARSE_WIDE, to which those of a node are padded.
+ *
+ * A cycle is in single precision. The rows of a block are loaded as whole vectors, whose spare
+ * lanes run into the next row. They meet the zeros that pad a solution, or land in a load's padding.
+ */
+typedef float fine __attribute__((vector_size(4 * WIDE), aligned(4)));
+typedef float coarse __attribute__((vector_size(4 * COARSE_WIDE), aligned(4)));
+
+INLINE float total(const float *lanes, int count)
+{
+    float sum = lanes[0];
+    EACH(c, count - 1) sum += lanes[c + 1];
+    return sum;
+}
+
+/* y = (U + U^T) x */
+void rough_multiply(const graph *g, const float (*U)[B][B], const fine *restrict x, fine *restrict y)
+{
+    memset(y, 0, g->rows * sizeof *y);
+    LOOP(i, g->rows) {
+        fine sums[B] = {0}, own[B], result = {0};
+        EACH(r, B) own[r] = x[i][r] - (fine){0};
+        ALONG(g, i, k) {
+            const int32_t j = g->columns[k];
+            fine back = y[j];
+            __builtin_prefetch(U + k + 48);
+            EACH(r, B) {
+                const fine row = *(const fine *)U[k][r];
+                sums[r] += row * x[j], back += row * own[r];
+            }
+            y[j] = back;
+        }
+        EACH(r, B) result[r] = total((const float *)(sums + r), B);
+        y[i] += result;
+    }
+}
+
+/* A step of Chebyshev's iteration. Without the product y, it starts from zero. */
+void relax(int64_t n, const float *factors, const fine (*inverse)[B], const fine *load,
+           const fine *y, fine *step, fine *x)
+{
+    const float old = factors[0], new = factors[1];
+    LOOP(i, n) {
+        const fine residual = y ? load[i] - y[i] : load[i];
+        fine sum = {0};
+        EACH(c, B) sum += inverse[i][c] * residual[c];
+        step[i] = old ? old * step[i] + new * sum : new * sum;
+        x[i] = y ? x[i] + step[i] : step[i];
+    }
+}
+
+/* result += P^T (load - y), over the first n rows. */
+void restrict_residual(const graph *p, const float (*P)[B][C], int64_t n, const fine *load,
+                       const fine *y, coarse *result)
+{
+    LOOP(i, n) {
+        const fine residual = load[i] - y[i];
+        ALONG(p, i, k) {
+            coarse sum = result[p->columns[k]];
+            EACH(r, B) sum += *(const coarse *)P[k][r] * residual[r];
+            result[p->columns[k]] = sum;
+        }
+    }
+}
+
+/* x += P change, in the first n rows. */
+void prolong(const graph *p, const float (*P)[B][C], int64_t n, const coarse *change, fine *x)
+{
+    LOOP(i, n) {
+        coarse sums[B] = {0};
+        ALONG(p, i, k) EACH(r, B) sums[r] += *(const coarse *)P[k][r] * change[p->columns[k]];
+        EACH(r, B) x[i][r] += total((const float *)(sums + r), C);
+    }
+}
+
+/* V += P^T U P, with the blocks below the diagonal turned into those above it.
+ * `slots` has -1 for each coarse node, and `found` and `UP` have room for all of them. */
+void galerkin(const graph *g, const block *U, const graph *p, const float (*P)[B][C],
+              const graph *h, double (*V)[C][C], int32_t *slots, int32_t *found, double (*UP)[B][C])
+{
+    LOOP(i, g->rows) {
+        int count = 0;
+        if (p->starts[i] < p->starts[i + 1]) ALONG(g, i, k) ALONG(p, g->columns[k], m) {
+            int32_t *slot = slots + p->columns[m];
+            if (*slot < 0) found[*slot = count++] = p->columns[m], memset(UP + *slot, 0, sizeof *UP);
+            double right[B][C], (*sum)[C] = UP[*slot];
+            EACH(r, B) EACH(c, C) right[r][c] = P[m][r][c];
+            EACH(r, B) {
+                double row[C];
+                EACH(c, C) row[c] = sum[r][c];
+                EACH(s, B) EACH(c, C) row[c] += U[k][r][s] * right[s][c];
+                EACH(c, C) sum[r][c] = row[c];
+            }
+        }
+        ALONG(p, i, m) {
+            double own[B][C];
+            EACH(r, B) EACH(c, C) own[r][c] = P[m][r][c];
+            LOOP(n, count) {
+                const int32_t I = p->columns[m], J = found[n];
+                const double(*left)[C] = I <= J ? own : UP[n], (*right)[C] = I <= J ? UP[n] : own;
+                double(*sum)[C] = V[find(h, I <= J ? I : J, I <= J ? J : I)];
+                EACH(r, C) {
+                    double row[C];
+                    EACH(c, C) row[c] = sum[r][c];
+                    EACH(s, B) EACH(c, C) row[c] += left[s][r] * right[s][c];
+                    EACH(c, C) sum[r][c] = row[c];
+                }
+            }
+        }
+        LOOP(n, count) slots[found[n]] = -1;
+    }
+}
+
+/* A node whose neighbours are all free takes them, and then each that is left joins a neighbour.
+ * `groups` starts with -1 for the nodes that are to be grouped, and less for the others. */
+void aggregate(const graph *g, int32_t *groups, int32_t *joined)
+{
+    int32_t count = 0;
+    LOOP(i, g->rows) {
+        int is_free = groups[i] == -1;
+        ALONG(g, i, k) is_free &= groups[g->columns[k]] < 0;
+        if (!is_free) continue;
+        ALONG(g, i, k) if (groups[g->columns[k]] == -1) groups[g->columns[k]] = count;
+        groups[i] = count++;
+    }
+    LOOP(i, g->rows) {
+        joined[i] = groups[i];
+        ALONG(g, i, k) if (joined[i] == -1 && groups[g->columns[k]] >= 0) joined[i] = groups[g->columns[k]];
+    }
+}

@@ -1,0 +1,185 @@
+"""The choice of a linear solver for a meshed body, and how long its preconditioner is kept."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.base.parallel import Comm
+from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, Krylov
+from duhem.fem.core.memory import Resources
+from duhem.fem.linear.preconditioners import Preconditioner, preconditioner_for
+from duhem.fem.linear.stiffness import Stiffness
+from duhem.fem.stepping.problem import ESTIMATE_ACCURACY
+
+DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
+"""The most unknowns that are factorised by default, by the mesh's dimension."""
+
+_SMALL = 8000
+"""With fewer unknowns than this, factors are cheap and are not reused for later matrices."""
+_SLOW_ITERATIONS_PER_DIGIT = 15
+"""More iterations than this for each digit indicate a slender or a nearly incompressible body."""
+_TIGHT_ACCURACY = 1e-5
+"""The relative residual for such bodies, whose stiff modes dominate it and hide the soft ones."""
+_MULTIGRID_SETUP = 12
+"""The cost of forming the coarse matrices again, in iterations."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The method that a linear solver starts with: "direct" or "multigrid"."""
+
+    method: str
+    may_factorise: bool
+    """Whether multigrid that stalls gives way to factors."""
+    factorisation_cost: float
+    """The cost of factorising, in iterations with the factors, or zero if reuse gains little."""
+
+    @classmethod
+    def of(cls, comm: Comm, size: int, dim: int, method: str) -> "Plan":
+        """For so many unknowns, and a `method` that may be "auto". Collective."""
+        resources, auto = Resources.of(comm), method == "auto"
+        fits = factor_bytes(size, dim) < resources.ranks * resources.memory
+        if auto:
+            method = "direct" if fits and size <= DIRECT_LIMIT[dim] else "multigrid"
+        cost = size ** (2 / 3) / 30 if dim == 3 and size > _SMALL else 0.0
+        return cls(method, auto and fits, cost)
+
+
+def factor_bytes(size: int, dim: int) -> float:
+    return float(8 * (40 * size ** (4 / 3) if dim == 3 else 300 * size))
+
+
+class LinearSolver:
+    """A Krylov method, preconditioned by factors or by multigrid. Every method is collective.
+
+    A preconditioner is reused for later matrices until the extra iterations have cost as much as a
+    new one. It is made from the symmetric part of the matrix, so that it also tells whether that is
+    positive definite. All decisions rest on counts, not on clocks, so a run can be repeated
+    exactly.
+    """
+
+    def __init__(self, of: Stiffness, plan: Plan) -> None:
+        """`close` must follow."""
+        self._of, self._plan, self.method = of, plan, plan.method
+        self.iterations = 0
+        self._inverse: Preconditioner | None = None
+        self._version, self._positive = -1, False
+        """The version of the matrix from which the preconditioner was made, and what it showed."""
+        self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
+        self._softness = math.inf
+        """The largest ratio of the mean diagonal to the stiffness along any solution so far."""
+        self._gmres = Krylov(of.comm, of.size, "fgmres", of.multiply, self._apply, LONG_GMRES)
+        part = partial(of.multiply, symmetric_part=True)
+        plain = {"ksp_norm_type": "unpreconditioned"}
+        self._cg = Krylov(of.comm, of.size, "cg", part, self._apply, plain)
+
+    def solve(self, load: Array, accuracy: float) -> Array | None:
+        """A solution whose residual is at most `accuracy` times the load, or None."""
+        direct, accuracy = self.method == "direct", self._tightened(accuracy)
+        digits = -math.log10(accuracy)
+        expected = 1 if direct and self._of.symmetric else self._iterations_per_digit * digits
+        if self._can_reuse:
+            solution, iterations = self._try(load, accuracy, int(2 * expected + self._setup_cost))
+            if solution is not None:
+                self._extra_iterations += max(0, iterations - expected)
+                return solution
+        if self._renew():
+            solution, iterations = self._try(load, accuracy, self._limit)
+            if solution is not None:
+                self._iterations_per_digit = iterations / digits
+                return solution
+        return self.solve(load, accuracy) if self._give_way() else None
+
+    def is_positive_definite(self, noise: Array) -> bool:
+        """Whether the symmetric part is positive definite. `noise` is a random load."""
+        if self._can_reuse and self._positive:
+            limit = int(10 * self._iterations_per_digit + self._setup_cost)
+            if (verdict := self._cg.is_positive_definite(noise, limit)) is not None:
+                return verdict
+        if self._renew():
+            if self.method == "direct" or not self._positive:
+                return self._positive
+            if (verdict := self._cg.is_positive_definite(noise, self._limit)) is not None:
+                return verdict
+        return self._give_way() and self.is_positive_definite(noise)
+
+    def close(self) -> None:
+        self._forget()
+        self._gmres.close()
+        self._cg.close()
+
+    def _tightened(self, accuracy: float) -> float:
+        """The accuracy that it takes to get the soft modes right."""
+        if self.method == "direct" and accuracy < ESTIMATE_ACCURACY:
+            return min(accuracy, max(_TIGHT_ACCURACY, float(self._softness**-0.5)))
+        slow = self.method != "direct" and self._iterations_per_digit > _SLOW_ITERATIONS_PER_DIGIT
+        return min(accuracy, _TIGHT_ACCURACY) if slow else accuracy
+
+    @property
+    def _setup_cost(self) -> float:
+        """The cost of a new preconditioner, in iterations."""
+        return self._plan.factorisation_cost if self.method == "direct" else _MULTIGRID_SETUP
+
+    @property
+    def _can_reuse(self) -> bool:
+        """Whether the preconditioner of an earlier matrix is still worth a try."""
+        return self._version != self._of.version and self._extra_iterations < self._setup_cost
+
+    @property
+    def _limit(self) -> int:
+        """The iterations after which a new preconditioner has failed."""
+        if self.method == "direct":
+            return 10 if self._of.symmetric else 300
+        # Multigrid suffers from thin parts and near incompressibility, and factors do not.
+        plan = self._plan
+        return int(150 + 3 * plan.factorisation_cost) if plan.may_factorise else MAX_ITERATIONS
+
+    def _renew(self) -> bool:
+        """Bring the preconditioner up to date, and return whether that worked."""
+        if self._version != self._of.version:
+            self._inverse = self._inverse or preconditioner_for(self._of, self.method)
+            if (positive := self._inverse.update()) is None:
+                return False
+            self._version, self._positive = self._of.version, positive
+        self._extra_iterations = 0.0
+        return True
+
+    def _give_way(self) -> bool:
+        """After a failure, return whether there is another method to try."""
+        # PETSc remembers most failures of a factorisation, and would fail the retry too.
+        self._forget()
+        if changes := self.method != "direct" and self._plan.may_factorise:
+            self.method = "direct"
+        return changes
+
+    def _forget(self) -> None:
+        if self._inverse is not None:
+            self._inverse.close()
+        self._inverse, self._extra_iterations, self._version = None, math.inf, -1
+
+    def _apply(self, load: Array) -> Array:
+        assert self._inverse is not None
+        return self._inverse.apply(load)
+
+    def _try(self, load: Array, accuracy: float, limit: int) -> tuple[Array | None, int]:
+        """The solution or None, and the number of iterations, which is at least one."""
+        of, iterations = self._of, 0
+        short = of.symmetric and self.method != "direct" and self._positive
+        # An unstable equilibrium must be found before it can be left.
+        for krylov in [self._cg] * short + [self._gmres]:
+            solution, solved = krylov.solve(load, accuracy, limit)
+            iterations += krylov.iterations
+            if not krylov.met_indefinite:
+                break
+        self.iterations += iterations
+        work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))
+        if not (solved and np.isfinite(square)):
+            return None, iterations
+        if work:
+            softness = of.scale * square / abs(work)
+            first = self._softness == math.inf
+            self._softness = softness if first else max(softness, self._softness)
+        return solution, max(1, iterations)

@@ -1,1 +1,0 @@
-"""The linear equations of a structure, and their solvers."""
