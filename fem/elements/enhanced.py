@@ -48,9 +48,8 @@ class Enhanced(Body):
         self.modes, symmetric = dim * basis.dim, self.material.symmetric
         many = dim == 3 and mesh.topology.index_map(dim).size_global > _MANY_CELLS
         single = many and all(mesh.comm.allgather(bool((self.contrast < _ROUNDED).all())))
-        source = f"#define SYMMETRIC {int(symmetric)}\n"
-        source += f"#define KEPT {'float' if single else 'double'}\n"
-        source += kernel_source(mesh.basix_cell(), section.axisymmetric, section.prism)
+        source = f"#define KEPT {'float' if single else 'double'}\n"
+        source += kernel_source(mesh.basix_cell(), section.axisymmetric, section.prism, symmetric)
         self._kernels = Kernels(mesh.comm, compiler, source)
         self._workspace = aligned(self._kernels.size("workspace_bytes") // 8, np.float64)
         each = self.modes * (self.modes + basis.size * (1 if symmetric else 2))

@@ -1,14 +1,19 @@
 /* The cells of the enhanced element in enhanced.py, one in each SIMD lane.
  *
- * This is a template. The equations of a point come from enhanced_point.py, and are in the
- * variables z: the entries of G, those of D, and v. SYMMETRIC says whether the materials are, and
- * KEPT is the precision of what condensing leaves.
+ * This is a template. The equations of a point come from enhanced_point.py, and are in its variables
+ * z. KEPT is the precision of what condensing leaves.
+ *
+ * A cell's gradients are sums of a few amplitudes, each of which is a vector: three for G, and then
+ * those that give D with their slopes, of which the modes are the last. The forces and the stiffness
+ * are summed for those and for the logarithm of the cell's size, and only then taken to the nodes.
  */
 enum {
-    LANES = VECTOR_BYTES / sizeof(double), AXES = {{ axes }}, AXISYMMETRIC = {{ axisymmetric }},
-    DIM = {{ dim }}, CORNERS = 1 << AXES, NODES = {{ nodes }}, ALL_NODES = NODES + AXES,
-    POINTS = CORNERS, ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
-    OUTER = DIM * NODES, SIZE = DIM * ALL_NODES, INNER = SIZE - OUTER
+    LANES = VECTOR_BYTES / sizeof(double), SYMMETRIC = {{ symmetric }}, AXISYMMETRIC = {{ axisymmetric }},
+    AXES = {{ axes }}, DIM = {{ dim }}, CORNERS = 1 << AXES, NODES = {{ nodes }}, POINTS = CORNERS,
+    ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
+    PATTERNS = CORNERS - AXES - 1, NODAL = 3 + PATTERNS + AXISYMMETRIC * CORNERS,
+    AMPLITUDES = NODAL + AXES, LOG_SIZE = DIM * AMPLITUDES, REDUCED = LOG_SIZE + 1,
+    OUTER = DIM * NODES, INNER = DIM * AXES, SIZE = OUTER + INNER
 };
 
 typedef double real __attribute__((vector_size(LANES * sizeof(double))));
@@ -25,37 +30,24 @@ static const int COLUMN[] = { {{ entries | map("last") | join(", ") }} };
 static inline real each_exp(real x) { LOOP(n, LANES) x[n] = exp(x[n]); return x; }
 static inline real each_log(real x) { LOOP(n, LANES) x[n] = log(x[n]); return x; }
 
-{% macro all_of(code) %}{{ (code.once + code.each) | join("\n    ") }}{% endmacro %}
+/* G and L are 3 x 3. The factors are w, the force on tr d, the stiffness against d, and the volume. */
+#define POINT const real *restrict G, const real *restrict L, const real *restrict factors
 
-/* tr d, and its derivatives by G and D. */
-LINES trace_of(const real *restrict z, real *restrict out)
+LINES deformation_of(POINT, real *restrict out)
 {
-    {{ all_of(trace) }}
+    {{ deformation }}
 }
 
-LINES deformation_of(const real *restrict z, real *restrict out)
+/* P is weighted with the point's volume. */
+LINES forces_of(POINT, const real *restrict P, real *restrict out)
 {
-    {{ all_of(deformation) }}
+    {{ forces }}
 }
 
-LINES forces_of(const real *restrict z, const real *restrict P, const real *restrict factors,
-                real *restrict out)
+LINES stiffness_of(POINT, const real *restrict P, const real *restrict A, real *restrict out)
 {
-    {{ all_of(forces) }}
+    {{ stiffness }}
 }
-
-{% for code in columns %}
-LINES columns_{{ loop.index0 }}(const real *restrict z, const real *restrict P,
-                const real *restrict A, const real *restrict factors, real *restrict out)
-{
-    {{ code.once | join("\n    ") }}
-    for (int place = 0; place < {{ "1" if loop.last else "ENTRIES" }}; place++, out += LOCAL) {
-        real unit[ENTRIES];
-        EACH(e, ENTRIES) unit[e] = ALL((double)(e == place));
-        {{ code.each | join("\n        ") }}
-    }
-}
-{% endfor %}
 
 {% for name, table in tables.items() %}
 static const double {{ name }}[{{ table.shape | join("][") }}] = { {{ table.ravel().tolist() | join(", ") }} };
@@ -65,9 +57,9 @@ static const double {{ name }}[{{ table.shape | join("][") }}] = { {{ table.rave
 
 typedef struct {
     shape s[1];
-    real u[ALL_NODES][DIM], z[POINTS][LOCAL], trace[POINTS][LOCAL], F[POINTS][3][3];
-    real cof[POINTS][3][3], size;  /* Of the nodes' own F. Their size is the deformed volume. */
-    real P[POINTS][9], factors[POINTS][2], local[POINTS][LOCAL], pressure;
+    real u[NODES + AXES][DIM], G[9], L[POINTS][9], factors[POINTS][4];
+    real F[POINTS][3][3], cof[POINTS][3][3], size; /* Of the nodes alone. Size is a deformed volume. */
+    real P[POINTS][9], local[POINTS][LOCAL], on_size;
 } cells;
 
 /* Spare lanes repeat the last cell. */
@@ -93,74 +85,111 @@ static void load(void *to, int count, const double *from, int64_t first, int64_t
     LOAD(c->s->X, X), LOAD(c->s->volume, volumes), LOAD(c->s->hourglass, hourglass), LOAD(c->u, u); \
     prepare(c->s), kinematics(c)
 
-static void kinematics(cells *c)
+/* It turns the slopes, and the weights of G, into those of the changes z. */
+static void kinematics(cells *restrict c)
 {
-    const shape *s = c->s;
-    real G[ENTRIES], volume = {0};
-    EACH(e, ENTRIES) {
-        G[e] = ALL((double)(ROW[e] == COLUMN[e]));
-        EACH(a, NODES) G[e] += c->u[a][COMPONENT(e)] * s->mean[COLUMN[e]][a];
+    shape *s = c->s;
+    real a[AMPLITUDES][DIM] = {0}, cof[3][3], volume = {0}, trace[POINTS], size = {0};
+    real(*G)[3] = (void *)c->G;
+    LOOP(h, NODAL) EACH(i, DIM) EACH(b, NODES) a[h][i] += s->weight[h][b] * c->u[b][i];
+    memcpy(a[NODAL], c->u[NODES], INNER * sizeof(real));
+    EACH(e, ENTRIES) G[ROW[e]][COLUMN[e]] = (double)(ROW[e] == COLUMN[e]) + a[COLUMN[e]][COMPONENT(e)];
+    const real determinant = cofactors(G, cof);
+    EACH(i, 3) EACH(J, 3) cof[i][J] /= determinant;
+    LOOP(b, NODES) {
+        const real own[3] = {s->weight[0][b], s->weight[1][b], s->weight[2][b]};
+        EACH(i, 3) s->weight[i][b] = cof[i][0] * own[0] + cof[i][1] * own[1] + cof[i][2] * own[2];
     }
-    c->size = volume;
     LOOP(q, POINTS) {
-        real(*F)[3] = c->F[q], (*cof)[3] = c->cof[q];
-        EACH(i, 3) EACH(J, 3) F[i][J] = ALL((double)(i == J));
-        EACH(e, ENTRIES) {
-            real D = {0};
-            EACH(a, ALL_NODES) D += c->u[a][COMPONENT(e)] * s->varying[q][COLUMN[e]][a];
-            EACH(a, NODES) F[ROW[e]][COLUMN[e]] += c->u[a][COMPONENT(e)] * s->gradients[q][COLUMN[e]][a];
-            c->z[q][e] = G[e], c->z[q][ENTRIES + e] = D;
+        real L[3][3] = {0}, F[3][3] = {0};
+        LOOP(h, AMPLITUDES - 3) {
+            real *slope = s->slope[q][h];
+            const real own[3] = {slope[0], slope[1], slope[2]};
+            EACH(i, 3) slope[i] = cof[i][0] * own[0] + cof[i][1] * own[1] + cof[i][2] * own[2];
+            EACH(e, ENTRIES) L[ROW[e]][COLUMN[e]] += a[3 + h][COMPONENT(e)] * slope[COLUMN[e]];
         }
-        EACH(i, 3) EACH(J, 3)
-            cof[i][J] = F[NEXT(i)][NEXT(J)] * F[LAST(i)][LAST(J)]
-                        - F[NEXT(i)][LAST(J)] * F[LAST(i)][NEXT(J)];
-        EACH(J, 3) c->size += s->volume[q] * F[0][J] * cof[0][J];
-        volume += s->volume[q];
-        trace_of(c->z[q], c->trace[q]);
+        EACH(i, 3) F[i][i] = ALL(1.0);
+        EACH(b, NODES) EACH(e, ENTRIES)
+            F[ROW[e]][COLUMN[e]] += c->u[b][COMPONENT(e)] * s->gradients[q][COLUMN[e]][b];
+        memcpy(c->L[q], L, sizeof L), memcpy(c->F[q], F, sizeof F);
+        size += s->volume[q] * cofactors(F, c->cof[q]), volume += s->volume[q];
+        trace[q] = L[0][0] + L[1][1] + L[2][2];
     }
-    const real mean = each_log(c->size / volume);
+    /* A cell that is inside out gets NaN, though its size and its G are both negative. */
+    const real mean = each_log(size / volume) - each_log(determinant);
     LOOP(q, POINTS) {
-        c->z[q][V] = mean;
-        EACH(r, POINTS) c->z[q][V] += s->projection[q][r] * c->trace[r][0];
+        real *factors = c->factors[q];
+        factors[0] = mean, factors[1] = ALL(0.0);
+        factors[2] = s->hourglass * s->volume[q], factors[3] = s->volume[q];
+        EACH(r, POINTS) factors[0] += s->projection[q][r] * trace[r];
+    }
+    c->size = size;
+}
+
+/* The derivative of a point's tr d by z. */
+INLINE void trace_slopes(const cells *c, int q, real *restrict local)
+{
+    EACH(e, ENTRIES) {
+        local[e] = -c->L[q][3 * COLUMN[e] + ROW[e]];
+        local[ENTRIES + e] = ALL((double)(ROW[e] == COLUMN[e]));
     }
 }
 
-/* The forces on each point's z, and the pressure on the whole cell. */
-static void kinetics(cells *c)
+/* The forces on each point's z, and on the logarithm of the cell's size. */
+static void kinetics(cells *restrict c)
 {
     const shape *s = c->s;
-    real swelling[POINTS];
-    c->pressure = ALL(0.0);
+    c->on_size = ALL(0.0);
     LOOP(q, POINTS) {
         EACH(r, 9) c->P[q][r] *= s->volume[q];
-        c->factors[q][0] = ALL(0.0), c->factors[q][1] = s->hourglass * s->volume[q];
-        forces_of(c->z[q], c->P[q], c->factors[q], c->local[q]);
-        swelling[q] = c->local[q][V];
-        c->pressure += swelling[q] / c->size;
+        forces_of(c->G, c->L[q], c->factors[q], c->P[q], c->local[q]);
+        c->on_size += c->local[q][V];
     }
     LOOP(q, POINTS) {
-        EACH(r, POINTS) c->factors[q][0] += s->projection[r][q] * swelling[r];
-        LOOP(e, V) c->local[q][e] += c->factors[q][0] * c->trace[q][1 + e];
+        real trace[V];
+        trace_slopes(c, q, trace);
+        EACH(r, POINTS) c->factors[q][1] += s->projection[r][q] * c->local[r][V];
+        LOOP(e, V) c->local[q][e] += c->factors[q][1] * trace[e];
     }
 }
 
-/* Adds the force on node a of those on a point's G and D. */
-static inline void spread(const shape *s, int q, const real *local, int a, real *restrict f)
+/* From values on a point's g and δ, which are `stride` apart, those on the amplitudes. */
+INLINE void spread(const shape *s, int q, const real *restrict local, int stride, real *restrict out)
 {
-    EACH(e, ENTRIES) {
-        f[COMPONENT(e)] += local[e] * s->mean[COLUMN[e]][a];
-        f[COMPONENT(e)] += local[ENTRIES + e] * s->varying[q][COLUMN[e]][a];
+    if (ENTRIES < 3 * DIM) EACH(r, 3 * DIM) out[r] = ALL(0.0);
+    EACH(e, ENTRIES) out[DIM * COLUMN[e] + COMPONENT(e)] = local[stride * e];
+    EACH(h, AMPLITUDES - 3) {
+        real sum[DIM] = {0};
+        EACH(e, ENTRIES) sum[COMPONENT(e)] += local[stride * (ENTRIES + e)] * s->slope[q][h][COLUMN[e]];
+        EACH(i, DIM) out[DIM * (3 + h) + i] = sum[i];
     }
 }
 
-/* Sets f to the derivative of the cell's size, times a factor. */
-static void growth(const cells *c, real factor, real f[ALL_NODES][DIM])
+/* The derivative of the logarithm of the cell's size. */
+static void growth(const cells *restrict c, real f[restrict NODES][DIM])
 {
-    memset(f, 0, SIZE * sizeof(real));
+    memset(f, 0, OUTER * sizeof(real));
+    const real inverse = 1 / c->size;
     LOOP(q, POINTS) EACH(e, ENTRIES) {
-        const real stress = factor * c->s->volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
+        const real stress = inverse * c->s->volume[q] * c->cof[q][ROW[e]][COLUMN[e]];
         EACH(a, NODES) f[a][COMPONENT(e)] += stress * c->s->gradients[q][COLUMN[e]][a];
     }
+}
+
+/* From REDUCED values to those on the nodes, from `first` on, and the modes. Both are strided. */
+INLINE void to_nodes(const shape *s, real dsize[NODES][DIM], const real *restrict from, int step,
+                     real *restrict to, int stride, int first)
+{
+    EACH(i, DIM) {
+        real own[NODAL];
+        EACH(h, NODAL) own[h] = from[step * (DIM * h + i)];
+        for (int b = first; b < NODES; b++) {
+            real sum = from[step * LOG_SIZE] * dsize[b][i];
+            EACH(h, NODAL) sum += own[h] * s->weight[h][b];
+            to[stride * (DIM * b + i)] = sum;
+        }
+    }
+    EACH(m, INNER) to[stride * (OUTER + m)] = from[step * (DIM * NODAL + m)];
 }
 
 void deform(void *memory, CELLS, double *F)
@@ -169,7 +198,7 @@ void deform(void *memory, CELLS, double *F)
     for (int64_t first = 0; first < n; first += LANES) {
         real seen[POINTS][9];
         START(c);
-        LOOP(q, POINTS) deformation_of(c->z[q], seen[q]);
+        LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], seen[q]);
         STORE(seen, F);
     }
 }
@@ -178,19 +207,23 @@ void forces(void *memory, CELLS, const double *P, double *result)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
-        real f[ALL_NODES][DIM];
-        START(c), LOAD(c->P, P), kinetics(c);
-        growth(c, c->pressure, f);
-        LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->local[q], a, f[a]);
+        real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE];
+        START(c), LOAD(c->P, P), kinetics(c), growth(c, dsize);
+        LOOP(q, POINTS) {
+            spread(c->s, q, c->local[q], 1, own);
+            LOOP(r, LOG_SIZE) sum[r] += own[r];
+        }
+        sum[LOG_SIZE] = c->on_size;
+        to_nodes(c->s, dsize, sum, 1, f, 1, 0);
         STORE(f, result);
     }
 }
 
 typedef struct {
     cells c;
-    real K[SIZE][ALL_NODES][DIM], dv[POINTS][ALL_NODES][DIM], dt[POINTS][ALL_NODES][DIM];
-    /* M is the stiffness in z, by columns. The rows of MB that belong to G add up over the points. */
-    real A[POINTS][81], M[LOCAL][LOCAL], MB[LOCAL][ALL_NODES][DIM];
+    real A[POINTS][81], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
+    /* The derivative of each point's v, and the column and the row of its stiffness. */
+    real dv[REDUCED][POINTS], column[REDUCED][POINTS], row[REDUCED][POINTS];
 } workspace;
 
 /* What condensing leaves of a cell. With n for the nodes and m for the modes, these are
@@ -200,55 +233,83 @@ typedef struct { KEPT inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; 
 
 size_t workspace_bytes(void) { return sizeof(workspace); }
 
-/* The second derivative of the logarithm of the cell's size, times the force on that. */
-static void start_with_volume(workspace *w, real dsize[ALL_NODES][DIM])
+static void volume_slopes(workspace *restrict w)
 {
-    const cells *c = &w->c;
-    const real *flat = dsize[0], scale = -c->pressure * c->size;
-    LOOP(r, SIZE) LOOP(b, ALL_NODES) EACH(k, DIM) w->K[r][b][k] = scale * flat[r] * dsize[b][k];
-    LOOP(q, POINTS) LOOP(a, NODES) {
-        const real(*gradients)[NODES] = c->s->gradients[q], (*F)[3] = c->F[q];
-        real mixed[DIM][DIM][3] = {0};
-        EACH(e, ENTRIES) EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
-            const int sign = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]) ? 1 : -1;
-            mixed[COMPONENT(e)][COMPONENT(g)][COLUMN[g]] +=
-                sign * c->pressure * c->s->volume[q] * gradients[COLUMN[e]][a]
-                * F[3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
+    real local[V], trace[POINTS][LOG_SIZE];
+    LOOP(q, POINTS) trace_slopes(&w->c, q, local), spread(w->c.s, q, local, 1, trace[q]);
+    LOOP(q, POINTS) {
+        LOOP(r, LOG_SIZE) {
+            real sum = {0};
+            EACH(p, POINTS) sum += w->c.s->projection[q][p] * trace[p][r];
+            w->dv[r][q] = sum;
         }
-        EACH(i, DIM) EACH(k, DIM) if (i != k || DIM == 2) LOOP(b, NODES) EACH(L, 3)
-            w->K[DIM * a + i][b][k] += mixed[i][k][L] * gradients[L][b];
+        w->dv[LOG_SIZE][q] = ALL(1.0);
     }
 }
 
-/* If K is symmetric, only the blocks from its diagonal on are formed. */
-static void add_point(workspace *w, int q)
+/* If R is symmetric, it is formed only from its diagonal on. */
+static void add_point(workspace *restrict w, int q)
 {
     const cells *c = &w->c;
-    const shape *s = c->s;
-    LOOP(r, 81) w->A[q][r] *= s->volume[q];
-    columns_0(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[0]);
-    columns_1(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[ENTRIES]);
-    columns_2(c->z[q], c->P[q], w->A[q], c->factors[q], w->M[V]);
-    LOOP(r, LOCAL) {
-        real row[LOCAL];
-        LOOP(e, LOCAL) row[e] = w->M[e][r];
-        LOOP(b, ALL_NODES) {
+    real M[LOCAL][LOCAL], MB[ENTRIES][LOG_SIZE], column[REDUCED], row[REDUCED];
+    stiffness_of(c->G, c->L[q], c->factors[q], c->P[q], w->A[q], M[0]);
+    EACH(e, ENTRIES) {
+        real *sum = w->R[DIM * COLUMN[e] + COMPONENT(e)];
+        spread(c->s, q, M[e], 1, row);
+        LOOP(r, LOG_SIZE) sum[r] += row[r];
+    }
+    LOOP(e, ENTRIES) spread(c->s, q, M[ENTRIES + e], 1, MB[e]);
+    for (int h = 3; h < AMPLITUDES; h++) {
+        real slope[3];
+        EACH(J, 3) slope[J] = c->s->slope[q][h - 3][J];
+        for (int r = SYMMETRIC * DIM * h; r < LOG_SIZE; r++) {
             real sum[DIM];
-            EACH(k, DIM) sum[k] = row[V] * w->dv[q][b][k];
-            spread(s, q, row, b, sum);
-            EACH(k, DIM) w->MB[r][b][k] = sum[k] + (r < ENTRIES && q ? w->MB[r][b][k] : ALL(0.0));
+            EACH(i, DIM) sum[i] = w->R[DIM * h + i][r];
+            EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[e][r];
+            EACH(i, DIM) w->R[DIM * h + i][r] = sum[i];
         }
     }
-    const real(*MB)[SIZE] = (const void *)w->MB;
-    LOOP(a, ALL_NODES) {
-        real(*K)[SIZE] = (void *)w->K[DIM * a], gradient[3], dv[DIM];
-        EACH(J, 3) gradient[J] = s->varying[q][J][a];
-        EACH(i, DIM) dv[i] = w->dv[q][a][i];
-        for (int column = SYMMETRIC * DIM * a; column < SIZE; column++) {
-            real sum[DIM];
-            EACH(i, DIM) sum[i] = K[i][column] + dv[i] * MB[V][column];
-            EACH(e, ENTRIES) sum[COMPONENT(e)] += gradient[COLUMN[e]] * MB[ENTRIES + e][column];
-            EACH(i, DIM) K[i][column] = sum[i];
+    spread(c->s, q, M[V], 1, row), spread(c->s, q, (real *)M + V, LOCAL, column);
+    row[LOG_SIZE] = column[LOG_SIZE] = ALL(0.0);
+    LOOP(r, REDUCED) w->row[r][q] = row[r], w->column[r][q] = column[r] + M[V][V] * w->dv[r][q];
+}
+
+static void add_volumes(workspace *restrict w)
+{
+    LOOP(r, REDUCED) for (int k = SYMMETRIC * r; k < REDUCED; k++) {
+        real sum = w->R[r][k], more = {0};
+        EACH(q, POINTS) sum += w->column[r][q] * w->dv[k][q], more += w->dv[r][q] * w->row[k][q];
+        w->R[r][k] = sum + more;
+        if (SYMMETRIC) w->R[k][r] = sum + more;
+    }
+    w->R[LOG_SIZE][LOG_SIZE] -= w->c.on_size;
+}
+
+/* The second derivative of the cell's size, times the pressure. It is symmetric. */
+static void add_pressure(workspace *restrict w)
+{
+    const cells *c = &w->c;
+    LOOP(a, NODES) {
+        real mixed[POINTS][DIM][DIM][3] = {0};
+        LOOP(q, POINTS) EACH(e, ENTRIES) {
+            const real factor = c->on_size / c->size * c->s->volume[q] * c->s->gradients[q][COLUMN[e]][a];
+            EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
+                const real part = factor * c->F[q][3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
+                const int is_even = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]);
+                if (DIM == 2 || ROW[e] < ROW[g])
+                    mixed[q][COMPONENT(e)][COMPONENT(g)][COLUMN[g]] += is_even ? part : -part;
+            }
+        }
+        LOOP(b, a + 1) {
+            real sum[DIM][DIM] = {0};
+            LOOP(q, POINTS) EACH(i, DIM) EACH(k, DIM) if (DIM == 2 || i < k) EACH(L, 3)
+                sum[i][k] += mixed[q][i][k][L] * c->s->gradients[q][L][b];
+            EACH(i, DIM) EACH(k, DIM) {
+                /* In space, a block is skew. */
+                const real part = DIM == 2 || i < k ? sum[i][k] : -sum[k][i];
+                w->K[DIM * a + i][DIM * b + k] += part;
+                if (a != b) w->K[DIM * b + k][DIM * a + i] += part;
+            }
         }
     }
 }
@@ -284,23 +345,17 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
     workspace *w = memory;
     cells *c = &w->c;
     for (int64_t first = 0; first < n; first += LANES) {
-        real dsize[ALL_NODES][DIM];
-        START(c), LOAD(c->P, P), kinetics(c);
-        growth(c, 1 / c->size, dsize);
-        memset(w->dt, 0, sizeof w->dt);
-        LOOP(q, POINTS) LOOP(a, ALL_NODES) spread(c->s, q, c->trace[q] + 1, a, w->dt[q][a]);
-        LOOP(q, POINTS) LOOP(b, ALL_NODES) EACH(k, DIM) {
-            real sum = dsize[b][k];
-            EACH(r, POINTS) sum += c->s->projection[q][r] * w->dt[r][b][k];
-            w->dv[q][b][k] = sum;
-        }
-        start_with_volume(w, dsize);
-        LOAD(w->A, A);
+        real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
+        START(c), LOAD(c->P, P), kinetics(c), growth(c, dsize);
+        LOAD(w->A, A), volume_slopes(w);
+        memset(w->R, 0, sizeof w->R);
         LOOP(q, POINTS) add_point(w, q);
-        real(*rows)[SIZE] = (void *)w->K, (*MB)[SIZE] = (void *)w->MB;
-        LOOP(a, NODES) LOOP(column, SIZE) EACH(e, ENTRIES)
-            rows[DIM * a + COMPONENT(e)][column] += c->s->mean[COLUMN[e]][a] * MB[e][column];
-        if (SYMMETRIC) LOOP(r, SIZE) LOOP(column, r) rows[r][column] = rows[column][r];
+        add_volumes(w);
+        LOOP(r, REDUCED) to_nodes(c->s, dsize, w->R[r], 1, w->half[r], 1, 0);
+        LOOP(k, SIZE)
+            to_nodes(c->s, dsize, (real *)w->half + k, SIZE, (real *)rows + k, SIZE, SYMMETRIC * k / DIM);
+        if (SYMMETRIC) LOOP(r, SIZE) LOOP(k, r) rows[k][r] = rows[r][k];
+        add_pressure(w);
         if (left) {
             const int64_t each = sizeof *left / sizeof(KEPT);
             condense(rows);

@@ -1,24 +1,28 @@
 /* The shape functions of a block of enhanced cells, as part of enhanced_kernel.c. To work them out
  * from the corners takes no longer than to fetch them from memory, where they would fill 4.5 kB. */
 
-/* `mean` gives G, `varying` D, and `gradients` the F of the nodes alone. In a plane, the third
- * gradient is that of the hoop, or of a prism's extra node. */
+/* `weight` gives the amplitudes that come from the nodes, and `gradients` the F of the nodes alone.
+ * In a plane, the third gradient is that of the hoop, or of a prism's extra node. */
 typedef struct {
     real X[CORNERS][AXES], volume[POINTS], hourglass;
-    real mean[3][ALL_NODES], varying[POINTS][3][ALL_NODES], gradients[POINTS][3][NODES];
+    real weight[NODAL][NODES], slope[POINTS][AMPLITUDES - 3][3], gradients[POINTS][3][NODES];
     real projection[POINTS][POINTS];
 } shape;
 
-static inline void invert(real a[AXES][AXES], real b[AXES][AXES])
+/* Returns the determinant. */
+INLINE real cofactors(real a[3][3], real cof[3][3])
 {
-    real determinant = {0};
-    EACH(i, AXES) EACH(j, AXES)
-        b[j][i] = AXES == 2 ? (i == j ? 1.0 : -1.0) * a[(i + 1) % 2][(j + 1) % 2]
-                            : a[NEXT(i)][NEXT(j)] * a[LAST(i)][LAST(j)]
-                              - a[NEXT(i)][LAST(j)] * a[LAST(i)][NEXT(j)];
-    EACH(j, AXES) determinant += a[0][j] * b[j][0];
-    determinant = 1 / determinant;
-    EACH(i, AXES) EACH(j, AXES) b[i][j] *= determinant;
+    EACH(i, 3) EACH(j, 3)
+        cof[i][j] = a[NEXT(i)][NEXT(j)] * a[LAST(i)][LAST(j)] - a[NEXT(i)][LAST(j)] * a[LAST(i)][NEXT(j)];
+    return a[0][0] * cof[0][0] + a[0][1] * cof[0][1] + a[0][2] * cof[0][2];
+}
+
+INLINE void invert(real a[AXES][AXES], real b[AXES][AXES])
+{
+    real whole[3][3] = {[2][2] = ALL(1.0)}, cof[3][3];
+    EACH(i, AXES) EACH(j, AXES) whole[i][j] = a[i][j];
+    const real inverse = 1 / cofactors(whole, cof);
+    EACH(i, AXES) EACH(j, AXES) b[i][j] = inverse * cof[j][i];
 }
 
 static void nodal_gradients(shape *restrict s, const real share[POINTS])
@@ -40,15 +44,13 @@ static void nodal_gradients(shape *restrict s, const real share[POINTS])
     LOOP(J, 3) LOOP(a, NODES) {
         real sum = {0};
         EACH(q, POINTS) sum += share[q] * s->gradients[q][J][a];
-        s->mean[J][a] = sum;
+        s->weight[J][a] = sum;
     }
 }
 
 static void varying_gradients(shape *restrict s, const real share[POINTS])
 {
-    enum { PATTERNS = sizeof PATTERN / sizeof *PATTERN };
     real axes[AXES][AXES] = {0}, across[AXES][AXES], scale[AXES] = {0}, longest = {0};
-    real amplitude[PATTERNS][CORNERS];
     EACH(i, AXES) EACH(J, AXES) {
         EACH(a, CORNERS) axes[i][J] += CORNER[a][i] / CORNERS * s->X[a][J];
         scale[i] += axes[i][J] * axes[i][J];
@@ -62,36 +64,32 @@ static void varying_gradients(shape *restrict s, const real share[POINTS])
         EACH(J, AXES) EACH(a, CORNERS) moment[J] += PATTERN[h][a] * s->X[a][J];
         EACH(a, CORNERS) {
             real rest = ALL(PATTERN[h][a]);
-            EACH(J, AXES) rest -= moment[J] * s->mean[J][a];
-            amplitude[h][a] = rest * (1.0 / CORNERS);
+            EACH(J, AXES) rest -= moment[J] * s->weight[J][a];
+            s->weight[3 + h][a] = rest * (1.0 / CORNERS);
         }
     }
     /* With a mean of zero, a uniform stress does no work on D, which is the patch test. */
+    memset(s->slope, 0, sizeof s->slope);
     LOOP(J, AXES) {
-        real slope[PATTERNS + AXES][POINTS];
         EACH(h, PATTERNS + AXES) {
-            real mean = {0};
+            const int place = h < PATTERNS ? h : NODAL - 3 + h - PATTERNS;
+            real slope[POINTS], mean = {0};
             EACH(q, POINTS) {
                 real sum = {0};
                 if (h >= PATTERNS) sum = -2 * AT[q][h - PATTERNS] * across[J][h - PATTERNS];
                 /* ξηζ would shear a thin plate that bends, so it scales with the longest side. */
                 else EACH(i, AXES) if (PATTERN_SLOPE[h][q][i])
                     sum += PATTERN_SLOPE[h][q][i] * (h == 3 ? across[J][i] * scale[i] : across[J][i]);
-                mean += share[q] * (slope[h][q] = sum);
+                mean += share[q] * (slope[q] = sum);
             }
-            EACH(q, POINTS) slope[h][q] -= mean;
-        }
-        LOOP(q, POINTS) {
-            EACH(m, AXES) s->varying[q][J][NODES + m] = slope[PATTERNS + m][q];
-            EACH(a, CORNERS) {
-                real sum = {0};
-                EACH(h, PATTERNS) sum += slope[h][q] * amplitude[h][a];
-                s->varying[q][J][a] = sum;
-            }
+            EACH(q, POINTS) s->slope[q][place][J] = slope[q] - mean;
         }
     }
-    if (AXISYMMETRIC) LOOP(q, POINTS) EACH(a, CORNERS)
-        s->varying[q][2][a] = s->gradients[q][2][a] - s->mean[2][a];
+    /* Each node's radial displacement is an amplitude of the hoop strain. */
+    if (AXISYMMETRIC) EACH(a, CORNERS) {
+        s->weight[3 + PATTERNS + a][a] = ALL(1.0);
+        LOOP(q, POINTS) s->slope[q][PATTERNS + a][2] = s->gradients[q][2][a] - s->weight[2][a];
+    }
 }
 
 /* On the linear functions of the natural coordinates, which Gram and Schmidt make orthogonal. */
