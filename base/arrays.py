@@ -10,7 +10,7 @@ Array = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
-_DATA = object.__basicsize__
+DATA_OFFSET = object.__basicsize__
 """An array's first field is the address of its numbers. That is part of NumPy's C interface."""
 
 
@@ -20,5 +20,5 @@ def pointer(argument: NDArray[Any] | int | None) -> ctypes.c_void_p:
     An array's own `ctypes` would take five times as long.
     """
     if isinstance(argument, np.ndarray):
-        return ctypes.c_void_p.from_address(id(argument) + _DATA)
+        return ctypes.c_void_p.from_address(id(argument) + DATA_OFFSET)
     return ctypes.c_void_p(argument)

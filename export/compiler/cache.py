@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from duhem.base.arrays import DATA_OFFSET
 from duhem.base.resume import digest
 from duhem.export.compiler.cc import cached
 from duhem.export.compiler.stages import generate
@@ -35,11 +36,11 @@ def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Sour
         parts += [points.measures, list(points.conditions), *points.law.outputs.values()]
         sizes += [*points.parameters.shape, points.shared, points.radial]
     sizes += map(len, parts)
-    key = json.dumps([_generator(), entry, sizes, _tape([node for part in parts for node in part])])
+    key = json.dumps([_generator(), DATA_OFFSET, entry, sizes, _tape([node for part in parts for node in part])])
 
     def write(path: Path) -> None:
         code = generate(of, by)
-        text = render("kernel.c", code=code, entry=entry)
+        text = render("kernel.c", code=code, entry=entry, data_offset=DATA_OFFSET)
         path.write_text(
             json.dumps([text, len(code.coefficients), *_tape(code.coefficients + code.of_points)])
         )

@@ -30,6 +30,7 @@ class Runtime(ABC):
         self.rate_independent = program.rate_independent
         self.symmetric_tangent = program.symmetric_tangent
         self.depends_on_temperature = program.depends_on_temperature
+        self._given = 1 + program.equations.inputs.size
 
     @property
     def description(self) -> dict[str, Any]:
@@ -102,7 +103,7 @@ class Runtime(ABC):
         """
         units = np.eye(self.state_size)[self.program.internal]
         states = np.vstack([self.initial_state(1), _DISTURBANCE * units])
-        given = np.zeros((len(states), 1 + self.program.equations.inputs.size))
+        given = np.zeros((len(states), self._given))
         if self.depends_on_temperature:
             given[:, self._temperature] = usual_temperature(self)
         step = self._step(np.tile(np.eye(3), (len(states), 1, 1)), states, given, True)
@@ -128,11 +129,16 @@ class Runtime(ABC):
                 f"state must have the shape {(len(F), self.state_size)}, not {state.shape}. "
                 "Start from this material's initial_state(n)."
             )
-        dt = np.asarray(dt, dtype=float)
-        if dt.shape not in ((), (len(F),)) or not ((dt >= 0) & (dt < np.inf)).all():
+        if isinstance(dt, (float, int)):
+            sound = 0 <= dt < np.inf
+        else:
+            dt = np.asarray(dt, dtype=float)
+            sound = dt.shape in ((), (len(F),)) and bool(((dt >= 0) & (dt < np.inf)).all())
+        if not sound:
             raise InputError("dt must be finite and not negative: one number, or one per point.")
-        given, declared = np.full(len(F), dt)[:, None], self.program.equations.inputs
-        if inputs or declared.size:
-            columns = [given, *input_columns(declared, inputs, len(F))]
-            given = np.ascontiguousarray(np.hstack(columns))
+        given = np.empty((len(F), self._given))
+        given[:, 0] = dt
+        if inputs or self._given > 1:
+            columns = input_columns(self.program.equations.inputs, inputs, len(F))
+            np.concatenate([given[:, :0], *columns], axis=1, out=given[:, 1:])
         return F, state, given

@@ -63,14 +63,8 @@ class Native(Substepping):
         return self._kernels[name], self._tables[name]
 
     def _whole_step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
-        n = len(F)
-        S, P, new_state = np.empty((n, 3, 3)), np.empty((n, 3, 3)), np.empty_like(state)
-        dP_dF = np.empty((n, 3, 3, 3, 3)) if tangent else None
-        scalars, converged = np.empty((3, n)), np.empty(n, dtype=bool)
         kernel, table = self._kernel("update")
-        results = (S, P, dP_dF, new_state, scalars, converged)
-        kernel.call(kernel.library.update, table, n, F, state, given, *results)
-        return Step(S, P, dP_dF, new_state, scalars[0], scalars[1], converged, scalars[2])
+        return kernel.update(table, F, state, given, tangent)
 
     def _pullback(self, F: Array, state: Array, given: Array, seeds: Array) -> tuple[Array, Any]:
         n, directions, size = seeds.shape

@@ -54,6 +54,9 @@ class Substepping(Runtime):
 
     def _step(self, F: Array, state: Array, given: Array, tangent: bool) -> Step:
         step = self._whole_step(F, state, given, tangent)
+        # For a few points, this is far quicker than `all`.
+        if b"\0" not in step.converged.tobytes():
+            return step
         for group in self._substeps(F, state, given, step.converged):
             points, last = group.points, group.steps[-1]
             for name in ("S", "state", "energy", "converged"):

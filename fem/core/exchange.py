@@ -1,49 +1,54 @@
 """Moving the rows of arrays between ranks. Every function and method is collective."""
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
-from mpi4py.util.dtlib import from_numpy_dtype
 from numpy.typing import NDArray
-from petsc4py import PETSc
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
 
+_TAG = 29_101
 _COLUMNS, _ROWS = 16, 1 << 16
 """How much of a large array is worked on at once."""
 
 
 class Route:
-    """Takes each of this rank's rows to the rank that `ranks` names for it."""
+    """Takes each of this rank's rows to the rank that `ranks` names for it.
+
+    Once it is made, only ranks that have rows for each other exchange messages.
+    """
 
     def __init__(self, comm: Comm, ranks: Indices) -> None:
         self._comm, self._order = comm, np.argsort(ranks, kind="stable")
-        self._sent = np.bincount(ranks, minlength=comm.size)
-        self._received = np.empty_like(self._sent)
-        comm.Alltoall(self._sent, self._received)
+        self._place = np.argsort(self._order)
+        sent = np.bincount(ranks, minlength=comm.size)
+        comm.Alltoall(sent, received := np.empty_like(sent))
+        self._sent, self._received, self._counts = _spans(sent), _spans(received), received
+        self.arriving = int(received.sum())
 
     @property
     def senders(self) -> Indices:
         """The rank from which each row arrives. They arrive in that order."""
-        return np.repeat(np.arange(self._comm.size), self._received)
+        return np.repeat(np.arange(self._comm.size), self._counts)
 
     def send(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return self._swap(rows[self._order], self._sent, self._received)
+        return self._swap(rows.take(self._order, 0), self._sent, self._received, self.arriving)
 
     def reply(self, rows: NDArray[Any]) -> NDArray[Any]:
         """From an answer to each row that arrived, the answers to this rank's own."""
-        answers = self._swap(np.ascontiguousarray(rows), self._received, self._sent)
-        answers[self._order] = answers.copy()
-        return answers
+        given = np.ascontiguousarray(rows), self._received, self._sent, len(self._order)
+        return self._swap(*given).take(self._place, 0)
 
-    def _swap(self, rows: NDArray[Any], sent: Indices, received: Indices) -> NDArray[Any]:
-        arrived = np.empty((received.sum(), *rows.shape[1:]), rows.dtype)
-        if unit := _row_type(rows):
-            self._comm.Alltoallv([rows, sent, unit], [arrived, received, unit])
+    def _swap(
+        self, rows: NDArray[Any], sent: dict[int, slice], received: dict[int, slice], count: int
+    ) -> NDArray[Any]:
+        arrived, comm = np.empty((count, *rows.shape[1:]), rows.dtype), self._comm
+        requests = [comm.Irecv(arrived[span], rank, _TAG) for rank, span in received.items()]
+        requests += [comm.Isend(rows[span], rank, _TAG) for rank, span in sent.items()]
+        MPI.Request.Waitall(requests)
         return arrived
 
 
@@ -97,23 +102,25 @@ class Nodes:
     """The nodes of a rank: those that it owns, and after them copies of any rank's.
 
     A copy is a ghost, or a periodic image. The nodes of all ranks are numbered rank by rank.
-    `close` must be called.
     """
 
     def __init__(self, comm: Comm, owned: int, originals: Indices) -> None:
         """`originals` are the numbers of the nodes that are copied."""
         self.comm, self.owned, self.size = comm, owned, owned + len(originals)
-        self.starts: Indices = np.cumsum([0, *comm.allgather(owned)])
-        """The first number of each rank, and then the count of all."""
-        self.originals, self.first = originals, int(self.starts[comm.rank])
-        self.total = int(self.starts[-1])
-        self.owners: Indices = np.searchsorted(self.starts, originals, "right") - 1
+        starts = np.cumsum([0, *comm.allgather(owned)])
+        self.originals, self.first, self.total = originals, int(starts[comm.rank]), int(starts[-1])
+        self.owners: Indices = np.searchsorted(starts, originals, "right") - 1
         """The rank that has the original of each copy."""
-        self._forest = None
-        if comm.allreduce(len(originals)):
-            places = np.column_stack([self.owners, originals - self.starts[self.owners]])
-            self._forest = PETSc.SF().create(comm)
-            self._forest.setGraph(owned, None, places.astype(PETSc.IntType))
+        self.route = Route(comm, self.owners)
+        self.copied: Indices = self.route.send(originals) - self.first
+        """The owned node of each copy that arrives by `route`."""
+        self._is_alone = not (len(originals) or len(self.copied))
+        # A node may have several copies, and each round takes one of them.
+        self._rounds, left = list[tuple[Indices, Indices]](), np.arange(len(self.copied))
+        while len(left):
+            nodes, first = np.unique(self.copied[left], return_index=True)
+            self._rounds.append((nodes, left[first]))
+            left = np.delete(left, first)
 
     @property
     def numbers(self) -> Indices:
@@ -121,18 +128,16 @@ class Nodes:
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """Give the copies the rows of their originals, in place."""
-        if self._forest is not None:
-            given = _row_type(values), values[: self.owned], values[self.owned :], MPI.REPLACE
-            self._forest.bcastBegin(*given)
-            self._forest.bcastEnd(*given)
+        if not self._is_alone:
+            values[self.owned :] = self.route.reply(values.take(self.copied, 0))
         return values
 
-    def collect(self, values: NDArray[Any], op: MPI.Op = MPI.SUM) -> NDArray[Any]:
+    def collect(self, values: NDArray[Any], join: np.ufunc = np.add) -> NDArray[Any]:
         """Add the rows of the copies to their originals, in place, and return the owned rows."""
-        if self._forest is not None:
-            given = _row_type(values), values[self.owned :], values[: self.owned], op
-            self._forest.reduceBegin(*given)
-            self._forest.reduceEnd(*given)
+        if not self._is_alone:
+            arrived = self.route.send(values[self.owned :])
+            for nodes, places in self._rounds:
+                values[nodes] = join(values.take(nodes, 0), arrived.take(places, 0))
         return values[: self.owned]
 
     def everywhere(self, own: NDArray[Any]) -> NDArray[Any]:
@@ -141,16 +146,8 @@ class Nodes:
         values[: self.owned] = own
         return self.spread(values)
 
-    def close(self) -> None:
-        if self._forest is not None:
-            self._forest.destroy()
 
-
-def _row_type(rows: NDArray[Any]) -> MPI.Datatype | None:
-    width = math.prod(rows.shape[1:])
-    return _contiguous(rows.dtype, width) if width else None
-
-
-@cache
-def _contiguous(dtype: np.dtype[Any], width: int) -> MPI.Datatype:
-    return from_numpy_dtype(dtype).Create_contiguous(width).Commit()
+def _spans(counts: Indices) -> dict[int, slice]:
+    """The rows of each rank that has any."""
+    ends = np.cumsum(counts)
+    return {int(k): slice(ends[k] - counts[k], ends[k]) for k in np.flatnonzero(counts)}

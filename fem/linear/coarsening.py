@@ -112,11 +112,10 @@ def _collected(nodes: Nodes, rows: Indices, columns: Indices, blocks: Array) -> 
 
 def _spread(nodes: Nodes, rows: Indices, columns: Indices, blocks: Any) -> tuple[Any, ...]:
     """From the entries of the owned rows, in their order, those of the copies too."""
-    route = Route(nodes.comm, nodes.owners)
-    wanted, names = route.send(nodes.originals) - nodes.first, np.arange(nodes.owned, nodes.size)
+    route, names = nodes.route, np.arange(nodes.owned, nodes.size)
     entries = sparse.csr_array(
         (np.ones(len(rows)), (rows, np.arange(len(rows)))), (nodes.owned, len(rows))
-    )[wanted]
+    )[nodes.copied]
     asked, chosen = Graph(entries).rows, entries.indices
     back = Route(nodes.comm, route.senders[asked])
     answers = route.send(names)[asked], columns[chosen], blocks[chosen]

@@ -119,7 +119,6 @@ class _Level:
     def close(self) -> None:
         if self._below is not None:
             self._below.close()
-            self._coarse.nodes.close()
 
     def _descend(self, by: Coarsening) -> None:
         matrix, nodes, self._graph = self._matrix, by.nodes, by.graph

@@ -83,5 +83,3 @@ class Cell(Protocol):
 
     def restore(self, saved: Any) -> None:
         """Return to what `save` gave."""
-
-    def close(self) -> None: ...

@@ -200,7 +200,6 @@ def _run_team(
         result.counts.add(replace(response.counts, residuals=[]))
         result.out_of_range += response.left_range
         result.buckled += response.buckled
-    cell.close()
     return result if team.rank == 0 else _TeamResult()
 
 

@@ -226,7 +226,6 @@ class StructureProblem:
 
     def close(self) -> None:
         self.system.close()
-        self._nodes.close()
         if self._ties:
             self._ties.close()
 

@@ -135,4 +135,14 @@ void update(frame *f, const double *w, ptrdiff_t n, const double *F, const doubl
         EACH(l, count) converged[p + l] = AT(good, l) != 0;
     }
 }
+
+/* `update` on the items of a tuple of NumPy arrays, since ctypes is slow to pass each by itself.
+ * The first is room for a frame. */
+void update_arrays(char **arrays, ptrdiff_t n, ptrdiff_t tangent)
+{
+#define DATA(item) (*(void **)(arrays[item] + {{ data_offset }}))
+    frame *f = (frame *)(((uintptr_t)DATA(0) + 63) / 64 * 64);
+    update(f, DATA(1), n, DATA(2), DATA(3), DATA(4), DATA(5), DATA(6), tangent ? DATA(7) : 0,
+           DATA(8), DATA(9), DATA(10));
+}
 {% endif %}

@@ -53,7 +53,7 @@ class MeshCell:
         element: Element,
         compiler: Compiler,
     ) -> None:
-        """`part.phases` are positions in `materials`. `close` must follow."""
+        """`part.phases` are positions in `materials`."""
         self.comm, self.materials, self._dim = comm, list(materials), part.file.dim
         self.nodes, self.porous, self.volume = part.all_nodes, part.porous, part.volume
         file, shape = part.file, coordinate_element(part.file)
@@ -164,9 +164,6 @@ class MeshCell:
 
     def restore(self, saved: Committed) -> None:
         self._body.material.committed = saved
-
-    def close(self) -> None:
-        self._shared.close()
 
     def _displacements(self, x: Array) -> Array:
         w = self._shared.everywhere(x[:-9].reshape(-1, 3))

@@ -181,9 +181,6 @@ class VoxelCell:
         for batch, state in zip(self._batches, saved, strict=True):
             batch.state = state
 
-    def close(self) -> None:
-        pass
-
     def _integrate(
         self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
     ) -> bool:
