@@ -187,7 +187,7 @@ def read_rve_case(
     most = max(1, cells // 64)
     if isinstance(geometry, Grid):
         estimate = _grid_memory(cells, state, solver)
-        most = most if solver.assemble else len(geometry.phases)
+        most = cells if solver.assemble else len(geometry.phases)
     else:
         file = geometry.file
         modes = file.dim * (solver.element == "enhanced")

@@ -16,7 +16,7 @@ MAX_ITERATIONS = 25
 _LINE_SEARCHES = 6
 _ROUNDING = 1e-13
 """A correction this small, relative to the body, is lost in the digits of F."""
-NEARLY_CONVERGED = 1e-3
+_NEARLY_CONVERGED = 1e-3
 """Below this relative residual, the stiffness can stand in for that at the equilibrium."""
 _MAX_TRUSTED_STEP = 0.3
 """The longest step, relative to the body's size, that may be taken though the residual grows."""
@@ -62,7 +62,7 @@ class Equilibrium:
     @property
     def linearised(self) -> bool:
         """Whether the stiffness of the last iteration can stand in for that at x."""
-        return len(self.norms) > 1 and self.norms[-2] < NEARLY_CONVERGED
+        return len(self.norms) > 1 and self.norms[-2] < _NEARLY_CONVERGED
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Increment:
             if settled or (norms[-1] <= self.tolerance and (len(norms) > 1 or not self.shift)):
                 return Equilibrium(x, evaluation.residual, force, norms)
             # Near a bifurcation, rounding alone can keep the corrections large.
-            stuck = len(norms) > 1 and norms[-2] / 2 < norms[-1] < NEARLY_CONVERGED**2
+            stuck = len(norms) > 1 and norms[-2] / 2 < norms[-1] < _NEARLY_CONVERGED**2
             if stuck and self._is_rounding(x, evaluation.residual, 1e-16):
                 return Equilibrium(x, evaluation.residual, force, norms)
             if len(norms) > MAX_ITERATIONS:

@@ -13,7 +13,6 @@ from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.points import Cells
-from duhem.fem.stepping.newton import NEARLY_CONVERGED
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
 from duhem.fem.structure.heating import Heating
@@ -85,8 +84,6 @@ class StructureProblem:
         """(cells, points) each. They are used only in nearly incompressible cells."""
         self._attempt: Array | None = None
         """The load factors of the increment that is being tried."""
-        self._assembled_at = math.inf
-        """The relative residual of its last correction, if that assembled the stiffness."""
         self._node_rows, self.probes = ordering.nodes, probes
         self._checks = 0
 
@@ -107,7 +104,6 @@ class StructureProblem:
             return None
         if self._attempt is not load_factors:
             self._attempt, self._expected_pressure = load_factors, self._committed_pressure
-            self._assembled_at = math.inf
         return Evaluation(
             residual, self._force_squares, self._relaxed_residual if self._mixed else None
         )
@@ -149,14 +145,9 @@ class StructureProblem:
     def correction(
         self, residual: Array, prescribed_change: Array | None, shift: float
     ) -> Array | None:
-        relative, before = self._relative(residual), self._assembled_at
-        # With the last stiffness, the residual falls by about twice the share that it last did.
-        finishes = before < NEARLY_CONVERGED and 2 * relative**2 < self._tolerance * before
-        finishes &= not (self._mixed or shift)
-        self._assembled_at = math.inf if finishes or prescribed_change is not None else relative
-        if not (finishes or self.system.assemble(self._cell_matrices(self._mixed))):
+        if not self.system.assemble(self._cell_matrices(self._mixed)):
             return None
-        accuracy = self._accuracy(relative) if prescribed_change is None else _PREDICTOR_ACCURACY
+        accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
         prescribed_forces: Array | float = 0.0
         if prescribed_change is not None:
             prescribed_forces = self.system.stiffness.unsupported(prescribed_change[: self.owned])
@@ -168,7 +159,6 @@ class StructureProblem:
         return step
 
     def linearise(self, reassemble: bool) -> bool:
-        self._assembled_at = math.inf
         return not reassemble or self.system.assemble(self._cell_matrices(mixed=False))
 
     def is_positive_definite(self, shift: float) -> bool:
@@ -216,7 +206,7 @@ class StructureProblem:
         self._committed_pressure, self._peak_force_squares = history
 
     def drop_output_data(self, saved: Any) -> None:
-        saved[1], saved[2] = None, (None, saved[2][1], None)
+        saved[1], saved[2] = None, (None, *saved[2][1:])
 
     def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
@@ -309,17 +299,14 @@ class StructureProblem:
         own = self._nodes.collect(summed(self.body.basis.numbers, forces, self._nodes.size)).ravel()
         return self._ties.collect(own) if self._ties else own
 
-    def _relative(self, residual: Array) -> float:
-        """Its size, over that of the forces."""
-        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
-        return math.sqrt(squares / (max(forces, self._peak_force_squares, squares) or 1.0))
-
-    def _accuracy(self, relative: float) -> float:
+    def _accuracy(self, residual: Array) -> float:
         """The relative residual to ask of a linear solve.
 
         It is small enough to keep Newton's convergence quadratic, and no smaller than Newton's
         tolerance needs.
         """
-        if not relative:
+        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
+        if not squares:
             return _LOOSEST_ACCURACY
+        relative = math.sqrt(squares / max(forces, self._peak_force_squares, squares))
         return min(_LOOSEST_ACCURACY, max(10 * relative, 0.3 * self._tolerance / relative))
