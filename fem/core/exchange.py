@@ -1,6 +1,5 @@
 """Moving the rows of arrays between ranks. Every function and method is collective."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
 
 _TAG = 29_101
-_COLUMNS, _ROWS = 16, 1 << 16
-"""How much of a large array is worked on at once."""
+_ROWS = 1 << 16
+"""How many rows of random numbers are drawn at once."""
 
 
 class Route:
@@ -67,15 +66,12 @@ class GlobalRows:
         self._route = Route(comm, rows // each)
         self._places = self._route.send(rows) - self.block.start
 
-    def to_block(self, values: NDArray[Any]) -> NDArray[Any]:
-        """This rank's block, from its own rows."""
-        shape = values.shape[1:]
-        flat = values.reshape(len(values), math.prod(shape))
-        block = np.zeros((self.block.stop - self.block.start, flat.shape[1]), values.dtype)
-        for start in range(0, flat.shape[1], _COLUMNS):
-            part = slice(start, start + _COLUMNS)
-            block[self._places, part] = self._route.send(flat[:, part])
-        return block.reshape(len(block), *shape)
+    def to_block(self, values: NDArray[Any], block: NDArray[Any] | None = None) -> NDArray[Any]:
+        """This rank's block, from its own rows. It is a new array, unless one is given."""
+        if block is None:
+            block = np.empty((self.block.stop - self.block.start, *values.shape[1:]), values.dtype)
+        block[self._places] = self._route.send(values)
+        return block
 
     def from_block(self, block: NDArray[Any]) -> NDArray[Any]:
         """This rank's own rows, from its block."""

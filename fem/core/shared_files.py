@@ -4,8 +4,9 @@ Rank 0 lays a file out under a temporary name, and it takes its own once all ran
 """
 
 import io
+import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,21 +30,27 @@ class Table:
     rows: GlobalRows
     shape: tuple[int, ...]
     """That of one row."""
-    values: Callable[[], NDArray[Any]]
-    """Gives this rank's rows. It is called once, so that one table at a time takes memory."""
+    parts: Iterable[NDArray[Any]]
+    """This rank's rows, as arrays that lie side by side. One at a time need take memory."""
     integer: bool = False
 
     @classmethod
     def of(cls, rows: GlobalRows, values: NDArray[Any]) -> "Table":
-        return cls(rows, values.shape[1:], lambda: values, values.dtype.kind == "i")
+        return cls(rows, values.shape[1:], [values], values.dtype.kind == "i")
 
     @property
     def row_bytes(self) -> int:
-        return 8 * int(np.prod(self.shape))
+        return 8 * math.prod(self.shape)
 
     def write(self, path: Path, offset: int, name: Path | None = None) -> None:
         """Into a file that is long enough already. `name` stands for its path in a message."""
-        block = self.rows.to_block(self.values()).astype("<i8" if self.integer else "<f8", copy=False)
+        rows, start = self.rows, 0
+        shape = rows.block.stop - rows.block.start, self.row_bytes // 8
+        block = np.empty(shape, "<i8" if self.integer else "<f8")
+        for part in self.parts:
+            width = math.prod(part.shape[1:])
+            rows.to_block(part.reshape(len(part), width), block[:, start : start + width])
+            start += width
         with together(self.rows.comm), writing(name or path):
             if block.size:
                 with open(os.open(path, os.O_WRONLY), "wb") as file:

@@ -9,13 +9,16 @@ import numpy as np
 from dolfinx import fem
 from dolfinx.mesh import Mesh
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.basis import Basis, Section
 from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.elements.points import Cells, Points, Region
-from duhem.material.tensors import deviator, norm
+from duhem.material.tensors import deviator
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
+_INCOMPRESSIBLE_CONTRAST = 30.0
+"""The 3K/2G above which a material is nearly incompressible: Poisson's ratio 0.475."""
+_DEVIATOR = deviator(np.eye(9).reshape(9, 3, 3)).reshape(9, 9)
 _CHUNK = 512
 """Cells whose stresses are formed at once."""
 
@@ -31,8 +34,7 @@ class Body(ABC):
     patches: Indices | None = None
     """(cells,) the patch of each cell, where cells share their change of volume."""
     trial: Any = None
-    """The results of the last `forces` that other methods need. It is replaced and never changed in
-    place, so a snapshot may keep it."""
+    """The results of the last `forces` that other methods need."""
     _volume_stiffness: Array
     """(cells, points) F : ∂P/∂F : F, which is the stiffness against a pure change of volume."""
 
@@ -55,6 +57,11 @@ class Body(ABC):
             softest, stiffest = initial_moduli([region.material])
             self.contrast[region.cells] = stiffest / max(softest, 1e-12 * stiffest)
             self.softest[region.cells] = stiffest / self.contrast[region.cells]
+
+    @property
+    def incompressible(self) -> Flags:
+        """(cells,) whether each is nearly so."""
+        return self.contrast > _INCOMPRESSIBLE_CONTRAST
 
     @abstractmethod
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
@@ -91,9 +98,12 @@ class Body(ABC):
         tensors, sizes = np.empty((len(self.volumes), 9)), np.empty(len(self.volumes))
         for start in range(0, len(sizes), _CHUNK):
             volumes = self.volumes[cells := slice(start, start + _CHUNK)]
-            stress, weights = self.cauchy(cells), volumes / volumes.sum(axis=1, keepdims=True)
+            weights = volumes / volumes.sum(axis=1, keepdims=True)
+            stress = self.cauchy(cells).reshape(-1, 9)
+            shape = stress @ _DEVIATOR
+            von_mises = np.sqrt(1.5 * np.einsum("ni,ni->n", shape, shape)).reshape(weights.shape)
             tensors[cells] = np.vecmat(weights, stress.reshape(*weights.shape, 9))
-            sizes[cells] = np.sqrt(1.5) * np.vecdot(weights, norm(deviator(stress)))
+            sizes[cells] = np.einsum("cq,cq->c", weights, von_mises)
         return tensors.reshape(-1, 3, 3), sizes
 
     def like_volume(self, values: Array) -> Array:

@@ -33,8 +33,8 @@ _LONG_TIME = 1e30
 _DIFFERENCE_STEP = 1e-4
 """The fraction of a displacement over which the change of volume is taken by central
 differences."""
-_MANY_CELLS, _ROUNDED = 10_000, 30.0
-"""With more cells than this, of a contrast below this, what condensing leaves is kept in single
+_MANY_CELLS = 10_000
+"""With more cells than this, none nearly incompressible, what condensing leaves is kept in single
 precision. It only steers Newton's method."""
 _ALL = slice(None)
 
@@ -47,7 +47,7 @@ class Enhanced(Body):
         cells, basis, dim = len(self.volumes), self.basis, mesh.topology.dim
         self.modes, symmetric = dim * basis.dim, self.material.symmetric
         many = dim == 3 and mesh.topology.index_map(dim).size_global > _MANY_CELLS
-        single = many and all(mesh.comm.allgather(bool((self.contrast < _ROUNDED).all())))
+        single = many and not any(mesh.comm.allgather(bool(self.incompressible.any())))
         source = f"#define KEPT {'float' if single else 'double'}\n"
         source += kernel_source(mesh.basix_cell(), section.axisymmetric, section.prism, symmetric)
         self._kernels = Kernels(mesh.comm, compiler, source)
@@ -62,7 +62,6 @@ class Enhanced(Body):
             self._hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
 
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
-        self.trial = None
         if not self.material.attempt(lambda cells: self._deform(u[cells], cells), dt, tangent, keep):
             return None
         self.trial = u, self.material.P.reshape(*self.volumes.shape, 3, 3)
@@ -107,8 +106,9 @@ class Enhanced(Body):
         return self._forces(P + pressure[..., None, None] * minors) - self._forces(P)
 
     def cauchy(self, cells: Cells) -> Array:
-        F = self._strained(cells)
-        return np.asarray(self.trial[1][cells] @ F.mT / _determinant(F)[..., None, None])
+        stress = np.array(self.trial[1][cells])
+        self._kernels.call("cauchy", stress.size // 9, self._strained(cells), stress)
+        return stress
 
     def _strained(self, cells: Cells) -> Array:
         return self._deform(self.trial[0][cells], cells)

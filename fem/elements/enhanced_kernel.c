@@ -395,3 +395,15 @@ void recover_modes(int64_t n, const condensed *left, const double *moved, const 
         }
     }
 }
+
+/* Turns the P of each point into its Cauchy stress. */
+void cauchy(int64_t n, const double *F, double *stress)
+{
+    for (int64_t first = 0; first < n; first += LANES) {
+        real own[3][3], P[3][3], cof[3][3], result[3][3] = {0};
+        LOAD(own, F), LOAD(P, stress);
+        const real inverse = 1 / cofactors(own, cof);
+        EACH(i, 3) EACH(j, 3) EACH(J, 3) result[i][j] += inverse * P[i][J] * own[j][J];
+        STORE(result, stress);
+    }
+}

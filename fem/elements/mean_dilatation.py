@@ -6,18 +6,19 @@ That leaves too few stiff volume constraints to lock. Linear simplices may be gr
 that share one θ. The forces are the virtual work ∫ P(F̄) : δF̄, so the stiffness is symmetric if
 the material's tangent is.
 
-The projection couples the points of a cell, which UFL cannot express. So the forces are
-batched matrix products here, and their derivative is in stiffness_kernel.c.
+The projection couples the points of a cell, which UFL cannot express. So the cells are
+integrated in dilatation_kernel.c.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
-from duhem.fem.core.cofactor import cofactor, determinant
 from duhem.fem.core.kernels import Compiler, Kernels, read_source
 from duhem.fem.elements.body import SIMPLICES, Body, projection
 from duhem.fem.elements.points import Cells, Region
@@ -51,7 +52,7 @@ class MeanDilatation(Body):
         `patches`, (cells,), numbers the patch of each linear simplex. A patch lies on one rank.
         """
         super().__init__(mesh, order, regions, section)
-        source = read_source(__package__, "stiffness_kernel.c")
+        source = read_source(__package__, "dilatation_kernel.c")
         self._kernels = Kernels(mesh.comm, compiler, source)
         self.patches = patches
         cells, count = self.volumes.shape
@@ -65,9 +66,8 @@ class MeanDilatation(Body):
             self._projection = smooth + kept * (self._projection - smooth)
 
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
-        F = self.basis.deformation(u)
-        cof = cofactor(F)
-        J = determinant(F, cof)
+        (F, cof), J = np.empty((2, *self.volumes.shape, 3, 3)), np.empty(self.volumes.shape)
+        self._kernels.call("deform", *self._shapes, np.ascontiguousarray(u), F, cof, J)
         theta = self._project(J)
         valid = (J > 0) & (theta > 0)
         ratio = np.cbrt(np.divide(theta, J, out=np.full_like(J, np.nan), where=valid))
@@ -76,13 +76,13 @@ class MeanDilatation(Body):
         ):
             return None
 
-        P = self.material.P.reshape(F.shape) * ratio[..., None, None]
+        P = self.material.P.reshape(F.shape)
+        P *= ratio[..., None, None]
         mean_stress = np.einsum("cqij,cqij->cq", P, F) / 3
         # The Cauchy mean stress that the cell feels, less the one of each point.
         excess = self._project(mean_stress / theta) - mean_stress / J
         self.trial = (F, cof, J, theta, ratio, P, mean_stress, excess)
-        stress = P + excess[..., None, None] * cof
-        return self.basis.forces(stress * self.volumes[..., None, None])
+        return self._forces(P, excess)
 
     def like_volume(self, values: Array) -> Array:
         return self._project(values)
@@ -104,7 +104,7 @@ class MeanDilatation(Body):
         return np.asarray(pressure)
 
     def pressure_forces(self, pressure: Array) -> Array:
-        return self.basis.forces(self.trial[1] * (pressure * self.volumes)[..., None, None])
+        return self._forces(None, pressure)
 
     def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
         """With patches there is one more row and column, for the θ of the cell's patch."""
@@ -122,18 +122,29 @@ class MeanDilatation(Body):
 
     def patch_gradients(self) -> Array:
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
-        return self.basis.forces(self.trial[1] * self._volume_fractions()[..., None, None])
+        return self._forces(None, self._volume_fractions / self.volumes)
 
     def cauchy(self, cells: Cells) -> Array:
         F, _, _, theta, _, P, _, _ = self.trial
         return np.asarray(P[cells] @ F[cells].mT / theta[cells, :, None, None])
 
+    @property
+    def _shapes(self) -> tuple[Any, ...]:
+        return self.basis.gradients, self.basis.hoop, *self.basis.gradients.shape
+
+    def _forces(self, P: Array | None, pressure: Array) -> Array:
+        forces = np.empty((len(pressure), self.basis.size))
+        given = self.volumes, P, np.ascontiguousarray(pressure), self.trial[1]
+        self._kernels.call("forces", *self._shapes, *given, forces)
+        return forces
+
     def _project(self, values: Array) -> Array:
         if self.patches is None:
             return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
-        means = np.bincount(self.patches, (self._volume_fractions() * values)[:, 0])
+        means = np.bincount(self.patches, (self._volume_fractions * values)[:, 0])
         return np.asarray(means[self.patches, None], dtype=float)
 
+    @cached_property
     def _volume_fractions(self) -> Array:
         """(cells, 1) each cell's fraction of the volume of its patch."""
         assert self.patches is not None

@@ -165,13 +165,14 @@ class Points:
     @property
     def state(self) -> Array:
         """(points, the largest state_size) a copy of the committed state, padded with zeros."""
-        return self.joined(self.committed)
+        parts = [self.at_point(self.committed, point) for point in range(len(self.points))]
+        return np.stack(parts, axis=1).reshape(-1, self.width)
 
-    def joined(self, committed: Committed) -> Array:
-        """The `state` that goes with any earlier `committed`."""
-        state = np.zeros((len(self.energy), self.width))
+    def at_point(self, committed: Committed, point: int) -> Array:
+        """(cells, width) the `state` of any earlier `committed`, at one point of each cell."""
+        state = np.zeros((self.cells, self.width))
         for batch, part in zip(self._batches, committed.states, strict=True):
-            state[batch.place, : part.shape[1]] = part
+            state[batch.cells, : part.shape[1]] = part[point :: batch.count]
         return state
 
     @property
@@ -215,13 +216,15 @@ class Points:
         self.temperature = temperature
         """That of the next trials, in kelvin: one number, or one for each point."""
         self._has_start = temperature is not None
-        states = [
-            state_at_rest(
-                each.material, len(each.points), self._heated(each, temperature).get("temperature")
-            )
-            for each in self._batches
-        ]
-        self.committed = Committed(states, *np.zeros((4, self.cells * len(self.points))))
+        shared: dict[tuple[int, ...], Array] = {}
+
+        def at_rest(batch: Batch) -> Array:
+            heat = self._heated(batch, temperature).get("temperature")
+            state = state_at_rest(batch.material, len(batch.points), heat)
+            return state if state.any() else shared.setdefault(state.shape, state)
+
+        zeros = np.zeros(self.cells * len(self.points))
+        self.committed = Committed([*map(at_rest, self._batches)], zeros, zeros, zeros, zeros)
         self._trial: _Trial | None = None
         self._steps: list[Step] = []
 
@@ -243,15 +246,20 @@ class Points:
         self.committed = Committed(states, energy, dissipated, range_ratio, inelastic_strain)
         self._trial = None
 
+    def return_to(self, committed: Committed) -> None:
+        """Take up an earlier `committed`, and drop the last trial."""
+        self.committed = committed
+        self._drop_trial()
+
     def attempt(self, F: Deformation, dt: float, tangent: bool = True, keep: bool = True) -> bool:
         """Try a step from the committed state to F, which must stay as it is until the next.
 
         Collective: every rank learns whether all points of all ranks converged. `tangent` and
         `keep` say whether `tangents` and `commit` are likely to follow. Both work without that.
         """
-        self._trial, self._steps, steps = None, [], list[Step]()
+        self._drop_trial()
         self._make_room()
-        trial, converged = _Trial(F, dt, self.temperature), True
+        trial, converged, steps = _Trial(F, dt, self.temperature), True, list[Step]()
         with together(self.comm):
             for number, batch in enumerate(self._batches):
                 step = self._step(number, trial, tangent and self._keeps_tangent(batch))
@@ -290,9 +298,12 @@ class Points:
         self.committed, self._steps = Committed(states, energy, dissipated, ratio, inelastic), []
         self._trial = None
 
+    def _drop_trial(self) -> None:
+        self._trial, self._steps, self._tangents = None, [], [None] * len(self._batches)
+        self.P = _NOTHING
+
     def _make_room(self) -> None:
-        """For the results of a trial. A snapshot may hold those of the last."""
-        self.P, self._tangents = _NOTHING, [None] * len(self._batches)
+        """For the stress of a trial."""
         self.P = np.empty((len(self.energy), 3, 3))
 
     def _keeps_tangent(self, batch: Batch) -> bool:

@@ -66,6 +66,9 @@ class QuadratureMaterial(Points):
         """
         return self.attempt(F.reshape(-1, len(self.points), 3, 3).__getitem__, dt, tangent)
 
+    def _drop_trial(self) -> None:
+        self._trial = None
+
     def _make_room(self) -> None:
         pass
 

@@ -11,6 +11,8 @@ from scipy.linalg import lapack
 from duhem.base.arrays import Array
 from duhem.fem.linear.stiffness import Stiffness
 
+_SINGLE_PREFIX = "duhem_single_"
+
 
 class Assembled:
     """The nodes' part of a stiffness, or of its symmetric part. Collective, `close` included."""
@@ -45,10 +47,11 @@ class Assembled:
         self.load.array[:] = of.nodal_springs().ravel()
         self.matrix.setDiagonal(self.load, PETSc.InsertMode.ADD_VALUES)
 
-    def solver(self, method: str) -> PETSc.KSP:
+    def solver(self, method: str, prefix: str | None = None) -> PETSc.KSP:
         """With MUMPS's LDLᵀ factors if the method is "direct", and else with GAMG."""
         solver = PETSc.KSP().create(self._of.comm)
         solver.setOperators(self.matrix)
+        solver.setOptionsPrefix(prefix)
         with preconditioner(solver) as pc:
             if method == "direct":
                 _use_mumps(pc)
@@ -68,14 +71,17 @@ class Assembled:
 class PetscPreconditioner:
     """A `Preconditioner` by factors, which need not be positive definite, or by GAMG."""
 
-    def __init__(self, of: Stiffness, method: str) -> None:
+    def __init__(self, of: Stiffness, method: str, single: bool = False) -> None:
         self._comm, self._direct, self._assembled = of.comm, method == "direct", Assembled(of)
-        self._solver = self._assembled.solver(method)
+        self._solver = self._assembled.solver(method, _SINGLE_PREFIX if single else None)
         self._pc = self._solver.getPC()
 
     def update(self) -> bool | None:
         self._assembled.update()
+        # MUMPS reads this when it analyses the matrix.
+        PETSc.Options(_SINGLE_PREFIX)["pc_precision"] = "single"
         self._pc.setUp()
+        del PETSc.Options(_SINGLE_PREFIX)["pc_precision"]
         if any(self._comm.allgather(self._pc.getFailedReason() != 0)):
             return None
         if not self._direct:

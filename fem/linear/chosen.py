@@ -59,7 +59,7 @@ class ChosenSolver:
             each.close()
 
     def _start(self) -> PETSc.KSP:
-        solver = self._part.solver(self.method)
+        solver = self._part.solver(self.method, _PREFIX)
         solver.setOperators(self._whole.matrix, self._part.matrix)
         # Not conjugate gradients: an unstable equilibrium must be found before it can be left.
         solver.setType("gmres")

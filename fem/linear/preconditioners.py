@@ -23,9 +23,10 @@ class Preconditioner(Protocol):
     def close(self) -> None: ...
 
 
-def preconditioner_for(of: Stiffness, method: str) -> Preconditioner:
-    """`method` is "direct" or "multigrid"."""
-    nodal = PetscPreconditioner(of, method) if method == "direct" or of.ties else Multigrid(of)
+def preconditioner_for(of: Stiffness, method: str, single: bool) -> Preconditioner:
+    """`method` is "direct" or "multigrid", and `single` the precision of any factors."""
+    assembled = method == "direct" or of.ties
+    nodal = PetscPreconditioner(of, method, single) if assembled else Multigrid(of)
     return _Bordered(of, nodal) if len(of.border) else nodal
 
 

@@ -10,12 +10,18 @@ from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
 from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, Krylov
 from duhem.fem.core.memory import Resources
+from duhem.fem.core.reductions import global_norm
 from duhem.fem.linear.preconditioners import Preconditioner, preconditioner_for
+from duhem.fem.linear.recycling import Recycler
 from duhem.fem.linear.stiffness import Stiffness
 from duhem.fem.stepping.problem import ESTIMATE_ACCURACY
 
 DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
 """The most unknowns that are factorised by default, by the mesh's dimension."""
+_COMPRESSIBLE_LIMIT = 8000
+"""The same in 3-D, unless a material is nearly incompressible, which makes multigrid slow."""
+_RECYCLED = 24
+"""How many solutions a `rough` solver keeps."""
 
 _SMALL = 8000
 """With fewer unknowns than this, factors are cheap and are not reused for later matrices."""
@@ -36,16 +42,24 @@ class Plan:
     """Whether multigrid that stalls gives way to factors."""
     factorisation_cost: float
     """The cost of factorising, in iterations with the factors, or zero if reuse gains little."""
+    rough: bool
+    """Whether many dear solves, of a digit or two each, follow a smooth path. Each then starts from
+    the earlier solutions, and factors start in single precision."""
 
     @classmethod
-    def of(cls, comm: Comm, size: int, dim: int, method: str) -> "Plan":
+    def of(
+        cls, comm: Comm, size: int, dim: int, method: str, incompressible: bool, rough: bool = False
+    ) -> "Plan":
         """For so many unknowns, and a `method` that may be "auto". Collective."""
-        resources, auto = Resources.of(comm), method == "auto"
+        resources, auto, most = Resources.of(comm), method == "auto", DIRECT_LIMIT[dim]
         fits = factor_bytes(size, dim) < resources.ranks * resources.memory
+        if dim == 3 and not any(comm.allgather(incompressible)):
+            most = min(most, _COMPRESSIBLE_LIMIT)
         if auto:
-            method = "direct" if fits and size <= DIRECT_LIMIT[dim] else "multigrid"
-        cost = size ** (2 / 3) / 30 if dim == 3 and size > _SMALL else 0.0
-        return cls(method, auto and fits, cost)
+            method = "direct" if fits and size <= most else "multigrid"
+        dear = dim == 3 and size > _SMALL
+        cost = size ** (2 / 3) / (10 if rough else 30) if dear or rough else 0.0
+        return cls(method, auto and fits, cost, rough and dear)
 
 
 def factor_bytes(size: int, dim: int) -> float:
@@ -64,7 +78,8 @@ class LinearSolver:
     def __init__(self, of: Stiffness, plan: Plan) -> None:
         """`close` must follow."""
         self._of, self._plan, self.method = of, plan, plan.method
-        self.iterations = 0
+        self.iterations, self._single = 0, plan.rough
+        self._recycler = Recycler(of, _RECYCLED) if plan.rough else None
         self._inverse: Preconditioner | None = None
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
@@ -78,8 +93,23 @@ class LinearSolver:
 
     def solve(self, load: Array, accuracy: float) -> Array | None:
         """A solution whose residual is at most `accuracy` times the load, or None."""
-        direct, accuracy = self.method == "direct", self._tightened(accuracy)
-        digits = -math.log10(accuracy)
+        if self._recycler is None:
+            return self._solve(load, self._tightened(accuracy))
+        guess, residual = self._recycler.guess(load)
+        wanted, left = (global_norm(self._of.comm, each) for each in (accuracy * load, residual))
+        if left <= wanted:
+            return guess
+        if (rest := self._solve(residual, wanted / left)) is None:
+            return None
+        self._recycler.add(solution := guess + rest)
+        return solution
+
+    def estimate(self, load: Array, accuracy: float) -> Array | None:
+        """`solve`, but no more than a guess where solves are dear."""
+        return self._recycler.guess(load)[0] if self._recycler else self.solve(load, accuracy)
+
+    def _solve(self, load: Array, accuracy: float) -> Array | None:
+        direct, digits = self.method == "direct", max(-math.log10(accuracy), 0.3)
         expected = 1 if direct and self._of.symmetric else self._iterations_per_digit * digits
         if self._can_reuse:
             solution, iterations = self._try(load, accuracy, int(2 * expected + self._setup_cost))
@@ -91,7 +121,7 @@ class LinearSolver:
             if solution is not None:
                 self._iterations_per_digit = iterations / digits
                 return solution
-        return self.solve(load, accuracy) if self._give_way() else None
+        return self._solve(load, accuracy) if self._give_way() else None
 
     def is_positive_definite(self, noise: Array) -> bool:
         """Whether the symmetric part is positive definite. `noise` is a random load."""
@@ -100,7 +130,8 @@ class LinearSolver:
             if (verdict := self._cg.is_positive_definite(noise, limit)) is not None:
                 return verdict
         if self._renew():
-            if self.method == "direct" or not self._positive:
+            rounded = self.method == "direct" and self._single
+            if not rounded and (self.method == "direct" or not self._positive):
                 return self._positive
             if (verdict := self._cg.is_positive_definite(noise, self._limit)) is not None:
                 return verdict
@@ -140,7 +171,7 @@ class LinearSolver:
     def _renew(self) -> bool:
         """Bring the preconditioner up to date, and return whether that worked."""
         if self._version != self._of.version:
-            self._inverse = self._inverse or preconditioner_for(self._of, self.method)
+            self._inverse = self._inverse or preconditioner_for(self._of, self.method, self._single)
             if (positive := self._inverse.update()) is None:
                 return False
             self._version, self._positive = self._of.version, positive
@@ -151,7 +182,9 @@ class LinearSolver:
         """After a failure, return whether there is another method to try."""
         # PETSc remembers most failures of a factorisation, and would fail the retry too.
         self._forget()
-        if changes := self.method != "direct" and self._plan.may_factorise:
+        if self.method == "direct":
+            changes, self._single = self._single, False
+        elif changes := self._plan.may_factorise:
             self.method = "direct"
         return changes
 

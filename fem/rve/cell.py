@@ -22,6 +22,9 @@ class Solver(Protocol):
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         """The change of x under a load on the unknowns, to a relative accuracy, or None."""
 
+    def estimate(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        """`solve`, which may fall short of the accuracy to save time."""
+
     def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
         """Whether that matrix is positive definite. `noise` is a random load on the unknowns."""
 

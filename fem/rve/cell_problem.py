@@ -164,7 +164,8 @@ class CellProblem:
         left_range = old.left_range or new.left_range
         dissipation = old.dissipation + new.dissipation
         self.totals = replace(new, dissipation=dissipation, left_range=left_range)
-        error, means = self.solve_again(-self._residual, _LAST_ACCURACY), self._means
+        error = self._solver.estimate(self._residual, _LAST_ACCURACY, self._diagonal)
+        means = self._means
         if error is not None:
             means = means - [error[-9:], self._cell.multiply(error)[-9:] / self._cell.volume]
         self.mean_F, self.mean_P = means.reshape(2, 3, 3)
@@ -189,9 +190,6 @@ class CellProblem:
         self._cell.restore(cell)
         self.totals, self.mean_F, self.mean_P = results
         self._load_factors, self._load_change, self._peak_force = loading
-
-    def drop_output_data(self, saved: Any) -> None:
-        pass
 
     def _try(
         self, x: Array, load_factors: Array, dt: float, tangent: bool

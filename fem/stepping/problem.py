@@ -102,6 +102,3 @@ class Problem(Protocol):
 
     def restore(self, saved: Any) -> None:
         """Return to a snapshot from `save`."""
-
-    def drop_output_data(self, saved: Any) -> None:
-        """Free the part of a snapshot that only its output needed."""

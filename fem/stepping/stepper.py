@@ -132,6 +132,8 @@ class Stepper:
         problem, retry = self._problem, ""
         pending: _Pending | None = None
         while here.segment < len(self._segments):
+            # These would keep a copy of the materials' state alive.
+            accepted = earlier = trial = now = None
             fraction = self._next_fraction(here)
             try:
                 trial = self._attempt(here, fraction, retry)
@@ -160,7 +162,6 @@ class Stepper:
                     continue
                 problem.restore(here.saved)
                 yield replace(earlier.accepted, state=here)
-                problem.drop_output_data(here.saved)
 
             now = replace(
                 trial.state,
@@ -195,7 +196,6 @@ class Stepper:
             problem.restore(now.saved)
             if error_is_known:
                 yield accepted
-                problem.drop_output_data(now.saved)
 
     def _next_fraction(self, here: ConvergedState) -> float:
         """The length of the next increment, such that equal ones fill the rest of the segment."""

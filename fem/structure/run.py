@@ -151,7 +151,8 @@ class _Run:
             LoadSegment(self._schedule.load_factors(b), b - a) for a, b in pairwise(self._starts)
         ]
         start = unloaded_state(structure, structure.size, self._segments)
-        self.record, self._here, self._before = self._checkpoint.resume(start)
+        self.record, here, before = self._checkpoint.resume(start)
+        self._resumed_states = [(here, before)]
         self._resumed = len(self.record.steps)
         self._limit: dict[str, Any] | None = None
         on_root(comm, lambda: remove_results(self.place, keep=len(self.record.rows)))
@@ -161,26 +162,31 @@ class _Run:
         """Solve and write the steps that remain. Gives the cause, if one fails."""
         case, record, steps = self._job.case, self.record, self._job.case.time.steps
         starts, segments, ends = self._starts, self._segments, self._ends
-        here = replace(self._here, segment=ends[self._resumed - 1] if self._resumed else 0)
+        here, before = self._resumed_states.pop()
+        here = replace(here, segment=ends[self._resumed - 1] if self._resumed else 0)
         stepper = Stepper(self._structure, segments, case.solver.tolerance, case.time.accuracy)
         counts, points = SolverCounts(), self._body.material
         # Strain cannot gather in a part of one cell.
         watched = case.solver.localisation == "stop" and self._job.part.all_cells > 1
+        # Each state holds a copy of the materials' own, so none may stay here.
+        increments, x = stepper.follow(here, before), here.x
+        del here, before
         try:
-            for accepted in stepper.follow(here, self._before):
+            for accepted in increments:
                 if watched:
                     require_unique(points.largest_strength_loss())
-                here, now = accepted.state, starts[accepted.state.segment]
-                if here.fraction_done:
-                    now += here.fraction_done * segments[here.segment].duration
+                x, place = accepted.state.x, accepted.state.segment
+                done, now = accepted.state.fraction_done, starts[place]
+                now += done and done * segments[place].duration
                 counts.add(accepted.counts)
                 self._record_increment(now, accepted)
-                if not here.fraction_done and here.segment == ends[len(record.steps)]:
+                if not done and place == ends[len(record.steps)]:
                     self._write_step(now, accepted, counts)
                     counts = SolverCounts()
                     progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
+                del accepted
         except (Stalled, LocalisedError) as error:
-            number, loads = len(record.steps) + 1, self._measurements.loads(here.x)
+            number, loads = len(record.steps) + 1, self._measurements.loads(x)
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
             limit = load_text(self._limit)
             advice = (

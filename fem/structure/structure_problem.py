@@ -28,8 +28,6 @@ _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
 """The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
-_INCOMPRESSIBLE_CONTRAST = 30.0
-"""The 3K/2G above which a material is nearly incompressible: Poisson's ratio 0.475."""
 
 
 class StructureProblem:
@@ -76,9 +74,12 @@ class StructureProblem:
         """The residual of the last trial, in the shape of x. At a support it is the reaction."""
         self.curve_values = np.zeros(len(conditions.schedule.tables))
         """The value of each of the schedule's curves in the last trial."""
-        self._u = np.zeros(self._dofs.shape)
+        self.stresses = np.zeros((0, 3, 3)), np.zeros(0)
+        """The body's `mean_stresses` at the last `commit`."""
+        self._x = self.forces
+        self._cell_values: Array | None = None
         self._force_squares = self._peak_force_squares = 0.0
-        self._incompressible = body.contrast > _INCOMPRESSIBLE_CONTRAST
+        self._incompressible = body.incompressible
         self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
         self._expected_pressure = self._committed_pressure = np.zeros(body.volumes.shape)
         """(cells, points) each. They are used only in nearly incompressible cells."""
@@ -90,7 +91,7 @@ class StructureProblem:
         self._pressures = [load for load in conditions.loads if load.axis is None]
         symmetric = body.material.symmetric and not self._pressures
         self.system = LinearSystem(
-            body.space, self._nodes, fixed, symmetric, settings, source, compiler, ties
+            body.space, self._nodes, fixed, symmetric, self._mixed, settings, source, compiler, ties
         )
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
@@ -183,6 +184,7 @@ class StructureProblem:
 
     def commit(self) -> None:
         self.body.material.commit()
+        self.stresses = self.body.mean_stresses()
         if self._mixed:
             self._committed_pressure = self.body.pressure()
         self._peak_force_squares = max(
@@ -196,17 +198,16 @@ class StructureProblem:
         return energy, dissipated
 
     def save(self) -> Any:
-        last_trial = self._u, self.curve_values, self.forces
+        last_trial = self._x, self.curve_values, self.forces, self.stresses
         history = self._committed_pressure, self._peak_force_squares
-        return [self.body.material.committed, self.body.trial, last_trial, history]
+        return self.body.material.committed, last_trial, history
 
     def restore(self, saved: Any) -> None:
-        self.body.material.committed, self.body.trial, last_trial, history = saved
-        self._u, self.curve_values, self.forces = last_trial
+        committed, last_trial, history = saved
+        self.body.material.return_to(committed)
+        self.body.trial = self._cell_values = None
+        self._x, self.curve_values, self.forces, self.stresses = last_trial
         self._committed_pressure, self._peak_force_squares = history
-
-    def drop_output_data(self, saved: Any) -> None:
-        saved[1], saved[2] = None, (None, *saved[2][1:])
 
     def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
@@ -219,9 +220,18 @@ class StructureProblem:
         if self._ties:
             self._ties.close()
 
+    @property
+    def _u(self) -> Array:
+        """(cells, values) in the last trial."""
+        if self._cell_values is None:
+            self._cell_values = self._x[self._dofs]
+        return self._cell_values
+
     def _try(self, x: Array, load_factors: Array, dt: float, lasting: bool) -> Array | None:
         """A trial is `lasting` if it is likely to be linearised or committed."""
-        self._u, self.curve_values = x[self._dofs], self.conditions.schedule.values(load_factors)
+        self._x, self.curve_values = x, self.conditions.schedule.values(load_factors)
+        self.body.material.return_to(self.body.material.committed)
+        self.body.trial = self._cell_values = None
         self.body.material.temperature = self.heating.at(self.curve_values)
         forces = self.body.forces(self._u, dt, lasting, lasting)
         if forces is None:

@@ -26,6 +26,7 @@ class LinearSystem:
         nodes: Nodes,
         fixed: Indices,
         symmetric: bool,
+        incompressible: bool,
         settings: Solver,
         source: str,
         compiler: Compiler,
@@ -37,7 +38,7 @@ class LinearSystem:
         matrix = BlockMatrix(nodes, dim, cells.T.tocsr() @ cells, symmetric, compiler)
         positions = space.tabulate_dof_coordinates()[: nodes.owned]
         self.stiffness = Stiffness(matrix, positions, fixed, ties)
-        plan = Plan.of(nodes.comm, dim * nodes.total, dim, settings.method)
+        plan = Plan.of(nodes.comm, dim * nodes.total, dim, settings.method, incompressible)
         self._own = LinearSolver(self.stiffness, plan)
         self._solver: LinearSolver | ChosenSolver = self._own
         if settings.petsc:

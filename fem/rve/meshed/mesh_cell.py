@@ -117,7 +117,8 @@ class MeshCell:
         self._body.material.reset(temperature)
         border = self._arms @ np.eye(9)[free].reshape(-1, 3, 3).mT
         self._stiffness = Stiffness(self._matrix, self._positions, self._fixed, border=border)
-        plan = Plan.of(self.comm, 3 * self.nodes, self._dim, "auto")
+        incompressible = bool(self._body.incompressible.any())
+        plan = Plan.of(self.comm, 3 * self.nodes, self._dim, "auto", incompressible, rough=True)
         with closing(_MeshSolver(self._stiffness, plan, free)) as solver:
             yield solver
 
@@ -163,7 +164,7 @@ class MeshCell:
         return self._body.material.committed
 
     def restore(self, saved: Committed) -> None:
-        self._body.material.committed = saved
+        self._body.material.return_to(saved)
 
     def _displacements(self, x: Array) -> Array:
         w = self._shared.everywhere(x[:-9].reshape(-1, 3))
@@ -201,7 +202,14 @@ class _MeshSolver:
 
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         self._of.set_springs(self._padded(diagonal))
-        if (v := self._solver.solve(self._padded(load), accuracy)) is None:
+        return self._change(self._solver.solve(self._padded(load), accuracy))
+
+    def estimate(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
+        self._of.set_springs(self._padded(diagonal))
+        return self._change(self._solver.estimate(self._padded(load), accuracy))
+
+    def _change(self, v: Array | None) -> Array | None:
+        if v is None:
             return None
         v[self._of.fixed], H = 0, np.zeros(9)
         H[self._free] = self._of.sizes(v)

@@ -265,6 +265,8 @@ class _VoxelSolver:
                 )
         return None
 
+    estimate = solve
+
     def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
         if (held := self._cell.held) is not None:
             # Nothing resists a load on a node in a pore, or one that moves the solid as a whole.

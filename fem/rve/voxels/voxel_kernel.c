@@ -124,7 +124,7 @@ void deform(const grid *g, int64_t n, const int64_t *voxels, const int64_t *grai
     }
 }
 
-/* K[a][i][k], with node b in the lanes, from the ten strains of stiffness_kernel.c. */
+/* K[a][i][k], with node b in the lanes, from the ten strains of dilatation_kernel.c. */
 static void stiffness(at_nodes K[8][3][3], const gradients *G, const strain *e, const volume *v,
                       const stress *t, const double *tangents, double weight)
 {

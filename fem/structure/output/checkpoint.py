@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -195,19 +195,17 @@ class Checkpoint:
         if not self._comm.bcast(start >= self._due):
             return
 
-        def by_cell(values: Callable[[], Array], *shape: int) -> Table:
-            shape = len(material.points), *shape
-            return Table(self._ordering.cells, shape, lambda: values().reshape(-1, *shape))
-
+        cells, count = self._ordering.cells, len(material.points)
         contents = {name: getattr(state, key) for name, key in _HEAD.items()}
         contents["record"] = json.dumps(vars(record))
         for name, own in {"state": state, _EARLIER: before}.items():
             if own is not None:
                 self._structure.restore(own.saved)
-                contents[name] = by_cell(partial(material.joined, material.committed), material.width)
+                parts = map(partial(material.at_point, material.committed), range(count))
+                contents[name] = Table(cells, (count, material.width), parts)
         self._structure.restore(state.saved)
         for name in (*_OF_POINTS[1:], _INELASTIC):
-            contents[name] = by_cell(partial(getattr, material, name))
+            contents[name] = Table.of(cells, getattr(material, name).reshape(-1, count))
         vectors = {name: getattr(state, key) for name, key in _OF_NODES.items()}
         vectors |= dict(zip(_PREDICTOR_ERRORS, state.predictor_errors, strict=False))
         for name, x in vectors.items():

@@ -48,7 +48,7 @@ class Fields:
         def mean(values: Array) -> Array:
             return np.asarray(np.vecdot(weights, values.reshape(weights.shape)))
 
-        (stress, von_mises), state = body.mean_stresses(), material.mean_state(weights)
+        (stress, von_mises), state = structure.stresses, material.mean_state(weights)
         ratios = material.range_ratio.reshape(weights.shape).max(axis=1)
         fields = {
             "cauchy_stress": stress.reshape(-1, 9),

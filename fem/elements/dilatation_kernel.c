@@ -1,4 +1,4 @@
-/* The cell matrices of the mean-dilatation element in mean_dilatation.py, for any type of cell.
+/* The cells of the mean-dilatation element in mean_dilatation.py, for any type of cell.
  *
  * The second variation of the work is a quadratic form in ten strains: the nine of δF, and
  * s = δ ln (θ/J)^(1/3). The columns of a matrix are formed with a node in each lane.
@@ -114,5 +114,49 @@ void stiffness(const fields *f, int64_t cells, int64_t points, int64_t dim, int6
     LOOP(cell, cells) {
         if (dim == 3) one_cell(3, f, cell, points, nodes, K + cell * size * size);
         else one_cell(2, f, cell, points, nodes, K + cell * size * size);
+    }
+}
+
+INLINE void one_deformation(const int dim, const double *gradients, const double *hoop, int nodes,
+                            const double *u, double out[3][3], double cof[3][3], double *J)
+{
+    double F[3][3] = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}};
+    LOOP(a, nodes) {
+        EACH(i, dim) EACH(L, dim) F[i][L] += u[dim * a + i] * gradients[L * nodes + a];
+        if (dim == 2 && hoop) F[2][2] += u[2 * a] * hoop[a];
+    }
+    EACH(i, 3) EACH(L, 3) {
+        out[i][L] = F[i][L];
+        cof[i][L] = F[NEXT(i)][NEXT(L)] * F[LAST(i)][LAST(L)] - F[NEXT(i)][LAST(L)] * F[LAST(i)][NEXT(L)];
+    }
+    *J = F[0][0] * cof[0][0] + F[0][1] * cof[0][1] + F[0][2] * cof[0][2];
+}
+
+void deform(const double *gradients, const double *hoop, int64_t cells, int64_t points, int64_t dim,
+            int64_t nodes, const double *u, double (*F)[3][3], double (*cof)[3][3], double *J)
+{
+    for (; cells--; u += dim * nodes) LOOP(q, points) {
+        if (dim == 3) one_deformation(3, gradients, 0, nodes, u, *F++, *cof++, J++);
+        else one_deformation(2, gradients, hoop, nodes, u, *F++, *cof++, J++);
+        gradients += dim * nodes, hoop += hoop ? nodes : 0;
+    }
+}
+
+/* The nodal forces of the stress P + pressure cof F. P may be missing. */
+void forces(const double *gradients, const double *hoop, int64_t cells, int64_t points, int64_t dim,
+            int64_t nodes, const double *volume, const double *P, const double *pressure,
+            const double *cof, double *restrict result)
+{
+    memset(result, 0, cells * dim * nodes * sizeof *result);
+    for (int64_t p = 0; cells--; result += dim * nodes) LOOP(q, points) {
+        const double *own = gradients + p * dim * nodes;
+        double T[9];
+        EACH(m, 9) T[m] = volume[p] * ((P ? P[9 * p + m] : 0) + pressure[p] * cof[9 * p + m]);
+        if (dim == 3) LOOP(a, nodes) EACH(i, 3) EACH(L, 3) result[3 * a + i] += T[3 * i + L] * own[L * nodes + a];
+        else LOOP(a, nodes) {
+            EACH(i, 2) EACH(L, 2) result[2 * a + i] += T[3 * i + L] * own[L * nodes + a];
+            if (hoop) result[2 * a] += T[8] * hoop[p * nodes + a];
+        }
+        p++;
     }
 }

@@ -1,0 +1,37 @@
+"""A first guess at a solution from the earlier ones, which a smooth load path nearly spans."""
+
+import numpy as np
+
+from duhem.base.arrays import Array
+from duhem.fem.core.reductions import sum_in_place
+from duhem.fem.linear.stiffness import Stiffness
+
+
+class Recycler:
+    """Keeps the last `count` solutions. Every method is collective."""
+
+    def __init__(self, of: Stiffness, count: int) -> None:
+        self._of, self._added, self._version = of, 0, -1
+        self._solutions, self._loads = np.zeros((2, count, of.size))
+        self._products = np.zeros((count, count))
+
+    def guess(self, load: Array) -> tuple[Array, Array]:
+        """Their combination that leaves the least residual, and that residual."""
+        of, count = self._of, min(self._added, len(self._loads))
+        solutions, loads = self._solutions[:count], self._loads[:count]
+        if self._version != of.version:
+            for solution, own in zip(solutions, loads, strict=True):
+                own[:] = of.multiply(solution)
+            self._products = sum_in_place(of.comm, self._loads @ self._loads.T)
+            self._version = of.version
+        products = self._products[:count, :count]
+        ridge = np.diag(1e-12 * products.diagonal() + 1e-300)
+        sizes = np.linalg.solve(products + ridge, sum_in_place(of.comm, loads @ load))
+        return sizes @ solutions, load - sizes @ loads
+
+    def add(self, solution: Array) -> None:
+        """For the matrix of the last `guess`."""
+        slot, self._added = self._added % len(self._loads), self._added + 1
+        self._solutions[slot], self._loads[slot] = solution, self._of.multiply(solution)
+        products = sum_in_place(self._of.comm, self._loads @ self._loads[slot])
+        self._products[slot] = self._products[:, slot] = products
