@@ -7,6 +7,7 @@ from .jobs.compare import compare as compare
 from .jobs.demo import demo as demo
 from .jobs.discover import discover as discover
 from .jobs.export import export_umat as export_umat
+from .jobs.learn import learn as learn
 from .jobs.predict import predict as predict
 from .jobs.rve import rve as rve
 from .jobs.solve import solve as solve

@@ -3,14 +3,15 @@
 #   ./run true && sbatch examples/rve.slurm polycrystal
 # The arguments are CASE [OUTPUT] [OPTION...], with the options of `duhem rve`. PATHS replaces the
 # 256 paths, and PATHS=case leaves them to the case or to --follow.
-# Submit it again after a time-out, with any number of tasks: it resumes.
 #SBATCH --job-name=duhem-rve
 #SBATCH --ntasks=64
 #SBATCH --cpus-per-task=1
 #SBATCH --mem-per-cpu=2G
 #SBATCH --time=01:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 set -euo pipefail
+. examples/slurm.sh
 
 case=${1:?name a built-in case or a TOML file}
 shift
@@ -22,7 +23,4 @@ fi
 if [[ ${PATHS:-} != case ]]; then
     set -- --paths "${PATHS:-256}" "$@"
 fi
-
-# The environment's MPICH reads the allocation, and starts one rank for each task.
-export OMP_NUM_THREADS=1
-exec ./run mpiexec -n "$SLURM_NTASKS" duhem rve "$case" -o "$output" "$@"
+launch rve "$case" -o "$output" "$@"

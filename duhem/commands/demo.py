@@ -12,7 +12,7 @@ def demo(
     output: Annotated[Path, output_option("The folder to work in.")] = Path("duhem-demo"),
     as_json: Json = False,
 ) -> None:
-    """Generate alloy data, train on it, and solve a notched bar, on 2 ranks."""
+    """Learn a small cell of an alloy, and solve a notched bar with it, on 2 ranks."""
     report(lambda progress: duhem.demo(output, progress=progress), describe, as_json)
 
 
@@ -21,11 +21,8 @@ def describe(result: Result) -> str:
     return "\n".join(
         [
             f"The demo took {result['seconds']:.0f} s on {result['ranks']} ranks.",
-            *(
-                f"  {name:4} held-out {describe_errors(one)}"
-                for name, one in result["train"].items()
-            ),
-            "  These are isotropic, for speed. `duhem train` also learns a cell's anisotropy.",
+            f"  The model learned from {result['learn']['paths']} paths. On new ones, it has "
+            f"{describe_errors(result['learn'])}.",
             f"  The two runtimes agree to {result['runtime_gap']:.0e}.",
             *describe_range(result["solve"]),
             "",

@@ -12,7 +12,7 @@ from typer import Option
 
 from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import world
-from duhem.commands import check, compare, demo, discover, export, predict, rve, solve, train
+from duhem.commands import check, compare, demo, discover, export, learn, predict, rve, solve, train
 
 app = typer.Typer(
     help="Learned inelastic material models for finite-element solves.",
@@ -23,6 +23,7 @@ app = typer.Typer(
 
 for command in (
     demo.demo,
+    learn.learn,
     rve.rve,
     discover.discover,
     train.train,

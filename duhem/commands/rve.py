@@ -26,7 +26,7 @@ def rve(
     paths: Annotated[int | None, Option(help="Number of loading paths.")] = None,
     steps: Annotated[int | None, Option(help="Steps in each path.")] = None,
     loading: Annotated[
-        str | None, Option(help="mixed, uniaxial, shear, multiaxial or stretch.")
+        str | None, Option(help="mixed, uniaxial, shear, multiaxial, turning or stretch.")
     ] = None,
     seed: Seed = None,
     temperatures: Annotated[

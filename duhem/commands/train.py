@@ -126,12 +126,18 @@ def _parts(result: Result) -> str:
     return f"{result['states']} {kind} with {result['shared']} shared unknowns"
 
 
+def describe_model(result: Result) -> str:
+    return (
+        f"Wrote {result['output']}: {result['framework']}, {result['flow']}, {_parts(result)}, "
+        f"{result['weights']} weights."
+    )
+
+
 def describe(result: Result) -> str:
     ending = "converged" if result["converged"] else "was stopped by --minutes or --iterations"
     kind = result["error_kind"].capitalize()
     lines = [
-        f"Wrote {result['output']}: {result['framework']}, {result['flow']}, "
-        f"{_parts(result)}, {result['weights']} weights.",
+        describe_model(result),
         f"It {ending} after {result['iterations']} iterations and {result['seconds']:.0f} s.",
         f"{kind} {describe_errors(result)}.",
         result["found"],

@@ -34,9 +34,12 @@ _NO_RANGE = RangeMonitor(ratio=lift(2))
 
 
 class Checkpoint:
-    """Named after the data and the options, so that a run never resumes onto other inputs."""
+    def __init__(self, path: Path) -> None:
+        self.path, self._saved = path, -np.inf
 
-    def __init__(self, output: Path, data: Dataset, options: Options, scales: Scales) -> None:
+    @classmethod
+    def of(cls, output: Path, data: Dataset, options: Options, scales: Scales) -> "Checkpoint":
+        """Named after the data and the options, so that a run never resumes onto other inputs."""
         unnamed = ["minutes", "iterations", *["symmetry"] * (options.symmetry == "auto")]
         control, coupons = data.controls, list[object]()
         if data.controlled_paths:
@@ -55,8 +58,7 @@ class Checkpoint:
                 earlier.replace(',"optimiser"', ',"sliders":false,"optimiser"'),
             )
         ]
-        self.path = next(filter(Path.exists, names), names[0])
-        self._saved = -np.inf
+        return cls(next(filter(Path.exists, names), names[0]))
 
     def load(self) -> Run | None:
         if not self.path.exists():

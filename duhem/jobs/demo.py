@@ -1,4 +1,4 @@
-"""The whole chain on a small alloy: RVE data, training, ONNX, both runtimes, a structural solve."""
+"""The whole chain on a small alloy: `learn`, ONNX, both runtimes, a structural solve."""
 
 import json
 import os
@@ -17,16 +17,14 @@ from duhem.base.files import PathLike
 from duhem.base.outputs import copy, guard
 from duhem.base.parallel import Progress, on_root, silent, together, world
 from duhem.jobs.requirements import require_dolfinx
-from duhem.jobs.rve import rve
 from duhem.jobs.solve import solve
 from duhem.material.data.dataset_io import read_dataset
 from duhem.meshes.cases import FOLDER as CASES
 
 RANKS = 2
-_CELL: dict[str, Any] = {"size": 8, "paths": 32, "steps": 80, "seed": 1}
+_SIZE, _MODEL = 8, "alloy.onnx"
 _PLOT = "force_displacement.png"
 _OTHERS = ("notched.toml", "notched.msh", "alloy.h5", "predicted.csv", "stress.png", _PLOT)
-_MODELS = {"gsm": "alloy.onnx", "dp": "alloy_dp.onnx", "mp": "alloy_mp.onnx"}
 
 
 def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dict[str, Any]:
@@ -41,35 +39,25 @@ def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dic
         _guard(folder)
     if comm.size == 1:
         return _launch(folder)
-    from duhem.jobs.train import train
+    from duhem.jobs.learn import learn
 
     def stage(name: str, start: float, end: float) -> Progress:
         return lambda part, status: progress(start + part * (end - start), f"{name}: {status}")
 
-    began, data = time.monotonic(), folder / "alloy.h5"
-    case = on_root(comm, lambda: _write_case(folder))
-    result: dict[str, Any] = {"output": str(folder), "ranks": comm.size, "train": {}}
-    result["rve"] = rve("alloy", data, progress=stage("RVE", 0, 0.6), **_CELL)
-    for number, (framework, name) in enumerate(_MODELS.items()):
-        report = stage(f"training {framework}", 0.6 + 0.1 * number, 0.7 + 0.1 * number)
-        # The alloy is isotropic, though so small a cell of it is not.
-        result["train"][framework] = train(
-            data,
-            folder / name,
-            framework=framework,
-            symmetry="isotropic",
-            minutes=0.7,
-            progress=report,
-        )
+    began, case = time.monotonic(), on_root(comm, lambda: _write_case(folder))
+    # `learn` replaces only its own data, and an earlier demo may have made this with `rve`.
+    on_root(comm, lambda: (folder / "alloy.h5").unlink(missing_ok=True))
+    result: dict[str, Any] = {"output": str(folder), "ranks": comm.size}
+    result["learn"] = learn("alloy", folder / _MODEL, size=_SIZE, progress=stage("learning", 0, 0.9))
     result["solve"] = solve(case, folder / "solve", progress=stage("notched bar", 0.9, 1))
     on_root(comm, lambda: copy(Path(result["solve"]["plot"]), folder / _PLOT))
-    result |= on_root(comm, lambda: _compare(folder, result["train"]["gsm"]["held_out_paths"]))
+    result |= on_root(comm, lambda: _compare(folder, result["learn"]["held_out_paths"]))
     return result | {"seconds": comm.bcast(time.monotonic() - began)}
 
 
 def _guard(folder: Path) -> None:
     """A user's own data and models may have these names, so only an earlier demo's are replaced."""
-    case, names = folder / "notched.toml", [*_MODELS.values(), *_OTHERS]
+    case, names = folder / "notched.toml", [_MODEL, *_OTHERS]
     if not (case.is_file() and case.read_bytes() == (CASES / case.name).read_bytes()):
         for path in filter(Path.exists, (folder / name for name in names)):
             raise InputError(
@@ -95,7 +83,7 @@ def _compare(folder: Path, held_out: list[int]) -> dict[str, Any]:
     from duhem.materials import load
     from duhem.reports.plots import plot_stress
 
-    model, measured = folder / _MODELS["gsm"], read_dataset(folder / "alloy.h5")
+    model, measured = folder / _MODEL, read_dataset(folder / "alloy.h5")
     summary = predict(model, folder / "alloy.h5", folder / "predicted.csv")
     predicted = read_dataset(folder / "predicted.csv")
     portable = replay(load(model, "onnxruntime"), measured).S

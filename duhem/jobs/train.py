@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from duhem.material.data.coupons.options import SourceOptions
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.scales import Scales, measure
 from duhem.material.data.temperatures import of_sweeps
+from duhem.material.equations.program import Program
 from duhem.material.record.mechanisms import in_words
 from duhem.material.record.record import Provenance, Record, SourceFile
 from duhem.material.record.verdict import MAX_ERROR, MEASURES, error_limit, worst
@@ -83,8 +84,9 @@ def train(
         sources = Sources.read(data, validate, SourceOptions.parse(reading, "train"), announce)
         parts = split(thin=True)
         scales = _scales(sources, parts.training, settings)
-        guard([output], _reports(output, bool(sources.coupons)) if report else [], sources.files)
-        checkpoint = Checkpoint(output, parts.training, settings, scales)
+        beside = report_files(output, bool(sources.coupons)) if report else []
+        guard([output], beside, sources.files)
+        checkpoint = Checkpoint.of(output, parts.training, settings, scales)
         resumed = checkpoint.load()
         given = earlier.run(sources, parts.training, scales, announce) if earlier else None
 
@@ -101,24 +103,52 @@ def train(
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
-        whole = split(thin=False)
-        isotropic = (
-            earlier.record.fit.isotropy_given if earlier else settings.symmetry == "isotropic"
+        publication = Publication(sources, split(thin=False), scales, settings, earlier, limit, report)
+        summary = publication.write(
+            run, program, output, lambda: checkpoint.save(run, program.weights, now=True)
         )
-        seen = trained_on(whole, earlier)
-        unseen = not (sources.validation and whole.held_out and seen & contents(whole.held_out))
-        assessed = Assessment.of(program, whole, sources, scales, isotropic, Native, unseen)
+        checkpoint.remove()
+        return summary | {"resumed": resumed is not None}
+
+    summary = on_root(comm, publish)
+    progress(1, f"error {summary.get('error', 0):.2f} %")
+    return summary
+
+
+@dataclass(frozen=True)
+class Publication:
+    """What it takes to score a trained model, and to write it with its range and its report."""
+
+    sources: Sources
+    parts: Split
+    scales: Scales
+    settings: Options
+    earlier: WarmStart | None
+    limit: float
+    """The largest error of a model that is written."""
+    report: bool
+
+    def write(
+        self, run: Run, program: Program, output: Path, keep: Callable[[], None]
+    ) -> dict[str, Any]:
+        """Return the summary. After a poor fit, `keep` the work and raise WorkError."""
+        sources, parts, earlier, limit = self.sources, self.parts, self.earlier, self.limit
+        isotropic = (
+            earlier.record.fit.isotropy_given if earlier else self.settings.symmetry == "isotropic"
+        )
+        seen = trained_on(parts, earlier)
+        unseen = not (sources.validation and parts.held_out and seen & contents(parts.held_out))
+        assessed = Assessment.of(program, parts, sources, self.scales, isotropic, Native, unseen)
         record = _finished(assessed, run, earlier, min(limit, MAX_ERROR))
         summary = record.as_json() | {"found": in_words(record.form.mechanisms, record.form.flow)}
         if accepted := worst(summary) <= limit:
-            origin = _provenance(settings, sources, run, never_seen(whole, earlier), seen)
+            origin = _provenance(self.settings, sources, run, never_seen(parts, earlier), seen)
             write_model(
                 replace(assessed.program, record=replace(record, provenance=origin)), output
             )
-            checkpoint.remove()
         else:
-            checkpoint.save(run, program.weights, now=True)
-        if report:
+            keep()
+        if self.report:
             # Matplotlib takes a second to load, which one rank should pay.
             from duhem.reports.fit import write_report
 
@@ -128,14 +158,9 @@ def train(
         return summary | {
             "output": str(output),
             "rate_independent": program.rate_independent,
-            "resumed": resumed is not None,
             "trained_further": earlier is not None,
             "seconds": run.seconds,
         }
-
-    summary = on_root(comm, publish)
-    progress(1, f"error {summary.get('error', 0):.2f} %")
-    return summary
 
 
 def _finished(assessed: Assessment, run: Run, earlier: WarmStart | None, limit: float) -> Record:
@@ -178,7 +203,7 @@ def _poor_fit(output: Path, summary: dict[str, Any], limit: float) -> str:
     )
 
 
-def _reports(model: Path, with_picture: bool) -> list[Path]:
+def report_files(model: Path, with_picture: bool) -> list[Path]:
     """Those that must be duhem's own if they exist. A page that is holds its picture too."""
     page, picture = (model.with_suffix(f".report.{kind}") for kind in ("html", "png"))
     return [page, picture] if with_picture and not is_own(page) else [page]

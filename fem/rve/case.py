@@ -35,6 +35,9 @@ from duhem.meshes.voxels import Grid
 
 _MIN_CELLS_PER_RANK = 2000
 """With fewer elements for each, a further rank in a team would mostly add communication."""
+_TOLERANCE, _LOOSE, _MANY_CELLS = 1e-6, 1e-4, 10_000
+"""The looser is for training data from so many cells, whose time matters. It leaves an error in the
+mean stress that is a hundredth of the best model's."""
 
 
 class SolverSettings(Settings):
@@ -44,7 +47,7 @@ class SolverSettings(Settings):
     """By default the enhanced one for a mesh that can have it, and else mean dilatation."""
     assemble: bool = False
     """Whether voxels are solved as a mesh would be."""
-    tolerance: float = Field(1e-6, ge=1e-12, le=0.01)
+    tolerance: float | None = Field(None, ge=1e-12, le=0.01)
     accuracy: Accuracy | None = None
     ranks_per_path: int | None = Field(None, ge=1)
     localisation: Localisation = "stop"
@@ -77,6 +80,8 @@ class RveCase:
     """Every file that was read."""
     team_sizes: tuple[int, int]
     """The fewest ranks that can hold the cell, and the most."""
+    only: tuple[int, ...] = ()
+    """The numbers of the loading's paths that are wanted, unless all are."""
 
     def paths(self, expansion: Callable[[float], Array] = no_expansion) -> list[LoadPath]:
         """`expansion` is the cell's own, at each temperature."""
@@ -84,7 +89,8 @@ class RveCase:
             if not self.loading.temperatures:
                 self.require_no_temperature(f"{self.name}, [loading]", "temperatures = [LOW, HIGH]")
             porosity = 1 - sum(self.fractions[name] for name in self.phases)
-            return load_paths(self.loading, self.phases.values(), porosity, expansion)
+            paths = load_paths(self.loading, self.phases.values(), porosity, expansion)
+            return [paths[number] for number in self.only] if self.only else paths
         paths = []
         for number, history in enumerate(self.histories, 1):
             paths.append(
@@ -144,8 +150,13 @@ def read_rve_case(
     size: int | None,
     loading: dict[str, Any],
     resources: Resources,
+    other: Microstructure | None = None,
+    rough: bool = False,
 ) -> RveCase:
-    """Read a built-in case or a TOML file. `size` and `loading` override what it says."""
+    """Read a built-in case or a TOML file. `size` and `loading` override what it says.
+
+    An `other` microstructure takes the place of its own. `rough` data is only to be trained on.
+    """
     name = str(case)
     path = RVE_CASES.get(name, Path(case))
     if not path.is_file() and re.fullmatch(r"[\w-]+", name):
@@ -155,6 +166,7 @@ def read_rve_case(
         )
     table = _CaseFile.parse(read_toml(path), name)
     micro = table.microstructure if size is None else table.microstructure.resized(size, name)
+    micro = other or micro
     solver, chosen = table.solver, _loading(table, loading, name)
     if solver.element == "reduced" and (micro.is_mesh or solver.assemble):
         raise InputError(
@@ -181,8 +193,10 @@ def read_rve_case(
         )
 
     geometry = micro.build(path.parent, list(table.phases), name, table.phases)
-    solver = solver.model_copy(update={"element": _element(geometry, solver, name)})
     cells, state = geometry.phases.size, states[geometry.phases].mean()
+    usual = _LOOSE if (rough or cells > _MANY_CELLS) and not table.history else _TOLERANCE
+    settled = {"element": _element(geometry, solver, name), "tolerance": solver.tolerance or usual}
+    solver = solver.model_copy(update=settled)
     # A patch has up to a few dozen cells, and every rank needs one.
     most = max(1, cells // 64)
     if isinstance(geometry, Grid):

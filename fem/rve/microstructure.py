@@ -92,6 +92,12 @@ class Microstructure(Settings):
         cells = math.ceil(_PAPER_CELLS * (size / _PAPER_EDGE) ** 3)
         return self.model_copy(update={"cells": cells, "beads": beads})
 
+    def finer(self, factor: float) -> Self:
+        """The same generated cell, with so many more cells along each side."""
+        if self.generator == "beads":
+            return self.model_copy(update={"cells": math.ceil(self.cells * factor**3)})
+        return self.model_copy(update={"voxels": min(math.ceil(self.voxels * factor), MAX_EDGE)})
+
     def build(
         self,
         folder: Path,

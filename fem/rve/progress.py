@@ -4,8 +4,6 @@ import time
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-import numpy as np
-
 from duhem.base.parallel import Progress, silent
 from duhem.fem.rve.store import Store
 
@@ -27,16 +25,19 @@ class PathProgress:
     progress: Progress
     _start: float = field(default_factory=time.monotonic)
     _shown: float = 0.0
-    _counted: tuple[float, int] = (-np.inf, 0)
+    _done: int = 0
+    _due: float = 0.0
 
     def show(self, path_fraction: float) -> None:
         """Report, on the assumption that other teams are as far through their paths as this one."""
         if self.progress is silent:
             return
-        # Listing a folder is slow on a cluster's file system.
-        if path_fraction == 1 or time.monotonic() > self._counted[0] + 1:
-            self._counted = time.monotonic(), len(self.store.finished())
-        done = self._counted[1]
+        self._done += path_fraction == 1
+        # Listing a folder is slow where it has many files, and on a cluster's file system.
+        if (now := time.monotonic()) > self._due:
+            self._done = len(self.store.finished())
+            self._due = now + max(1, 50 * (time.monotonic() - now))
+        done = min(self._done, self.paths)
         left = self.paths - done
         fraction = 1 - (left - min(left, self.teams) * (path_fraction % 1)) / max(self.waiting, 1)
         self._shown = max(self._shown, min(fraction, 0.999))

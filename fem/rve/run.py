@@ -54,7 +54,7 @@ def generate(
     with together(comm):
         followed = None if followed_file is None else read_dataset(followed_file)
         paths = case.paths() if followed is None else _histories(followed, case, f"{followed_file}")
-        provenance = _provenance(case, followed)
+        provenance = provenance_of(case, followed)
         inputs = case.sources + ([] if followed_file is None else [followed_file])
         require_output(output, inputs)
         if fields is not None:
@@ -178,6 +178,7 @@ def _run_team(
         result.stiffness = stiffness.tolist()
 
     def along(number: int, *shows: Any) -> Response:
+        assert solver.tolerance is not None
         limits = solver.tolerance, case.accuracy(paths[number])
         return follow(cell, paths[number], *limits, tracker.show, solver.localisation, *shows)
 
@@ -262,7 +263,7 @@ def _in_order_of(followed: Dataset, data: Dataset) -> Dataset:
     )
 
 
-def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
+def provenance_of(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     """The record of a run. Its `inputs` is a digest of all that decides the result."""
     loading = case.loading.model_dump(mode="json")
     if followed is not None:
@@ -271,6 +272,8 @@ def _provenance(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     elif case.histories:
         histories = [history.model_dump(exclude_none=True) for history in case.histories]
         loading = {"steps": case.loading.steps, "history": histories}
+    elif case.only:
+        loading["only"] = list(case.only)
     cell = case.geometry
     if isinstance(cell, Grid):
         grains = () if cell.grains is None else (cell.grains, cell.rotations)

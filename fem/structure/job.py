@@ -1,6 +1,6 @@
 """A structural case with its mesh and materials, read and checked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -70,11 +70,20 @@ class Job:
         return regions
 
 
-def read_job(comm: Comm, path: Path, read_material: MaterialReader) -> Job:
-    """Collective, and so are its errors. Rank 0 reads and checks the mesh, and deals it out."""
+def read_job(
+    comm: Comm,
+    path: Path,
+    read_material: MaterialReader,
+    tables: Mapping[str, dict[str, Any]] | None = None,
+) -> Job:
+    """Collective, and so are its errors. Rank 0 reads and checks the mesh, and deals it out.
+
+    `tables` take the place of the case's own, for some materials.
+    """
     source, jobs = str(path), iter(list[Job]())
     with together(comm):
         case = Case.parse(read_toml(path), source)
+        case = case.model_copy(update={"materials": {**case.materials, **(tables or {})}})
         materials = {
             key: read_material(
                 {k: v for k, v in table.items() if k not in ("axes", "density")},

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from dolfinx.mesh import Mesh
 
+from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import Comm, Progress, on_root
 from duhem.fem.core.basis import Section
@@ -32,7 +33,7 @@ from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.output import results as files
 from duhem.fem.structure.output.checkpoint import Checkpoint, RunIdentity, read_identity
 from duhem.fem.structure.output.earlier_runs import remove_results
-from duhem.fem.structure.output.excursions import as_dataset, described, worst_paths
+from duhem.fem.structure.output.excursions import PATHS, Excursion, as_dataset, described, worst_paths
 from duhem.fem.structure.output.fields import Fields
 from duhem.fem.structure.output.folder import OutputFolder
 from duhem.fem.structure.output.force_plot import plot_forces
@@ -41,8 +42,12 @@ from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.structure_problem import StructureProblem
 from duhem.fem.structure.ties import Ties
 from duhem.material.contract import Material, held_at, needs_temperature
+from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import write_dataset
 from duhem.material.record.verdict import Facts
+
+_SAMPLED = 6
+"""How many histories of one kind stand for a material."""
 
 
 def run_job(
@@ -56,6 +61,19 @@ def run_job(
     if failure is not None:
         raise WorkError(failure)
     return summary
+
+
+def sample_job(
+    comm: Comm, job: Job, folder: Path, compiler: Compiler, progress: Progress, keys: list[str]
+) -> tuple[dict[str, Any], dict[str, Dataset]]:
+    """`run_job`, which gives some strain histories of the learned materials that have these keys.
+
+    A step that fails raises nothing. It is the summary's `failure`.
+    """
+    with ExitStack() as resources:
+        run = _Run(comm, job, folder, compiler, resources)
+        failure, histories = run.follow(progress), run.histories(keys)
+        return run.finish(failure), histories
 
 
 def load_text(event: dict[str, Any]) -> str:
@@ -301,15 +319,36 @@ class _Run:
             on_root(comm, lambda: self._output.publish(len(steps)))
         return summary
 
+    def histories(self, keys: list[str]) -> dict[str, Dataset]:
+        """In these materials: those `outside` the range, the most `loaded`, and `typical` ones."""
+        job, material, shape = self._job, self._body.material, self._body.volumes.shape
+        own = np.isin(list(job.materials), keys)[job.regions[self._domain.order], None]
+        # The fractions of multiples of an irrational number pick points evenly, on any ranks.
+        places = self._domain.cell_numbers[:, None] * shape[1] + np.arange(1, shape[1] + 1)
+        kinds = {
+            "outside": (self._excesses(), PATHS),
+            "loaded": ((material.energy + material.dissipated).reshape(shape), _SAMPLED),
+            "typical": (places * 2**0.5 % 1, _SAMPLED),
+        }
+        times = self.record.times
+        found = {k: self._worst(own * x, most) for k, (x, most) in kinds.items() if times}
+        return on_root(self._comm, lambda: {k: as_dataset(x, times) for k, x in found.items() if x})
+
+    def _excesses(self) -> Array:
+        """(cells, points) the range ratio where it is above 1, and else zero."""
+        ratios = self._body.material.range_ratio.reshape(self._body.volumes.shape)
+        return np.where(ratios > 1, ratios, 0)
+
+    def _worst(self, scores: Array, most: int) -> list[Excursion]:
+        cells = self._job.regions[self._domain.order], self._domain.cell_numbers
+        history = self._checkpoint, self.record.times, self._structure.heating
+        return worst_paths(self._body, scores, *cells, *history, most)
+
     def _save_excursions(self) -> list[dict[str, Any]]:
-        job, times = self._job, self.record.times
-        materials, numbers = job.regions[self._domain.order], self._domain.cell_numbers
-        paths = worst_paths(
-            self._body, materials, numbers, self._checkpoint, times, self._structure.heating
-        )
+        paths = self._worst(self._excesses(), PATHS)
 
         def write() -> list[dict[str, Any]]:
-            write_dataset(as_dataset(paths, times), self.place / files.PATHS)
-            return [described(path, list(job.materials)) for path in paths]
+            write_dataset(as_dataset(paths, self.record.times), self.place / files.PATHS)
+            return [described(path, list(self._job.materials)) for path in paths]
 
         return on_root(self._comm, write)

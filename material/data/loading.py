@@ -16,10 +16,11 @@ from duhem.material.contract import ROOM_TEMPERATURE, Material, held_at, needs_t
 from duhem.material.data.heating import Heating
 from duhem.material.tensors import PAIRS, cauchy, deviator, log_strain, norm, stretch, trace
 
-Family = Literal["mixed", "uniaxial", "shear", "multiaxial", "stretch"]
+Family = Literal["mixed", "uniaxial", "shear", "multiaxial", "turning", "stretch"]
 
 _MIX: tuple[Family, ...] = ("uniaxial", "multiaxial", "shear", "multiaxial")
 _GOLDEN = (np.sqrt(5) - 1) / 2
+_LEGS, _SHORT_SHARE = 16, 0.5
 _TRIAXIALITY = 2.0
 """The ratio of pressure to von Mises stress that multiaxial paths reach: a deep notch's."""
 _YIELDED = 0.95
@@ -167,7 +168,10 @@ def _path(loading: Loading, number: int, volume: float, holds: bool) -> LoadPath
         waves = np.sin(2 * np.pi * rng.uniform(1, 3, 3) * clock[:, None]) @ rng.uniform(-1, 1, 3)
         F[:, 0, 0] -= np.expm1(-amplitude) * _peak(waves)
     else:
-        shape = np.stack([_cycles(rng, clock) * rng.normal() for _ in range(9)], axis=1)
+        if family == "turning":
+            shape = _polygon(rng, clock)
+        else:
+            shape = np.stack([_cycles(rng, clock) * rng.normal() for _ in range(9)], axis=1)
         shape = deviator(shape.reshape(-1, 3, 3) + shape.reshape(-1, 3, 3).mT)
         swelling = volume * rng.uniform(0.3, 1) * _cycles(rng, clock)
         strain = _peak(shape) * amplitude + swelling[:, None, None] * np.eye(3) / 3
@@ -184,6 +188,19 @@ def _cycles(rng: np.random.Generator, clock: Array) -> Array:
     wave = np.sin(phase) if rng.random() < 0.5 else np.arcsin(np.sin(phase)) * 2 / np.pi
     signal = wave * np.exp(rng.uniform(-1, 1) * clock) + rng.uniform(-1, 1) * clock
     return _peak(signal * rng.choice([-1.0, 1.0]))
+
+
+def _polygon(rng: np.random.Generator, clock: Array) -> Array:
+    """(steps, 9) straight legs in random directions. Short ones unload, or probe the yield surface
+    around a stress that the long ones have reached."""
+    corners = [np.zeros(9)]
+    for _ in range(_LEGS):
+        fresh = rng.normal(size=9)
+        short = rng.random() < _SHORT_SHARE
+        corners.append(corners[-1] + fresh * rng.uniform(0.15, 0.5) if short else fresh)
+    # Short legs get more than their share of the steps.
+    ends = np.cumsum([0, *np.sqrt(np.linalg.norm(np.diff(corners, axis=0), axis=1))])
+    return np.transpose([np.interp(clock * ends[-1], ends, x) for x in np.transpose(corners)])
 
 
 def _peak(values: Array) -> Array:

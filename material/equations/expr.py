@@ -89,7 +89,10 @@ class Expr:
         return apply("neg", self)
 
     def __pow__(self, exponent: int) -> Sym:
-        return self if exponent == 1 else self * self ** (exponent - 1)
+        if exponent < 4:
+            return self if exponent == 1 else self * self ** (exponent - 1)
+        square = (self ** (exponent // 2)) ** 2
+        return self * square if exponent % 2 else square
 
 
 def lift(value: Sym) -> Expr:

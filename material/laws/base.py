@@ -1,7 +1,8 @@
 """What the classical laws share."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -15,7 +16,7 @@ from duhem.material.record.record import Record
 
 
 class Law(Settings):
-    """A law's parameters. Equations read them as weights, so one kernel serves all values."""
+    """A law's parameters. Equations read them as weights, so one kernel serves most values."""
 
     name: ClassVar[str]
     rate_independent: ClassVar[bool] = True
@@ -28,6 +29,8 @@ class Law(Settings):
 
     stress_unit: str | None = None
 
+    _tabulated: frozenset[str] = frozenset()
+    """The parameters that stand for tables. Equations may rely on the values of the others."""
     _known_unit = field_validator("stress_unit", mode="before")(named_stress_unit)
 
     @abstractmethod
@@ -47,6 +50,12 @@ class Law(Settings):
     def inelastic_strain(self) -> InelasticStrain | None:
         """A law needs its own only if that strain is not linear in its internal variables."""
         return None
+
+    def with_tables(self, names: Iterable[str]) -> Self:
+        """The same, told that these parameters will change with temperature."""
+        law = self.model_copy()
+        law._tabulated = frozenset(names)
+        return law
 
     def program(self) -> Program:
         parameters = self.model_dump(mode="json", exclude={"stress_unit"})

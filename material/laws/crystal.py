@@ -5,6 +5,7 @@ at γ̇ = slip_rate |τ/g|^exponent sign τ, where τ is its share of the Mandel
 internal state is the change of Fp⁻¹, and the rise of each resistance g.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -116,7 +117,7 @@ class Crystal(Law):
 
         # Resistances are unknowns over c44, which makes them strains too.
         modulus, elastic = weights("c44"), unpack(z[:6])
-        flow = _Flow.at(elastic, z[6:] * modulus)
+        flow = _Flow.at(elastic, z[6:] * modulus, self._steepened)
         step = IDENTITY - _signed_sums(_SCHMID.reshape(12, 9).T, flow.slips).reshape(3, 3)
         step = step * exp(log(invariants(step)[2]) * (-1 / 3))
         hardened = self._hardened(old, z[6:] * modulus, flow.amounts)
@@ -136,6 +137,15 @@ class Crystal(Law):
             energy=contract(stress, elastic) / 2,
             dissipation=absolute(flow.shears) @ flow.amounts,
         )
+
+    def _steepened(self, ratios: Sym) -> Sym:
+        """Their sizes to the power of the exponent, with their signs."""
+        if self.exponent % 1 or "exponent" in self._tabulated:
+            # The tiny term keeps the slope of a linear law at zero stress.
+            return ratios * power(absolute(ratios) + 1e-30, weights("exponent") - 1)
+        # A few products cost far less than a logarithm and an exponential.
+        whole = int(self.exponent)
+        return ratios**whole if whole % 2 else ratios ** (whole - 1) * absolute(ratios)
 
     def _hardened(self, old: Sym, new: Sym, amounts: Sym) -> Sym:
         """The resistances after these twelve amounts of slip."""
@@ -158,12 +168,10 @@ class _Flow:
     amounts: Sym
 
     @classmethod
-    def at(cls, elastic: Sym, resistances: Sym) -> "_Flow":
+    def at(cls, elastic: Sym, resistances: Sym, steepened: Callable[[Sym], Sym]) -> "_Flow":
         shears = _resolved((IDENTITY + 2 * elastic) @ _stress(elastic))
         ratios = shears * np.repeat(1 / resistances, 12 // len(resistances))
-        # The tiny term keeps the slope of a linear law at zero stress.
-        size = power(absolute(ratios) + 1e-30, weights("exponent") - 1)
-        slips = ratios * size * (DT * weights("slip_rate"))
+        slips = steepened(ratios) * (DT * weights("slip_rate"))
         return cls(shears, slips, absolute(slips))
 
 

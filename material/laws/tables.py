@@ -107,7 +107,8 @@ def tabulated(kind: type[Law], parameters: Mapping[str, Any], source: str) -> Pr
 
     knots = np.unique(np.concatenate([table.temperatures for table in tables.values()])).tolist()
     laws = [*map(at, knots), *(at(a + x * (b - a)) for a, b in pairwise(knots) for x in _INSIDE)]
-    program, temperature = with_temperature(max(laws, key=lambda law: law.generality).program())
+    general = max(laws, key=lambda law: law.generality).with_tables(name for name, _ in tables)
+    program, temperature = with_temperature(general.program())
     leaves = [flatten(weights(name, program.weights[name].shape))[index] for name, index in tables]
     values = [table.value(temperature) for table in tables.values()]
     given = {name: _plain(parameters[name]) for name, _ in tables}

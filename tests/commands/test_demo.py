@@ -53,18 +53,18 @@ def demo(tmp_path_factory):
 
 def test_the_demo_generates_trains_solves_and_draws(demo):
     folder, result = demo
-    assert result["ranks"] == result["rve"]["ranks"] == result["solve"]["ranks"] == 2
+    assert result["ranks"] == result["learn"]["ranks"] == result["solve"]["ranks"] == 2
     assert result["runtime_gap"] < 1e-8
     assert result["solve"]["out_of_range"] == 0
     for picture in ("stress.png", "force_displacement.png"):
         assert (folder / picture).read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("framework", ["dp", "gsm", "mp"])
-def test_each_framework_learns_the_alloy(demo, framework):
-    result = demo[1]["train"][framework]
+def test_the_demo_learns_the_alloy_to_the_default_target(demo):
+    result = demo[1]["learn"]
     assert (result["error_kind"], result["rate_independent"]) == ("held-out", True)
-    assert result["deviatoric_error"] < 10
+    assert (result["reached"], result["target"]) == (True, 2)
+    assert result["deviatoric_error"] < 2
 
 
 def test_the_alloy_model_pulls_and_unloads_the_public_notched_bar(demo, tmp_path):

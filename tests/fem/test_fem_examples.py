@@ -61,6 +61,7 @@ def test_the_slurm_script_starts_a_rank_for_each_task(tmp_path):
 def test_the_slurm_script_passes_options_on(paths, arguments, passed, tmp_path):
     (tmp_path / "run").write_text('#!/bin/sh\necho "$@"\n')
     (tmp_path / "run").chmod(0o755)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     script = ("bash", ROOT / "examples/rve.slurm", *arguments.split())
     result = run(*script, cwd=tmp_path, env={"SLURM_NTASKS": "2", "PATHS": paths})
     assert result.stdout == f"mpiexec -n 2 duhem rve {passed}\n", result.stderr

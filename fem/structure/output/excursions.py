@@ -1,4 +1,4 @@
-"""The strain paths that went furthest outside a learned model's training range."""
+"""The strain paths of chosen points, such as those furthest outside a learned model's range."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +24,7 @@ class Excursion:
     material: int
     cell: int
     """The cell's position in the mesh file."""
-    range_ratio: float
+    score: float
     position: Array
     F: Array
     """(increments, 3, 3) what the material saw, in its own axes."""
@@ -34,22 +34,24 @@ class Excursion:
 
 def worst_paths(
     body: Body,
+    scores: Array,
     materials: Indices,
     numbers: Indices,
     checkpoint: Checkpoint,
     times: list[float],
     heating: Heating,
+    most: int = PATHS,
 ) -> list[Excursion]:
-    """The worst first. Collective, and only rank 0 gets any.
+    """Those of the highest positive `scores`, (cells, points), first. Collective, and only rank 0
+    gets any.
 
     `materials` and `numbers` give each of this rank's cells its material and its place in the file.
     """
-    comm, ratios = body.material.comm, body.material.range_ratio.reshape(body.volumes.shape)
-    worst = ratios.max(axis=1)
-    outside = np.flatnonzero(worst > 1)
+    comm, worst = body.material.comm, scores.max(axis=1)
+    outside = np.flatnonzero(worst > 0)
     outside = outside[np.argsort(-worst[outside])]
     cells = outside[_firsts(materials[outside])]
-    points = ratios[cells].argmax(axis=1)
+    points = scores[cells].argmax(axis=1)
     # The paths are rebuilt from the displacements, since nobody knows the worst beforehand.
     history = checkpoint.logged(cells, len(times))
     F = np.array(
@@ -69,13 +71,13 @@ def worst_paths(
         for i, (c, q) in enumerate(zip(cells, points, strict=True))
     ]
     found = [each for part in comm.gather(mine) or [] for each in part]
-    found.sort(key=lambda each: (-each.range_ratio, each.cell))
+    found.sort(key=lambda each: (-each.score, each.cell))
 
     kept: list[Excursion] = []
     for index in _firsts(np.array([each.material for each in found], dtype=np.intp)):
         path = found[index]
         others = [each for each in kept if each.material == path.material]
-        if len(others) < PATHS and not any(_alike(path, other) for other in others):
+        if len(others) < most and not any(_alike(path, other) for other in others):
             kept.append(path)
     return kept
 
@@ -95,7 +97,7 @@ def described(path: Excursion, materials: list[str]) -> dict[str, Any]:
     return {
         "material": materials[path.material],
         "at": path.position.tolist(),
-        "range_ratio": float(path.range_ratio),
+        "range_ratio": float(path.score),
     }
 
 

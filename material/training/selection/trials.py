@@ -120,7 +120,7 @@ class Bench:
         """
         kind = "lattice points" if form.lattice else "points"
         self._show(f"trying {form.flow} flow" + f" in {form.states} {kind}" * bool(form.shared))
-        program, trained = self._build(form, scales)
+        program, trained = self.build(form, scales)
         first = as_vector(program.weights, trained)
         shifts = np.random.default_rng(self.seed).normal(0, _SCATTERED, (starts - 1, len(first)))
         return self._fitted(
@@ -147,7 +147,7 @@ class Bench:
 
     def rebuilt(self, trial: Trial, scales: Scales) -> Trial:
         """The same, with no equations for the mechanisms whose gates are closed."""
-        program, trained = self._build(trial.form, scales)
+        program, trained = self.build(trial.form, scales)
         first, best = (
             with_vector(trial.program.weights, trial.trained, x) for x in (trial.first, trial.best)
         )
@@ -171,7 +171,7 @@ class Bench:
             return trial
         return self.rebuilt(trial, scales.without_expansion())
 
-    def _build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
+    def build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
         if form.symmetry == "general" and self._stiff:
             scales = self._stiff.scales(scales)
         return build(form, scales, self.seed)

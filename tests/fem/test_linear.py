@@ -1,0 +1,113 @@
+"""The block matrix and its preconditioners, against dense algebra, on any number of ranks."""
+
+import sys
+
+import numpy as np
+import pytest
+from dolfinx import mesh
+from mpi4py import MPI
+from support import ROOT, mpiexec
+
+import duhem
+from duhem.export.compiler.cc import load_library
+from duhem.fem.core.basis import Section
+from duhem.fem.core.exchange import Nodes
+from duhem.fem.elements.enhanced import Enhanced
+from duhem.fem.elements.points import Region
+from duhem.fem.linear.blocks import BlockMatrix, incidence
+from duhem.fem.linear.solvers import LinearSolver, Plan
+from duhem.fem.linear.stiffness import Stiffness
+
+NO_COPIES = np.zeros(0, int)
+
+
+def matrix_on(nodes, width, cells, symmetric):
+    links = incidence(np.arange(len(cells))[:, None], cells, nodes.size)
+    return BlockMatrix(nodes, width, links.T @ links, symmetric, load_library)
+
+
+@pytest.mark.parametrize(("width", "symmetric"), [(2, True), (3, False)])
+def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmetric):
+    rng, originals = np.random.default_rng(0), np.array([0, 3, 0])
+    cells = np.array([rng.permutation(12)[:4] for _ in range(9)])
+    K = rng.normal(size=(9, 4 * width, 4 * width))
+    K = K + K.mT * symmetric
+    nodes = Nodes(MPI.COMM_SELF, 9, originals)
+    (matrix := matrix_on(nodes, width, cells, symmetric)).add(cells, K)
+    dofs = (width * np.append(np.arange(9), originals)[cells, None] + np.arange(width)).reshape(9, -1)
+    dense = np.zeros((9 * width, 9 * width))
+    np.add.at(dense, (dofs[:, :, None], dofs[:, None]), K)
+
+    stiffness, x = Stiffness(matrix, np.zeros((9, 3)), NO_COPIES), rng.normal(size=9 * width)
+    np.testing.assert_allclose(stiffness.multiply(x), dense @ x, atol=1e-12)
+    np.testing.assert_allclose(stiffness.multiply(x, True), (dense + dense.T) @ x / 2, atol=1e-12)
+
+
+def clamped_box(comm, cells, stiff=1.0):
+    """A unit square or cube that is held at x = 0, with a ball in it that is `stiff` times stiffer."""
+    kind = mesh.CellType.hexahedron if len(cells) == 3 else mesh.CellType.quadrilateral
+    make = mesh.create_unit_cube if len(cells) == 3 else mesh.create_unit_square
+    box = make(comm, *cells, kind, ghost_mode=mesh.GhostMode.none)
+    centres = box.geometry.x[box.geometry.dofmaps[0]].mean(axis=1)[:, : len(cells)]
+    inside = np.linalg.norm(centres - 0.5, axis=1) < 0.3
+    regions = [
+        Region(duhem.law("saint-venant", young=young, poisson=0.3), np.flatnonzero(own))
+        for young, own in [(1.0, ~inside), (stiff, inside)]
+    ]
+    body = Enhanced(box, regions, load_library, Section())
+    layout, numbers, dim = body.space.dofmap.index_map, body.basis.numbers, len(cells)
+    nodes = Nodes(comm, layout.size_local, np.array(layout.ghosts))
+    matrix = matrix_on(nodes, dim, numbers, True)
+    body.forces(np.zeros((len(numbers), body.basis.size + body.modes)), 1.0)
+    for part, K in body.matrices(condensed=True):
+        matrix.add(numbers[part], K)
+    positions = body.space.tabulate_dof_coordinates()[: nodes.owned]
+    stiffness = Stiffness(matrix, positions, np.flatnonzero((positions[:, 0] < 1e-9).repeat(dim)))
+    assert stiffness.renew()
+    return stiffness
+
+
+def iterations_of(stiffness):
+    """Those that multigrid takes for eight digits, whose residual is checked."""
+    solver, comm = LinearSolver(stiffness, Plan("multigrid", False, 0, False)), stiffness.comm
+    load = np.ones(stiffness.size)
+    load[stiffness.fixed] = 0
+    residual = stiffness.multiply(solver.solve(load, 1e-8)) - load
+    assert comm.allreduce(residual @ residual) < 2e-16 * comm.allreduce(load @ load)
+    solver.close()
+    return solver.iterations
+
+
+@pytest.mark.parametrize(("coarse", "fine"), [((8, 8, 8), (26, 26, 26)), ((24, 24), (200, 200))])
+@pytest.mark.parametrize("stiff", [1, 1e4])
+def test_multigrid_takes_few_more_iterations_on_a_far_finer_mesh(coarse, fine, stiff):
+    few, more = (iterations_of(clamped_box(MPI.COMM_SELF, x, stiff)) for x in (coarse, fine))
+    assert more < 2 * few < 60
+
+
+def test_multigrid_tells_a_matrix_that_is_just_not_positive():
+    stiffness = clamped_box(MPI.COMM_SELF, (6, 6, 6))
+    free = np.delete(np.arange(stiffness.size), stiffness.fixed)
+    dense = np.array([stiffness.multiply(unit)[free] for unit in np.eye(stiffness.size)[free]])
+    lowest, noise = np.linalg.eigvalsh(dense)[0], np.zeros(stiffness.size)
+    noise[free] = np.random.default_rng(0).normal(size=len(free))
+    for share in (0.98, 1.02):
+        springs = np.zeros(stiffness.size)
+        springs[free] = -share * lowest
+        stiffness.set_springs(springs)
+        solver = LinearSolver(stiffness, Plan("multigrid", False, 0, False))
+        assert solver.is_positive_definite(noise) == (share < 1)
+        solver.close()
+
+
+@pytest.mark.slow
+def test_multigrid_is_as_good_on_five_ranks():
+    script = """
+from test_linear import *
+found = iterations_of(clamped_box(MPI.COMM_WORLD, (22, 22, 22)))
+if MPI.COMM_WORLD.rank == 0:
+    print(found)
+"""
+    done = mpiexec(5, sys.executable, "-c", f"import sys; sys.path[:0] = ['..', '.']{script}", cwd=ROOT / "tests/fem")
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, (22, 22, 22)))
