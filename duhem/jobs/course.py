@@ -75,7 +75,9 @@ class Course:
             entry |= {"fit_error": fit, "error": error if error < math.inf else None}
             self.data = concatenate([self.data, probes])
 
-            underfits = fit > max(np.multiply(_FIT_SHARES, (self.target, min(error, 4 * self.target))))
+            underfits = fit > max(
+                np.multiply(_FIT_SHARES, (self.target, min(error, 4 * self.target)))
+            )
             grows = bool(underfits) and self.student.can_grow(run)
             wanted = max(self._wanted(error * _GROWTH_LEAVES**grows), 0 if grows else _PROBES)
             count = min(wanted, self._affordable(fitting * (1 + 1.5 * grows)))

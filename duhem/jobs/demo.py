@@ -48,7 +48,9 @@ def demo(output: PathLike = "duhem-demo", *, progress: Progress = silent) -> dic
     # `learn` replaces only its own data, and an earlier demo may have made this with `rve`.
     on_root(comm, lambda: (folder / "alloy.h5").unlink(missing_ok=True))
     result: dict[str, Any] = {"output": str(folder), "ranks": comm.size}
-    result["learn"] = learn("alloy", folder / _MODEL, size=_SIZE, progress=stage("learning", 0, 0.9))
+    result["learn"] = learn(
+        "alloy", folder / _MODEL, size=_SIZE, progress=stage("learning", 0, 0.9)
+    )
     result["solve"] = solve(case, folder / "solve", progress=stage("notched bar", 0.9, 1))
     on_root(comm, lambda: copy(Path(result["solve"]["plot"]), folder / _PLOT))
     result |= on_root(comm, lambda: _compare(folder, result["learn"]["held_out_paths"]))

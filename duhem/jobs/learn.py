@@ -152,5 +152,7 @@ def _publish(
     parts = Split(data.select(range(count)), data.select(held), held)
     sources = Sources([(str(name), data)], [], SourceOptions.model_validate({}), None, [])
     settings = Options.model_validate({"seed": seed})
-    publication = Publication(sources, parts, measure(parts.training), settings, None, limit, report)
+    publication = Publication(
+        sources, parts, measure(parts.training), settings, None, limit, report
+    )
     return publication.write(run, course.student.program(run, parts.training), path, lambda: None)

@@ -103,7 +103,9 @@ def train(
         program = trainer.finish(run, save)
 
     def publish() -> dict[str, Any]:
-        publication = Publication(sources, split(thin=False), scales, settings, earlier, limit, report)
+        publication = Publication(
+            sources, split(thin=False), scales, settings, earlier, limit, report
+        )
         summary = publication.write(
             run, program, output, lambda: checkpoint.save(run, program.weights, now=True)
         )

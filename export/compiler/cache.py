@@ -36,7 +36,9 @@ def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Sour
         parts += [points.measures, list(points.conditions), *points.law.outputs.values()]
         sizes += [*points.parameters.shape, points.shared, points.radial]
     sizes += map(len, parts)
-    key = json.dumps([_generator(), DATA_OFFSET, entry, sizes, _tape([node for part in parts for node in part])])
+    key = json.dumps(
+        [_generator(), DATA_OFFSET, entry, sizes, _tape([node for part in parts for node in part])]
+    )
 
     def write(path: Path) -> None:
         code = generate(of, by)

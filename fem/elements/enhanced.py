@@ -62,7 +62,9 @@ class Enhanced(Body):
             self._hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
 
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
-        if not self.material.attempt(lambda cells: self._deform(u[cells], cells), dt, tangent, keep):
+        if not self.material.attempt(
+            lambda cells: self._deform(u[cells], cells), dt, tangent, keep
+        ):
             return None
         self.trial = u, self.material.P.reshape(*self.volumes.shape, 3, 3)
         return self._forces(self.trial[1])

@@ -19,9 +19,7 @@ _PREFIX = "duhem_"
 class ChosenSolver:
     """PETSc's own, with these options on top of the method's. It reuses nothing. Collective."""
 
-    def __init__(
-        self, of: Stiffness, method: str, options: Mapping[str, Any], source: str
-    ) -> None:
+    def __init__(self, of: Stiffness, method: str, options: Mapping[str, Any], source: str) -> None:
         self._of, self._options, self._source = of, options, f"{source}, [solver]"
         self.method, self.iterations, self._version = method, 0, -1
         self._whole = Assembled(of, symmetric_part=False)

@@ -33,7 +33,13 @@ from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.output import results as files
 from duhem.fem.structure.output.checkpoint import Checkpoint, RunIdentity, read_identity
 from duhem.fem.structure.output.earlier_runs import remove_results
-from duhem.fem.structure.output.excursions import PATHS, Excursion, as_dataset, described, worst_paths
+from duhem.fem.structure.output.excursions import (
+    PATHS,
+    Excursion,
+    as_dataset,
+    described,
+    worst_paths,
+)
 from duhem.fem.structure.output.fields import Fields
 from duhem.fem.structure.output.folder import OutputFolder
 from duhem.fem.structure.output.force_plot import plot_forces

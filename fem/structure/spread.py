@@ -34,11 +34,7 @@ def unit_force(domain: Domain, body: Body, place: Place, source: str) -> list[Sp
     """Over the faces that make up a place, or else its edges, or else its nodes. Collective."""
     space, dim = body.space, domain.dim
     marks = domain.nodes(space, place, source)
-    group = (
-        None
-        if isinstance(place, dict)
-        else domain.group(place, [*range(dim)][::-1], source)
-    )
+    group = None if isinstance(place, dict) else domain.group(place, [*range(dim)][::-1], source)
     closures = space.element.basix_element.entity_closure_dofs
     for rank in reversed(range(dim)):
         nodes = space.dofmap.list[:, closures[rank]]

@@ -16,12 +16,12 @@ from duhem.fem.elements.points import Cells
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
 from duhem.fem.structure.heating import Heating
-from duhem.fem.structure.solver_options import Solver
-from duhem.fem.structure.system import LinearSystem
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.probes import Probes
+from duhem.fem.structure.solver_options import Solver
 from duhem.fem.structure.spread import Spread
 from duhem.fem.structure.surface import FacetGroup
+from duhem.fem.structure.system import LinearSystem
 from duhem.fem.structure.ties import Ties
 
 _LOOSEST_ACCURACY = 1e-2

@@ -50,9 +50,7 @@ class FacetGroup:
     def pressure_derivative(self, u: Array) -> Array:
         """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
         basis = self.basis
-        derivative = cofactor_derivative(basis.deformation(u)).reshape(
-            *self.sizes.shape, 3, 3, 9
-        )
+        derivative = cofactor_derivative(basis.deformation(u)).reshape(*self.sizes.shape, 3, 3, 9)
         area_derivative = np.einsum("cqiJm,cqJ->cqim", derivative[:, :, : basis.dim], self._areas)
         K = np.einsum("qa,cqin->cain", basis.values, area_derivative @ basis.operator())
         return np.asarray(-K.reshape(len(u), u.shape[1], u.shape[1]))

@@ -34,7 +34,9 @@ def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmet
     K = K + K.mT * symmetric
     nodes = Nodes(MPI.COMM_SELF, 9, originals)
     (matrix := matrix_on(nodes, width, cells, symmetric)).add(cells, K)
-    dofs = (width * np.append(np.arange(9), originals)[cells, None] + np.arange(width)).reshape(9, -1)
+    dofs = (width * np.append(np.arange(9), originals)[cells, None] + np.arange(width)).reshape(
+        9, -1
+    )
     dense = np.zeros((9 * width, 9 * width))
     np.add.at(dense, (dofs[:, :, None], dofs[:, None]), K)
 
@@ -108,6 +110,12 @@ found = iterations_of(clamped_box(MPI.COMM_WORLD, (22, 22, 22)))
 if MPI.COMM_WORLD.rank == 0:
     print(found)
 """
-    done = mpiexec(5, sys.executable, "-c", f"import sys; sys.path[:0] = ['..', '.']{script}", cwd=ROOT / "tests/fem")
+    done = mpiexec(
+        5,
+        sys.executable,
+        "-c",
+        f"import sys; sys.path[:0] = ['..', '.']{script}",
+        cwd=ROOT / "tests/fem",
+    )
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, (22, 22, 22)))

@@ -6,9 +6,9 @@ from fem_support import STEEL, block, hold, rectangle, run_case
 from mpi4py import MPI
 
 import duhem
+from duhem.fem.linear import solvers
 from duhem.fem.stepping.newton import Increment, Rejected, SolverCounts
 from duhem.fem.stepping.problem import Evaluation
-from duhem.fem.linear import solvers
 
 BENT = f"""mesh = "m.msh"
 [materials.all]

@@ -105,3 +105,21 @@ def test_work_is_stored_or_dissipated():
 def test_bad_parameters_are_refused(change, message):
     with pytest.raises(duhem.InputError, match=message):
         duhem.law("crystal", **KOCKS | change)
+
+
+@pytest.mark.parametrize("exponent", [1, 5, 20])
+def test_a_whole_exponent_gives_what_a_nearly_whole_one_or_a_table_does(exponent):
+    given = {"c11": 168e3, "c12": 121e3, "c44": 75e3, "resistance": 60, "slip_rate": 1e-3}
+    F = np.eye(3) + np.random.default_rng(0).normal(0, 1e-3, (5, 3, 3))
+    table = [[300, exponent + 6], [400, exponent]]
+    whole, *others = (
+        law.update(F, law.initial_state(5), 1.0, temperature=400)
+        for law in (
+            duhem.law("crystal", exponent=value, **given)
+            for value in (exponent, exponent + 1e-10, table)
+        )
+    )
+    assert whole.dissipation.min() > 0
+    for other in others:
+        np.testing.assert_allclose(other.S, whole.S, 1e-7, 1e-7)
+        np.testing.assert_allclose(other.dP_dF, whole.dP_dF, 1e-6, 1e-2)

@@ -60,7 +60,9 @@ def periodic_parts(mesh: PeriodicMesh, count: int, patched: bool) -> Iterator[Pe
         nodes, taken = np.append(owned, copies), taken + len(own)
         places[nodes] = np.arange(len(nodes))
         yield PeriodicPart(
-            MeshFile(file.path, points[nodes], file.cell_type, file.dim, places[file.cells[cells]], []),
+            MeshFile(
+                file.path, points[nodes], file.cell_type, file.dim, places[file.cells[cells]], []
+            ),
             cells,
             mesh.phases[cells],
             None if mesh.rotations is None else mesh.rotations[cells],

@@ -1,0 +1,101 @@
+"""What only large problems use, made to run on small ones, and what a job knows of its memory."""
+
+import numpy as np
+import pytest
+from fem_support import STEEL, block, hold, rectangle, run_case
+from mpi4py import MPI
+
+import duhem
+from duhem.fem.core import memory
+from duhem.fem.linear import solvers
+from duhem.fem.mesh.partition import parts_of
+from duhem.meshes.readers.formats import read_mesh
+
+BENT = f"""mesh = "m.msh"
+[materials.all]
+{STEEL}[time]
+steps = 2
+{hold(('"bottom"', "xyz"))}
+[[displacement]]
+on = "top"
+x = 1.5
+"""
+BEADS = """
+microstructure = {{ generator = "beads", cells = 900, beads = 3, fraction = 0.1 }}
+phases.0 = {{ law = "prony", bulk = {bulk}, shear = 1, branches = [[2, 0.1]] }}
+phases.1 = {{ law = "saint-venant", young = 6e3, poisson = 0.3 }}
+loading = {{ paths = 2, steps = 30, amplitude = 0.03 }}
+"""
+
+
+def test_single_precision_in_the_condensed_modes_costs_a_slender_beam_nothing(
+    tmp_path, monkeypatch
+):
+    block(tmp_path / "m.msh", rectangle(0, 1, 40), (2, 40, 1), depth=1)
+    exact, expected = run_case(tmp_path, BENT)
+    monkeypatch.setattr("duhem.fem.elements.enhanced._MANY_CELLS", 0)
+    rounded, found = run_case(tmp_path, BENT)
+    np.testing.assert_allclose(found, expected, 1e-7, 1e-7)
+    assert rounded["iterations"] <= exact["iterations"] + 1
+
+
+def test_a_tangent_that_is_worked_out_again_is_the_one_that_would_be_kept(tmp_path, monkeypatch):
+    block(tmp_path / "m.msh", rectangle(0, 1, 40), (2, 40, 1), depth=1)
+    again, expected = run_case(tmp_path, BENT)
+    monkeypatch.setattr("duhem.fem.elements.points._CHEAP", (0, 0))
+    kept, found = run_case(tmp_path, BENT)
+    np.testing.assert_allclose(found, expected, 1e-10, 1e-8)
+    assert kept["iterations"] == again["iterations"]
+
+
+@pytest.mark.parametrize(("bulk", "limit"), [(900, 30_000), (10, 0)], ids=["factors", "multigrid"])
+def test_a_meshed_cell_gives_the_same_stress_by_the_solvers_of_large_ones(
+    tmp_path, monkeypatch, bulk, limit
+):
+    (tmp_path / "cell.toml").write_text(BEADS.format(bulk=bulk))
+    small = duhem.rve(tmp_path / "cell.toml", tmp_path / "small.h5")
+    monkeypatch.setattr(solvers, "_SMALL", 0)
+    monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, limit)
+    if not limit:
+        monkeypatch.setattr(solvers, "factor_bytes", lambda *_: np.inf)
+    large = duhem.rve(tmp_path / "cell.toml", tmp_path / "large.h5")
+    expected, found = (duhem.read_dataset(each["output"]).S for each in (small, large))
+    assert 0 < np.abs(found - expected).max() < 1e-5 * np.abs(expected).max()
+    np.testing.assert_allclose(large["stiffness"], small["stiffness"], 0, 1e-4 * bulk)
+
+
+def test_parts_are_equal_compact_and_have_each_cell_and_facet_once(tmp_path):
+    file = read_mesh(block(tmp_path / "m.msh", rectangle(0, 1, 100), (6, 6, 6), depth=1))
+    top = next(group for group in file.groups if group.name == "top")
+    parts = list(parts_of(file, 8, [top]))
+    assert sorted(np.concatenate([part.cells for part in parts])) == list(range(216))
+    # Long cells must not make the parts slabs.
+    assert {(len(part.cells), len(part.nodes)) for part in parts} == {(27, 64)}
+    for part in parts:
+        whole = file.points[file.cells[part.cells]]
+        np.testing.assert_array_equal(part.file.points[part.file.cells], whole)
+    groups = [group for part in parts for group in part.file.groups if len(group.vertices)]
+    assert [(group.name, len(group.vertices)) for group in groups] == [("top", 9)] * 4
+
+
+@pytest.mark.parametrize(
+    ("groups", "file", "env"),
+    [
+        ("0::/slurm/job/step", "slurm/job/memory.max", {}),
+        ("3:cpu:/\n4:memory:/job", "memory/job/memory.limit_in_bytes", {}),
+        ("0::/", None, {"SLURM_MEM_PER_NODE": "4096"}),
+        ("0::/", None, {"SLURM_MEM_PER_CPU": "1024", "SLURM_CPUS_ON_NODE": "4"}),
+    ],
+)
+def test_the_free_memory_is_within_the_job_s_limit(tmp_path, monkeypatch, groups, file, env):
+    (tmp_path / "cgroup").write_text(groups)
+    (tmp_path / "memory.max").write_text("max\n")
+    if file:
+        (tmp_path / file).parent.mkdir(parents=True)
+        (tmp_path / file).write_text(f"{2**32}\n")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_MOUNT", tmp_path)
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert memory._job_limit() == 2**32
+    assert memory.Resources.of(MPI.COMM_SELF).memory < 2**32
