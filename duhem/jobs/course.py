@@ -1,4 +1,4 @@
-"""The rounds of `duhem learn`: train, test on new paths, and run the cell where the model doubts."""
+"""The rounds of `duhem learn`: train, test, and run the cell where the model doubts."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _PROBES, _TESTS, _POOL = 6, 12, 6
 candidates for each path that is chosen."""
 _ITERATIONS = 500
 _MARGIN = 0.9
-"""The share of the target that an error must reach, since other paths give a little more or less."""
+"""The share of the target that an error must reach, since other paths give another."""
 _FIT_SHARES = 0.4, 0.25
 """The model grows if the error on its own data is over these shares of the target, and of the error
 on new paths. Otherwise it is the data that limits it."""
@@ -63,7 +63,7 @@ class Course:
         """The paths to train on."""
 
     def follow(self) -> tuple[Run, Dataset, str]:
-        """The model, paths that steered nothing, and what ended it: "target", "budget" or "model"."""
+        """The model, paths that steered nothing, and why it ended: "target", "budget" or "model"."""
         while True:
             number, began = len(self.entries.rounds) + 1, self.ledger.seconds()
             before = self._stored(f"round-{number - 1}")
@@ -105,7 +105,8 @@ class Course:
         kept, student = self._checkpoint(name), self.student
         if (run := self._stored(name)) is None:
             self.show("choosing the model", "growing" if before else "first model")
-            run = student.start() if before is None else student.grown(before) if grows else before
+            run = before or student.start(_FIT_SHARES[0] * self.target)
+            run = student.grown(run) if grows else run
             run = replace(run, search=Search(run.search.best, []))
         began = self.ledger.seconds() - run.seconds
         # What is left must pay for the last test.

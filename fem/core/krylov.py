@@ -1,6 +1,7 @@
 """PETSc's Krylov solvers, for operators that are functions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from petsc4py import PETSc
 
@@ -11,6 +12,7 @@ from duhem.fem.core.reductions import global_max_norm
 MAX_ITERATIONS = 2000
 LONG_GMRES = {"ksp_gmres_restart": 300, "ksp_gmres_cgs_refinement_type": "refine_ifneeded"}
 """Near a bifurcation, GMRES stalls if it restarts soon or its vectors drift from orthogonal."""
+_PREFIX = "duhem_krylov_"
 _NEGATIVE_CURVATURE = PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT
 _INDEFINITE = _NEGATIVE_CURVATURE, PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC
 
@@ -55,7 +57,9 @@ class Krylov:
         self._pc.setType("python")
         self._pc.setPythonContext(_Shell(precondition))
         if options:
-            set_options(self._solver, "duhem_krylov_", options)
+            self._solver.setOptionsPrefix(_PREFIX)
+            with default_options(_PREFIX, options):
+                self._solver.setFromOptions()
         self.iterations, self.met_indefinite = 0, False
         """Those of the last solve, and whether it gave up since a matrix was not definite."""
 
@@ -81,16 +85,18 @@ class Krylov:
             part.destroy()
 
 
-def set_options(solver: PETSc.KSP, prefix: str, defaults: Mapping[str, object]) -> None:
-    """Those with this prefix in PETSc's global table, and `defaults` where it has none."""
+@contextmanager
+def default_options(prefix: str, defaults: Mapping[str, object]) -> Iterator[None]:
+    """Hold these in PETSc's global table, where it has none of the name with this prefix."""
     database = PETSc.Options(prefix)
     added = {key: value for key, value in defaults.items() if key not in database}
     for key, value in added.items():
         database[key] = value
-    solver.setOptionsPrefix(prefix)
-    solver.setFromOptions()
-    for key in added:
-        del database[key]
+    try:
+        yield
+    finally:
+        for key in added:
+            del database[key]
 
 
 def _probe_curvature(

@@ -9,9 +9,11 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from duhem.base.arrays import Array
+from duhem.base.parallel import Comm
+from duhem.fem.core.krylov import default_options
 from duhem.fem.linear.stiffness import Stiffness
 
-_SINGLE_PREFIX = "duhem_single_"
+_PREFIX = "duhem_factors_"
 
 
 class Assembled:
@@ -47,14 +49,15 @@ class Assembled:
         self.load.array[:] = of.nodal_springs().ravel()
         self.matrix.setDiagonal(self.load, PETSc.InsertMode.ADD_VALUES)
 
-    def solver(self, method: str, prefix: str | None = None) -> PETSc.KSP:
+    def solver(self, method: str, prefix: str) -> PETSc.KSP:
         """With MUMPS's LDLᵀ factors if the method is "direct", and else with GAMG."""
         solver = PETSc.KSP().create(self._of.comm)
         solver.setOperators(self.matrix)
         solver.setOptionsPrefix(prefix)
         with preconditioner(solver) as pc:
             if method == "direct":
-                _use_mumps(pc)
+                pc.setType("cholesky")
+                pc.setFactorSolverType("mumps")
             else:
                 pc.setType("gamg")
                 self.load.array[:] = self._of.positions[:, : self._of.matrix.width].ravel()
@@ -73,15 +76,14 @@ class PetscPreconditioner:
 
     def __init__(self, of: Stiffness, method: str, single: bool = False) -> None:
         self._comm, self._direct, self._assembled = of.comm, method == "direct", Assembled(of)
-        self._solver = self._assembled.solver(method, _SINGLE_PREFIX if single else None)
+        self._solver = self._assembled.solver(method, _PREFIX)
+        self._options = mumps_options(of.comm) | ({"pc_precision": "single"} if single else {})
         self._pc = self._solver.getPC()
 
     def update(self) -> bool | None:
         self._assembled.update()
-        # MUMPS reads this when it analyses the matrix.
-        PETSc.Options(_SINGLE_PREFIX)["pc_precision"] = "single"
-        self._pc.setUp()
-        del PETSc.Options(_SINGLE_PREFIX)["pc_precision"]
+        with default_options(_PREFIX, self._options):
+            self._pc.setUp()
         if any(self._comm.allgather(self._pc.getFailedReason() != 0)):
             return None
         if not self._direct:
@@ -112,16 +114,15 @@ def preconditioner(solver: PETSc.KSP) -> Iterator[PETSc.PC]:
         pc.destroy()
 
 
-def _use_mumps(pc: PETSc.PC) -> None:
-    pc.setType("cholesky")
-    pc.setFactorSolverType("mumps")
-    pc.setFactorSetUpSolverType()
-    factor = pc.getFactorMatrix()
-    factor.setMumpsIcntl(7, 5)  # METIS, whose ordering is the same in every run
-    factor.setMumpsIcntl(14, 100)  # memory for the pivoting that a soft tangent needs
-    factor.setMumpsIcntl(13, 1)  # or the last front's negative pivots are not counted in parallel
-    # It is a new reference, which would keep the factors alive after the solver is destroyed.
-    factor.destroy()
+def mumps_options(comm: Comm) -> dict[str, object]:
+    """MUMPS reads them when it first analyses a matrix."""
+    options: dict[str, object] = {
+        "mat_mumps_icntl_7": 5,  # METIS, whose ordering is the same in every run
+        "mat_mumps_icntl_14": 100,  # memory for the pivoting that a soft tangent needs
+        "mat_mumps_icntl_13": 1,  # or the last front's negative pivots are not counted in parallel
+    }
+    # Its analysis by blocks can deadlock between two machines.
+    return options | ({"mat_mumps_icntl_15": 0} if comm.size > 1 else {})
 
 
 def _coarse_is_positive(pc: PETSc.PC) -> bool:

@@ -9,8 +9,8 @@ from petsc4py import PETSc
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, set_options
-from duhem.fem.linear.assembled import Assembled
+from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, default_options
+from duhem.fem.linear.assembled import Assembled, mumps_options
 from duhem.fem.linear.stiffness import Stiffness
 
 _PREFIX = "duhem_"
@@ -35,7 +35,8 @@ class ChosenSolver:
                 each.update()
             self._version = self._of.version
         # The levels of multigrid read their options only when they are first used.
-        with _held(options if first else {}, self._source):
+        usual = default_options(_PREFIX, {**LONG_GMRES, **mumps_options(self._of.comm)})
+        with _held(options if first else {}, self._source), usual:
             solver = self._solver = self._solver or self._start()
             most = options.get("ksp_max_it", MAX_ITERATIONS)
             solver.setTolerances(options.get("ksp_rtol", accuracy), 0, 1e20, most)
@@ -47,7 +48,8 @@ class ChosenSolver:
         if all(self._of.comm.allgather(solved)):
             return solution
         # PETSc remembers most failures of a factorisation, and would fail the retry too.
-        self._solver = solver.destroy() and None
+        solver.destroy()
+        self._solver = None
         return None
 
     def close(self) -> None:
@@ -62,7 +64,7 @@ class ChosenSolver:
         # Not conjugate gradients: an unstable equilibrium must be found before it can be left.
         solver.setType("gmres")
         solver.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
-        set_options(solver, _PREFIX, LONG_GMRES)
+        solver.setFromOptions()
         return solver
 
 

@@ -1,7 +1,8 @@
-"""A model that is trained in rounds, as its data grows: it can grow too, and say where it doubts."""
+"""A model that is trained in rounds: it can grow with its data, and say where it doubts."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,10 @@ from duhem.material.training.selection.symmetry import from_symmetric_paths
 from duhem.material.training.selection.trials import Bench, Compile, usual_optimiser
 from duhem.material.training.trainer import Run, Trainer
 
-FIRST_POINTS = 16
+_FORMS: tuple[dict[str, Any], ...] = (
+    {"symmetry": "isotropic"},
+    {"symmetry": "general", "states": MOST_POINTS // 4},
+)
 _NEW_COUPLING, _TWIN_NOISE = 0.15, 0.03
 """The spread of a new shared unknown's entries in the maps, and of the gap between two twins."""
 _RIVAL_NOISE, _RIVAL_ITERATIONS = 0.05, 100
@@ -36,21 +40,25 @@ class Student:
         self.scales = measure(first)
         self._bench = Bench(first, seed, compiler, comm, lambda _: None)
 
-    def start(self) -> Run:
-        """The smallest model of the right kind."""
-        evidence = from_symmetric_paths(self._first)
-        return self._choose(self._first, general=not evidence or evidence.anisotropic)
+    def start(self, enough: float) -> Run:
+        """An isotropic model if it fits to `enough` percent or best, and else a few points."""
+        evidence, runs = from_symmetric_paths(self._first), []
+        for form in _FORMS[bool(evidence and evidence.anisotropic) :]:
+            options = Options.model_validate({"seed": self._seed} | form)
+            trainer = Trainer(self._first, options, self._compiler, self._comm, silent)
+            runs.append((self.error(run := trainer.start(self.scales), self._first), run))
+            if runs[-1][0] <= enough:
+                break
+        return min(runs, key=lambda pair: pair[0])[1]
 
     def can_grow(self, run: Run) -> bool:
         form = run.program.record.form
-        return form.symmetry == "isotropic" or bool(form.shared and form.states < MOST_POINTS)
+        return bool(form.shared) and form.states < MOST_POINTS
 
     def grown(self, run: Run) -> Run:
-        """With twice the points and nearly the same stress, or with points in place of branches."""
+        """With twice the points, and nearly the same stress."""
         form = run.program.record.form
-        if form.symmetry == "isotropic":
-            return self._choose(self._first, general=True)
-        count = min(2 * form.states, MOST_POINTS)
+        count = 2 * form.states
         scales = self.scales if run.program.expands else self.scales.without_expansion()
         program, trained = self._bench.build(replace(form, states=count, shared=count // 2), scales)
         first, best = (_doubled(each, count, self._seed) for each in self._weights(run))
@@ -100,11 +108,6 @@ class Student:
         doubts[self._comm.rank :: self._comm.size] = [gaps[rows].sum() for rows in own.paths]
         return np.asarray(self._comm.allreduce(doubts))
 
-    def _choose(self, data: Dataset, general: bool) -> Run:
-        form = {"symmetry": "general", "states": FIRST_POINTS} if general else {}
-        options = Options.model_validate({"seed": self._seed, "symmetry": "isotropic"} | form)
-        return Trainer(data, options, self._compiler, self._comm, silent).start(self.scales)
-
     def _weights(self, run: Run) -> tuple[dict[str, Array], dict[str, Array]]:
         """The first, and the best."""
         first = run.program.weights
@@ -112,7 +115,7 @@ class Student:
 
 
 def _doubled(weights: dict[str, Array], count: int, seed: int) -> dict[str, Array]:
-    """Each point becomes twins of half its weight, which new shared unknowns strain opposite ways."""
+    """Each point becomes twins of half its weight, which new shared unknowns strain apart."""
     rng, maps = np.random.default_rng([seed, count]), weights[MAPS]
     doubled = {
         name: values.repeat(2, axis=0) if name.endswith(".offsets") else values

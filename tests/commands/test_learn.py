@@ -9,6 +9,7 @@ from support import duhem_cli
 
 import duhem
 from duhem.base.parallel import world
+from duhem.base.resume import digest
 from duhem.export.runtimes.native import Native
 from duhem.material.driving.replay import replay
 from duhem.material.tensors import deviator, log_strain, norm, pack, unpack
@@ -111,13 +112,13 @@ def test_a_part_that_leaves_the_range_is_learned_until_it_stays_in(cell, tmp_pat
 def test_the_scatter_is_that_of_other_seeds(cell, tmp_path):
     cell.write_text(RANDOM)
     result = duhem.learn(cell, tmp_path / "m.onnx", target=50, scatter=True)
-    data = []
+    data, paths = [], {"paths": 4, "loading": "multiaxial", "seed": int(digest(0, "scatter")[:15], 16)}
     for seed in range(2):
         cell.write_text(RANDOM.replace("voxels", f"seed = {seed}\nvoxels"))
-        duhem.rve(cell, tmp_path / "d.h5", paths=4, loading="multiaxial")
+        duhem.rve(cell, tmp_path / "d.h5", **paths)
         data.append(deviator(unpack(duhem.read_dataset(tmp_path / "d.h5").S)))
     expected = 100 * np.linalg.norm(data[1] - data[0]) / np.linalg.norm(data[0])
-    assert result["scatter"]["realisations"][0] == pytest.approx(expected, rel=0.5)
+    assert result["scatter"]["realisations"][0] == pytest.approx(expected, rel=0.02)
     assert result["scatter"]["finer"] > 0
 
 
@@ -125,7 +126,7 @@ def test_a_model_that_grows_keeps_its_stress(cell, tmp_path):
     duhem.rve(cell, tmp_path / "d.h5", paths=6)
     data = duhem.read_dataset(tmp_path / "d.h5")
     student = Student(data, 0, Native, world())
-    run = student.start()
+    run = student.start(0)
     grown = student.grown(run)
     assert grown.program.record.form.states == 2 * run.program.record.form.states
     before, after = (replay(Native(student.program(x, data)), data).S for x in (run, grown))

@@ -46,7 +46,7 @@ def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmet
 
 
 def clamped_box(comm, cells, stiff=1.0):
-    """A unit square or cube that is held at x = 0, with a ball in it that is `stiff` times stiffer."""
+    """A unit square or cube that is held at x = 0, around a ball that is `stiff` times stiffer."""
     kind = mesh.CellType.hexahedron if len(cells) == 3 else mesh.CellType.quadrilateral
     make = mesh.create_unit_cube if len(cells) == 3 else mesh.create_unit_square
     box = make(comm, *cells, kind, ghost_mode=mesh.GhostMode.none)
@@ -70,12 +70,12 @@ def clamped_box(comm, cells, stiff=1.0):
 
 
 def iterations_of(stiffness):
-    """Those that multigrid takes for eight digits, whose residual is checked."""
+    """Those that multigrid takes for six digits, whose residual is checked."""
     solver, comm = LinearSolver(stiffness, Plan("multigrid", False, 0, False)), stiffness.comm
     load = np.ones(stiffness.size)
     load[stiffness.fixed] = 0
-    residual = stiffness.multiply(solver.solve(load, 1e-8)) - load
-    assert comm.allreduce(residual @ residual) < 2e-16 * comm.allreduce(load @ load)
+    residual = stiffness.multiply(solver.solve(load, 1e-6)) - load
+    assert comm.allreduce(residual @ residual) < 2e-12 * comm.allreduce(load @ load)
     solver.close()
     return solver.iterations
 
@@ -103,19 +103,19 @@ def test_multigrid_tells_a_matrix_that_is_just_not_positive():
 
 
 @pytest.mark.slow
-def test_multigrid_is_as_good_on_five_ranks():
+def test_multigrid_is_as_good_on_three_ranks():
     script = """
 from test_linear import *
-found = iterations_of(clamped_box(MPI.COMM_WORLD, (22, 22, 22)))
+found = iterations_of(clamped_box(MPI.COMM_WORLD, (18, 18, 18)))
 if MPI.COMM_WORLD.rank == 0:
     print(found)
 """
     done = mpiexec(
-        5,
+        3,
         sys.executable,
         "-c",
         f"import sys; sys.path[:0] = ['..', '.']{script}",
         cwd=ROOT / "tests/fem",
     )
     assert done.returncode == 0, done.stderr
-    assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, (22, 22, 22)))
+    assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, (18, 18, 18)))

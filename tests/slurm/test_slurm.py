@@ -32,7 +32,7 @@ displacement = [
 """
 
 
-def until(condition, seconds=400):
+def until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
