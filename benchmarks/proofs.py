@@ -1,6 +1,6 @@
 """Whether a learned model can stand in for its source in a structure, and what that saves.
 
-    ./run python benchmarks/proofs.py law | rve | loop | speed  FOLDER
+    ./run python benchmarks/proofs.py law | rve | speed  FOLDER
 
 Datasets, models and solves are kept in FOLDER, so an interrupted run goes on where it stopped.
 """
@@ -11,14 +11,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import meshio
 import numpy as np
 import pandas as pd
 from cases import LAWS, law_data
 
 import duhem
-from duhem.material.driving.replay import errors, replay
-from duhem.material.tensors import deviator, log_strain, norm, unpack
+from duhem.material.driving.replay import replay
 from duhem.material.training.ranking import update_seconds
 from duhem.meshes.specimens import notched_specimen
 
@@ -26,7 +24,6 @@ SIZE, PATHS, STEPS = 8, 40, 80
 DIVISIONS, LOAD_STEPS = 8, 50
 PULL, FAR_PULL = 0.035, 0.1
 """The grip's travel in mm. The second takes the notch well outside the alloy's training range."""
-POINTS = 6
 
 
 def kept(path, make):
@@ -35,8 +32,8 @@ def kept(path, make):
     return path
 
 
-def solved(folder, name, material, pull):
-    """The folder of results for the notched bar, pulled, held and reversed."""
+def written(folder, name, material, pull):
+    """The case of the notched bar, pulled, held and reversed."""
     kept(folder / "bar.msh", lambda path: notched_specimen(path, divisions=DIVISIONS))
     lines = ['mesh = "bar.msh"', "[materials.all]"]
     lines += [f"{key} = {json.dumps(value)}" for key, value in material.items()]
@@ -46,6 +43,12 @@ def solved(folder, name, material, pull):
     lines += ["[[displacement]]", 'name = "grip"', 'on = "grip"', f"y = {travel}"]
     case = folder / f"{name}.toml"
     case.write_text("\n".join(lines))
+    return case
+
+
+def solved(folder, name, material, pull):
+    """Its folder of results."""
+    case = written(folder, name, material, pull)
     kept(folder / name / "summary.json", lambda path: duhem.solve(case, path.parent))
     summary = json.loads((folder / name / "summary.json").read_text())
     print(
@@ -53,39 +56,6 @@ def solved(folder, name, material, pull):
         f"{100 * summary['out_of_range']:.1f} % out of range, ratio {summary['range_ratio']:.2f}"
     )
     return folder / name
-
-
-def histories(results):
-    """(cells, steps, 3, 3) the stretch of each cell's mean Green strain, and its range ratio."""
-    steps = [meshio.read(path).cell_data for path in sorted((results / "fields").glob("*.vtu"))]
-    E = unpack(np.stack([step["state"][0][:, :6] for step in steps], axis=1)).astype(float)
-    values, vectors = np.linalg.eigh(E)
-    U = (vectors * np.sqrt(1 + 2 * values)[..., None, :]) @ vectors.mT
-    return U, steps[-1]["range_ratio"][0].ravel()
-
-
-def followed(loading, path):
-    """The RVE's answer to the file `loading`."""
-    return kept(path, lambda path: duhem.rve("alloy", path, size=SIZE, follow=loading))
-
-
-def replayed(U, path):
-    """The RVE's answer to these (paths, steps, 3, 3) histories."""
-    count, steps = U.shape[:2]
-    labels, clock = np.repeat(np.arange(count), steps), np.arange(1, steps + 1) / steps
-    S = np.full((count * steps, 6), np.nan)
-    loading = path.with_suffix(".csv")
-    duhem.write_dataset(
-        duhem.Dataset(labels, np.tile(clock, count), U.reshape(-1, 3, 3), S), loading
-    )
-    return duhem.read_dataset(followed(loading, path))
-
-
-def deviatoric(model, data):
-    material = duhem.load(model)
-    parts = [data, *(data.select([i]) for i in range(len(data.paths)))]
-    whole, *each = (errors(x, replay(material, x).S)["deviatoric_error"] for x in parts)
-    return f"{whole:.2f} %, worst path {max(each):.2f} %"
 
 
 def trained(path, data, **options):
@@ -120,30 +90,11 @@ def law(folder):
 
 
 def rve(folder):
-    _, model = alloy(folder)
-    U, _ = histories(solved(folder, "near", {"model": model.name}, PULL))
-    order = np.argsort(-norm(deviator(log_strain(U))).max(axis=1))
-    ranks = np.linspace(0.1, 0.6, POINTS) * len(order)
-    for name, cells in (("most-loaded", order[:POINTS]), ("typical", order[ranks.astype(int)])):
-        peaks = norm(deviator(log_strain(U[cells]))).max(axis=1)
-        found = deviatoric(model, replayed(U[cells], folder / f"{name}.h5"))
-        print(f"{name} cells, at strains of {peaks.min():.2%} to {peaks.max():.2%}: {found}")
-
-
-def loop(folder):
-    data, before = alloy(folder)
-    first = solved(folder, "far", {"model": before.name}, FAR_PULL)
-    more = followed(first / "out_of_range.csv", folder / "more.h5")
-    print(f"{len(duhem.read_dataset(more).paths)} paths went to the RVE")
-    after = trained(folder / "further.onnx", [data, more], start_from=before)
-    # The second solve's histories are new: neither model was trained on them.
-    U, _ = histories(solved(folder, "again", {"model": after.name}, FAR_PULL))
-    _, ratios = histories(first)
-    outside = np.argsort(-ratios)[: np.count_nonzero(ratios > 1)]
-    cells = outside[np.linspace(0, len(outside) - 1, 2 * POINTS).astype(int)]
-    truth = replayed(U[cells], folder / "outside.h5")
-    for model in (before, after):
-        print(f"{model.name} where the range was left: {deviatoric(model, truth)}")
+    """`learn --for` the bar, with a pull that stays in the usual range and one far past it."""
+    for name, pull in {"near": PULL, "far": FAR_PULL}.items():
+        case = written(folder, name, {"model": f"{name}.onnx"}, pull)
+        job = duhem.learn("alloy", case.with_suffix(".onnx"), size=SIZE, target=1, for_case=case)
+        print(f"{name}: {job['paths']} paths, {job['seconds']:.0f} s, {job['part']}", flush=True)
 
 
 def speed(folder):
@@ -175,7 +126,7 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (law, rve, loop, speed)}
+    jobs = {job.__name__: job for job in (law, rve, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folder", type=Path)

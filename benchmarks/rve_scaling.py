@@ -1,12 +1,12 @@
 """How the RVE's cost depends on its solver, its size and the number of ranks.
 
-    python benchmarks/rve_scaling.py assembled | size | pool | split | cases
-
-`cases` runs whole paths of the built-in cases at the paper's size. It remembers each in the
-folder that rve_support.py names, and so resumes after a kill.
+python benchmarks/rve_scaling.py assembled | size | pool | split | release | meshed | level
 """
 
 import argparse
+import json
+import subprocess
+import sys
 
 from rve_support import (
     ALUMINIUM,
@@ -17,9 +17,12 @@ from rve_support import (
     difference,
     launch,
     ours,
-    remembered,
     write_case,
 )
+from solve_release import installed
+
+import duhem
+from duhem.meshes.cases import RVE_CASES
 
 PHASES = [ALUMINIUM, SILICON]
 START = CYCLE[:12]
@@ -63,18 +66,46 @@ def split():
     one_rank_and_two(write_case(alloy(52), PHASES, START))
 
 
-def cases():
-    for name, paths in {"alloy": 4, "composite": 1, "polycrystal": 1}.items():
-        job = remembered(name, lambda n=name, p=paths: launch(n, 1, FOLDER / f"{n}.h5", paths=p))
-        each = job["cpu"] / (paths - job["resumed_paths"])
+def release():
+    """A path at the paper's size, by default and at the tolerance that 0.4.0 has."""
+    old = installed("ae600e5")
+    for name in ("composite", "polycrystal"):
+        tight = FOLDER / "tight.toml"
+        tight.write_text(RVE_CASES[name].read_text() + "[solver]\ntolerance = 1e-6\n")
+        for site in (None, old):
+            launch(name, site=site, size=5, paths=1, steps=2)  # to compile
+        then = launch(name, 1, FOLDER / "then.h5", old, paths=1)
+        for label, case in {"by default": name, "at 1e-6": tight}.items():
+            job = launch(case, paths=1)
+            S = (duhem.read_dataset(each["output"]).S for each in (job, then))
+            print(
+                f"{name}, {label}: {job['seconds']:.1f} s and {job['gigabytes']:.2f} GB. "
+                f"0.4.0 takes {then['seconds']:.1f} s and {then['gigabytes']:.2f} GB: "
+                f"{then['seconds'] / job['seconds']:.2f}×. They differ by {difference(*S):.0e}",
+                flush=True,
+            )
+
+
+def meshed():
+    for size in (25, 32, 44):
+        job = launch("composite", size=size, paths=1, steps=1, loading="stretch")
         print(
-            f"{name}: {job['cells']:,} cells, {each:.0f} CPU s a path, {job['gigabytes']:.2f} GB, "
-            f"{job['cutbacks']} cutbacks; 256 paths would take {256 * each / 3600:.1f} core-hours"
+            f"{job['cells']:,} cells: {job['seconds']:.1f} s, {job['gigabytes']:.2f} GB; a cell "
+            f"takes {1e6 * job['seconds'] / job['cells']:.0f} µs",
+            flush=True,
         )
 
 
+def level():
+    for paths in (1000, 10_000):
+        command = ["rve", "alloy", "-o", FOLDER / "data.h5", "--size", 2, "--steps", 1, "--json"]
+        command = [sys.executable, "-m", "duhem", *map(str, command), "--paths", str(paths)]
+        job = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        print(f"{paths:,} paths: {1e3 * job['seconds'] / paths:.1f} ms each", flush=True)
+
+
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (assembled, size, pool, split, cases)}
+    jobs = {job.__name__: job for job in (assembled, size, pool, split, release, meshed, level)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     jobs[parser.parse_args().job]()

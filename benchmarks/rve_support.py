@@ -61,8 +61,11 @@ def ours(*case, **solver):
     return pack(P + P.mT) / 2, seconds
 
 
-def launch(case, ranks=1, output=FOLDER / "data.h5", **options):
-    """The summary of a job in new processes, with rank 0's `cpu` seconds and peak `gigabytes`."""
+def launch(case, ranks=1, output=FOLDER / "data.h5", site=None, **options):
+    """The summary of a job in new processes, with rank 0's `cpu` seconds and peak `gigabytes`.
+
+    `site` is the folder of another installation of duhem.
+    """
     script = """
 import duhem, json, resource, sys
 from mpi4py import MPI
@@ -74,7 +77,8 @@ if MPI.COMM_WORLD.rank == 0:
 """
     command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", script]
     command += [case, output, json.dumps(options)]
-    return json.loads(subprocess.check_output(command, env=ONE_THREAD, stdin=subprocess.DEVNULL))
+    env = ONE_THREAD | {"PYTHONPATH": str(site or "")}
+    return json.loads(subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL))
 
 
 def difference(found, expected):

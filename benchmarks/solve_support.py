@@ -22,9 +22,9 @@ import duhem, json, resource, sys
 from mpi4py import MPI
 comm = MPI.COMM_WORLD
 summary = duhem.solve(*sys.argv[1:])
-gigabytes = comm.allreduce(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9)
+peaks = comm.gather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9)
 if comm.rank == 0:
-    print(json.dumps(summary | {"gigabytes": gigabytes}))
+    print(json.dumps(summary | {"gigabytes": sum(peaks), "peaks": peaks}))
 """
 
 

@@ -63,7 +63,7 @@ class Course:
         """The paths to train on."""
 
     def follow(self) -> tuple[Run, Dataset, str]:
-        """The model, paths that steered nothing, and why it ended: "target", "budget" or "model"."""
+        """The model, paths that steered nothing, and why it ended: "target", "budget", "model"."""
         while True:
             number, began = len(self.entries.rounds) + 1, self.ledger.seconds()
             before = self._stored(f"round-{number - 1}")
@@ -71,8 +71,12 @@ class Course:
             fit, fitting = self.student.error(run, self.data), self.ledger.seconds() - began
             probes = self._fresh(f"probes-{number}", max(_PROBES, len(self.data.paths) // 10))
             error, added = self.student.error(run, probes), [f"probes-{number}"]
-            entry = {"paths": len(self.data.paths), "points": run.program.record.form.states}
-            entry |= {"fit_error": fit, "error": error if error < math.inf else None}
+            entry = {
+                "paths": len(self.data.paths),
+                "points": run.program.record.form.states,
+                "fit_error": fit,
+                "error": error if error < math.inf else None,
+            }
             self.data = concatenate([self.data, probes])
 
             underfits = fit > max(

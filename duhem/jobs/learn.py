@@ -54,15 +54,15 @@ def learn(
 ) -> dict[str, Any]:
     """Make data from a periodic cell and train on it in turns, and write the model `output`.
 
-    `case` and `size` are as for `rve`. It stops when the deviatoric error on new multiaxial paths is
-    down to `target`, in percent, or when `minutes` are spent. The data is written beside the model,
-    with the suffix `.h5`. The same call resumes an interrupted one, and one with more `minutes` goes
-    on from one that ran out of time.
+    `case` and `size` are as for `rve`. It stops when the deviatoric error on new multiaxial paths
+    is down to `target`, in percent, or when `minutes` are spent. The data is written beside the
+    model, with the suffix `.h5`. The same call resumes an interrupted one, and one with more
+    `minutes` goes on from one that ran out of time.
 
     `for_case` names a structural case that uses `output`, whose own histories are then learned too.
     With `scatter`, other realisations of the cell and a finer grid are compared with it.
 
-    Collective under MPI. All ranks return the same summary, which docs/reference/learn.md describes.
+    Collective under MPI. All ranks return the same summary: see docs/reference/learn.md.
     """
     require_dolfinx()
     from duhem.fem.rve.run import provenance_of

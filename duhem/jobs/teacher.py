@@ -24,7 +24,7 @@ from duhem.materials import from_table
 _STEPS = 64
 """The most of a path. More would add little to what it teaches."""
 _OTHER_SEEDS, _FINER, _COMPARED = 2, 1.5, 4
-"""For the cell's scatter: how many other realisations, how much finer a grid, and how many paths."""
+"""For the cell's scatter: the other realisations, how much finer a grid, and the paths."""
 
 
 @dataclass(frozen=True)
@@ -81,19 +81,20 @@ class Teacher:
     def candidates(self, name: str, family: Family, count: int) -> Dataset:
         """The loading that `paths` would have for the first so many numbers."""
         paths = self._case(name, family, count).paths()
-        F, heat = np.vstack([path.F for path in paths]), [path.temperature for path in paths]
+        F = np.vstack([path.F for path in paths])
+        heat = [path.temperature for path in paths if path.temperature is not None]
         return Dataset(
             np.repeat(np.arange(count), len(F) // count),
             np.concatenate([path.time for path in paths]),
             F,
             np.full((len(F), 6), np.nan),
-            temperature=None if heat[0] is None else np.concatenate(heat),
+            temperature=np.concatenate(heat) if heat else None,
         )
 
     def following(self, name: str, loading: Dataset) -> Dataset:
         """The response along the histories of a dataset."""
         given = self.folder / f"{name}.loading.h5"
-        on_root(self.comm, lambda: given.exists() or write_dataset(loading, given))
+        on_root(self.comm, lambda: None if given.exists() else write_dataset(loading, given))
         return self._response(name, self.case, given)
 
     def scatter(self, others: dict[str, RveCase]) -> dict[str, Any]:

@@ -49,7 +49,7 @@ class Basis:
     def dofs(self) -> Indices:
         """(cells, nodes × dim) where each cell's values lie in a function's array."""
         cells, nodes, dim = self.nodes.shape
-        return (self.numbers[..., None] * dim + np.arange(dim)).reshape(cells, nodes * dim)
+        return np.reshape(self.numbers[..., None] * dim + np.arange(dim), (cells, nodes * dim))
 
     @cached_property
     def positions(self) -> Array:

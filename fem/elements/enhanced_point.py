@@ -74,7 +74,7 @@ def _tables(cell: basix.CellType) -> dict[str, Array]:
 
 
 def _point(entries: list[tuple[int, ...]], symmetric: bool) -> dict[str, Sym]:
-    """F̄, and the first two derivatives of the work by z. Only these `entries` of a gradient vary."""
+    """F̄, and the work's first two derivatives by z. Only these `entries` of a gradient vary."""
     count, flat = len(entries), np.ravel_multi_index(tuple(np.transpose(entries)), (3, 3))
     units = np.eye(9)[flat].reshape(count, 3, 3)
     G, L = (np.tensordot(inputs(name, 9)[flat], units, 1) for name in "GL")

@@ -166,7 +166,7 @@ class _Level:
             beside.append(size)
             residual, last = product - diagonal[-1] * residual - size * last, residual
             residual[:, own.shape[1] :] = 0
-        return max(1.0, *eigvalsh_tridiagonal(diagonal or [1.0], beside[1:]))
+        return float(max(1.0, *eigvalsh_tridiagonal(diagonal or [1.0], beside[1:])))
 
 
 class _Coarsest:

@@ -346,9 +346,11 @@ class _Run:
         return np.where(ratios > 1, ratios, 0)
 
     def _worst(self, scores: Array, most: int) -> list[Excursion]:
-        cells = self._job.regions[self._domain.order], self._domain.cell_numbers
-        history = self._checkpoint, self.record.times, self._structure.heating
-        return worst_paths(self._body, scores, *cells, *history, most)
+        materials, numbers = self._job.regions[self._domain.order], self._domain.cell_numbers
+        times, heating = self.record.times, self._structure.heating
+        return worst_paths(
+            self._body, scores, materials, numbers, self._checkpoint, times, heating, most
+        )
 
     def _save_excursions(self) -> list[dict[str, Any]]:
         paths = self._worst(self._excesses(), PATHS)

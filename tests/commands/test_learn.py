@@ -112,7 +112,10 @@ def test_a_part_that_leaves_the_range_is_learned_until_it_stays_in(cell, tmp_pat
 def test_the_scatter_is_that_of_other_seeds(cell, tmp_path):
     cell.write_text(RANDOM)
     result = duhem.learn(cell, tmp_path / "m.onnx", target=50, scatter=True)
-    data, paths = [], {"paths": 4, "loading": "multiaxial", "seed": int(digest(0, "scatter")[:15], 16)}
+    data, paths = (
+        [],
+        {"paths": 4, "loading": "multiaxial", "seed": int(digest(0, "scatter")[:15], 16)},
+    )
     for seed in range(2):
         cell.write_text(RANDOM.replace("voxels", f"seed = {seed}\nvoxels"))
         duhem.rve(cell, tmp_path / "d.h5", **paths)

@@ -39,7 +39,8 @@ def periodic_parts(mesh: PeriodicMesh, count: int, patched: bool) -> Iterator[Pe
     groups = np.arange(len(file.cells)) if patches is None else patches
     firsts = np.unique(groups, return_index=True)[1]
     ranks = np.empty(len(firsts), dtype=np.intp)
-    for rank, own in enumerate(bisected(*(x[firsts] for x in centres_and_sizes(file)), count)):
+    centres, sizes = centres_and_sizes(file)
+    for rank, own in enumerate(bisected(centres[firsts], sizes[firsts], count)):
         ranks[own] = rank
     order = np.argsort(ranks[groups], kind="stable")
     members = np.split(order, np.cumsum(np.bincount(ranks[groups], minlength=count))[:-1])

@@ -106,7 +106,7 @@ def discard(place: Path) -> None:
 
 
 class Checkpoint:
-    """Each rank reads and writes a block of every field. Every method is collective, its errors included."""
+    """Each rank has a block of every field. Every method is collective, its errors included."""
 
     def __init__(
         self,

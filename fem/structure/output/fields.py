@@ -50,7 +50,7 @@ class Fields:
 
         (stress, von_mises), state = structure.stresses, material.mean_state(weights)
         ratios = material.range_ratio.reshape(weights.shape).max(axis=1)
-        fields = {
+        fields: dict[str, Array] = {
             "cauchy_stress": stress.reshape(-1, 9),
             "von_mises": von_mises,
             "dissipation": mean(material.dissipated),

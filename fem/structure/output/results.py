@@ -20,7 +20,7 @@ _PVD_END = "</Collection>\n</VTKFile>\n"
 
 
 class ResultWriter:
-    """Writes the history, the list of the fields and the summary into a folder. Only one rank uses it."""
+    """Writes the history, the list of the fields and the summary. Only one rank uses it."""
 
     def __init__(self, place: Path) -> None:
         self._place, self._steps = place, 0
