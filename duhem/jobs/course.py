@@ -51,7 +51,10 @@ class Course:
         """The `target` is in percent, and the `budget` in seconds."""
         self.comm, self.ledger, self.entries = comm, ledger, ledger.entries
         self.target, self.budget, self._progress = target, budget, progress
-        self.teacher = Teacher(comm, case, ledger.folder, seed, lambda _, text: self.show(text))
+        # A batch's own estimate of the time that is left would only confuse.
+        self.teacher = Teacher(
+            comm, case, ledger.folder, seed, lambda _, text: self.show(text.partition(",")[0])
+        )
         self._stage = "first paths"
         first = [
             self.timed(lambda: self.teacher.paths("mixed", "mixed", range(_FIRST_MIXED))),
@@ -145,7 +148,7 @@ class Course:
         left = timedelta(seconds=round(max(self.budget - seconds, 0)))
         errors = [each["error"] for each in self.entries.rounds[-1:] if each["error"]]
         known = "".join(f"error {error:.2f} %, " for error in errors)
-        text = f"{known}at most {left} left; {self._stage}: {status.split(', 0:')[0]}"
+        text = f"{known}at most {left} left; {self._stage}: {status}"
         self._progress(min(seconds / self.budget, 0.99), text)
 
     def _checkpoint(self, name: str) -> Checkpoint:

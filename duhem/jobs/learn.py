@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from duhem.jobs.course import Course
 
 _SOURCE = "duhem learn"
+_DECISIVE = ("microstructure", "phases", "solver", "models", "loading")
+"""The parts of a provenance that unfinished work is named after, in any release."""
 
 
 class _Goal(Settings):
@@ -83,7 +85,7 @@ def learn(
         part = None if for_case is None else Part(comm, Path(for_case), output)
         on_root(comm, lambda: _guard(output, cell.sources + (part.sources if part else [])))
         origin = provenance_of(cell, None) | {"source": _SOURCE}
-        inputs = digest(origin["inputs"], seed, part and part.inputs)
+        inputs = digest(*(origin[key] for key in _DECISIVE), seed, part and part.inputs)
         unit = common_unit({k: v.program.record.unit for k, v in cell.phases.items()}, cell.name)
 
         with Ledger(comm, unfinished(output) / f"learn-{inputs[:16]}").opened() as ledger:

@@ -15,12 +15,12 @@ from xml.sax.saxutils import quoteattr
 
 import h5py
 import numpy as np
-from meshio._vtk_common import meshio_to_vtk_type
 from numpy.typing import NDArray
 
 from duhem.base.outputs import atomic_write, writing
 from duhem.base.parallel import Comm, on_root, together
 from duhem.fem.core.exchange import GlobalRows
+from duhem.meshes.readers.vtk.cell_types import CELL_NUMBERS
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def write_vtu(
     shapes = {
         "connectivity": cells,
         "offsets": Table.of(cells.rows, (own + 1) * cells.shape[0]),
-        "types": Table.of(cells.rows, np.full(len(own), meshio_to_vtk_type[cell_type])),
+        "types": Table.of(cells.rows, np.full(len(own), CELL_NUMBERS[cell_type])),
     }
     sections = {
         "Points": {"Points": points},

@@ -190,7 +190,7 @@ def test_a_rubber_block_is_indented_alike_in_far_fewer_iterations(tmp_path, monk
     mixed, history = run_case(tmp_path, text)
     assert history["punch.force_y"].iloc[-1] == pytest.approx(-80)
     assert history["middle.u_y"].iloc[-1] < -0.6
-    monkeypatch.setattr("duhem.fem.structure.structure_problem._INCOMPRESSIBLE_CONTRAST", np.inf)
+    monkeypatch.setattr("duhem.fem.elements.body._INCOMPRESSIBLE_CONTRAST", np.inf)
     plain, expected = run_case(tmp_path, text)
     np.testing.assert_allclose(history, expected, 1e-6, 1e-6)
     assert mixed["cutbacks"] == 0

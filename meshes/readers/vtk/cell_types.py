@@ -17,6 +17,8 @@ _CELL_TYPES = {
     29: "hexahedron27", 32: "wedge18", 33: "hexahedron24", 35: "line4",
 }  # fmt: skip
 """By their numbers in vtkCellType.h."""
+CELL_NUMBERS = {name: number for number, name in _CELL_TYPES.items()}
+"""The number under which each is written."""
 _NODE_ORDER = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
 """Pixels and voxels list their nodes row by row, and not around each face."""
 _STRIPS = {2: "vertex", 4: "line", 6: "triangle"}
