@@ -77,7 +77,8 @@ class Enhanced(Body):
     def condensed_stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
         K, left = np.empty((len(A), self.basis.size, self.basis.size)), self._condensed[cells]
         self._stiffness(cells, A, extra_pressure, K, left)
-        self._condensed[cells] = left
+        if not isinstance(cells, slice):
+            self._condensed[cells] = left
         return K
 
     def condense_forces(self, mode_forces: Array) -> Array:
