@@ -28,6 +28,8 @@ _ACCURACY = (0.01, 0.1)
 _LAST_ACCURACY = 0.1
 _LARGE_RESIDUAL = 3e-3
 """Above this relative residual, points are starting or ceasing to flow, and tangents change."""
+_MOST_MAGNIFIED = 30.0
+"""Near incompressibility magnifies a residual. That counts for a factor of up to this."""
 _SLOW_CONVERGENCE = 0.2
 """An old stiffness is replaced if an iteration with it leaves this fraction of the residual."""
 _MAX_TANGENT_AGE = 8
@@ -41,7 +43,7 @@ class _Attempt:
     load_factors: Array
     dt: float
     large_residual: bool | None = None
-    """Whether its first residual was above `_LARGE_RESIDUAL`."""
+    """Whether its first residual was large."""
     last_norm: float = math.inf
     """The norm of the residual that it last corrected."""
 
@@ -63,7 +65,9 @@ class CellProblem:
         self._cell, self._free, self._solver, self._tolerance = cell, free, solver, tolerance
         self.comm, self.unknowns = cell.comm, cell.unknowns(free)
         self.rate_independent = all(material.rate_independent for material in cell.materials)
-        self.modulus = initial_moduli(cell.materials)[1]
+        least, greatest = np.transpose([initial_moduli([material]) for material in cell.materials])
+        self.modulus, contrast = greatest.max(), (greatest / (least + 1e-12 * greatest)).max()
+        self._large = _LARGE_RESIDUAL * np.clip(contrast / 10, 1, _MOST_MAGNIFIED)
         self.masses = np.where(self.unknowns < cell.size - 9, 1 / cell.nodes, 1.0)
         self.mean_F, self.mean_P = np.eye(3), np.zeros((3, 3))
         self.totals = Totals(0.0, 0.0, False)
@@ -114,7 +118,7 @@ class CellProblem:
             residual = residual + self._cell.multiply(prescribed_change)[self.unknowns]
         if (size := global_norm(self.comm, residual)) == 0:
             return np.zeros(self._cell.size)
-        large_residual = size > _LARGE_RESIDUAL * self._force
+        large_residual = bool(size > self._large * self._force)
         needed = self._tolerance * self._force / size
         self._attempt.last_norm = size
         if self._attempt.large_residual is None:
