@@ -66,10 +66,9 @@ class GlobalRows:
         self._route = Route(comm, rows // each)
         self._places = self._route.send(rows) - self.block.start
 
-    def to_block(self, values: NDArray[Any], block: NDArray[Any] | None = None) -> NDArray[Any]:
-        """This rank's block, from its own rows. It is a new array, unless one is given."""
-        if block is None:
-            block = np.empty((self.block.stop - self.block.start, *values.shape[1:]), values.dtype)
+    def to_block(self, values: NDArray[Any]) -> NDArray[Any]:
+        """This rank's block, from its own rows."""
+        block = np.empty((self.block.stop - self.block.start, *values.shape[1:]), values.dtype)
         block[self._places] = self._route.send(values)
         return block
 

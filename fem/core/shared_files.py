@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -22,6 +23,9 @@ from duhem.base.parallel import Comm, on_root, together
 from duhem.fem.core.exchange import GlobalRows
 from duhem.meshes.readers.vtk.cell_types import CELL_NUMBERS
 
+_SLAB_BYTES, _MOST_SLABS = 400, 3
+"""A block of wider rows is written in slabs, each of which takes a pass of its own."""
+
 
 @dataclass(frozen=True)
 class Table:
@@ -30,13 +34,13 @@ class Table:
     rows: GlobalRows
     shape: tuple[int, ...]
     """That of one row."""
-    parts: Iterable[NDArray[Any]]
-    """This rank's rows, as arrays that lie side by side. One at a time need take memory."""
+    parts: Callable[[], Iterable[NDArray[Any]]]
+    """Gives this rank's rows, as arrays that lie side by side. One at a time need take memory."""
     integer: bool = False
 
     @classmethod
     def of(cls, rows: GlobalRows, values: NDArray[Any]) -> "Table":
-        return cls(rows, values.shape[1:], [values], values.dtype.kind == "i")
+        return cls(rows, values.shape[1:], lambda: [values], values.dtype.kind == "i")
 
     @property
     def row_bytes(self) -> int:
@@ -44,18 +48,19 @@ class Table:
 
     def write(self, path: Path, offset: int, name: Path | None = None) -> None:
         """Into a file that is long enough already. `name` stands for its path in a message."""
-        rows, start = self.rows, 0
-        shape = rows.block.stop - rows.block.start, self.row_bytes // 8
-        block = np.empty(shape, "<i8" if self.integer else "<f8")
-        for part in self.parts:
-            width = math.prod(part.shape[1:])
-            rows.to_block(part.reshape(len(part), width), block[:, start : start + width])
-            start += width
-        with together(self.rows.comm), writing(name or path):
-            if block.size:
-                with open(os.open(path, os.O_WRONLY), "wb") as file:
-                    file.seek(offset + self.row_bytes * self.rows.block.start)
-                    file.write(block.data)
+        rows, slabs = self.rows, min(-(-self.row_bytes // _SLAB_BYTES), _MOST_SLABS)
+        ends = np.linspace(0, rows.block.stop - rows.block.start, slabs + 1).astype(int).tolist()
+        for first, last in pairwise(ends):
+            slab = np.empty((last - first, self.row_bytes // 8), "<i8" if self.integer else "<f8")
+            start = 0
+            for part in self.parts():
+                columns = slice(start, start := start + math.prod(part.shape[1:]))
+                slab[:, columns] = rows.to_block(part)[first:last].reshape(slab[:, columns].shape)
+            with together(rows.comm), writing(name or path):
+                if slab.size:
+                    with open(os.open(path, os.O_WRONLY), "wb") as file:
+                        file.seek(offset + self.row_bytes * (rows.block.start + first))
+                        file.write(slab.data)
 
 
 def write_hdf5(

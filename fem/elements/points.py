@@ -165,15 +165,15 @@ class Points:
     @property
     def state(self) -> Array:
         """(points, the largest state_size) a copy of the committed state, padded with zeros."""
-        parts = [self.at_point(self.committed, point) for point in range(len(self.points))]
-        return np.stack(parts, axis=1).reshape(-1, self.width)
+        return np.stack([*self.by_point(self.committed)], axis=1).reshape(-1, self.width)
 
-    def at_point(self, committed: Committed, point: int) -> Array:
-        """(cells, width) the `state` of any earlier `committed`, at one point of each cell."""
-        state = np.zeros((self.cells, self.width))
-        for batch, part in zip(self._batches, committed.states, strict=True):
-            state[batch.cells, : part.shape[1]] = part[point :: batch.count]
-        return state
+    def by_point(self, committed: Committed) -> Iterator[Array]:
+        """The `state` of any earlier `committed`, as (cells, width) for each point of a cell."""
+        for point in range(count := len(self.points)):
+            state = np.zeros((self.cells, self.width))
+            for batch, part in zip(self._batches, committed.states, strict=True):
+                state[batch.cells, : part.shape[1]] = part[point::count]
+            yield state
 
     @property
     def left_range(self) -> Flags:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -70,13 +71,13 @@ class StructureProblem:
         self.unknowns = np.concatenate([self.free, modes])
         self._mass = 1 / self._nodes.total
         self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
-        self.forces = np.zeros(self.size)
-        """The residual of the last trial, in the shape of x. At a support it is the reaction."""
+        self.forces = np.zeros(self.nodal)
+        """The residual at the nodes in the last trial. At a support it is the reaction."""
         self.curve_values = np.zeros(len(conditions.schedule.tables))
         """The value of each of the schedule's curves in the last trial."""
         self.stresses = np.zeros((0, 3, 3)), np.zeros(0)
         """The body's `mean_stresses` at the last `commit`."""
-        self._x = self.forces
+        self._x = np.zeros(self.size)
         self._cell_values: Array | None = None
         self._force_squares = self._peak_force_squares = 0.0
         self._incompressible = body.incompressible
@@ -106,7 +107,9 @@ class StructureProblem:
         if self._attempt is not load_factors:
             self._attempt, self._expected_pressure = load_factors, self._committed_pressure
         return Evaluation(
-            residual, self._force_squares, self._relaxed_residual if self._mixed else None
+            residual,
+            self._force_squares,
+            partial(self._relaxed_residual, residual) if self._mixed else None,
         )
 
     def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
@@ -244,8 +247,9 @@ class StructureProblem:
         for cells, applied in chain(loads, *touches):
             forces[cells, : applied.shape[1]] -= applied
             self._force_squares += float(np.vdot(applied, applied))
-        self.forces = self._collect(forces)
-        return np.asarray(self.forces[self.unknowns])
+        whole = self._collect(forces)
+        self.forces = whole[: self.nodal].copy()
+        return np.asarray(whole[self.unknowns])
 
     def _solve(
         self,
@@ -292,9 +296,9 @@ class StructureProblem:
             self._incompressible[:, None], self._expected_pressure - self.body.pressure(), 0.0
         )
 
-    def _relaxed_residual(self) -> Array:
+    def _relaxed_residual(self, residual: Array) -> Array:
         change = self._collect(self.body.pressure_forces(self._extra_pressure()))
-        return np.asarray((self.forces + change)[self.unknowns])
+        return np.asarray(residual + change[self.unknowns])
 
     def _collect(self, forces: Array) -> Array:
         """The cells' forces in the shape of x, with nothing at the ghosts."""

@@ -201,7 +201,7 @@ class Checkpoint:
         for name, own in {"state": state, _EARLIER: before}.items():
             if own is not None:
                 self._structure.restore(own.saved)
-                parts = map(partial(material.at_point, material.committed), range(count))
+                parts = partial(material.by_point, material.committed)
                 contents[name] = Table(cells, (count, material.width), parts)
         self._structure.restore(state.saved)
         for name in (*_OF_POINTS[1:], _INELASTIC):
