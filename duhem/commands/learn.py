@@ -22,8 +22,8 @@ _ENDINGS = {
     "target": "That meets the target of {target:g} %.",
     "budget": "The time ran out before the target of {target:g} %. The work is kept, so the same "
     "command with more --minutes goes on from here.",
-    "model": "No model that duhem has fits this cell to the target of {target:g} %, and more data "
-    "would not help.",
+    "model": "The model could not be brought to the target of {target:g} %, and more time would "
+    "not help.",
 }
 
 

@@ -106,15 +106,18 @@ def learn(
             spread = course.teacher.scatter(others) if scatter else None
             summary = write(run, output, limit)
             on_root(comm, lambda: write_dataset(all_data(), output.with_suffix(".h5")))
-            reached = summary["deviatoric_error"] <= goal.target
-            reached &= in_part is None or in_part["reached"]
+            if summary["deviatoric_error"] <= goal.target:
+                stopped = in_part["stopped"] if in_part else "target"
+            elif stopped == "target":
+                # Learning the part has cost the model its target on other paths.
+                stopped = "model"
             summary |= {
                 "case": cell.name,
                 "data": str(output.with_suffix(".h5")),
                 "paths": len(course.data.paths) + len(test.paths),
                 "target": goal.target,
-                "reached": reached,
-                "stopped": "target" if reached else "budget" if stopped == "target" else stopped,
+                "reached": stopped == "target",
+                "stopped": stopped,
                 "rounds": ledger.entries.rounds,
                 "part": in_part,
                 "scatter": spread,
@@ -123,7 +126,7 @@ def learn(
                 "rve_seconds": ledger.entries.rve_seconds,
                 "seconds": ledger.seconds(),
             }
-            if summary["stopped"] != "budget":
+            if stopped != "budget":
                 ledger.discard()
     progress(1, f"error {summary['deviatoric_error']:.2f} %")
     return summary

@@ -7,6 +7,7 @@ from typing import Any
 
 from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import Comm, together
+from duhem.base.resume import digest
 from duhem.base.settings import read_toml
 from duhem.export.compiler.cc import load_library
 from duhem.fem.structure.case import Case
@@ -53,23 +54,25 @@ class Part:
         up. `write` makes a model's file. Returns the last model, and how it did in the part."""
         entries, folder = course.entries, course.ledger.folder
         for number in range(1, _MOST_SOLVES + 1):
-            began, name = course.ledger.seconds(), f"part-{number}"
-            if number > len(entries.solves):
+            # A run that resumes with more time may come here with another model.
+            began, name = course.ledger.seconds(), f"part-{digest(run.search.best)[:12]}"
+            if name not in entries.solves:
                 write(run, model := folder / f"{name}.model.onnx")
-                entries.solves.append(self._checked(course, run, model, name))
+                entries.solves[name] = self._checked(course, run, model, name)
                 course.ledger.save()
-            found = entries.solves[number - 1]
+            found = entries.solves[name]
             errors = [found[f"{kind}_error"] for kind in _CHECKED]
             done = not found["out_of_range"] and max(errors) <= course.target
             late = 2 * course.ledger.seconds() - began > course.budget
-            if done or (late and number == len(entries.solves)) or number == _MOST_SOLVES:
+            if done or late or number == _MOST_SOLVES:
                 break
             course.data = concatenate([course.data, *map(course.teacher.read, found["batches"])])
             run = course.fitted(name, run, False)
         if found["failure"]:
             raise WorkError(found["failure"])
         shown = {key: value for key, value in found.items() if key not in ("batches", "failure")}
-        return run, {"case": str(self._path), "solves": number, "reached": done, **shown}
+        stopped = "target" if done else "budget" if late else "model"
+        return run, {"case": str(self._path), "solves": number, "stopped": stopped, **shown}
 
     def _checked(self, course: Course, run: Run, model: Path, name: str) -> dict[str, Any]:
         """Solve, run the cell along the part's histories, and compare the model with it."""

@@ -31,8 +31,8 @@ class Entries(BaseModel):
     """Whether the next round starts by adding points."""
     chosen: dict[str, list[int]] = {}
     """The numbers of the paths that were picked for a batch."""
-    solves: list[dict[str, Any]] = []
-    """The summary's entry for each solve of the part that is finished."""
+    solves: dict[str, dict[str, Any]] = {}
+    """What each finished solve of the part showed, by a name that its model gives."""
 
 
 class Ledger:

@@ -162,7 +162,12 @@ def test_without_dolfinx_training_works_and_the_solvers_say_what_to_install(fold
     )
     trained = run(*plain, "train", folder / "data.csv", "-o", "m.onnx", cwd=tmp_path)
     assert "Held-out error" in trained.stdout, trained.stderr
-    for arguments in ("rve alloy -o a.h5", "solve case.toml -o out", "demo"):
+    for arguments in (
+        "rve alloy -o a.h5",
+        "learn alloy -o a.onnx",
+        "solve case.toml -o out",
+        "demo",
+    ):
         result = run(*plain, *arguments.split(), cwd=tmp_path)
         assert result.returncode == 2
         assert "conda-forge fenics-dolfinx" in result.stderr

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import duhem_cli
+from support import ROOT, duhem_cli
 
 import duhem
 from duhem.base.parallel import world
@@ -123,6 +123,20 @@ def test_the_scatter_is_that_of_other_seeds(cell, tmp_path):
     expected = 100 * np.linalg.norm(data[1] - data[0]) / np.linalg.norm(data[0])
     assert result["scatter"]["realisations"][0] == pytest.approx(expected, rel=0.02)
     assert result["scatter"]["finer"] > 0
+
+
+@pytest.mark.slow
+def test_the_stored_work_of_version_1_resumes(tmp_path, cell):
+    folder = shutil.copytree(ROOT / "tests/stored/version-1/learn", tmp_path / "learn")
+    (work,) = (folder / "m.onnx.unfinished").iterdir()
+    (kept,) = json.loads((work / "ledger.json").read_text())["rounds"]
+    first = duhem.read_dataset(work / "turning.h5")
+    result = duhem.learn(folder / "cell.toml", folder / "m.onnx", target=50, minutes=999)
+    assert (result["resumed"], result["rounds"]) == (True, [kept])
+    np.testing.assert_array_equal(
+        duhem.read_dataset(result["data"]).select(range(4, 16)).S, first.S
+    )
+    assert result["training_errors"]["deviatoric_error"] < 3 * kept["fit_error"]
 
 
 def test_a_model_that_grows_keeps_its_stress(cell, tmp_path):

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from fem_support import STEEL, block, hold, rectangle, run_case
+from fem_support import block, rectangle, run_case
 from mpi4py import MPI
+from test_solvers import BENT
 
 import duhem
 from duhem.fem.core import memory
@@ -11,15 +12,7 @@ from duhem.fem.linear import solvers
 from duhem.fem.mesh.partition import parts_of
 from duhem.meshes.readers.formats import read_mesh
 
-BENT = f"""mesh = "m.msh"
-[materials.all]
-{STEEL}[time]
-steps = 2
-{hold(('"bottom"', "xyz"))}
-[[displacement]]
-on = "top"
-x = 1.5
-"""
+SLENDER = BENT.replace("0.03", "1.5")
 BEADS = """
 microstructure = {{ generator = "beads", cells = 900, beads = 3, fraction = 0.1 }}
 phases.0 = {{ law = "prony", bulk = {bulk}, shear = 1, branches = [[2, 0.1]] }}
@@ -32,18 +25,18 @@ def test_single_precision_in_the_condensed_modes_costs_a_slender_beam_nothing(
     tmp_path, monkeypatch
 ):
     block(tmp_path / "m.msh", rectangle(0, 1, 40), (2, 40, 1), depth=1)
-    exact, expected = run_case(tmp_path, BENT)
+    exact, expected = run_case(tmp_path, SLENDER)
     monkeypatch.setattr("duhem.fem.elements.enhanced._MANY_CELLS", 0)
-    rounded, found = run_case(tmp_path, BENT)
+    rounded, found = run_case(tmp_path, SLENDER)
     np.testing.assert_allclose(found, expected, 1e-7, 1e-7)
     assert rounded["iterations"] <= exact["iterations"] + 1
 
 
 def test_a_tangent_that_is_worked_out_again_is_the_one_that_would_be_kept(tmp_path, monkeypatch):
     block(tmp_path / "m.msh", rectangle(0, 1, 40), (2, 40, 1), depth=1)
-    again, expected = run_case(tmp_path, BENT)
+    again, expected = run_case(tmp_path, SLENDER)
     monkeypatch.setattr("duhem.fem.elements.points._CHEAP", (0, 0))
-    kept, found = run_case(tmp_path, BENT)
+    kept, found = run_case(tmp_path, SLENDER)
     np.testing.assert_allclose(found, expected, 1e-10, 1e-8)
     assert kept["iterations"] == again["iterations"]
 
