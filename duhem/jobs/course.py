@@ -29,8 +29,8 @@ _MARGIN = 0.9
 _FIT_SHARES = 0.4, 0.25
 """The model grows if the error on its own data is over these shares of the target, and of the error
 on new paths. Otherwise it is the data that limits it."""
-_GROWTH_LEAVES = 0.7
-"""About this share of the error is left after it has grown."""
+_GROWTH_LEAVES, _GROWTH_COSTS = 0.7, 2.5
+"""After it has grown, about this share of the error is left, and a fit takes so much longer."""
 _RETURN = 0.7
 """The error falls as about this power of the number of paths."""
 
@@ -68,10 +68,10 @@ class Course:
     def follow(self) -> tuple[Run, Dataset, str]:
         """The model, paths that steered nothing, and why it ended: "target", "budget", "model"."""
         while True:
-            number, began = len(self.entries.rounds) + 1, self.ledger.seconds()
+            number = len(self.entries.rounds) + 1
             before = self._stored(f"round-{number - 1}")
             run = self.fitted(f"round-{number}", before, self.entries.grows)
-            fit, fitting = self.student.error(run, self.data), self.ledger.seconds() - began
+            fit = self.student.error(run, self.data)
             probes = self._fresh(f"probes-{number}", max(_PROBES, len(self.data.paths) // 10))
             error, added = self.student.error(run, probes), [f"probes-{number}"]
             entry = {
@@ -85,10 +85,11 @@ class Course:
             underfits = fit > max(
                 np.multiply(_FIT_SHARES, (self.target, min(error, 4 * self.target)))
             )
-            grows = bool(underfits) and self.student.can_grow(run)
+            dearer = run.seconds * _GROWTH_COSTS
+            grows = bool(underfits) and self.student.can_grow(run) and self._affordable(dearer) >= 0
             wanted = max(self._wanted(error * _GROWTH_LEAVES**grows), 0 if grows else _PROBES)
-            count = min(wanted, self._affordable(fitting * (1 + 1.5 * grows)))
-            stuck = not grows and fit > max(self.target, 0.8 * error)
+            count = min(wanted, self._affordable(dearer if grows else run.seconds))
+            stuck = not self.student.can_grow(run) and fit > max(self.target, 0.8 * error)
             if error <= self.target or stuck or count < 0:
                 final = self.fitted(f"final-{number}", run, False)
                 test = self._fresh(f"test-{number}", _TESTS)
@@ -114,7 +115,7 @@ class Course:
             self.show("choosing the model", "growing" if before else "first model")
             run = before or student.start(_FIT_SHARES[0] * self.target)
             run = student.grown(run) if grows else run
-            run = replace(run, search=Search(run.search.best, []))
+            run = replace(run, search=Search(run.search.best, []), seconds=0.0)
         began = self.ledger.seconds() - run.seconds
         # What is left must pay for the last test.
         deadline = self.budget - _TESTS * self._path_seconds
