@@ -47,7 +47,7 @@ def plugin(size):
     supports = [fem.dirichletbc(np.zeros(3), held, space)]
     problem = MaterialProblem(points, ufl.Identity(3) + ufl.grad(u), form, u, supports)
     start = time.perf_counter()
-    for load.value in (200.0, 350.0, 420.0):
+    for load.value in (200.0, 300.0, 330.0, 350.0):
         problem.solve(1.0)
     return time.perf_counter() - start
 

@@ -166,7 +166,12 @@ class LinearSolver:
             return 10 if self._of.symmetric else 300
         # Multigrid suffers from thin parts and near incompressibility, and factors do not.
         plan = self._plan
-        return int(150 + 3 * plan.factorisation_cost) if plan.may_factorise else MAX_ITERATIONS
+        hasty = plan.may_factorise and not (plan.rough and self._is_large)
+        return int(150 + 3 * plan.factorisation_cost) if hasty else MAX_ITERATIONS
+
+    @property
+    def _is_large(self) -> bool:
+        return self._of.matrix.width * self._of.matrix.nodes.total > DIRECT_LIMIT[3]
 
     def _renew(self) -> bool:
         """Bring the preconditioner up to date, and return whether that worked."""
