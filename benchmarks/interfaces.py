@@ -37,17 +37,17 @@ def plugin(size):
 
     from duhem.fem.plugin import MaterialProblem, QuadratureMaterial
 
-    cube = mesh.create_unit_cube(MPI.COMM_SELF, *[(2, 9)[size]] * 3, mesh.CellType.hexahedron)
+    cube = mesh.create_unit_cube(MPI.COMM_SELF, *[(2, 8)[size]] * 3, mesh.CellType.hexahedron)
     space = fem.functionspace(cube, ("Lagrange", 1, (3,)))
     u, v = fem.Function(space), ufl.TestFunction(space)
     points = QuadratureMaterial(cube, 2, duhem.law("j2", **METAL))
-    load = fem.Constant(cube, 0.0)
-    held = fem.locate_dofs_geometrical(space, lambda x: x[0] == 0)
-    form = (ufl.inner(points.stress, ufl.grad(v)) - load * v[0]) * points.dx
-    supports = [fem.dirichletbc(np.zeros(3), held, space)]
+    pull = fem.Constant(cube, np.zeros(3))
+    held, moved = (fem.locate_dofs_geometrical(space, lambda x, at=at: x[0] == at) for at in (0, 1))
+    form = ufl.inner(points.stress, ufl.grad(v)) * points.dx
+    supports = [fem.dirichletbc(np.zeros(3), held, space), fem.dirichletbc(pull, moved, space)]
     problem = MaterialProblem(points, ufl.Identity(3) + ufl.grad(u), form, u, supports)
     start = time.perf_counter()
-    for load.value in (200.0, 300.0, 330.0, 350.0):
+    for pull.value[0] in np.linspace(5e-4, 4e-3, 8):
         problem.solve(1.0)
     return time.perf_counter() - start
 
