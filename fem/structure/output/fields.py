@@ -56,13 +56,14 @@ class Fields:
             "dissipation": mean(material.dissipated),
             "inelastic_strain": mean(material.inelastic_strain),
             "state": state,
-            "out_of_range": (ratios > 1) * 1.0,
+            "out_of_range": (ratios > 1).astype(float),
             "range_ratio": ratios,
         }
         if job.case.temperature is not None:
             heat = structure.heating.at(structure.curve_values)
             fields["temperature"] = mean(heat + np.zeros(weights.size))
-        fields |= self._named(state) | {"material": self._regions + 1.0}
+        fields |= self._named(state)
+        fields["material"] = (self._regions + 1).astype(float)
         if job.axes is not None:
             fields["axis_x"], fields["axis_y"] = job.axes[self._domain.order].swapaxes(0, 1)
         return fields
