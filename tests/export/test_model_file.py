@@ -168,5 +168,6 @@ def test_no_name_reaches_the_c_source(path):
     before = duhem.load(path).update(F, state := np.zeros((1, PROGRAM.state.size)), 1)
     path.write_bytes(model.SerializeToString())
     program = read_model(path)
-    assert "injected" not in render("kernel.c", code=generate(program), entry="update")
+    source = render("kernel.c", code=generate(program), entry="update", data_offset=16)
+    assert "injected" not in source
     assert np.allclose(duhem.load(path).update(F, state, 1).S, before.S, rtol=1e-12)
