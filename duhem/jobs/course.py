@@ -15,7 +15,6 @@ from duhem.jobs.ledger import Ledger
 from duhem.jobs.teacher import Teacher
 from duhem.material.data.dataset import Dataset, concatenate
 from duhem.material.training.fitting.optimisers import Search
-from duhem.material.training.fitting.weights import with_vector
 from duhem.material.training.student import Student
 from duhem.material.training.trainer import Run
 
@@ -121,8 +120,7 @@ class Course:
         deadline = self.budget - _TESTS * self._path_seconds
 
         def save(now: bool) -> None:
-            weights = with_vector(run.program.weights, run.trained, run.search.best)
-            on_root(self.comm, lambda: kept.save(run, weights, now))
+            on_root(self.comm, lambda: kept.save(run, run.best_weights, now))
 
         def goes_on() -> bool:
             run.seconds = (seconds := self.ledger.seconds()) - began

@@ -18,4 +18,5 @@
 #define INLINE static inline __attribute__((always_inline))
 #define NEXT(i) (((i) + 1) % 3)
 #define LAST(i) (((i) + 2) % 3)
+#define COFACTOR(a, i, j) (a[NEXT(i)][NEXT(j)] * a[LAST(i)][LAST(j)] - a[NEXT(i)][LAST(j)] * a[LAST(i)][NEXT(j)])
 

@@ -93,12 +93,16 @@ class Body(ABC):
                 self._volume_stiffness[cells] = np.vecdot(F, np.matvec(A, F))
             yield cells, of(cells, A, None if extra_pressure is None else extra_pressure[cells])
 
+    def shares(self, cells: Cells = slice(None)) -> Array:
+        """(cells, points) each point's fraction of its cell's volume."""
+        volumes = self.volumes[cells]
+        return np.asarray(volumes / volumes.sum(axis=1, keepdims=True))
+
     def mean_stresses(self) -> tuple[Array, Array]:
         """Each cell's mean of the Cauchy stress of the last `forces`, and of its von Mises size."""
         tensors, sizes = np.empty((len(self.volumes), 9)), np.empty(len(self.volumes))
         for start in range(0, len(sizes), _CHUNK):
-            volumes = self.volumes[cells := slice(start, start + _CHUNK)]
-            weights = volumes / volumes.sum(axis=1, keepdims=True)
+            weights = self.shares(cells := slice(start, start + _CHUNK))
             stress = self.cauchy(cells).reshape(-1, 9)
             shape = stress @ _DEVIATOR
             von_mises = np.sqrt(1.5 * np.einsum("ni,ni->n", shape, shape)).reshape(weights.shape)

@@ -127,7 +127,7 @@ INLINE void one_deformation(const int dim, const double *gradients, const double
     }
     EACH(i, 3) EACH(L, 3) {
         out[i][L] = F[i][L];
-        cof[i][L] = F[NEXT(i)][NEXT(L)] * F[LAST(i)][LAST(L)] - F[NEXT(i)][LAST(L)] * F[LAST(i)][NEXT(L)];
+        cof[i][L] = COFACTOR(F, i, L);
     }
     *J = F[0][0] * cof[0][0] + F[0][1] * cof[0][1] + F[0][2] * cof[0][2];
 }

@@ -12,8 +12,7 @@ typedef struct {
 /* Returns the determinant. */
 INLINE real cofactors(real a[3][3], real cof[3][3])
 {
-    EACH(i, 3) EACH(j, 3)
-        cof[i][j] = a[NEXT(i)][NEXT(j)] * a[LAST(i)][LAST(j)] - a[NEXT(i)][LAST(j)] * a[LAST(i)][NEXT(j)];
+    EACH(i, 3) EACH(j, 3) cof[i][j] = COFACTOR(a, i, j);
     return a[0][0] * cof[0][0] + a[0][1] * cof[0][1] + a[0][2] * cof[0][2];
 }
 

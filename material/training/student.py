@@ -16,7 +16,7 @@ from duhem.material.equations.assembly import MAPS
 from duhem.material.equations.program import Program
 from duhem.material.tensors import deviator, norm, unpack
 from duhem.material.training.fitting.optimisers import Search
-from duhem.material.training.fitting.weights import as_vector, with_vector
+from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import MOST_POINTS, Options
 from duhem.material.training.selection.symmetry import from_symmetric_paths
 from duhem.material.training.selection.trials import Bench, Compile, usual_optimiser
@@ -61,7 +61,9 @@ class Student:
         count = 2 * form.states
         scales = self.scales if run.program.expands else self.scales.without_expansion()
         program, trained = self._bench.build(replace(form, states=count, shared=count // 2), scales)
-        first, best = (_doubled(each, count, self._seed) for each in self._weights(run))
+        first, best = (
+            _doubled(each, count, self._seed) for each in (run.program.weights, run.best_weights)
+        )
         program = replace(program, weights=first).noting(selection=run.program.record.selection)
         return Run(program, trained, Search(as_vector(best, trained), []), run.seconds)
 
@@ -80,13 +82,13 @@ class Student:
     def program(self, run: Run, data: Dataset) -> Program:
         """With its best weights, and the range of this data."""
         program = run.program.noting(range=asdict(measure(data).range))
-        return replace(program, weights=self._weights(run)[1])
+        return replace(program, weights=run.best_weights)
 
     def error(self, run: Run, data: Dataset) -> float:
         """The deviatoric one, in percent. It is infinite if the model cannot follow the data."""
-        material = self._compiler(replace(run.program, weights=self._weights(run)[1]), [])
 
         def scored() -> float:
+            material = self._compiler(replace(run.program, weights=run.best_weights), [])
             response = replay(material, data)
             solved = response.converged.all()
             return response_errors(data, response)["deviatoric_error"] if solved else np.inf
@@ -107,11 +109,6 @@ class Student:
         doubts = np.zeros(len(candidates.paths))
         doubts[self._comm.rank :: self._comm.size] = [gaps[rows].sum() for rows in own.paths]
         return np.asarray(self._comm.allreduce(doubts))
-
-    def _weights(self, run: Run) -> tuple[dict[str, Array], dict[str, Array]]:
-        """The first, and the best."""
-        first = run.program.weights
-        return first, with_vector(first, run.trained, run.search.best)
 
 
 def _doubled(weights: dict[str, Array], count: int, seed: int) -> dict[str, Array]:

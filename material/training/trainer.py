@@ -17,6 +17,7 @@ from duhem.material.driving.replay import replay
 from duhem.material.equations.program import Program
 from duhem.material.frameworks import with_framework
 from duhem.material.training.fitting.optimisers import Search, adam
+from duhem.material.training.fitting.weights import with_vector
 from duhem.material.training.options import Options
 from duhem.material.training.selection.evidence import allowed_flow
 from duhem.material.training.selection.general import choose_general
@@ -53,6 +54,10 @@ class Run:
     search: Search
     seconds: float
     """How much of the budget is spent."""
+
+    @property
+    def best_weights(self) -> dict[str, Array]:
+        return with_vector(self.program.weights, self.trained, self.search.best)
 
     def noting(self, **facts: Any) -> "Run":
         """With these fields of the record of how its form was chosen."""

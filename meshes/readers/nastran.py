@@ -87,8 +87,7 @@ def read_nastran(path: Path) -> MeshFile:
     if len(given) > 1:
         raise InputError(
             f"{path}: its PSHELL cards differ in thickness, and a plane mesh has one. Give them "
-            "all "
-            "the same, or mesh the body in 3-D."
+            "all the same, or mesh the body in 3-D."
         )
     return replace(mesh, skipped=list(skipped), thickness=max(given, default=None))
 

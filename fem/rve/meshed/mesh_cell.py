@@ -153,7 +153,7 @@ class MeshCell:
     def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
         self.forces(x, 0.0, temperature, False)
         body = self._body
-        weights = body.volumes / body.volumes.sum(axis=1, keepdims=True)
+        weights = body.shares()
         F = body.deformation_gradients(self._u, np.arange(len(weights)))
         inelastic = (weights * body.material.inelastic_from_rest().reshape(weights.shape)).sum(1)
         ratios = body.material.range_ratio.reshape(weights.shape).max(axis=1)

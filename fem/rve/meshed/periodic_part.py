@@ -47,8 +47,9 @@ def periodic_parts(mesh: PeriodicMesh, count: int, patched: bool) -> Iterator[Pe
 
     points, sides = (file.points - file.points.min(axis=0)) / mesh.sides.max(), mesh.sides
     points[:, file.dim :] = 0
-    whole = mesh.images.max() + 1, mesh.volumes().sum() < 1 - 1e-6, np.prod(sides / sides.max())
-    numbers, owners = np.full((2, whole[0]), -1)
+    all_nodes, porous = int(mesh.images.max()) + 1, bool(mesh.volumes().sum() < 1 - 1e-6)
+    volume = float(np.prod(sides / sides.max()))
+    numbers, owners = np.full((2, all_nodes), -1)
     places, taken = np.empty(len(points), dtype=np.intp), 0
     for rank, cells in enumerate(members):
         # Nodes in the order of x lie near their neighbours in memory.
@@ -71,7 +72,7 @@ def periodic_parts(mesh: PeriodicMesh, count: int, patched: bool) -> Iterator[Pe
             len(owned),
             numbers[mesh.images[copies]],
             owners[mesh.images[copies]],
-            int(whole[0]),
-            bool(whole[1]),
-            float(whole[2]),
+            all_nodes,
+            porous,
+            volume,
         )

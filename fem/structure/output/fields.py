@@ -43,7 +43,7 @@ class Fields:
     def _of_cells(self) -> dict[str, Array]:
         """A cell has the mean of its points."""
         job, structure, body = self._job, self._structure, self._structure.body
-        weights, material = body.volumes / body.volumes.sum(axis=1, keepdims=True), body.material
+        weights, material = body.shares(), body.material
 
         def mean(values: Array) -> Array:
             return np.asarray(np.vecdot(weights, values.reshape(weights.shape)))
