@@ -61,8 +61,10 @@ class Student:
         count = 2 * form.states
         scales = self.scales if run.program.expands else self.scales.without_expansion()
         program, trained = self._bench.build(replace(form, states=count, shared=count // 2), scales)
+        # A checkpoint of an earlier release may lack some weights.
         first, best = (
-            _doubled(each, count, self._seed) for each in (run.program.weights, run.best_weights)
+            program.weights | _doubled(each, count, self._seed)
+            for each in (run.program.weights, run.best_weights)
         )
         program = replace(program, weights=first).noting(selection=run.program.record.selection)
         return Run(program, trained, Search(as_vector(best, trained), []), run.seconds)

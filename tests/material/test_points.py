@@ -25,12 +25,12 @@ from duhem.export.runtimes.native import Native
 from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.data.dataset import concatenate
 from duhem.material.data.scales import measure
-from duhem.material.driving.replay import replay
+from duhem.material.driving.replay import errors, replay
 from duhem.material.equations.assembly import MAPS, SPRING, point_parameters, totals
 from duhem.material.equations.expr import flatten, inputs, substitute
 from duhem.material.equations.step import STRAIN, Equations, unknowns
 from duhem.material.frameworks import build
-from duhem.material.tensors import MANDEL, log_strain, pack, stretch, unpack
+from duhem.material.tensors import MANDEL, green_strain, log_strain, pack, stretch, unpack
 from duhem.material.training.fitting.objective import Objective
 
 RUNTIMES = pytest.mark.parametrize("runtime", [Native, OnnxRuntime])
@@ -274,3 +274,20 @@ def test_the_components_in_one_plane_can_give_an_anisotropic_model(tmp_path):
     result = duhem.train(data, tmp_path / "model.onnx", states=6, iterations=100, report=False)
     assert result["symmetry"] == "general"
     assert result["error"] < 2
+
+
+@pytest.mark.slow
+def test_points_learn_a_third_order_stiffness_of_any_symmetry(tmp_path):
+    """W = μ |E|² + K (tr E)²/2 + c E12 E13 E23, whose last term a cubic cell has."""
+
+    def cubic(seed):
+        F = strained(240, seed, size=0.012)
+        E = green_strain(F)
+        S = 2 * E + 3 * np.trace(E, axis1=1, axis2=2)[:, None, None] * np.eye(3)
+        S = pack(S) + 20 * np.pad(pack(E)[:, [4, 3, 3]] * pack(E)[:, [5, 5, 4]], [(0, 0), (3, 0)])
+        return duhem.Dataset(np.arange(len(F)), None, F, S)
+
+    model = tmp_path / "m.onnx"
+    duhem.train(cubic(0), model, symmetry="general", flow="elastic", minutes=999, iterations=30)
+    other = cubic(1)
+    assert errors(other, replay(duhem.load(model), other).S)["deviatoric_error"] < 1

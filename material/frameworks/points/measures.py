@@ -2,6 +2,10 @@
 
 A metal flows in the first, and a stiff fibre stays inextensible in the second. Each half has five
 components of shape and then the trace, in units of the data's largest strain.
+
+A cell's phases turn and stretch by more than the whole does, which bends its response at second
+order, and differently in each direction. So the shape of ln U gains a learned quadratic form of
+itself, which levels off at large strains. The two halves still add up to the Green strain.
 """
 
 import numpy as np
@@ -15,10 +19,14 @@ from duhem.material.frameworks.parts.measures import strain_unit
 from duhem.material.tensors import MANDEL, trace, unpack
 
 MEASURES = 12
+_PAIRS = np.triu_indices(5)
 
 
 def strain_measures(registry: Registry, scales: Scales, now: Kinematics) -> Sym:
-    logarithm = np.append(now.shape(), now.volume)
+    shape = now.shape()
+    products = np.outer(shape, shape * (1 / (1 + shape @ shape)))[_PAIRS]
+    bent = shape + registry.free("measures.bending", np.zeros((5, len(products)))) @ products
+    logarithm = np.append(bent, now.volume)
     beyond = np.append(components(now.E), now.E.trace()) - logarithm
     return np.append(logarithm, beyond) * (1 / strain_unit(registry, scales))
 
