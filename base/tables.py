@@ -12,13 +12,15 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
+import lazy_loader
 import numpy as np
-import pandas as pd
-from bs4 import UnicodeDammit
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
 from duhem.base.files import require_file
+
+# Most solves read no table, and these take a third of a second to import.
+pd, bs4 = lazy_loader.load("pandas"), lazy_loader.load("bs4")
 
 MAX_BYTES = 1 << 30
 MAX_WORKBOOK_BYTES = 64 << 20
@@ -81,7 +83,7 @@ def _read_text(path: Path) -> Cells:
             ends = sum(part.count(b"\n") for part in iter(lambda: file.read(1 << 20), b""))
         refuse_long(path, ends - _SPARE_ROWS)
         raw = path.read_bytes() or b"\n"
-        text = UnicodeDammit(raw, user_encodings=_ENCODINGS).unicode_markup
+        text = bs4.UnicodeDammit(raw, user_encodings=_ENCODINGS).unicode_markup
         if text is None or "\0" in text:
             raise InputError(f"{path}: it is not text. Export the table as .csv or .xlsx.")
         lines = list(io.StringIO(text, newline=""))

@@ -3,20 +3,16 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from duhem.base.arrays import DATA_OFFSET
-from duhem.base.resume import digest
-from duhem.export.compiler.cc import cached
+from duhem.base.cache import cached, code_beside
 from duhem.export.compiler.stages import generate
 from duhem.export.compiler.templates import render
 from duhem.material import equations
 from duhem.material.equations.expr import Expr, ordered
 from duhem.material.equations.program import Program
-
-_SOURCES = (".py", ".c", ".h")
 
 
 @dataclass(frozen=True)
@@ -36,9 +32,8 @@ def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Sour
         parts += [points.measures, list(points.conditions), *points.law.outputs.values()]
         sizes += [*points.parameters.shape, points.shared, points.radial]
     sizes += map(len, parts)
-    key = json.dumps(
-        [_generator(), DATA_OFFSET, entry, sizes, _tape([node for part in parts for node in part])]
-    )
+    graph = _tape([node for part in parts for node in part])
+    key = json.dumps([code_beside(__file__, equations.__file__), DATA_OFFSET, entry, sizes, graph])
 
     def write(path: Path) -> None:
         code = generate(of, by)
@@ -64,11 +59,3 @@ def _tape(outputs: list[Expr]) -> tuple[list[Any], list[int]]:
     number = {node: position for position, node in enumerate(ordered(outputs))}
     steps = [(node.op, [number[arg] for arg in node.args], node.value) for node in number]
     return steps, [number[node] for node in outputs]
-
-
-@cache
-def _generator() -> str:
-    """Changes with any file that has a say in the source."""
-    folders = (Path(__file__).parent, Path(equations.__file__).parent)
-    files = [file for top in folders for file in sorted(top.rglob("*")) if file.suffix in _SOURCES]
-    return digest(*(file.read_bytes() for file in files))

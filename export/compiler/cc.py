@@ -1,42 +1,16 @@
-"""C source to a loaded library, through a cache that many processes can share."""
+"""C source to a loaded library."""
 
 import ctypes
 import os
 import shlex
 import subprocess
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from duhem.base.cache import cached
 from duhem.base.errors import InputError, WorkError
-from duhem.base.locks import flock
-from duhem.base.outputs import atomic_write, require_writable, writing
-from duhem.base.resume import digest
 
 FLAGS = ("-O2", "-fno-math-errno", "-fopenmp-simd", "-ffp-contract=fast", "-fPIC", "-w")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("DUHEM_CACHE") or user_cache_path("duhem"))
-
-
-def cached(key: str, suffix: str, write: Callable[[Path], object]) -> Path:
-    """The cache's file for `key`. Of all the processes that miss it, one writes it."""
-    path = cache_folder() / f"{digest(key)[:32]}{suffix}"
-    if not path.exists():
-        try:
-            require_writable(path)
-        except InputError as error:
-            raise InputError(f"{error} DUHEM_CACHE sets the folder of compiled kernels.") from None
-        # Where there are no locks, each process writes the same file.
-        with writing(path), path.with_suffix(".lock").open("a") as lock:
-            flock(lock.fileno(), wait=True)
-            if not path.exists():
-                with atomic_write(path) as temporary:
-                    write(temporary)
-    return path
 
 
 def load_library(source: str) -> ctypes.CDLL:

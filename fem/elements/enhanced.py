@@ -17,6 +17,7 @@ import numpy as np
 from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
+from duhem.base.parallel import together
 from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import cofactor, cofactor_derivative, determinant
 from duhem.fem.core.kernels import Compiler, Kernels, aligned
@@ -49,7 +50,9 @@ class Enhanced(Body):
         many = dim == 3 and mesh.topology.index_map(dim).size_global > _MANY_CELLS
         single = many and not any(mesh.comm.allgather(bool(self.incompressible.any())))
         source = f"#define KEPT {'float' if single else 'double'}\n"
-        source += kernel_source(mesh.basix_cell(), section.axisymmetric, section.prism, symmetric)
+        with together(mesh.comm):
+            kind = mesh.basix_cell(), section.axisymmetric, section.prism
+            source += kernel_source(*kind, symmetric)
         self._kernels = Kernels(mesh.comm, compiler, source)
         self._workspace = aligned(self._kernels.size("workspace_bytes") // 8, np.float64)
         each = self.modes * (self.modes + basis.size * (1 if symmetric else 2))

@@ -15,7 +15,6 @@ depend on each other. To second order, L becomes (L + δ)(I − g + g²), and ln
 tr g − tr g²/2.
 """
 
-from functools import cache
 from itertools import combinations
 
 import basix
@@ -23,7 +22,9 @@ import jinja2
 import numpy as np
 
 from duhem.base.arrays import Array
+from duhem.base.cache import cached, code_beside
 from duhem.fem.core.kernels import read_source
+from duhem.material import equations
 from duhem.material.equations.algebra import IDENTITY, contract, invariants
 from duhem.material.equations.autodiff import pullback
 from duhem.material.equations.expr import Expr, Sym, exp, flatten, inputs, log, ordered, substitute
@@ -35,9 +36,17 @@ _FORMS = {
 }  # fmt: skip
 
 
-@cache
 def kernel_source(cell: basix.CellType, axisymmetric: bool, prism: bool, symmetric: bool) -> str:
-    """enhanced_kernel.c for cells of this kind, and materials whose tangent is `symmetric`."""
+    """enhanced_kernel.c for cells of this kind, and materials whose tangent is `symmetric`.
+
+    It is kept on disk, since deriving it takes longer than a small solve.
+    """
+    kind = cell, axisymmetric, prism, symmetric
+    key = f"{code_beside(__file__, equations.__file__)}{basix.__version__}{kind}"
+    return cached(key, ".c", lambda to: to.write_text(_source(*kind), "utf-8")).read_text("utf-8")
+
+
+def _source(cell: basix.CellType, axisymmetric: bool, prism: bool, symmetric: bool) -> str:
     tables = _tables(cell)
     corners, axes = tables["CORNER"].shape
     dim = 3 if prism else axes

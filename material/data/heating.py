@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
-from scipy.interpolate import make_interp_spline
+import scipy
 
 from duhem.base.arrays import Array
 
@@ -30,8 +29,10 @@ class Heating:
         self._steady = isothermal or self._low == self._high
         if not self._steady:
             at = np.linspace(self._low, self._high, _SAMPLES)
-            strains = cumulative_trapezoid([*map(expansion, at)], at, axis=0, initial=0)
-            self._free = make_interp_spline(at, strains)
+            strains = scipy.integrate.cumulative_trapezoid(
+                [*map(expansion, at)], at, axis=0, initial=0
+            )
+            self._free = scipy.interpolate.make_interp_spline(at, strains)
 
     def along(self, F: Array, number: int) -> tuple[Array, Array]:
         """The F of the path with this number once it is heated, and its temperatures."""
@@ -52,6 +53,6 @@ class Heating:
             share = 1 - (1 - turn * (np.sqrt(3) - 1) % 1) * np.minimum(clock / _COOLING, 1)
             late = np.maximum(clock - _COOLING, 0) / (1 - _COOLING)
             rows = np.concatenate([np.eye(3)[None], F])
-            F = make_interp_spline(np.linspace(0, 1, steps + 1), rows, k=1)(late)
+            F = scipy.interpolate.make_interp_spline(np.linspace(0, 1, steps + 1), rows, k=1)(late)
         temperature = self._low + share * (self._high - self._low)
         return F @ (np.eye(3) + self._free(temperature) - self._free(temperature[0])), temperature

@@ -11,7 +11,7 @@ from specimens import CRYSTAL, HARDENING, HEATED, law_data, points, random_progr
 from support import lacking, run, succeed
 
 import duhem
-from duhem.export.compiler.cc import cache_folder
+from duhem.base.cache import cache_folder
 
 pytestmark = pytest.mark.slow
 

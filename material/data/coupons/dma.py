@@ -6,7 +6,7 @@ A model lives in time, so a spectrum is fitted to the sweep, and the model to it
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from duhem.base.arrays import Array, Flags
 
@@ -95,5 +95,5 @@ class Sweep:
                 sides.append(factors * values[seen])
         bends = _SMOOTH * np.diff(np.eye(len(times) + 1)[:-1], axis=0) / np.nanmax(self.storage)
         side = np.concatenate([*sides, np.zeros(len(bends))])
-        moduli = nnls(np.vstack([*rows, bends]), side, maxiter=50 * len(times))[0]
+        moduli = scipy.optimize.nnls(np.vstack([*rows, bends]), side, maxiter=50 * len(times))[0]
         return times, moduli[:-1], float(moduli[-1])

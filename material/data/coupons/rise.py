@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from duhem.base.arrays import Array, Indices
 from duhem.material.data.coupons.signals import noise, noise_along, turning_points
@@ -97,7 +97,7 @@ class Rise:
             origin=float(x.mean() - compliance * y.mean()),
             first=int(rows[0]),
             last=int(rows[-1]),
-            doubt=float(stdtrit(len(rows) - 2, 0.975) * error / compliance),
+            doubt=float(scipy.special.stdtrit(len(rows) - 2, 0.975) * error / compliance),
             scatter=float(np.std(np.diff(misfit)) / 2**0.5),
         )
 
