@@ -269,6 +269,16 @@ def test_a_plain_metal_gets_one_point_and_a_symmetric_tangent(tmp_path):
     assert result["deviatoric_error"] < 0.05
 
 
+def test_steps_far_past_the_yield_strain_make_up_no_mechanism(tmp_path):
+    metal = duhem.law("j2", young=70e3, poisson=0.32, yield_stress=120, hardening=500)
+    data = duhem.sample(metal, duhem.Loading(paths=16, steps=80, amplitude=0.15, volume=0.02))
+    result, material = trained(data, tmp_path)
+    assert result["mechanisms"] == []
+    F = stretch(np.diag([3e-3, -1.5e-3, -1.5e-3]))[None]
+    ours, theirs = (one.update(F, one.initial_state(1), 1).S for one in (material, metal))
+    np.testing.assert_allclose(ours, theirs, rtol=0.02, atol=1e-6)
+
+
 def test_named_mechanisms_are_kept_and_none_gives_branches(tmp_path):
     result, _ = trained(law_data("j2"), tmp_path, mechanisms="dilatancy")
     assert (result["framework"], result["mechanisms"]) == ("ism", ["pressure", "dilatancy"])

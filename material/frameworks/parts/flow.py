@@ -24,9 +24,10 @@ from duhem.material.record.architecture import Architecture
 
 _STEEPEST = 48.0
 """The most that an exponent can exceed 2 by."""
-_FLOOR, _COUPON_FLOOR = 1 / 8, 0.4
-"""The share of the first threshold that is fixed. With coupons it is larger, or a sensor's lag at
-reversals is learned as a stiff branch that yields early."""
+_FLOOR, _LONE_FLOOR, _COUPON_FLOOR = 1 / 8, 1 / 200, 0.4
+"""The share of the first threshold that is fixed. A lone point must reach the true yield strain,
+which is far below the first if the steps are coarse or the metal hardens much. With coupons it is
+larger, or a sensor's lag at reversals is learned as a stiff branch that yields early."""
 _RESERVE, _RESERVE_STRESS = 2.5, 0.2
 """With coupons, the last branch starts to yield at this multiple of the largest strain, and has
 this share of the peak stress at that strain. It takes the hardening that has not levelled off
@@ -101,7 +102,8 @@ class Flow:
         self.thresholds: Sym = np.zeros(n)
         if architecture.has_thresholds:
             # The floor leaves a real elastic range, whatever the weights are.
-            share = _FLOOR if scales.poisson is None else _COUPON_FLOOR
+            lone = architecture.surface and architecture.symmetry == "isotropic"
+            share = (_FLOOR, _LONE_FLOOR)[lone] if scales.poisson is None else _COUPON_FLOOR
             floor = registry.fixed("least_threshold", share * first[0])
             self.thresholds = floor + registry.positive("thresholds", (1 - share) * first)
             self.thresholds = self.thresholds * registry.factor("thresholds", n)
