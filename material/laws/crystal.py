@@ -34,8 +34,7 @@ from duhem.material.tensors import equivalent, pack, strain_between, unpack
 
 _PLANES = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 1], [1, 1, -1]])
 _DIRECTIONS = np.array([[0, 1, -1], [-1, 0, 1], [1, -1, 0]])
-_SCHMID = np.array([np.outer(n * d, n) for n in _PLANES for d in _DIRECTIONS])
-"""(12, 3, 3) direction ⊗ normal, plane by plane, times √6."""
+"""Those of the first plane. On a plane n, each is multiplied by n entry by entry."""
 
 _RESIDUAL_SCALE = 30
 """The residual is a strain. This much tighter it is still clear of rounding."""
@@ -118,13 +117,16 @@ class Crystal(Law):
         # Resistances are unknowns over c44, which makes them strains too.
         modulus, elastic = weights("c44"), unpack(z[:6])
         flow = _Flow.at(elastic, z[6:] * modulus, self._steepened)
-        step = IDENTITY - _signed_sums(_SCHMID.reshape(12, 9).T, flow.slips).reshape(3, 3)
-        step = step * exp(log(invariants(step)[2]) * (-1 / 3))
+        step = IDENTITY - _sheared(flow.slips)
+        isochoric = exp(log(invariants(step)[2]) * (-1 / 3))
         hardened = self._hardened(old, z[6:] * modulus, flow.amounts)
-        residual = [*pack(elastic - _elastic(step, trial)), *(z[6:] - hardened / modulus)]
+        residual = [
+            *pack(elastic - _elastic(step, trial, isochoric)),
+            *(z[6:] - hardened / modulus),
+        ]
 
         guess = _guess(trial, before, old)
-        updated, stress = inverse @ step, _stress(elastic)
+        updated, stress = inverse @ step * isochoric, _stress(elastic)
         return Equations.of(
             declared,
             guess=[*pack(guess), *(old / modulus)],
@@ -198,9 +200,9 @@ def _guess(trial: Sym, before: Sym, resistances: Sym) -> Sym:
     return trial - deviator(trial) + deviator(start + share * change) * (bound / peak)
 
 
-def _elastic(inverse: Sym, E: Sym) -> Sym:
-    """The Green strain that is left of E after the plastic deformation with this inverse."""
-    return (congruent(inverse.T, IDENTITY + 2 * E) - IDENTITY) * 0.5
+def _elastic(inverse: Sym, E: Sym, factor: Sym = 1) -> Sym:
+    """The Green strain that is left of E if Fp⁻¹ is `factor` times `inverse`."""
+    return congruent(inverse.T, IDENTITY * 0.5 + E) * (factor * factor) - IDENTITY * 0.5
 
 
 def _stress(E: Sym) -> Sym:
@@ -209,10 +211,13 @@ def _stress(E: Sym) -> Sym:
 
 
 def _resolved(stress: Sym) -> Sym:
-    return _signed_sums(_SCHMID.reshape(12, 9), stress.ravel())
+    """Its twelve shears, plane by plane. With `_PLANES` as n, each is d · (n ∘ stress n)/√6."""
+    total = stress.sum(axis=1)
+    tractions = _PLANES * np.array([total, *(total - 2 * stress.T)])
+    return (tractions @ _DIRECTIONS.T).ravel() * 6**-0.5
 
 
-def _signed_sums(signs: Sym, values: Sym) -> Sym:
-    """signs @ values / √6, with additions alone."""
-    scaled = values * 6**-0.5
-    return np.array([scaled[row > 0].sum() - scaled[row < 0].sum() for row in signs])
+def _sheared(slips: Sym) -> Sym:
+    """Σ slip × direction ⊗ normal, which is the transpose of `_resolved`."""
+    along = _PLANES * (slips.reshape(4, 3) @ _DIRECTIONS)
+    return (along.sum(axis=0) - 2 * along[1:]).T * 6**-0.5
