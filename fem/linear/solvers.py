@@ -40,6 +40,8 @@ class Plan:
     method: str
     may_factorise: bool
     """Whether multigrid that stalls gives way to factors."""
+    patience: int
+    """The iterations after which it has stalled."""
     factorisation_cost: float
     """The cost of factorising, in iterations with the factors, or zero if reuse gains little."""
     rough: bool
@@ -59,7 +61,11 @@ class Plan:
             method = "direct" if fits and size <= most else "multigrid"
         dear = dim == 3 and size > _SMALL
         cost = size ** (2 / 3) / (10 if rough else 30) if dear or rough else 0.0
-        return cls(method, auto and fits, cost, rough and dear)
+        # Multigrid suffers from thin parts and near incompressibility, and factors do not. But
+        # their time grows as the square of the size, and a large cell needs them on every path.
+        hasty = auto and fits and not (rough and size > DIRECT_LIMIT[3])
+        patience = int(150 + 3 * cost) if hasty else MAX_ITERATIONS
+        return cls(method, auto and fits, patience, cost, rough and dear)
 
 
 def factor_bytes(size: int, dim: int) -> float:
@@ -164,14 +170,7 @@ class LinearSolver:
         """The iterations after which a new preconditioner has failed."""
         if self.method == "direct":
             return 10 if self._of.symmetric else 300
-        # Multigrid suffers from thin parts and near incompressibility, and factors do not.
-        plan = self._plan
-        hasty = plan.may_factorise and not (plan.rough and self._is_large)
-        return int(150 + 3 * plan.factorisation_cost) if hasty else MAX_ITERATIONS
-
-    @property
-    def _is_large(self) -> bool:
-        return self._of.matrix.width * self._of.matrix.nodes.total > DIRECT_LIMIT[3]
+        return self._plan.patience
 
     def _renew(self) -> bool:
         """Bring the preconditioner up to date, and return whether that worked."""

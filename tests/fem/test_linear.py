@@ -12,6 +12,7 @@ import duhem
 from duhem.export.compiler.cc import load_library
 from duhem.fem.core.basis import Section
 from duhem.fem.core.exchange import Nodes
+from duhem.fem.core.krylov import MAX_ITERATIONS
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.points import Region
 from duhem.fem.linear.blocks import BlockMatrix, incidence
@@ -19,6 +20,7 @@ from duhem.fem.linear.solvers import LinearSolver, Plan
 from duhem.fem.linear.stiffness import Stiffness
 
 NO_COPIES = np.zeros(0, int)
+MULTIGRID = Plan("multigrid", False, MAX_ITERATIONS, 0, False)
 
 
 def matrix_on(nodes, width, cells, symmetric):
@@ -71,7 +73,7 @@ def clamped_box(comm, cells, stiff=1.0):
 
 def iterations_of(stiffness):
     """Those that multigrid takes for six digits, whose residual is checked."""
-    solver, comm = LinearSolver(stiffness, Plan("multigrid", False, 0, False)), stiffness.comm
+    solver, comm = LinearSolver(stiffness, MULTIGRID), stiffness.comm
     load = np.ones(stiffness.size)
     load[stiffness.fixed] = 0
     residual = stiffness.multiply(solver.solve(load, 1e-6)) - load
@@ -97,7 +99,7 @@ def test_multigrid_tells_a_matrix_that_is_just_not_positive():
         springs = np.zeros(stiffness.size)
         springs[free] = -share * lowest
         stiffness.set_springs(springs)
-        solver = LinearSolver(stiffness, Plan("multigrid", False, 0, False))
+        solver = LinearSolver(stiffness, MULTIGRID)
         assert solver.is_positive_definite(noise) == (share < 1)
         solver.close()
 
