@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
 from duhem.base.outputs import guard, save_picture
-from duhem.base.parallel import Progress, on_root, silent, together, world
+from duhem.base.parallel import Progress, on_root, silent, world
 from duhem.export.compiler.cc import load_library
 from duhem.jobs.requirements import require_dolfinx
 from duhem.materials import from_table
@@ -44,8 +44,7 @@ def rve(
     WorkError if a path fails.
     """
     require_dolfinx()
-    from duhem.fem.core.memory import Resources
-    from duhem.fem.rve.case import read_rve_case
+    from duhem.fem.rve.case_file import read_rve_case
     from duhem.fem.rve.run import generate
 
     options = {
@@ -60,12 +59,10 @@ def rve(
         names = ", ".join(options).replace("family", "loading")
         raise InputError(f"{follow}: follow sets the loading. Drop {names}.")
     comm = world()
-    resources = Resources.of(comm)
     followed = None if follow is None else Path(follow)
     # The cores belong to the ranks, and one thread gives the same sums on any number of them.
     with threadpool_limits(1):
-        with together(comm):
-            chosen = read_rve_case(case, from_table, size, options, resources)
+        chosen = read_rve_case(comm, case, from_table, size, options)
         picture = Path(output).with_suffix(".cell.png")
         on_root(comm, lambda: guard(beside=[picture], inputs=chosen.sources))
         result = generate(comm, chosen, Path(output), followed, load_library, progress, fields)
@@ -74,6 +71,7 @@ def rve(
         from duhem.reports.cell_picture import cell_figure
 
         cell, fractions = chosen.geometry, {key: chosen.fractions[key] for key in chosen.phases}
+        assert cell is not None
         turns = None if isinstance(cell, Grid) and cell.grains is None else cell.rotations
         shape = cell if isinstance(cell, Grid) else cell.file
         save_picture(cell_figure(shape, cell.phases, fractions, turns), picture, 120)

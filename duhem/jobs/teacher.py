@@ -11,8 +11,8 @@ from duhem.base.files import PathLike
 from duhem.base.parallel import Comm, Progress, on_root, together
 from duhem.base.resume import digest
 from duhem.export.compiler.cc import load_library
-from duhem.fem.core.memory import Resources
-from duhem.fem.rve.case import RveCase, read_rve_case
+from duhem.fem.rve.case import RveCase
+from duhem.fem.rve.case_file import read_rve_case
 from duhem.fem.rve.microstructure import Microstructure
 from duhem.fem.rve.run import generate
 from duhem.material.data.dataset import Dataset
@@ -36,9 +36,8 @@ class CellSource:
     size: int | None
 
     def read(self, other: Microstructure | None = None) -> RveCase:
-        resources = Resources.of(self.comm)
+        case = read_rve_case(self.comm, self.case, from_table, self.size, {}, other, True)
         with together(self.comm):
-            case = read_rve_case(self.case, from_table, self.size, {}, resources, other, True)
             if case.histories:
                 raise InputError(
                     f"{case.name}: `learn` chooses the paths itself. Remove [[history]], and give "

@@ -33,7 +33,6 @@ from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
 from duhem.material.data.loading import LoadPath
 from duhem.material.tensors import log_strain, pack, stretch
-from duhem.meshes.voxels import Grid
 
 _IDLE_SECONDS = 0.02
 """The seconds for which a rank with no work sleeps, so that it leaves its core to the others."""
@@ -86,6 +85,7 @@ def generate(
             team_of(comm, teams, case.team_sizes[1]) as team,
             _wait_for_all_teams(comm, tracker),
         ):
+            case = case.for_teams(comm, team is not None and team.rank == 0)
             result = (
                 _TeamResult()
                 if team is None
@@ -113,13 +113,12 @@ def generate(
         store.close(discard=rows > 0)
 
     progress(1.0, f"{len(paths)} of {len(paths)} paths")
-    shape = case.geometry.phases.shape
     return {
         "output": str(output),
         "case": case.name,
-        "voxels": list(shape) if isinstance(case.geometry, Grid) else None,
-        "cells": case.geometry.phases.size,
-        "skipped_cards": [] if isinstance(case.geometry, Grid) else case.geometry.file.skipped,
+        "voxels": None if case.microstructure.is_mesh else list(case.outline.shape),
+        "cells": case.outline.cells,
+        "skipped_cards": case.outline.skipped,
         "fractions": provenance["fractions"],
         "stiffness": results[0].stiffness,
         "expansion": results[0].expansion,
@@ -274,16 +273,9 @@ def provenance_of(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
         loading = {"steps": case.loading.steps, "history": histories}
     elif case.only:
         loading["only"] = list(case.only)
-    cell = case.geometry
-    if isinstance(cell, Grid):
-        grains = () if cell.grains is None else (cell.grains, cell.rotations)
-        content = digest(cell.phases, cell.spacing, *grains)
-    else:
-        rotations = () if cell.rotations is None else (cell.rotations,)
-        content = digest(cell.phases, cell.file.points, cell.file.cells, *rotations)
     inputs = {
         "microstructure": case.microstructure.model_dump(mode="json", exclude_unset=True)
-        | {"shape": list(cell.phases.shape), "sha256": content},
+        | {"shape": list(case.outline.shape), "sha256": case.outline.content},
         "fractions": case.fractions,
         "phases": {key: phase.description for key, phase in case.phases.items()},
         "solver": case.solver.model_dump(exclude={"ranks_per_path"}),

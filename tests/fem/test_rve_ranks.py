@@ -1,5 +1,7 @@
 """RVEs under mpiexec: a cell split across ranks, and paths taken from the pool."""
 
+import sys
+
 import numpy as np
 import pytest
 from cell_support import (
@@ -15,6 +17,7 @@ from cell_support import (
     write_case,
 )
 from fem_support import layers
+from support import mpiexec
 
 import duhem
 
@@ -29,6 +32,7 @@ CASES = {
     "homogeneous": (np.zeros((3, 2, 2), dtype=int), [SOFT], SPLIT, TWO),
     "laminate": (np.tile([0, 1, 0, 0], (3, 2, 1)).T, [SOFT, STIFF], SPLIT, ONE),
     "meshed": ("cell.msh", {"soft": SOFT, "stiff": STIFF}, SPLIT, ONE),
+    "meshes": ("../meshed/cell.msh", {"soft": SOFT, "stiff": STIFF}, "", {"paths": 4, "steps": 4}),
     "work": (SPECKLED, [SOFT, STIFF], CYCLE + SPLIT, {"steps": 100}),
     "split": (SPECKLED, [SOFT, STIFF], SPLIT, TWO),
     "assembled": (SPECKLED, [SOFT, STIFF], SPLIT + "assemble = true", TWO),
@@ -70,15 +74,28 @@ def test_a_split_cell_has_the_exact_answers(run):
     assert {run[1][name]["teams"] for name in ("homogeneous", "laminate", "meshed", "work")} == {1}
 
 
-@pytest.mark.parametrize("name", ["split", "assembled", "thin", "pool", "few"])
+@pytest.mark.parametrize("name", ["split", "assembled", "thin", "pool", "few", "meshes"])
 def test_the_data_does_not_depend_on_the_number_of_ranks(run, name):
     many, summary = result(run, name), run[1][name]
     one = generate(run[0] / name / "case.toml", run[0] / name, **CASES[name][3])
-    whole_paths = name in ("pool", "few")
+    whole_paths = name in ("pool", "few", "meshes")
     assert (summary["teams"] == summary["ranks"]) == whole_paths
     for column in ("F", "S", "energy", "dissipation"):
         assert_close(getattr(many, column), getattr(one, column), 0 if whole_paths else 1e-6)
     assert many.provenance["inputs"] == one.provenance["inputs"]
+
+
+def test_only_rank_0_reads_the_mesh_of_a_split_cell(run):
+    script = """
+import duhem
+from duhem.fem.rve import microstructure
+from mpi4py import MPI
+if MPI.COMM_WORLD.rank:
+    del microstructure.read_mesh
+assert duhem.rve("meshed/case.toml", "alone.h5", paths=1, steps=1, fields=0)["teams"] == 1
+"""
+    done = mpiexec(2, sys.executable, "-c", script, cwd=run[0])
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_path_that_fails_in_a_split_cell_stops_every_rank(run):

@@ -14,8 +14,8 @@ LAMINATE = (np.indices((4, 2, 3))[0] == 3).astype(int)
 PATH = history([1], [[[0, 0.008, 0], [0, 0.004, 0], [0, 0, 0]]])
 
 
-def laminate(folder, meshed):
-    cell = layers(folder / "m.msh", 3, False, 1).name if meshed else LAMINATE
+def laminate(folder, meshed, simplices=False):
+    cell = layers(folder / "m.msh", 3, simplices, 1).name if meshed else LAMINATE
     return write_case(
         folder, cell, {"soft": SOFT, "stiff": STIFF} if meshed else [SOFT, STIFF], PATH
     )
@@ -49,8 +49,9 @@ def test_a_laminates_stiffness_picture_and_fields(tmp_path, meshed):
 
 
 @pytest.mark.slow
-def test_a_split_cell_shows_what_a_whole_one_does(tmp_path):
-    case = laminate(tmp_path, False)
+@pytest.mark.parametrize("meshed", [False, True])
+def test_a_split_cell_shows_what_a_whole_one_does(tmp_path, meshed):
+    case = laminate(tmp_path, meshed, simplices=True)
     case.write_text(case.read_text() + "[solver]\nranks_per_path = 2\n")
     (two,) = on_ranks(2, tmp_path, [("case.toml", "two.h5", {"steps": 2, "fields": 0})])
     one = duhem.rve(case, tmp_path / "one.h5", steps=2, fields=0)
