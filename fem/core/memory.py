@@ -17,16 +17,6 @@ _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 @dataclass(frozen=True)
-class MemoryEstimate:
-    """An upper estimate of a periodic cell's memory, in bytes."""
-
-    divided: float
-    """The part that the ranks of a team divide among themselves."""
-    per_rank: float
-    """The part that every rank holds in full, or needs while it reads the microstructure."""
-
-
-@dataclass(frozen=True)
 class Resources:
     """The number of a job's ranks, and the free bytes of the rank that has least."""
 
@@ -42,16 +32,15 @@ class Resources:
         machine.Free()
         return cls(comm.size, max(0.0, min(comm.allgather(free))))
 
-    def ranks_for(self, estimate: MemoryEstimate, most: int, source: str) -> int:
-        """The fewest ranks that can hold a cell. Raises InputError if `most` ranks cannot."""
-        ranks = min(self.ranks, most)
-        if (total := estimate.divided + ranks * estimate.per_rank) >= ranks * self.memory:
+    def ranks_for(self, total: float, most: int, source: str) -> int:
+        """The fewest ranks that hold a cell of so many bytes. Raises InputError if `most` cannot."""
+        if total >= (ranks := min(self.ranks, most)) * self.memory:
             raise InputError(
                 f"{source}: this cell needs about {total / 1e9:,.1f} GB of memory, and "
                 f"{ranks * self.memory / 1e9:,.1f} GB is free for it. Make it smaller, ask for "
                 "more, or split it over more machines with mpiexec."
             )
-        return math.ceil(estimate.divided / (self.memory - estimate.per_rank))
+        return math.ceil(total / self.memory)
 
 
 def _job_limit() -> float:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.base.parallel import Comm, dealt
+from duhem.base.parallel import Comm, dealt, together
 from duhem.base.resume import digest
 from duhem.base.settings import Settings
 from duhem.fem.core.kernels import Compiler
@@ -21,6 +21,8 @@ from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
 from duhem.fem.rve.meshed.periodic_part import periodic_parts
 from duhem.fem.rve.microstructure import Microstructure
 from duhem.fem.rve.voids import solid_part
+from duhem.fem.rve.voxels.grid_part import grid_parts
+from duhem.fem.rve.voxels.pencils import arrangement
 from duhem.fem.rve.voxels.voxel_cell import VoxelCell
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
 from duhem.fem.stepping.localisation import Localisation
@@ -76,7 +78,7 @@ class RveCase:
     name: str
     microstructure: Microstructure
     geometry: Grid | PeriodicMesh | None
-    """Its phases are positions in `phases`, or `VOID`. Only rank 0 has a mesh."""
+    """Its phases are positions in `phases`, or `VOID`. Only rank 0 has it."""
     outline: Outline
     phases: dict[str, DescribedMaterial]
     """The phases that the cell holds, but for any void."""
@@ -142,22 +144,34 @@ class RveCase:
         spare = min(ranks // max(paths, 1), self.outline.cells // _MIN_CELLS_PER_RANK)
         return max(1, ranks // max(fewest, min(most, self.solver.ranks_per_path or spare)))
 
+    def usable(self, ranks: int) -> int:
+        """How many of so many ranks can share the cell."""
+        if self._assembled:
+            return min(ranks, self.team_sizes[1])
+        return math.prod(arrangement(ranks, self.outline.shape))
+
     def for_teams(self, comm: Comm, leads: bool) -> "RveCase":
-        """With the mesh on each rank that `leads` a team. Collective."""
-        if self.microstructure.is_mesh and (leaders := comm.Split(0 if leads else MPI.UNDEFINED)):
-            mesh = leaders.bcast(self.geometry) if leaders.size > 1 else self.geometry
+        """With the geometry on each rank that `leads` a team. Collective."""
+        if leaders := comm.Split(0 if leads else MPI.UNDEFINED):
+            geometry = leaders.bcast(self.geometry) if leaders.size > 1 else self.geometry
             leaders.Free()
-            return replace(self, geometry=mesh)
+            return replace(self, geometry=geometry)
         return self
+
+    @property
+    def _assembled(self) -> bool:
+        return self.microstructure.is_mesh or self.solver.assemble
 
     def cell(self, comm: Comm, compiler: Compiler) -> Cell:
         """Collective on a team."""
         geometry, materials = self.geometry, list(self.phases.values())
         element = self.solver.element
         assert element is not None
-        if isinstance(geometry, Grid):
-            if not self.solver.assemble:
-                return VoxelCell(comm, geometry, materials, element, compiler)
-            geometry = solid_part(PeriodicMesh.of_grid(geometry), self.name)
+        if not self._assembled:
+            pencils = grid_parts(geometry, comm.size) if isinstance(geometry, Grid) else ()
+            return VoxelCell(comm, dealt(comm, pencils), materials, element, compiler)
+        with together(comm):
+            if isinstance(geometry, Grid):
+                geometry = solid_part(PeriodicMesh.of_grid(geometry), self.name)
         parts = periodic_parts(geometry, comm.size, element != "full") if geometry else ()
         return MeshCell(comm, dealt(comm, parts), materials, element, compiler)

@@ -13,7 +13,7 @@ from duhem.base.files import PathLike
 from duhem.base.parallel import Comm, on_root, together
 from duhem.base.settings import Settings, read_toml, suggestion
 from duhem.base.units import common_unit
-from duhem.fem.core.memory import MemoryEstimate, Resources
+from duhem.fem.core.memory import Resources
 from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.rve.case import Outline, RveCase, SolverSettings
 from duhem.fem.rve.cell import Element
@@ -52,7 +52,7 @@ def read_rve_case(
     """Read a built-in case or a TOML file. `size` and `loading` override what it says.
 
     An `other` microstructure takes the place of its own. `rough` data is only to be trained on.
-    Collective, and so are its errors. Rank 0 alone builds the cell, and keeps any mesh to itself.
+    Collective, and so are its errors. Rank 0 alone builds the cell, and keeps its geometry to itself.
     """
     name, resources = str(case), Resources.of(comm)
     path = RVE_CASES.get(name, Path(case))
@@ -68,8 +68,7 @@ def read_rve_case(
 
     def shared() -> RveCase:
         own.append(built := _built(table, path, name, materials, resources, rough))
-        grid = built.geometry if isinstance(built.geometry, Grid) else None
-        return replace(built, geometry=grid, phases={})
+        return replace(built, geometry=None, phases={})
 
     told = on_root(comm, shared)
     phases = {key: materials[key] for key in told.fractions if key in materials}
@@ -125,7 +124,7 @@ def _built(
     most = max(1, cells // 64)
     if isinstance(geometry, Grid):
         estimate = _grid_memory(cells, state, solver)
-        most = cells if solver.assemble else len(geometry.phases)
+        most = cells if solver.assemble else geometry.phases[..., 0].size
     else:
         file = geometry.file
         modes = file.dim * (solver.element == "enhanced")
@@ -182,7 +181,7 @@ def _loading(table: _CaseFile, options: dict[str, Any], name: str) -> Loading:
     return Loading.parse(given | {"paths": len(table.history)}, "the loading options")
 
 
-def _grid_memory(voxels: int, state_size: float, solver: SolverSettings) -> MemoryEstimate:
+def _grid_memory(voxels: int, state_size: float, solver: SolverSettings) -> float:
     if solver.assemble:
         return mesh_memory(voxels, 8, voxels, 3, state_size)
     return voxel_memory(voxels, state_size)

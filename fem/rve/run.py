@@ -82,7 +82,7 @@ def generate(
             store, len(paths), len(waiting), teams, silent if comm.rank else progress
         )
         with (
-            team_of(comm, teams, case.team_sizes[1]) as team,
+            team_of(comm, teams, case.usable) as team,
             _wait_for_all_teams(comm, tracker),
         ):
             case = case.for_teams(comm, team is not None and team.rank == 0)

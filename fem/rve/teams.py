@@ -1,6 +1,6 @@
 """How the ranks divide an RVE job: into teams, each of which holds one cell."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from mpi4py import MPI
@@ -9,10 +9,14 @@ from duhem.base.parallel import Comm
 
 
 @contextmanager
-def team_of(comm: Comm, teams: int, most: int) -> Iterator[Comm | None]:
-    """This rank's team, of at most `most` consecutive ranks, or None if it is left over."""
-    active = min(comm.size, teams * most)
-    team = comm.Split(comm.rank * teams // active if comm.rank < active else MPI.UNDEFINED)
+def team_of(comm: Comm, teams: int, usable: Callable[[int], int]) -> Iterator[Comm | None]:
+    """This rank's team of consecutive ranks, or None if it is left over.
+
+    `usable` says how many of so many ranks can share a cell.
+    """
+    number = comm.rank * teams // comm.size
+    first, end = (-(-each * comm.size // teams) for each in (number, number + 1))
+    team = comm.Split(number if comm.rank - first < usable(end - first) else MPI.UNDEFINED)
     yield team or None
     if team:
         team.Free()

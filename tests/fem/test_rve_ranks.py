@@ -2,6 +2,7 @@
 
 import sys
 
+import meshio
 import numpy as np
 import pytest
 from cell_support import (
@@ -20,6 +21,7 @@ from fem_support import layers
 from support import mpiexec
 
 import duhem
+from duhem.fem.rve.voxels.pencils import arrangement
 
 pytestmark = pytest.mark.slow
 
@@ -96,6 +98,37 @@ assert duhem.rve("meshed/case.toml", "alone.h5", paths=1, steps=1, fields=0)["te
 """
     done = mpiexec(2, sys.executable, "-c", script, cwd=run[0])
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 4), (2, 3, 1)])
+@pytest.mark.parametrize("ranks", [4, 7])
+def test_pencils_give_the_data_and_the_fields_of_one_rank(tmp_path, ranks, shape):
+    """Seven ranks leave one over, and one voxel along z leaves some with no waves."""
+    voxels = np.random.default_rng(1).integers(0, 2, shape)
+    voxels[0, 0, 0] = 2
+    case = write_case(tmp_path, voxels, [SOFT, STIFF, {"law": "void"}], SPLIT.replace("3", "7"))
+    options = {"paths": 1, "steps": 4, "loading": "multiaxial", "fields": 0}
+    (many,) = on_ranks(ranks, tmp_path, [("case.toml", "many.h5", options)])
+    one = duhem.rve(case, tmp_path / "one.h5", **options)
+    assert many["teams"] == 1
+    assert_close(np.array(many["stiffness"]), np.array(one["stiffness"]), 1e-6)
+    assert_close(*(duhem.read_dataset(tmp_path / f"{x}.h5").S for x in ("many", "one")), 1e-6)
+    steps = [meshio.read(tmp_path / f"{x}.fields/step-000004.vtu") for x in ("many", "one")]
+    assert_close(*(step.cell_data["cauchy_stress"][0] for step in steps), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "shape", "counts"),
+    [
+        (2, (52, 52, 52), (2, 1)),
+        (1024, (256, 256, 256), (32, 32)),
+        (7, (3, 5, 4), (3, 2)),
+        (8, (1, 64, 64), (1, 8)),
+        (100, (4, 3, 9), (4, 3)),
+    ],
+)
+def test_few_ranks_take_slabs_and_many_take_pencils(ranks, shape, counts):
+    assert arrangement(ranks, shape) == counts
 
 
 def test_a_path_that_fails_in_a_split_cell_stops_every_rank(run):

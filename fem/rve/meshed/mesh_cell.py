@@ -17,7 +17,6 @@ from duhem.base.parallel import Comm, together
 from duhem.fem.core.basis import Section, summed
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler
-from duhem.fem.core.memory import MemoryEstimate
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.enhanced import Enhanced
@@ -32,14 +31,12 @@ from duhem.fem.rve.meshed.periodic_part import PeriodicPart
 from duhem.material.contract import Material
 
 
-def mesh_memory(
-    cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float
-) -> MemoryEstimate:
+def mesh_memory(cells: int, nodes_per_cell: int, nodes: int, dim: int, state_size: float) -> float:
     """Counts the fields at the points, the matrix with its preconditioner, and reading the mesh."""
     points = nodes_per_cell if nodes_per_cell != dim + 1 else 1
     per_cell = points * (3 * state_size + 200) + 15 * nodes_per_cell**2
     factors = 4 * factor_bytes(min(3 * nodes, DIRECT_LIMIT[dim]), dim)
-    return MemoryEstimate(8 * cells * per_cell + factors, 200 * cells * nodes_per_cell)
+    return cells * (8 * per_cell + 200 * nodes_per_cell) + factors
 
 
 class MeshCell:

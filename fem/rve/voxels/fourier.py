@@ -8,7 +8,7 @@ from scipy import fft
 
 from duhem.base.arrays import Array
 from duhem.fem.core.cofactor import positive_inverse
-from duhem.fem.rve.voxels.slabs import Slabs
+from duhem.fem.rve.voxels.pencils import Pencils
 
 CORNERS = np.array(list(itertools.product((0, 1), repeat=3)))
 """(8, 3) the offset of each node of a voxel."""
@@ -20,11 +20,12 @@ _PAIRS = (CORNERS[None] - CORNERS[:, None] + 1) @ [9, 3, 1]
 class FourierPreconditioner:
     """A symmetric, positive semi-definite inverse, which ignores motions that strain nothing."""
 
-    def __init__(self, slabs: Slabs, gradients: Array, precision: DTypeLike) -> None:
+    def __init__(self, pencils: Pencils, gradients: Array, precision: DTypeLike) -> None:
         """`gradients`, (8, 3, points), are those of a voxel's shape functions."""
-        self._slabs, self._precision = slabs, precision
-        nx, ny, nz = slabs.shape
-        waves = fft.fftfreq(nx), fft.fftfreq(ny)[slabs.rows], fft.rfftfreq(nz)
+        self._pencils, self._precision = pencils, precision
+        nx, ny, nz = pencils.shape
+        every = fft.fftfreq(nx), fft.fftfreq(ny), fft.rfftfreq(nz)
+        waves = (k[own] for k, own in zip(every, pencils.waves, strict=True))
         self._phases = [np.exp(2j * np.pi * np.outer(k, [-1, 0, 1])) for k in waves]
         # These are the translations and, with one point in a voxel, its hourglass modes.
         laplacian = np.einsum("aJq,bJq->ab", gradients, gradients)
@@ -41,13 +42,13 @@ class FourierPreconditioner:
         self._inverse = inverse.transpose(0, 3, 4, 1, 2).astype(self._precision).repeat(2, axis=-1)
 
     def apply(self, forces: Array) -> Array:
-        """The displacements, (planes, 3, ny, nz), of this rank's nodes under their forces."""
-        spectrum = self._slabs.transform(forces.astype(self._precision))
+        """The displacements, (planes, 3, rows, nz), of this rank's nodes under their forces."""
+        spectrum = self._pencils.transform(forces.astype(self._precision))
         parts = np.einsum("xikyz,xkyz->xiyz", self._inverse, spectrum.view(self._precision))
-        return self._slabs.restore(parts.view(spectrum.dtype)).astype(float)
+        return self._pencils.restore(parts.view(spectrum.dtype)).astype(float)
 
     def _symbol(self, pairs: Array) -> Array:
-        """(nx, rows, nz // 2 + 1, m) the transform of m values for each pair of nodes, (8, 8, m).
+        """(*waves, m) the transform of m values for each pair of nodes, (8, 8, m).
 
         Its imaginary part vanishes for a homogeneous cell, and so does its value for no wave.
         """

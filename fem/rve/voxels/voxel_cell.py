@@ -17,17 +17,16 @@ from duhem.base.parallel import Comm, together
 from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Compiler, Kernels, aligned, read_source
 from duhem.fem.core.krylov import Krylov
-from duhem.fem.core.memory import MemoryEstimate
 from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
 from duhem.fem.rve.voids import VOID
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner
-from duhem.fem.rve.voxels.slabs import Slabs
+from duhem.fem.rve.voxels.grid_part import GridPart
+from duhem.fem.rve.voxels.pencils import Pencils
 from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
 from duhem.material.tensors import cauchy
-from duhem.meshes.voxels import Grid
 
 _BATCH = 256
 """Voxels in one call of a material: few enough for their tangents to stay in the cache."""
@@ -37,9 +36,9 @@ voxels along a side, is below this."""
 _ITERATIONS = 2000
 
 
-def voxel_memory(voxels: int, state_size: float) -> MemoryEstimate:
+def voxel_memory(voxels: int, state_size: float) -> float:
     """A voxel has two states at each point, a stencil, and some dozens of nodal vectors."""
-    return MemoryEstimate(voxels * (2 * 8 * 8 * state_size + 8 * 243 + 1500), voxels * 80)
+    return voxels * (2 * 8 * 8 * state_size + 8 * 243 + 1600)
 
 
 @dataclass
@@ -52,30 +51,26 @@ class _Batch:
 
 
 class VoxelCell:
-    """A `Cell` with one trilinear hexahedron per voxel, and a slab of them on each rank."""
+    """A `Cell` with one trilinear hexahedron per voxel, and a pencil of them on each rank."""
 
     def __init__(
         self,
         comm: Comm,
-        grid: Grid,
+        part: GridPart,
         materials: Sequence[Material],
         element: Element,
         compiler: Compiler,
     ) -> None:
-        """`grid.phases` are positions in `materials`. There is at most one rank for each x."""
-        self.comm, self.materials = comm, list(materials)
-        self.nodes, self.porous = grid.phases.size, bool((grid.phases == VOID).any())
-        self.slabs = Slabs(comm, grid.phases.shape)
-        phases = grid.phases[self.slabs.planes]
+        """The phases of the `part` are positions in `materials`."""
+        self.comm, self.materials, grid = comm, list(materials), part.grid
+        self.nodes, self.porous, self.held = math.prod(part.shape), part.held is not None, part.held
+        self._pencils = Pencils(comm, part.shape)
+        ghosts = (0, 0), (0, self._pencils.ghost_rows), (0, 0)
+        phases = np.pad(grid.phases, ghosts, constant_values=VOID)
         planes, ny, nz = phases.shape
-        self.held: Flags | None = None
-        """(planes, 1, ny, nz) the nodes that touch a solid voxel, if some voxels are void."""
-        if self.porous:
-            around = [np.roll(grid.phases != VOID, corner, (0, 1, 2)) for corner in CORNERS]
-            self.held = np.any(around, axis=0)[self.slabs.planes, None]
-        self.size, self.shape = 3 * phases.size + 9, (planes, 3, ny, nz)
-        spacing = grid.spacing / max(grid.spacing * grid.phases.shape)
-        self.volume = float(spacing.prod() * grid.phases.size)
+        self.size, self.shape = 3 * grid.phases.size + 9, (planes, 3, *grid.phases.shape[1:])
+        spacing = grid.spacing / max(grid.spacing * part.shape)
+        self.volume = float(spacing.prod() * self.nodes)
         gradients = _shape_gradients(spacing, 1 if element == "reduced" else 2)
         self._points = gradients.shape[2]
         self._weight = spacing.prod() / self._points
@@ -83,13 +78,13 @@ class VoxelCell:
         self._grid = np.concatenate([np.array(phases.shape), geometry.view(np.int64)])
         self._offsets = CORNERS * spacing
 
-        grains = np.zeros_like(phases) if grid.grains is None else grid.grains[self.slabs.planes]
+        grains = np.zeros_like(phases) if grid.grains is None else np.pad(grid.grains, ghosts)
         self._rotations = np.ascontiguousarray(grid.rotations)
         self._batches = []
         for number, material in enumerate(materials):
             voxels, none = np.flatnonzero(phases == number), material.initial_state(0)
-            for part in np.split(voxels, range(_BATCH, len(voxels), _BATCH)) if len(voxels) else []:
-                self._batches.append(_Batch(material, part, grains.ravel()[part], none, none))
+            for some in np.split(voxels, range(_BATCH, len(voxels), _BATCH)) if len(voxels) else []:
+                self._batches.append(_Batch(material, some, grains.ravel()[some], none, none))
 
         least, greatest = initial_moduli(self.materials)
         self.stiffness_scale = np.array(greatest * spacing.prod() / spacing.min() ** 2)
@@ -104,7 +99,7 @@ class VoxelCell:
             + read_source(__package__, "voxel_kernel.c")
         )
         self._kernels = Kernels(comm, compiler, source)
-        self.fourier = FourierPreconditioner(self.slabs, gradients, precision)
+        self.fourier = FourierPreconditioner(self._pencils, gradients, precision)
         self._stencil = aligned((planes + 1) * math.ceil(ny * nz / 8) * 243 * 8, precision)
         self._shifted = np.zeros((planes + 1, 9, (ny + 2) * nz + 8), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
@@ -140,12 +135,11 @@ class VoxelCell:
             )
         if not all(self.comm.allgather(converged)):
             return None
-        self.slabs.add_ghost(self._forces)
         sum_in_place(self.comm, sums[:9])
         if tangent:
             sum_in_place(self.comm, summed)
             self._summarise(summed)
-        return np.concatenate([self._forces[:-1].ravel(), sums[:9]]), float(sums[9])
+        return np.concatenate([self._collected(), sums[:9]]), float(sums[9])
 
     def multiply(self, x: Array) -> Array:
         return np.asarray(np.concatenate(self.product(x[:-9], x[-9:])) * self.stiffness_scale)
@@ -160,7 +154,6 @@ class VoxelCell:
 
     def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
         self._set_fluctuation(x[:-9])
-        first = self.slabs.planes.start * self.shape[2] * self.shape[3]
         found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
         for batch in self._batches:
             seen, material = self._deformed(batch, np.eye(3).ravel() + x[-9:]), batch.material
@@ -168,10 +161,11 @@ class VoxelCell:
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
             F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
             ratios = step.range_ratio.reshape(-1, self._points).max(axis=1)
-            found.append(
-                (first + batch.voxels, F @ self._rotations[batch.grains].mT, *means, ratios)
-            )
-        numbers, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
+            found.append((batch.voxels, F @ self._rotations[batch.grains].mT, *means, ratios))
+        voxels, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
+        pencils, (i, j, k) = self._pencils, np.unravel_index(voxels, self._grid[:3])
+        places = i + pencils.planes.start, j + pencils.rows.start, k
+        numbers = np.ravel_multi_index(places, pencils.shape)
         return numbers, F, stress, inelastic, ratios
 
     def save(self) -> list[Array]:
@@ -224,20 +218,23 @@ class VoxelCell:
     def product(self, w: Array, H: Array) -> tuple[Array, Array]:
         """The stiffness over `stiffness_scale`, times a fluctuation w and a mean gradient H, (9,).
 
-        Returns the nodal forces, as a view that the next call overwrites, and the nine conjugate to
-        H.
+        Returns the nodal forces, which the next call may overwrite, and the nine conjugate to H.
         """
         self._set_fluctuation(w)
         moments = np.zeros(9)
         fields = (self._stencil, self._w, H, self._shifted, self._forces, moments)
         self._kernels.call("multiply", self._grid, *fields)
-        self.slabs.add_ghost(self._forces)
         sum_in_place(self.comm, moments)
-        return self._forces[:-1].ravel(), moments + self._macro_correction @ H
+        return self._collected(), moments + self._macro_correction @ H
 
     def _set_fluctuation(self, w: Array) -> None:
-        self._w[:-1] = w.reshape(self.shape)
-        self.slabs.fill_ghost(self._w)
+        self._pencils.owned(self._w)[:] = w.reshape(self.shape)
+        self._pencils.fill_ghosts(self._w)
+
+    def _collected(self) -> Array:
+        """The forces on this rank's own nodes, from all voxels."""
+        self._pencils.add_ghosts(self._forces)
+        return self._pencils.owned(self._forces).ravel()
 
 
 class _VoxelSolver:

@@ -1,11 +1,11 @@
-/* Trilinear hexahedra on a slab of a periodic grid: mean_dilatation.py without a mesh.
+/* Trilinear hexahedra on a pencil of a periodic grid: mean_dilatation.py without a mesh.
  *
  * The loader defines POINTS (1 or 8), MEAN_DILATATION and SYMMETRIC (0 or 1), and REAL, the
  * precision of the stiffness. Forces are always in double precision.
  *
  * A nodal field is [planes + 1][3][ny][nz]: it wraps in y and z, and its last plane is the next
- * slab's first. The stiffness is a 27-point stencil, [planes + 1][blocks][27][3][3], for blocks of
- * eight consecutive nodes of a plane.
+ * pencil's first. Where y is cut too, so is its last row, and no voxel wraps. The stiffness is a
+ * 27-point stencil, [planes + 1][blocks][27][3][3], for blocks of eight consecutive nodes of a plane.
  */
 typedef double at_points[POINTS];
 typedef REAL at_nodes __attribute__((vector_size(8 * sizeof(REAL)), aligned(sizeof(REAL))));

@@ -1,0 +1,116 @@
+"""A periodic grid cut along x and y into pencils, one for each rank. Few ranks take whole slabs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from duhem.base.arrays import Array
+from duhem.base.parallel import Comm
+
+Spectrum = NDArray[np.complexfloating]
+
+
+def arrangement(ranks: int, shape: Sequence[int]) -> tuple[int, int]:
+    """How many pencils lie along x and along y: as many as can, with the fewest nodes in each."""
+    nx, ny = shape[:2]
+
+    def cost(counts: tuple[int, int]) -> tuple[int, int]:
+        x, y = counts
+        return -x * y, (-(-nx // x) + 1) * (-(-ny // y) + (y > 1))
+
+    return min(((x, min(ranks // x, ny)) for x in range(min(ranks, nx), 0, -1)), key=cost)
+
+
+def share(length: int, place: int, count: int) -> slice:
+    """One of `count` nearly equal parts of an axis."""
+    return slice(length * place // count, length * (place + 1) // count)
+
+
+class Pencils:
+    """A rank's field is (planes, 3, rows, nz). Every method is collective.
+
+    A padded field has one more plane, and one more row if y is cut. Those are ghosts of the next
+    pencils' first.
+    """
+
+    def __init__(self, comm: Comm, shape: tuple[int, ...]) -> None:
+        """Pencils are numbered along y first. Their `arrangement` must have all the ranks."""
+        self.shape, (nx, ny, nz) = shape, shape
+        ranks = np.arange(comm.size).reshape(arrangement(comm.size, shape))
+        i, j = divmod(comm.rank, ranks.shape[1])
+        self._x, self._y = _Line(comm, ranks[:, j]), _Line(comm, ranks[i])
+        self.planes, self.rows = self._x.own(nx), self._y.own(ny)
+        """This rank's voxels, and its nodes."""
+        self.waves = slice(None), self._x.own(ny), self._y.own(nz // 2 + 1)
+        """Its wave numbers along each axis."""
+        self.ghost_rows = int(self._y.count > 1)
+
+    def owned(self, padded: Array) -> Array:
+        return padded[:-1, :, : self.rows.stop - self.rows.start]
+
+    def fill_ghosts(self, padded: Array) -> None:
+        if self.ghost_rows:
+            padded[:, :, -1] = self._y.shifted(padded[:, :, 0], -1)
+        padded[-1] = self._x.shifted(padded[0], -1)
+
+    def add_ghosts(self, padded: Array) -> None:
+        """Add them to the nodes that they stand for."""
+        padded[0] += self._x.shifted(padded[-1], 1)
+        if self.ghost_rows:
+            padded[:, :, 0] += self._y.shifted(padded[:, :, -1], 1)
+
+    def transform(self, field: NDArray[np.floating]) -> Spectrum:
+        """This rank's `waves` of a field's Fourier transform, with the three directions second."""
+        nx, ny, _ = self.shape
+        if self.ghost_rows:
+            spectrum = fft.fft(self._y.turned(fft.rfft(field), 3, 2, ny), axis=2, overwrite_x=True)
+        else:
+            spectrum = fft.rfft2(field)
+        return np.asarray(fft.fft(self._x.turned(spectrum, 2, 0, nx), axis=0, overwrite_x=True))
+
+    def restore(self, spectrum: Spectrum) -> NDArray[np.floating]:
+        """The inverse of `transform`. It overwrites its argument."""
+        _, ny, nz = self.shape
+        spectrum = self._x.turned(fft.ifft(spectrum, axis=0, overwrite_x=True), 0, 2, ny)
+        if not self.ghost_rows:
+            return np.asarray(fft.irfft2(spectrum, (ny, nz), overwrite_x=True))
+        spectrum = self._y.turned(fft.ifft(spectrum, axis=2, overwrite_x=True), 2, 3, nz // 2 + 1)
+        return np.asarray(fft.irfft(spectrum, nz, overwrite_x=True))
+
+
+class _Line:
+    """The ranks whose pencils lie in a row with this one's."""
+
+    def __init__(self, comm: Comm, ranks: NDArray[np.integer]) -> None:
+        self._comm, self._ranks, self.count = comm, ranks.tolist(), len(ranks)
+        self._place = self._ranks.index(comm.rank)
+
+    def own(self, length: int) -> slice:
+        return share(length, self._place, self.count)
+
+    def shifted(self, values: Array, step: int) -> Array:
+        """Send them so many ranks on, round the ring, and return those that arrive."""
+        if self.count == 1:
+            return values
+        target, source = (self._ranks[(self._place + each) % self.count] for each in (step, -step))
+        arrived = np.empty(values.shape)
+        self._comm.Sendrecv(np.ascontiguousarray(values), target, recvbuf=arrived, source=source)
+        return arrived
+
+    def turned(self, spectrum: Any, cut: int, joined: int, length: int) -> Any:
+        """With the axis `cut` shared out, and the axis `joined` at its whole `length`."""
+        if self.count == 1:
+            return spectrum
+        ends = np.arange(self.count + 1)
+        parts = np.split(spectrum, ends[1:-1] * spectrum.shape[cut] // self.count, cut)
+        shapes = np.tile(parts[self._place].shape, (self.count, 1))
+        shapes[:, joined] = np.diff(ends * length // self.count)
+        sent, received = np.zeros((2, self._comm.size), dtype=int)
+        sent[self._ranks], received[self._ranks] = [x.size for x in parts], shapes.prod(axis=1)
+        arrived = np.empty(received.sum(), spectrum.dtype)
+        self._comm.Alltoallv([np.concatenate(parts, axis=None), sent], [arrived, received])
+        pieces = np.split(arrived, np.cumsum(received[self._ranks])[:-1])
+        return np.concatenate([*map(np.reshape, pieces, shapes)], axis=joined)
