@@ -122,7 +122,7 @@ class MeanDilatation(Body):
 
     def patch_gradients(self) -> Array:
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
-        return self._forces(None, self._volume_fractions / self.volumes)
+        return self._forces(None, self.patch_shares / self.volumes)
 
     def cauchy(self, cells: Cells) -> Array:
         F, _, _, theta, _, P, _, _ = self.trial
@@ -141,11 +141,11 @@ class MeanDilatation(Body):
     def _project(self, values: Array) -> Array:
         if self.patches is None:
             return np.asarray(np.einsum("cpq,cq->cp", self._projection, values))
-        means = np.bincount(self.patches, (self._volume_fractions * values)[:, 0])
+        means = np.bincount(self.patches, (self.patch_shares * values)[:, 0])
         return np.asarray(means[self.patches, None], dtype=float)
 
     @cached_property
-    def _volume_fractions(self) -> Array:
+    def patch_shares(self) -> Array:
         """(cells, 1) each cell's fraction of the volume of its patch."""
         assert self.patches is not None
         return self.volumes / np.bincount(self.patches, self.volumes[:, 0])[self.patches, None]

@@ -16,22 +16,26 @@ class Recycler:
         self._products = np.zeros((count, count))
 
     def guess(self, load: Array) -> tuple[Array, Array]:
-        """Their combination that leaves the least residual, and that residual."""
+        """Their combination with the least error in energy, and its residual.
+
+        The least residual would be bought with large errors in the soft modes, which throw Newton's
+        method off in a nearly incompressible solid.
+        """
         of, count = self._of, min(self._added, len(self._loads))
         solutions, loads = self._solutions[:count], self._loads[:count]
         if self._version != of.version:
             for solution, own in zip(solutions, loads, strict=True):
                 own[:] = of.multiply(solution)
-            self._products = sum_in_place(of.comm, self._loads @ self._loads.T)
+            self._products = sum_in_place(of.comm, self._solutions @ self._loads.T)
             self._version = of.version
         products = self._products[:count, :count]
         ridge = np.diag(1e-12 * products.diagonal() + 1e-300)
-        sizes = np.linalg.solve(products + ridge, sum_in_place(of.comm, loads @ load))
+        sizes = np.linalg.solve(products + ridge, sum_in_place(of.comm, solutions @ load))
         return sizes @ solutions, load - sizes @ loads
 
     def add(self, solution: Array) -> None:
         """For the matrix of the last `guess`."""
         slot, self._added = self._added % len(self._loads), self._added + 1
         self._solutions[slot], self._loads[slot] = solution, self._of.multiply(solution)
-        products = sum_in_place(self._of.comm, self._loads @ self._loads[slot])
-        self._products[slot] = self._products[:, slot] = products
+        products = np.array([self._loads @ solution, self._solutions @ self._loads[slot]])
+        self._products[slot], self._products[:, slot] = sum_in_place(self._of.comm, products)

@@ -11,6 +11,7 @@ from duhem.base.parallel import Comm
 from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, Krylov
 from duhem.fem.core.memory import Resources
 from duhem.fem.core.reductions import global_norm
+from duhem.fem.linear.mixed import Constraints, Mixed
 from duhem.fem.linear.preconditioners import Preconditioner, preconditioner_for
 from duhem.fem.linear.recycling import Recycler
 from duhem.fem.linear.stiffness import Stiffness
@@ -20,8 +21,13 @@ DIRECT_LIMIT = {2: 2_000_000, 3: 30_000}
 """The most unknowns that are factorised by default, by the mesh's dimension."""
 _COMPRESSIBLE_LIMIT = 8000
 """The same in 3-D, unless a material is nearly incompressible, which makes multigrid slow."""
-_RECYCLED = 24
-"""How many solutions a `rough` solver keeps."""
+_MIXED_LIMIT = 15_000
+"""The same where such a material's pressures can be taken as unknowns."""
+_MIXED_PATIENCE = 300
+_MOST_CREDIT = 3
+"""How many failures in a row a `rough` solver's multigrid is forgiven, once it has proved itself."""
+_RECYCLED, _TINY = 24, 1000
+"""How many solutions a `rough` solver keeps, and the unknowns below which that does not pay."""
 
 _SMALL = 8000
 """With fewer unknowns than this, factors are cheap and are not reused for later matrices."""
@@ -50,13 +56,25 @@ class Plan:
 
     @classmethod
     def of(
-        cls, comm: Comm, size: int, dim: int, method: str, incompressible: bool, rough: bool = False
+        cls,
+        comm: Comm,
+        size: int,
+        dim: int,
+        method: str,
+        incompressible: bool,
+        rough: bool = False,
+        mixed: bool = False,
     ) -> "Plan":
-        """For so many unknowns, and a `method` that may be "auto". Collective."""
+        """For so many unknowns, and a `method` that may be "auto". Collective.
+
+        `mixed` says whether the solver can be given `Constraints`.
+        """
         resources, auto, most = Resources.of(comm), method == "auto", DIRECT_LIMIT[dim]
         fits = factor_bytes(size, dim) < resources.ranks * resources.memory
         if dim == 3 and not any(comm.allgather(incompressible)):
             most = min(most, _COMPRESSIBLE_LIMIT)
+        if mixed:
+            most = min(most, _MIXED_LIMIT)
         if auto:
             method = "direct" if fits and size <= most else "multigrid"
         dear = dim == 3 and size > _SMALL
@@ -65,7 +83,9 @@ class Plan:
         # their time grows as the square of the size, and a large cell needs them on every path.
         hasty = auto and fits and not (rough and size > DIRECT_LIMIT[3])
         patience = int(150 + 3 * cost) if hasty else MAX_ITERATIONS
-        return cls(method, auto and fits, patience, cost, rough and dear)
+        if mixed and fits:
+            patience = _MIXED_PATIENCE
+        return cls(method, auto and fits, patience, cost, rough and dim == 3 and size > _TINY)
 
 
 def factor_bytes(size: int, dim: int) -> float:
@@ -81,8 +101,9 @@ class LinearSolver:
     exactly.
     """
 
-    def __init__(self, of: Stiffness, plan: Plan) -> None:
-        """`close` must follow."""
+    def __init__(self, of: Stiffness, plan: Plan, constraints: Constraints | None = None) -> None:
+        """`close` must follow. With `constraints`, it must not be asked `is_positive_definite`."""
+        self._constraints = constraints
         self._of, self._plan, self.method = of, plan, plan.method
         self.iterations, self._single = 0, plan.rough
         self._recycler = Recycler(of, _RECYCLED) if plan.rough else None
@@ -90,6 +111,7 @@ class LinearSolver:
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
         self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
+        self._credit = 0.0
         self._softness = math.inf
         """The largest ratio of the mean diagonal to the stiffness along any solution so far."""
         self._gmres = Krylov(of.comm, of.size, "fgmres", of.multiply, self._apply, LONG_GMRES)
@@ -175,12 +197,17 @@ class LinearSolver:
     def _renew(self) -> bool:
         """Bring the preconditioner up to date, and return whether that worked."""
         if self._version != self._of.version:
-            self._inverse = self._inverse or preconditioner_for(self._of, self.method, self._single)
+            self._inverse = self._inverse or self._new_inverse()
             if (positive := self._inverse.update()) is None:
                 return False
             self._version, self._positive = self._of.version, positive
         self._extra_iterations = 0.0
         return True
+
+    def _new_inverse(self) -> Preconditioner:
+        if self._constraints and self.method != "direct":
+            return Mixed(self._of, self._constraints)
+        return preconditioner_for(self._of, self.method, self._single)
 
     def _give_way(self) -> bool:
         """After a failure, return whether there is another method to try."""
@@ -188,6 +215,9 @@ class LinearSolver:
         self._forget()
         if self.method == "direct":
             changes, self._single = self._single, False
+        elif self._credit >= 1:
+            # The matrix is likely to be that of a wild iterate, which a shorter increment avoids.
+            changes, self._credit = False, self._credit - 1
         elif changes := self._plan.may_factorise:
             self.method = "direct"
         return changes
@@ -206,7 +236,8 @@ class LinearSolver:
         of, iterations = self._of, 0
         short = of.symmetric and self.method != "direct" and self._positive
         # An unstable equilibrium must be found before it can be left.
-        for krylov in [self._cg] * short + [self._gmres]:
+        usual: list[Krylov | Mixed] = [self._cg, self._gmres] if short else [self._gmres]
+        for krylov in [self._inverse] if isinstance(self._inverse, Mixed) else usual:
             solution, solved = krylov.solve(load, accuracy, limit)
             iterations += krylov.iterations
             if not krylov.met_indefinite:
@@ -215,6 +246,7 @@ class LinearSolver:
         work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))
         if not (solved and np.isfinite(square)):
             return None, iterations
+        self._credit = min(self._credit + self._plan.rough / 2, _MOST_CREDIT)
         if work:
             softness = of.scale * square / abs(work)
             first = self._softness == math.inf

@@ -66,20 +66,31 @@ class Stiffness:
         self.springs = springs
 
     def multiply(self, v: Array, symmetric_part: bool = False) -> Array:
-        free = v.copy()
-        free[self.fixed] = 0
-        result = self.unsupported(free, symmetric_part)
+        result = self.conjugate(self.matrix.product(self.moved(v), symmetric_part))
         result[self.fixed] = self.scale * v[self.fixed]
         return result + self.springs * v if np.any(self.springs) else result
 
     def unsupported(self, v: Array, symmetric_part: bool = False) -> Array:
         """The product without the supports and the springs."""
+        return self.conjugate(self.matrix.product(self._spread(v), symmetric_part))
+
+    def moved(self, v: Array) -> Array:
+        """(nodes, width) the displacements of all this rank's nodes, with the fixed entries held."""
+        free = v.copy()
+        free[self.fixed] = 0
+        return self._spread(free)
+
+    def _spread(self, v: Array) -> Array:
         matrix, own = self.matrix, v[: self.nodal]
         own = self.ties.spread(own) if self.ties else own
         u = matrix.nodes.everywhere(own.reshape(-1, matrix.width))
-        if bordered := len(self.border):
+        if len(self.border):
             u += np.tensordot(self.sizes(v), self.border, 1)
-        forces = matrix.product(u, symmetric_part)
+        return u
+
+    def conjugate(self, forces: Array) -> Array:
+        """From the forces on all this rank's nodes, which it overwrites, those on the unknowns."""
+        matrix, bordered = self.matrix, len(self.border)
         moments = sum_in_place(self.comm, np.tensordot(self.border, forces)) if bordered else None
         own = matrix.nodes.collect(forces).ravel()
         own = self.ties.collect(own) if self.ties else own

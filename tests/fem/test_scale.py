@@ -1,14 +1,17 @@
 """What only large problems use, made to run on small ones, and what a job knows of its memory."""
 
+import sys
+
 import numpy as np
 import pytest
 from fem_support import block, rectangle, run_case
 from mpi4py import MPI
+from support import mpiexec
 from test_solvers import BENT
 
 import duhem
 from duhem.fem.core import memory
-from duhem.fem.linear import solvers
+from duhem.fem.linear import mixed, solvers
 from duhem.fem.mesh.partition import parts_of
 from duhem.meshes.readers.formats import read_mesh
 
@@ -41,20 +44,70 @@ def test_a_tangent_that_is_worked_out_again_is_the_one_that_would_be_kept(tmp_pa
     assert kept["iterations"] == again["iterations"]
 
 
-@pytest.mark.parametrize(("bulk", "limit"), [(900, 30_000), (10, 0)], ids=["factors", "multigrid"])
+@pytest.mark.parametrize(
+    ("bulk", "limit"), [(900, 30_000), (10, 0), (900, 0)], ids=["factors", "multigrid", "mixed"]
+)
 def test_a_meshed_cell_gives_the_same_stress_by_the_solvers_of_large_ones(
     tmp_path, monkeypatch, bulk, limit
 ):
     (tmp_path / "cell.toml").write_text(BEADS.format(bulk=bulk))
     small = duhem.rve(tmp_path / "cell.toml", tmp_path / "small.h5")
-    monkeypatch.setattr(solvers, "_SMALL", 0)
+    monkeypatch.setattr(solvers, "_TINY", 0)
     monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, limit)
     if not limit:
-        monkeypatch.setattr(solvers, "factor_bytes", lambda *_: np.inf)
+        monkeypatch.setattr(solvers.LinearSolver, "_give_way", lambda _: False)
     large = duhem.rve(tmp_path / "cell.toml", tmp_path / "large.h5")
     expected, found = (duhem.read_dataset(each["output"]).S for each in (small, large))
     assert 0 < np.abs(found - expected).max() < 1e-5 * np.abs(expected).max()
     np.testing.assert_allclose(large["stiffness"], small["stiffness"], 0, 1e-4 * bulk)
+
+
+def test_multigrid_with_pressures_is_hardly_slower_for_a_far_stiffer_volume(tmp_path, monkeypatch):
+    monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 0)
+    counts, solve = [], mixed.Mixed.solve
+
+    def counted(self, *given):
+        found = solve(self, *given)
+        counts[-1].append(self.iterations)
+        return found
+
+    monkeypatch.setattr(mixed.Mixed, "solve", counted)
+    for bulk in (100, 10_000):
+        counts.append([])
+        (tmp_path / "cell.toml").write_text(BEADS.format(bulk=bulk))
+        duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1, steps=2)
+    # The first six are those of the cell's stiffness. Without pressures they grow as √bulk.
+    soft, stiff = (sum(each[:6]) for each in counts)
+    assert 0 < stiff < 2.5 * soft
+
+
+def test_earlier_solutions_do_not_slow_newton_down_in_a_rubber(tmp_path, monkeypatch):
+    (tmp_path / "cell.toml").write_text(BEADS.format(bulk=900))
+    plain = duhem.rve(tmp_path / "cell.toml", tmp_path / "a.h5", loading="multiaxial")
+    monkeypatch.setattr(solvers, "_TINY", 0)
+    recycled = duhem.rve(tmp_path / "cell.toml", tmp_path / "b.h5", loading="multiaxial")
+    assert recycled["iterations"] <= plain["iterations"]
+
+
+@pytest.mark.slow
+def test_a_split_cell_under_pressure_gives_the_same_stress_with_pressures_as_unknowns(tmp_path):
+    """A load on the faces makes every increment check its stability."""
+    case = BEADS.format(bulk=900).split("loading")[0] + "solver.ranks_per_path = 2\n"
+    case += "loading.steps = 4\n[[history]]\ntime = [1]\nF11 = 0.99\nP22 = -20\nP33 = -20"
+    (tmp_path / "cell.toml").write_text(case)
+    script = """
+import duhem
+from duhem.fem.linear import solvers
+solvers.DIRECT_LIMIT[3] = 0
+solvers.LinearSolver._give_way = None
+assert duhem.rve("cell.toml", "two.h5")["teams"] == 1
+"""
+    done = mpiexec(2, sys.executable, "-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    duhem.rve(tmp_path / "cell.toml", tmp_path / "one.h5")
+    one, two = (duhem.read_dataset(tmp_path / f"{name}.h5") for name in ("one", "two"))
+    np.testing.assert_allclose(two.S, one.S, 0, 2e-4)
+    np.testing.assert_allclose(two.F, one.F, 0, 1e-5)
 
 
 def test_parts_are_equal_compact_and_have_each_cell_and_facet_once(tmp_path):

@@ -10,7 +10,6 @@ from contextlib import closing, contextmanager
 import dolfinx
 import numpy as np
 from mpi4py import MPI
-from scipy import sparse
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
@@ -22,11 +21,13 @@ from duhem.fem.elements.body import Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.points import Committed, Region
-from duhem.fem.linear.blocks import BlockMatrix, Graph, incidence
+from duhem.fem.linear.blocks import BlockMatrix, incidence
+from duhem.fem.linear.mixed import Constraints
 from duhem.fem.linear.solvers import DIRECT_LIMIT, LinearSolver, Plan, factor_bytes
 from duhem.fem.linear.stiffness import Stiffness
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element
 from duhem.fem.rve.cell import Element, Solver, Totals
+from duhem.fem.rve.meshed.patches import Patches
 from duhem.fem.rve.meshed.periodic_part import PeriodicPart
 from duhem.material.contract import Material
 
@@ -82,8 +83,14 @@ class MeshCell:
         cliques = incidence(groups[:, None], self._cells, self._shared.size)
         neighbours, symmetric = cliques.T.tocsr() @ cliques, self._body.material.symmetric
         self._matrix = BlockMatrix(self._shared, 3, neighbours, symmetric, compiler)
-        self._cliques = Graph(cliques)
-        self._to_cliques = _sums_over(cliques, groups, self._cells)
+        self._patches: Patches | None = None
+        if isinstance(self._body, MeanDilatation) and self._body.patches is not None:
+            self._patches = Patches(self._body, self._cells, self._matrix)
+        incompressible = any(comm.allgather(bool(self._body.incompressible.any())))
+        mixed = incompressible and self._dim == 3 and self._patches is not None
+        self._plan = Plan.of(comm, 3 * self.nodes, self._dim, "auto", incompressible, True, mixed)
+        wanted = mixed and self._plan.method == "multigrid"
+        self._constraints = self._patches.constraints() if self._patches and wanted else None
 
     def _lay_out(self, part: PeriodicPart, cells: Indices) -> None:
         """Number the owned nodes, the cells' modes, a prism's extra node, and then the copies."""
@@ -114,9 +121,7 @@ class MeshCell:
         self._body.material.reset(temperature)
         border = self._arms @ np.eye(9)[free].reshape(-1, 3, 3).mT
         self._stiffness = Stiffness(self._matrix, self._positions, self._fixed, border=border)
-        incompressible = bool(self._body.incompressible.any())
-        plan = Plan.of(self.comm, 3 * self.nodes, self._dim, "auto", incompressible, rough=True)
-        with closing(_MeshSolver(self._stiffness, plan, free)) as solver:
+        with closing(_MeshSolver(self._stiffness, self._plan, free, self._constraints)) as solver:
             yield solver
 
     def forces(
@@ -174,27 +179,24 @@ class MeshCell:
 
     def _assemble(self) -> bool:
         """Return whether the stiffness is finite."""
-        body, size = self._body, self._u.shape[1]
         self._matrix.clear()
-        by_theta = np.empty((2, len(self._cells), size + 1))
-        for cells, K in body.matrices(condensed=False):
-            self._matrix.add(self._cells[cells], K)
-            if body.patches is not None:
-                by_theta[:, cells] = K[:, :, -1], K[:, -1]
-        if isinstance(body, MeanDilatation) and body.patches is not None:
-            # The θ of a patch is v · u, so it adds a vᵀ + v bᵀ, and its own stiffness along v.
-            parts = *by_theta[..., :-1], body.patch_gradients()
-            a, b, v = (self._to_cliques @ each.reshape(-1, 3) for each in parts)
-            own = np.bincount(body.patches, by_theta[0, :, -1])[self._cliques.rows, None]
-            self._matrix.add_outer(self._cliques, a + own * v, b, v)
+        if self._patches:
+            self._patches.assemble()
+        else:
+            for cells, K in self._body.matrices(condensed=False):
+                self._matrix.add(self._cells[cells], K)
         return self._stiffness.renew()
 
 
 class _MeshSolver:
     """A `Solver`, whose unknowns leave out the entries that are held."""
 
-    def __init__(self, stiffness: Stiffness, plan: Plan, free: Flags) -> None:
-        self._of, self._free, self._solver = stiffness, free, LinearSolver(stiffness, plan)
+    def __init__(
+        self, stiffness: Stiffness, plan: Plan, free: Flags, constraints: Constraints | None
+    ) -> None:
+        self._of, self._free = stiffness, free
+        self._solver = LinearSolver(stiffness, plan, constraints)
+        self._probe = LinearSolver(stiffness, plan) if constraints else self._solver
         self._unknowns = np.delete(np.arange(stiffness.size), stiffness.fixed)
 
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
@@ -214,19 +216,13 @@ class _MeshSolver:
 
     def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
         self._of.set_springs(self._padded(diagonal))
-        return self._solver.is_positive_definite(self._padded(noise))
+        return self._probe.is_positive_definite(self._padded(noise))
 
     def close(self) -> None:
-        self._solver.close()
+        for solver in dict.fromkeys([self._solver, self._probe]):
+            solver.close()
 
     def _padded(self, values: Array | float) -> Array:
         padded = np.zeros(self._of.size)
         padded[self._unknowns] = values
         return padded
-
-
-def _sums_over(cliques: sparse.csr_array, groups: Indices, cells: Indices) -> sparse.csr_array:
-    """The map from values on the nodes of each cell to their sums at the entries of `cliques`."""
-    numbered = sparse.csr_array((np.arange(cliques.nnz), cliques.indices, cliques.indptr))
-    places = numbered[groups.repeat(cells.shape[1]), cells.ravel()]
-    return sparse.csr_array((np.ones(cells.size), (places, np.arange(cells.size))))
