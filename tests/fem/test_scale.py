@@ -1,6 +1,7 @@
 """What only large problems use, made to run on small ones, and what a job knows of its memory."""
 
 import sys
+from itertools import count
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import duhem
 from duhem.fem.core import memory
 from duhem.fem.linear import mixed, solvers
 from duhem.fem.mesh.partition import parts_of
+from duhem.fem.rve.meshed.patches import Patches
 from duhem.meshes.readers.formats import read_mesh
 
 SLENDER = BENT.replace("0.03", "1.5")
@@ -62,23 +64,38 @@ def test_a_meshed_cell_gives_the_same_stress_by_the_solvers_of_large_ones(
     np.testing.assert_allclose(large["stiffness"], small["stiffness"], 0, 1e-4 * bulk)
 
 
-def test_multigrid_with_pressures_is_hardly_slower_for_a_far_stiffer_volume(tmp_path, monkeypatch):
+def test_multigrid_needs_fewer_iterations_with_pressures_as_unknowns(tmp_path, monkeypatch):
+    (tmp_path / "cell.toml").write_text(BEADS.format(bulk=900))
     monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 0)
-    counts, solve = [], mixed.Mixed.solve
+    counts, close = [], solvers.LinearSolver.close
 
-    def counted(self, *given):
-        found = solve(self, *given)
-        counts[-1].append(self.iterations)
-        return found
+    def counted(solver):
+        assert solver.method == "multigrid"
+        counts[-1] += solver.iterations
+        close(solver)
 
-    monkeypatch.setattr(mixed.Mixed, "solve", counted)
-    for bulk in (100, 10_000):
-        counts.append([])
-        (tmp_path / "cell.toml").write_text(BEADS.format(bulk=bulk))
-        duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1, steps=2)
-    # The first six are those of the cell's stiffness. Without pressures they grow as √bulk.
-    soft, stiff = (sum(each[:6]) for each in counts)
-    assert 0 < stiff < 2.5 * soft
+    monkeypatch.setattr(solvers.LinearSolver, "close", counted)
+    for _ in ("with", "without"):
+        counts.append(0)
+        duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1, steps=4)
+        monkeypatch.setattr(Patches, "constraints", lambda _: None)
+    assert 0 < counts[0] < 0.6 * counts[1]
+
+
+def test_a_large_cell_cuts_back_where_its_multigrid_fails_once(tmp_path, monkeypatch):
+    (tmp_path / "cell.toml").write_text(BEADS.format(bulk=900))
+    monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 0)
+    monkeypatch.setattr(solvers, "_TINY", 0)
+    calls, solve = count(), mixed.Mixed.solve
+
+    def failing(solver, *given):
+        solution, solved = solve(solver, *given)
+        return solution, solved and next(calls) not in (20, 21)
+
+    monkeypatch.setattr(mixed.Mixed, "solve", failing)
+    summary = duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1)
+    assert summary["cutbacks"] > 0
+    assert next(calls) > 30
 
 
 def test_earlier_solutions_do_not_slow_newton_down_in_a_rubber(tmp_path, monkeypatch):
