@@ -87,11 +87,17 @@ def release():
 
 
 def meshed():
-    for size in (25, 32, 44):
-        job = launch("composite", size=size, paths=1, steps=1, loading="stretch")
+    """The composite's stiffness, and ten steps of 0.1 % in tension."""
+    text = RVE_CASES["composite"].read_text().split("[loading]")[0]
+    text += "[loading]\nsteps = 10\n[solver]\naccuracy = 0\ntolerance = 1e-4\n"
+    text += "[[history]]\ntime = [1]\nF11 = 1.01\nP22 = 0\nP33 = 0\n"
+    (case := FOLDER / "meshed.toml").write_text(text)
+    launch(case, size=28)  # to compile
+    for size in (25, 35, 50, 70):
+        job = launch(case, size=size)
         print(
             f"{job['cells']:,} cells: {job['seconds']:.1f} s, {job['gigabytes']:.2f} GB; a cell "
-            f"takes {1e6 * job['seconds'] / job['cells']:.0f} µs",
+            f"takes {1e6 * job['seconds'] / job['cells']:.0f} µs in {job['iterations']} solves",
             flush=True,
         )
 

@@ -25,9 +25,11 @@ def solve(case: PathLike, output: PathLike, *, progress: Progress = silent) -> d
     """
     require_dolfinx()
     from duhem.fem.structure.job import read_job
+    from duhem.fem.structure.output.folder import OutputFolder
     from duhem.fem.structure.run import run_job
 
     comm = world()
     with threadpool_limits(1):
-        job = read_job(comm, Path(case), from_table)
+        converted = OutputFolder(Path(output), []).converted_meshes()
+        job = read_job(comm, Path(case), from_table, converted=converted)
         return run_job(comm, job, Path(output), load_library, progress)

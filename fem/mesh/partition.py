@@ -1,59 +1,11 @@
-"""Dealing a mesh out to the ranks, so that none has to keep the whole."""
+"""Cutting a mesh into compact parts of equal size."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
 import numpy as np
 
 from duhem.base.arrays import Array, Indices
-from duhem.meshes.mesh import Group, MeshFile
-
-
-@dataclass(frozen=True)
-class MeshPart:
-    """One rank's cells, and what it must know of the rest."""
-
-    file: MeshFile
-    """Those cells in the order of the whole file, and their nodes."""
-    cells: Indices
-    nodes: Indices
-    """The positions of those in the whole file."""
-    pieces: Indices
-    """(nodes,) the connected piece of the whole mesh that each is in."""
-    anchors: Array
-    """(all pieces, 3) a point of each."""
-    bounds: Array
-    """(2, 3) the least and the greatest coordinates of the whole mesh."""
-    all_cells: int
-
-
-def parts_of(file: MeshFile, count: int, groups: Sequence[Group]) -> Iterator[MeshPart]:
-    """Parts of equal size. All but these `groups` are left empty in them."""
-    pieces = file.pieces()
-    anchors = file.points[np.unique(pieces, return_index=True)[1]]
-    bounds = np.array([file.points.min(axis=0), file.points.max(axis=0)])
-    # The last entry is for the −1 by which a group names a node that no cell uses.
-    places = np.full(len(file.points) + 1, -1)
-
-    def within(group: Group) -> Group:
-        kept = any(group is each for each in groups)
-        vertices = places[group.vertices[: None if kept else 0]]
-        return replace(group, vertices=vertices[(vertices >= 0).all(axis=1)])
-
-    for cells in bisected(*centres_and_sizes(file), count):
-        nodes = np.unique(file.cells[cells])
-        places[nodes] = np.arange(len(nodes))
-        own = replace(
-            file,
-            points=file.points[nodes],
-            cells=places[file.cells[cells]],
-            groups=[*map(within, file.groups)],
-            fields={},
-            node_fields={},
-            parents=None,
-        )
-        places[nodes] = -1
-        yield MeshPart(own, cells, nodes, pieces[nodes], anchors, bounds, len(file.cells))
+from duhem.meshes.mesh import MeshFile
 
 
 def centres_and_sizes(file: MeshFile) -> tuple[Array, Array]:
@@ -63,17 +15,23 @@ def centres_and_sizes(file: MeshFile) -> tuple[Array, Array]:
     return (low + high) / 2, high - low
 
 
+def start_of(part: int, count: int, total: int) -> int:
+    """How many of so many items come before this one of `count` parts."""
+    return -(-total * part // count)
+
+
 def bisected(centres: Array, sizes: Array, count: int) -> Iterator[Indices]:
     """So many compact sets of boxes, by cutting again and again where the fewest are cut."""
 
-    def split(members: Indices, count: int) -> Iterator[Indices]:
-        if count == 1 or not len(members):
-            yield from [np.sort(members)] * count
+    def split(members: Indices, first: int, end: int) -> Iterator[Indices]:
+        if end - first == 1 or not len(members):
+            yield from [np.sort(members)] * (end - first)
             return
         axis = np.argmax(np.ptp(centres[members], axis=0) / sizes[members].mean(axis=0))
         order = members[np.argsort(centres[members, axis], kind="stable")]
-        cut = -(-len(order) * (count // 2) // count)
-        yield from split(order[:cut], count // 2)
-        yield from split(order[cut:], count - count // 2)
+        middle = (first + end) // 2
+        cut = start_of(middle, count, len(centres)) - start_of(first, count, len(centres))
+        yield from split(order[:cut], first, middle)
+        yield from split(order[cut:], middle, end)
 
-    return split(np.arange(len(centres)), count)
+    return split(np.arange(len(centres)), 0, count)

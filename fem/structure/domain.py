@@ -12,9 +12,9 @@ from duhem.base.errors import InputError
 from duhem.base.parallel import Comm, together
 from duhem.fem.core.exchange import GlobalRows
 from duhem.fem.mesh.cell_search import pull_back
+from duhem.fem.mesh.converted import MeshPart
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.fem.mesh.groups import find_group
-from duhem.fem.mesh.partition import MeshPart
 from duhem.fem.structure.case import AXES, Place
 from duhem.meshes.mesh import POSITION_TOLERANCE, Group, in_group
 

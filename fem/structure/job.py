@@ -1,7 +1,7 @@
 """A structural case with its mesh and materials, read and checked."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,24 +9,15 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
-from duhem.base.files import require_file
-from duhem.base.parallel import Comm, dealt, together
-from duhem.base.resume import digest
+from duhem.base.parallel import Comm, dealt, on_root, together
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
 from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.elements.points import Region
-from duhem.fem.mesh.axes import axes_files, combined_axes, read_axes
-from duhem.fem.mesh.checks import check_elements, check_geometry
-from duhem.fem.mesh.conformity import check_conforming
-from duhem.fem.mesh.groups import assign_materials, groups_called
-from duhem.fem.mesh.partition import MeshPart, parts_of
-from duhem.fem.mesh.taper import tapers_too_much
+from duhem.fem.mesh.converted import ConvertedMesh, MeshPart
 from duhem.fem.structure.case import Case
-from duhem.fem.structure.heating import nodal_temperatures
+from duhem.fem.structure.conversion import convert, converted_before
 from duhem.material.contract import needs_temperature
-from duhem.meshes.mesh import CELL_TYPES, MAX_MESH_BYTES, MeshFile
-from duhem.meshes.readers.formats import read_mesh
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,8 @@ class Job:
     """A digest of all that decides the result."""
     sources: list[Path]
     """Every file that was read."""
+    unsaved: list[ConvertedMesh]
+    """On rank 0, the whole mesh if it was converted for this run, until it is stored."""
 
     @property
     def stress_unit(self) -> str:
@@ -75,12 +68,15 @@ def read_job(
     path: Path,
     read_material: MaterialReader,
     tables: Mapping[str, dict[str, Any]] | None = None,
+    converted: Iterable[Path] = (),
 ) -> Job:
-    """Collective, and so are its errors. Rank 0 reads and checks the mesh, and deals it out.
+    """Collective, and so are its errors.
 
-    `tables` take the place of the case's own, for some materials.
+    If one of the `converted` meshes is this case's, each rank reads its own part of that. Else rank
+    0 converts the mesh, and deals it out. `tables` take the place of the case's own, for some
+    materials.
     """
-    source, jobs = str(path), iter(list[Job]())
+    source = str(path)
     with together(comm):
         case = Case.parse(read_toml(path), source)
         case = case.model_copy(update={"materials": {**case.materials, **(tables or {})}})
@@ -94,54 +90,37 @@ def read_job(
         }
         common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
         _require_temperature(case, materials, source)
+        densities = np.array([_density(case, key, source) for key in case.materials])
+    stored, name = (
+        on_root(comm, lambda: converted_before(case, path, converted)),
+        path.parent / case.mesh,
+    )
+    unsaved: list[ConvertedMesh] = []
     with together(comm):
-        if comm.rank == 0:
-            jobs = _jobs(case, path, comm.size)
-    return replace(dealt(comm, jobs), materials=materials)
-
-
-def _jobs(case: Case, path: Path, ranks: int) -> Iterator[Job]:
-    """That of each rank, without its materials. Any error is raised before the first is made."""
-    source = str(path)
-    mesh = read_mesh(require_file(path.parent / case.mesh, MAX_MESH_BYTES))
-    check_geometry(mesh, case.kind)
-    check_elements(mesh, case.kind)
-    check_conforming(mesh)
-    regions = assign_materials(mesh, list(case.materials), source)
-    if case.kind.startswith("plane"):
-        case = case.model_copy(update={"thickness": case.thickness or mesh.thickness})
-    shape, own = CELL_TYPES[mesh.cell_type]
-    # Linear simplices have too few unknowns for any volume constraint, so they always lock.
-    # The plane-stress element has no enhanced strains, so it needs the second order to bend.
-    raised = shape in ("triangle", "tetrahedron") or case.kind == "plane-stress"
-    order = case.order or (2 if raised else own)
-    tapered = case.order is None and order == 1 and tapers_too_much(mesh)
-    if order < own:
-        raise InputError(f"{source}: order = 1, but {case.mesh} is quadratic. Remove 'order'.")
-    densities = np.array([_density(case, key, source) for key in case.materials])
-    heat = nodal_temperatures(case.temperature, mesh, f"{source}, [temperature]")
-    axes = _axes(case, mesh, regions, path)
-    inputs = _digest(case, mesh, axes, path.parent)
-    tables = [f for table in case.materials.values() for f in axes_files(table, mesh, path.parent)]
-    models = [path.parent / table["model"] for table in case.materials.values() if "model" in table]
-    places = [x.on for _, x in case.conditions()] + [name for tie in mesh.ties for name in tie]
-    groups = [x for key in places if not isinstance(key, dict) for x in groups_called(mesh, key)]
-    return (
-        Job(
-            source,
-            case,
-            part,
-            order,
-            tapered,
-            {},
-            regions[part.cells],
-            None if axes is None else axes[part.cells],
-            densities,
-            None if heat is None else heat[part.nodes],
-            inputs,
-            [path, *mesh.sources, *tables, *models],
+        if stored is not None:
+            mesh = ConvertedMesh.load(stored)
+            head, part = mesh.head, mesh.part(comm.rank, comm.size, name)
+        elif comm.rank == 0:
+            unsaved.append(convert(case, path, comm.size))
+    if stored is None:
+        parts = (
+            (x.head, x.part(rank, comm.size, name)) for x in unsaved for rank in range(comm.size)
         )
-        for part in parts_of(mesh, ranks, groups)
+        head, part = dealt(comm, parts)
+    return Job(
+        source,
+        case.model_copy(update={"thickness": head["thickness"]}),
+        part,
+        head["order"],
+        head["tapered"],
+        materials,
+        part.values["regions"],
+        part.values.get("axes"),
+        densities,
+        part.values.get("temperatures"),
+        head["inputs"],
+        [path, *map(Path, head["sources"])],
+        unsaved,
     )
 
 
@@ -175,43 +154,3 @@ def _require_temperature(case: Case, materials: dict[str, DescribedMaterial], so
                 f"{source}: the material '{key}' expands. Give [temperature] its start, at which "
                 "there is no thermal strain."
             )
-
-
-def _axes(case: Case, mesh: MeshFile, regions: Indices, path: Path) -> Array | None:
-    parts = []
-    for number, (key, table) in enumerate(case.materials.items()):
-        cells, source = np.flatnonzero(regions == number), f"{path}, [materials.{key}]"
-        parts.append(read_axes(table, mesh, cells, path.parent, source))
-    return combined_axes(regions, parts)
-
-
-def _digest(case: Case, mesh: MeshFile, axes: Array | None, folder: Path) -> str:
-    """Checkpoints store this, so a change here needs a new version of theirs.
-
-    Files count by their content. `[solver]` does not count, so that a run may go on with another.
-    """
-    # An end or a thickness counts by its value, whether the case gives it or not.
-    time = case.time.model_copy(update={"end": None if case.end == 1 else case.end})
-    thickness = None if case.thickness == 1 else case.thickness
-    plain = case.model_copy(update={"time": time, "thickness": thickness})
-    settings = plain.model_dump(exclude={"mesh", "solver", "materials"}, exclude_defaults=True)
-    parts: list[Any] = [settings]
-    for key, table in case.materials.items():
-        model = table.get("model")
-        parts += [[key, None], (folder / model).read_bytes()] if model else [[key, table]]
-        parts += [
-            [name, table[name]] for name in ("expansion", "density") if model and name in table
-        ]
-    # The last digits of nodes that were computed may differ between processors.
-    extent = np.ptp(mesh.points, axis=0).max()
-    unit = 2.0 ** np.floor(np.log2(extent) - 28)
-    parts.append(np.rint(mesh.points / unit).astype("<i8"))
-    parts.append(mesh.cells.astype("<i8"))
-    if axes is not None:
-        parts.append(np.rint(axes * 2**28).astype("<i8"))
-    if case.temperature and case.temperature.field:
-        parts.append(np.rint(mesh.node_fields[case.temperature.field] * 2**20).astype("<i8"))
-    parts += map(list, mesh.ties)
-    for group in mesh.groups:
-        parts += [f"{group.name} {group.number}", group.vertices]
-    return digest(*parts)

@@ -13,7 +13,7 @@ from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
-from duhem.base.parallel import Comm, Progress, on_root
+from duhem.base.parallel import Comm, Progress, on_root, together
 from duhem.fem.core.basis import Section
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.elements.body import SIMPLICES, Body
@@ -31,7 +31,13 @@ from duhem.fem.structure.heating import Heating
 from duhem.fem.structure.job import Job
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.output import results as files
-from duhem.fem.structure.output.checkpoint import Checkpoint, RunIdentity, read_identity
+from duhem.fem.structure.output.checkpoint import (
+    FOLDER,
+    MESH,
+    Checkpoint,
+    RunIdentity,
+    read_identity,
+)
 from duhem.fem.structure.output.earlier_runs import remove_results
 from duhem.fem.structure.output.excursions import (
     PATHS,
@@ -166,6 +172,9 @@ class _Run:
         self._fields = Fields(job, domain, structure, ordering)
 
         self.place = on_root(comm, lambda: self._output.open(job.inputs))
+        with together(comm):
+            if job.unsaved:
+                job.unsaved.pop().save(self.place / FOLDER / MESH)
         self._results = files.ResultWriter(self.place)
         learned = any(comm.allgather(any(map(_has_range, job.materials.values()))))
         self._checkpoint = Checkpoint(self.place, identity, ordering, structure, learned)

@@ -172,6 +172,11 @@ def run_case(folder, text):
     return summary, pd.read_csv(folder / "out" / "history.csv")
 
 
+def stop(fraction, status):
+    """As a solve's `progress`, this interrupts it after a step."""
+    raise duhem.WorkError("stop")
+
+
 def last_row(folder, text, ranks):
     if ranks == 1:
         return run_case(folder, text)[1].iloc[-1]

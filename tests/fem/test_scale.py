@@ -13,7 +13,7 @@ from test_solvers import BENT
 import duhem
 from duhem.fem.core import memory
 from duhem.fem.linear import mixed, solvers
-from duhem.fem.mesh.partition import parts_of
+from duhem.fem.mesh.converted import ConvertedMesh
 from duhem.fem.rve.meshed.patches import Patches
 from duhem.meshes.readers.formats import read_mesh
 
@@ -127,16 +127,21 @@ assert duhem.rve("cell.toml", "two.h5")["teams"] == 1
     np.testing.assert_allclose(two.F, one.F, 0, 1e-5)
 
 
-def test_parts_are_equal_compact_and_have_each_cell_and_facet_once(tmp_path):
+@pytest.mark.parametrize("meant", [1, 2, 8])
+def test_parts_are_equal_compact_and_have_each_cell_and_facet_once(tmp_path, meant):
     file = read_mesh(block(tmp_path / "m.msh", rectangle(0, 1, 100), (6, 6, 6), depth=1))
     top = next(group for group in file.groups if group.name == "top")
-    parts = list(parts_of(file, 8, [top]))
+    values = {"first": file.cells[:, 0]}, {"x": file.points[:, 0]}
+    ConvertedMesh.of(file, meant, [top], *values).save(tmp_path / "m.h5")
+    parts = [ConvertedMesh.load(tmp_path / "m.h5").part(rank, 8, file.path) for rank in range(8)]
     assert sorted(np.concatenate([part.cells for part in parts])) == list(range(216))
     # Long cells must not make the parts slabs.
     assert {(len(part.cells), len(part.nodes)) for part in parts} == {(27, 64)}
     for part in parts:
         whole = file.points[file.cells[part.cells]]
         np.testing.assert_array_equal(part.file.points[part.file.cells], whole)
+        np.testing.assert_array_equal(part.values["first"], part.nodes[part.file.cells[:, 0]])
+        np.testing.assert_array_equal(part.values["x"], part.file.points[:, 0])
     groups = [group for part in parts for group in part.file.groups if len(group.vertices)]
     assert [(group.name, len(group.vertices)) for group in groups] == [("top", 9)] * 4
 

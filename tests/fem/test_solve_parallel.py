@@ -1,5 +1,6 @@
 """Structural solves on several ranks, and what happens when a step fails."""
 
+import contextlib
 import json
 import sys
 
@@ -7,8 +8,10 @@ import meshio
 import numpy as np
 import pandas as pd
 import pytest
-from fem_support import CUBIC, STEEL, block, hold, rectangle, run_case
+from fem_support import CUBIC, STEEL, block, hold, rectangle, run_case, stop
 from support import mpiexec
+
+import duhem
 
 pytestmark = pytest.mark.slow
 
@@ -155,3 +158,21 @@ def test_an_error_that_one_rank_sees_stops_all(pair):
     assert "give different x at (0, 0, 0)" in results["conflict"]
     assert "a material update failed, even in 1/4096" in results["always"]
     assert "no option 'pc_typ'" in results["option"]
+
+
+def test_a_resumed_solve_reads_its_converted_mesh_on_any_number_of_ranks(tmp_path):
+    script = """
+import duhem
+from duhem.fem.structure import conversion
+del conversion.read_mesh
+assert duhem.solve("case.toml", "again")["resumed_steps"] == 1
+"""
+    block(tmp_path / "m.msh", rectangle(0, 1, 8), (2, 8, 1), depth=1)
+    np.save(tmp_path / "axes.npy", np.random.default_rng(0).normal(size=(16, 2, 3)))
+    _, expected = run_case(tmp_path, TURNED)
+    with contextlib.chdir(tmp_path), pytest.raises(duhem.WorkError, match="stop"):
+        duhem.solve("case.toml", "again", progress=stop)
+    done = mpiexec(3, sys.executable, "-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-6, 1e-6)
+    assert not (tmp_path / "again/checkpoint").exists()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from fem_support import STEEL, block, head, hold, probe, rectangle, run_case, table
+from fem_support import STEEL, block, head, hold, probe, rectangle, run_case, stop, table
 
 import duhem
 
@@ -23,7 +23,7 @@ LOADS = {
 
 @pytest.mark.parametrize("load", LOADS)
 def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load):
-    def stop(fraction, status):
+    def halfway(fraction, status):
         if fraction > 0.45:
             raise duhem.WorkError("stop")
 
@@ -34,6 +34,25 @@ def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load)
     expected = run_case(tmp_path, text)[1]
     monkeypatch.setattr("duhem.fem.structure.output.checkpoint._WAIT_FACTOR", 0)
     with pytest.raises(duhem.WorkError, match="stop"):
-        duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=stop)
+        duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=halfway)
     assert 0 < duhem.solve(tmp_path / "case.toml", tmp_path / "again")["resumed_steps"] < 8
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)
+
+
+@pytest.mark.parametrize("change", ["mesh", "load", "damage"])
+def test_a_converted_mesh_is_not_used_once_it_is_out_of_date_or_damaged(tmp_path, change):
+    block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2))
+    text = head("plane-stress", STEEL, 2) + hold(("{ x = 0 }", "x"), ("{ y = 0 }", "y"))
+    (tmp_path / "case.toml").write_text(text := text + LOADS["sheet"][1])
+    with pytest.raises(duhem.WorkError, match="stop"):
+        duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=stop)
+    converted = tmp_path / "again/checkpoint/converted-mesh.h5"
+    content = converted.read_bytes()
+    if change == "mesh":
+        block(tmp_path / "m.msh", rectangle(0, 1, 2), (2, 2))
+    elif change == "damage":
+        converted.write_bytes(content[: len(content) // 2])
+    expected = run_case(tmp_path, text.replace("0.02", "0.03") if change == "load" else text)[1]
+    summary = duhem.solve(tmp_path / "case.toml", tmp_path / "again")
+    assert summary["resumed_steps"] == (change == "damage")
     np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)

@@ -26,6 +26,7 @@ from duhem.fem.structure.structure_problem import StructureProblem
 FORMAT = "duhem-solve-checkpoint"
 VERSION = 2
 FOLDER = "checkpoint"
+MESH = "converted-mesh.h5"
 
 _STATE, _LOGS, _EARLIER = "state.h5", ("displacements.f64", "modes.f64"), "earlier_state"
 _OF_POINTS = ("state", "energy", "dissipated", "range_ratio")
@@ -100,7 +101,7 @@ def read_identity(place: Path) -> RunIdentity | None:
 
 def discard(place: Path) -> None:
     """Remove the checkpoint of a folder of results."""
-    for name in (_STATE, *_LOGS):
+    for name in (_STATE, *_LOGS, MESH):
         (place / FOLDER / name).unlink(missing_ok=True)
     remove_if_empty(place / FOLDER)
 

@@ -21,7 +21,9 @@ def remove_results(place: Path, keep: int) -> None:
     later = [file for file in _step_files(place) if int(file.stem.removeprefix("step-")) > keep]
     lists = (FIELDS, HISTORY) if keep else ()
     # These are the temporary files of a run that was killed while it wrote them.
-    scraps = [*place.glob("fields/.step-*.vtu"), *place.glob(f"{checkpoint.FOLDER}/.state.*.h5")]
+    scraps = list(place.glob("fields/.step-*.vtu"))
+    for name in ("state", Path(checkpoint.MESH).stem):
+        scraps += place.glob(f"{checkpoint.FOLDER}/.{name}.*.h5")
     named = [place / name for name in _FILES if name not in lists]
     for file in [*_own_plot(place), *filter(is_own, [*named, *later]), *scraps]:
         file.unlink(missing_ok=True)

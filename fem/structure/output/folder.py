@@ -1,6 +1,7 @@
 """The output folder of a solve: its lock, and where a run works until it has finished."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from duhem.base.locks import Claim
@@ -38,6 +39,12 @@ class OutputFolder:
         earlier = checkpoint.read_identity(self._folder)
         taken = earlier.inputs != inputs if earlier else (self._folder / HISTORY).exists()
         return self._unfinished_runs() / inputs[:_DIGEST_LENGTH] if taken else self._folder
+
+    def converted_meshes(self) -> Iterator[Path]:
+        """Those of the runs that have not finished."""
+        name = f"{checkpoint.FOLDER}/{checkpoint.MESH}"
+        yield from self._folder.glob(name)
+        yield from self._unfinished_runs().glob(f"*/{name}")
 
     def publish(self, steps: int) -> None:
         """Let a run that has converged replace all earlier ones, finished or not."""
