@@ -33,7 +33,7 @@ class Resources:
         return cls(comm.size, max(0.0, min(comm.allgather(free))))
 
     def ranks_for(self, total: float, most: int, source: str) -> int:
-        """The fewest ranks that hold a cell of so many bytes. Raises InputError if `most` cannot."""
+        """The fewest ranks that hold a cell of so many bytes. Raises InputError past `most`."""
         if total >= (ranks := min(self.ranks, most)) * self.memory:
             raise InputError(
                 f"{source}: this cell needs about {total / 1e9:,.1f} GB of memory, and "

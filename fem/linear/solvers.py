@@ -25,7 +25,7 @@ _MIXED_LIMIT = 15_000
 """The same where such a material's pressures can be taken as unknowns."""
 _MIXED_PATIENCE = 300
 _MOST_CREDIT = 8
-"""How many failures in a row a `rough` solver's multigrid is forgiven, once it has proved itself."""
+"""How many failures in a row a `rough` solver's multigrid is forgiven, once it has worked."""
 _RECYCLED, _TINY = 24, 1000
 """How many solutions a `rough` solver keeps, and the unknowns below which that does not pay."""
 

@@ -75,7 +75,7 @@ class Stiffness:
         return self.conjugate(self.matrix.product(self._spread(v), symmetric_part))
 
     def moved(self, v: Array) -> Array:
-        """(nodes, width) the displacements of all this rank's nodes, with the fixed entries held."""
+        """(nodes, width) the displacements of all this rank's nodes, with fixed entries held."""
         free = v.copy()
         free[self.fixed] = 0
         return self._spread(free)

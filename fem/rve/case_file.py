@@ -52,7 +52,7 @@ def read_rve_case(
     """Read a built-in case or a TOML file. `size` and `loading` override what it says.
 
     An `other` microstructure takes the place of its own. `rough` data is only to be trained on.
-    Collective, and so are its errors. Rank 0 alone builds the cell, and keeps its geometry to itself.
+    Collective, and so are its errors. Rank 0 alone builds the cell, and keeps its geometry.
     """
     name, resources = str(case), Resources.of(comm)
     path = RVE_CASES.get(name, Path(case))

@@ -19,7 +19,7 @@ class GridPart:
     shape: tuple[int, ...]
     """That of the whole grid."""
     held: Flags | None
-    """(planes, 1, rows, nz) the nodes that touch a solid voxel, if any voxel of the grid is void."""
+    """(planes, 1, rows, nz) the nodes that touch a solid voxel, if the grid has any void."""
 
 
 def grid_parts(grid: Grid, count: int) -> Iterator[GridPart]:
