@@ -1,5 +1,6 @@
 """The `duhem` command. Each subcommand is one call of the function of the same name."""
 
+import gc
 import os
 import sys
 import traceback
@@ -52,6 +53,8 @@ def _root(
 
 
 def main() -> None:
+    # The libraries make many lasting objects, which the default would search again and again.
+    gc.set_threshold(50_000)
     comm = world()
     try:
         if comm.rank == 0:
