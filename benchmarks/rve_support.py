@@ -75,7 +75,8 @@ if MPI.COMM_WORLD.rank == 0:
     cpu = used.ru_utime + used.ru_stime
     print(json.dumps(summary | {"cpu": cpu, "gigabytes": used.ru_maxrss * 1024e-9}))
 """
-    command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", script]
+    # Without -P, a checkout in the working folder would take the place of `site`.
+    command = ["mpiexec", "-n", str(ranks), sys.executable, "-P", "-c", script]
     command += [case, output, json.dumps(options)]
     env = ONE_THREAD | {"PYTHONPATH": str(site or "")}
     return json.loads(subprocess.check_output(command, env=env, stdin=subprocess.DEVNULL))
