@@ -1,6 +1,6 @@
 """The study of Jones and Fuhg: DP, GSM and MP on three RVEs and four closed-form laws.
 
-    ./run mpiexec -n 2 python benchmarks/study.py smoke | short | paper  FOLDER
+    ./run mpiexec -n 2 python benchmarks/study.py smoke | brief | short | paper  FOLDER
 
 All work is kept in FOLDER/PRESET, so the same command resumes, on any number of ranks. It ends by
 writing the table study.md there. docs/measurements.md describes the presets.
@@ -38,6 +38,7 @@ class Preset:
 TINY = {"minutes": 0.01, "states": 2, "symmetry": "isotropic"}
 PRESETS = {
     "smoke": Preset(4, 5, 16, 1, TINY, TINY),
+    "brief": Preset(12, 64, 100, 1, {"minutes": 1.5}, {"minutes": 3}),
     "short": Preset(12, 64, 100, 3, {"minutes": 1.5}, {}),
     "paper": Preset(25, 256, 200, 10, {"minutes": 20}, {"minutes": 20}),
 }
@@ -116,7 +117,7 @@ def details(results):
                 found[part]["deviatoric_error"] for part in ("training", "validation", "test")
             ]
             figures = [*errors, found["test"]["dissipation_error"], found["update_microseconds"]]
-            lines.append(f"| {' | '.join([source, name, *(f'{x:.1f}' for x in figures)])} |")
+            lines.append(f"| {' | '.join([source, name, *(f'{x:.2f}' for x in figures)])} |")
     return lines
 
 
@@ -134,10 +135,10 @@ def standing(results, name, sources):
     return f"the error of gsm is {', and '.join(parts)}."
 
 
-def main(name, folder):
+def main(name, folder, forms):
     comm, preset, folder, results = world(), PRESETS[name], folder / name, {}
     with progress_bar() as bar:
-        for form, source in [(key, source) for key in FORMS for source in FORMS[key].sources]:
+        for form, source in [(key, source) for key in forms for source in FORMS[key].sources]:
 
             def progress(part, status, label=f"{form}, {source}"):
                 bar(part, f"{label}: {status}")
@@ -148,13 +149,20 @@ def main(name, folder):
         f"Preset {name}: {preset.size}³, {preset.paths} paths of {preset.steps} steps, "
         f"{preset.seeds} seed(s). A cell has the mean over the seeds, and their range.\n",
         *table(results),
-        f"\n- The paper's form on the RVEs: {standing(results, 'paper', RVES)}",
-        f"- The paper's form on the laws: {standing(results, 'paper', LAWS)}",
-        f"- The default form on the RVEs: {standing(results, 'default', RVES)}\n",
-        "The default form's mean errors in %, deviatoric and in the energy dissipated so far:\n",
-        *details(results),
         "",
     ]
+    if "paper" in forms:
+        lines += [
+            f"- The paper's form on the RVEs: {standing(results, 'paper', RVES)}",
+            f"- The paper's form on the laws: {standing(results, 'paper', LAWS)}",
+        ]
+    if "default" in forms:
+        lines += [
+            f"- The default form on the RVEs: {standing(results, 'default', RVES)}\n",
+            "Its mean errors in %, deviatoric and in the energy dissipated so far:\n",
+            *details(results),
+            "",
+        ]
     if comm.rank == 0:
         (folder / "study.md").write_text("\n".join(lines), "utf-8")
         print(*lines, sep="\n")
@@ -164,8 +172,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("preset", choices=PRESETS)
     parser.add_argument("folder", type=Path)
+    parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     arguments = parser.parse_args()
     try:
-        main(arguments.preset, arguments.folder)
+        main(arguments.preset, arguments.folder, arguments.forms)
     except (duhem.InputError, duhem.WorkError) as error:
         sys.exit(1 if world().rank else f"study: {error}")
