@@ -47,9 +47,7 @@ class _Shown:
         assert response.old_state is not None
         inputs = heated(model, test.temperature)
         state = model.update(response.F, response.old_state, test.dt, False, **inputs).state
-        return cls(
-            run["framework"], model, response, state[:, : len(model.program.equations.new_state)]
-        )
+        return cls(run["framework"], model, response, state[:, : model.program.own_state.size])
 
     @property
     def style(self) -> dict[str, Any]:

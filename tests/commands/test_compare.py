@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
-from specimens import law_data
+from specimens import HEATED, law_data
 from support import duhem_cli
 
 import duhem
@@ -63,6 +63,20 @@ def test_more_seeds_train_only_what_is_missing(compared, tmp_path):
     assert (more["resumed_runs"], len(more["runs"])) == (1, 2)
     assert more["runs"][0]["test"] == first["runs"][1]["test"]
     assert more["test_paths"] == first["test_paths"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("heated", [False, True], ids=["coupled", "heated"])
+def test_coupled_points_and_heated_models_are_drawn_too(tmp_path, heated):
+    data, options = law_data("j2", paths=6, steps=20), {"symmetry": "general", "states": 4}
+    if heated:
+        loading = duhem.Loading(paths=6, steps=20, amplitude=0.01, temperatures=(300, 600))
+        data, options = duhem.sample(duhem.law("perzyna", **HEATED), loading), {}
+    result = duhem.compare(data, tmp_path, seeds=1, frameworks=["gsm"], iterations=5, **options)
+    model = duhem.load(result["model"])
+    assert model.depends_on_temperature if heated else model.description["shared"] == 2
+    page = BeautifulSoup(Path(result["report"]).read_text("utf-8"), "html.parser")
+    assert len(page("img")) == 4
 
 
 def test_no_seed_trains_or_validates_on_a_test_path():
