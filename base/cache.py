@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -38,6 +39,7 @@ def cached(key: str, suffix: str, write: Callable[[Path], object]) -> Path:
 
 @cache
 def code_beside(*modules: str) -> str:
-    """A key that changes with any source in the folders of these files."""
+    """A key that changes with the release, and with any source in the folders of these files."""
     files = [file for one in modules for file in sorted(Path(one).parent.rglob("*"))]
-    return digest(*(file.read_bytes() for file in files if file.suffix in _SOURCES))
+    sources = (file.read_bytes() for file in files if file.suffix in _SOURCES)
+    return digest(version("duhem"), *sources)

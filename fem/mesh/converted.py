@@ -16,11 +16,13 @@ from numpy.typing import NDArray
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.outputs import new_hdf5
+from duhem.base.resume import digest
 from duhem.fem.mesh.partition import bisected, centres_and_sizes, start_of
 from duhem.meshes.mesh import Group, MeshFile
 
 Arrays = Mapping[str, NDArray[Any]]
 
+_KINDS = "on_cells", "on_nodes", "others"
 _RUNS = 16
 """Each rank's cells are ordered in so many compact runs, for the sake of other numbers of ranks."""
 _ROWS = 1 << 18
@@ -123,13 +125,16 @@ class ConvertedMesh:
 
     def save(self, path: Path) -> None:
         with new_hdf5(path) as file:
-            file["head"] = json.dumps(self.head)
-            for kind in ("on_cells", "on_nodes", "others"):
+            file["head"], file["digest"] = json.dumps(self.head), self._digest()
+            for kind in _KINDS:
                 file.create_group(kind).update(getattr(self, kind))
 
     @classmethod
-    def load(cls, path: Path) -> "ConvertedMesh":
-        """Its arrays stay on the disk until they are used."""
+    def load(cls, path: Path, checked: bool = False) -> "ConvertedMesh":
+        """Its arrays stay on the disk until they are used.
+
+        A `checked` one is read through, and raises ValueError if it is not what was saved.
+        """
 
         def mapped(data: h5py.Dataset) -> NDArray[Any]:
             if not data.size:
@@ -137,6 +142,14 @@ class ConvertedMesh:
             return np.memmap(path, data.dtype, "r", data.id.get_offset(), data.shape)
 
         with h5py.File(path, "r", locking=False) as file:
-            kinds = (file[kind].items() for kind in ("on_cells", "on_nodes", "others"))
+            kinds = (file[kind].items() for kind in _KINDS)
             arrays = ({name: mapped(data) for name, data in kind} for kind in kinds)
-            return cls(json.loads(file["head"][()]), *arrays)
+            mesh = cls(json.loads(file["head"][()]), *arrays)
+            if checked and file["digest"][()] != mesh._digest().encode():
+                raise ValueError(f"{path} is damaged")
+        return mesh
+
+    def _digest(self) -> str:
+        arrays = [item for kind in _KINDS for item in sorted(getattr(self, kind).items())]
+        layout = [(name, each.dtype.str, each.shape) for name, each in arrays]
+        return digest(self.head, layout, *(each for _, each in arrays))

@@ -1,6 +1,7 @@
 """Reading, checking and converting the mesh of a case, once for all the runs of a solve."""
 
 import hashlib
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
@@ -27,7 +28,7 @@ from duhem.meshes.readers.formats import read_mesh
 
 def convert(case: Case, path: Path, ranks: int) -> ConvertedMesh:
     """The mesh of the case at `path`, with all that a `Job` needs of the whole."""
-    source, given = str(path), case
+    source, given, began = str(path), case, time.time()
     mesh = read_mesh(require_file(path.parent / case.mesh, MAX_MESH_BYTES))
     check_geometry(mesh, case.kind)
     check_elements(mesh, case.kind)
@@ -62,14 +63,17 @@ def convert(case: Case, path: Path, ranks: int) -> ConvertedMesh:
         sources=sources,
         origin=_origin(given, path, sources),
     )
+    if any(file.exists() and file.stat().st_ctime > began for file in map(Path, sources)):
+        # What was read may not be what has just been hashed.
+        converted.head["origin"] = None
     return converted
 
 
 def converted_before(case: Case, path: Path, candidates: Iterable[Path]) -> Path | None:
     """The file that holds what `convert` would give now, if any. The others may be anything."""
     for file in candidates:
-        with suppress(OSError, KeyError, ValueError):
-            head = ConvertedMesh.load(file).head
+        with suppress(OSError, LookupError, TypeError, ValueError, RuntimeError):
+            head = ConvertedMesh.load(file, checked=True).head
             if head["origin"] == _origin(case, path, head["sources"]):
                 return file
     return None
@@ -77,10 +81,11 @@ def converted_before(case: Case, path: Path, candidates: Iterable[Path]) -> Path
 
 def _origin(case: Case, path: Path, sources: list[str]) -> str:
     """A digest of all that goes into a conversion, which does not parse the mesh."""
-    contents = []
-    for name in sources:
-        with open(name, "rb") as file:
-            contents.append(hashlib.file_digest(file, "sha256").hexdigest())
+    contents = {}
+    # An XDMF file may name a missing one that the solve does not need.
+    for source in filter(Path.exists, map(Path, sources)):
+        with source.open("rb") as file:
+            contents[str(source)] = hashlib.file_digest(file, "sha256").hexdigest()
     return digest(version("duhem"), str(path), repr(case.model_dump(exclude={"solver"})), contents)
 
 

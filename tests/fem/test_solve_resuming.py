@@ -1,11 +1,15 @@
 """A solve that stops in the middle goes on to the same answer, whatever loads it."""
 
+import time
+
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from fem_support import STEEL, block, head, hold, probe, rectangle, run_case, stop, table
 
 import duhem
+from duhem.fem.structure import conversion
 
 PLATEN = "{ at = [0, 1.001], normal = [0, -1] }"
 LOADS = {
@@ -39,7 +43,7 @@ def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)
 
 
-@pytest.mark.parametrize("change", ["mesh", "load", "damage"])
+@pytest.mark.parametrize("change", ["mesh", "load", "cut", "damage"])
 def test_a_converted_mesh_is_not_used_once_it_is_out_of_date_or_damaged(tmp_path, change):
     block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2))
     text = head("plane-stress", STEEL, 2) + hold(("{ x = 0 }", "x"), ("{ y = 0 }", "y"))
@@ -50,9 +54,27 @@ def test_a_converted_mesh_is_not_used_once_it_is_out_of_date_or_damaged(tmp_path
     content = converted.read_bytes()
     if change == "mesh":
         block(tmp_path / "m.msh", rectangle(0, 1, 2), (2, 2))
-    elif change == "damage":
+    elif change == "cut":
         converted.write_bytes(content[: len(content) // 2])
+    elif change == "damage":
+        with h5py.File(converted, "r+") as file:
+            file["on_nodes/points"][:, 1] *= 2
     expected = run_case(tmp_path, text.replace("0.02", "0.03") if change == "load" else text)[1]
     summary = duhem.solve(tmp_path / "case.toml", tmp_path / "again")
-    assert summary["resumed_steps"] == (change == "damage")
+    assert summary["resumed_steps"] == (change in ("cut", "damage"))
     np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)
+
+
+def test_a_mesh_that_is_replaced_while_it_is_converted_is_read_again(tmp_path, monkeypatch):
+    def replacing(mesh):
+        time.sleep(0.02)  # past the resolution of a file's times
+        block(tmp_path / "m.msh", rectangle(0, 1, 2), (2, 2))
+
+    block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2))
+    text = head("plane-stress", STEEL, 2) + hold(("{ x = 0 }", "x"), ("{ y = 0 }", "y"))
+    (tmp_path / "case.toml").write_text(text + LOADS["sheet"][1])
+    with monkeypatch.context() as patch:
+        patch.setattr(conversion, "check_conforming", replacing)
+        with pytest.raises(duhem.WorkError, match="stop"):
+            duhem.solve(tmp_path / "case.toml", tmp_path / "out", progress=stop)
+    assert duhem.solve(tmp_path / "case.toml", tmp_path / "out")["resumed_steps"] == 0
