@@ -3,8 +3,11 @@
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.fem.core.reductions import sum_in_place
+from duhem.fem.core.reductions import global_norm, sum_in_place
 from duhem.fem.linear.stiffness import Stiffness
+
+_MOST_GROWTH = 30
+"""A guess whose residual is so many times the load is dropped. An indefinite matrix can give one."""
 
 
 class Recycler:
@@ -31,7 +34,10 @@ class Recycler:
         products = self._products[:count, :count]
         ridge = np.diag(1e-12 * products.diagonal() + 1e-300)
         sizes = np.linalg.solve(products + ridge, sum_in_place(of.comm, solutions @ load))
-        return sizes @ solutions, load - sizes @ loads
+        residual = load - sizes @ loads
+        if global_norm(of.comm, residual) <= _MOST_GROWTH * global_norm(of.comm, load):
+            return sizes @ solutions, residual
+        return np.zeros_like(load), load
 
     def add(self, solution: Array) -> None:
         """For the matrix of the last `guess`."""

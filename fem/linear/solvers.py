@@ -24,8 +24,10 @@ _COMPRESSIBLE_LIMIT = 8000
 _MIXED_LIMIT = 15_000
 """The same where such a material's pressures can be taken as unknowns."""
 _MIXED_PATIENCE = 300
-_MOST_CREDIT = 8
-"""How many failures in a row a `rough` solver's multigrid is forgiven, once it has worked."""
+"""Such a solver needs a tenth of these iterations on any sensible matrix."""
+_CHANCES = 8
+"""How often a `rough` solver's multigrid may fail, once it has worked, before it gives way. A
+stepper cuts back more often than that."""
 _RECYCLED, _TINY = 24, 1000
 """How many solutions a `rough` solver keeps, and the unknowns below which that does not pay."""
 
@@ -83,8 +85,6 @@ class Plan:
         # their time grows as the square of the size, and a large cell needs them on every path.
         hasty = auto and fits and not (rough and size > DIRECT_LIMIT[3])
         patience = int(150 + 3 * cost) if hasty else MAX_ITERATIONS
-        if mixed and fits:
-            patience = _MIXED_PATIENCE
         return cls(method, auto and fits, patience, cost, rough and dim == 3 and size > _TINY)
 
 
@@ -111,7 +111,8 @@ class LinearSolver:
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
         self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
-        self._credit = 0.0
+        self._chances, self._first_solved = _CHANCES * plan.rough, math.inf
+        """The latter is the version of the first matrix that was solved."""
         self._softness = math.inf
         """The largest ratio of the mean diagonal to the stiffness along any solution so far."""
         self._gmres = Krylov(of.comm, of.size, "fgmres", of.multiply, self._apply, LONG_GMRES)
@@ -149,6 +150,11 @@ class LinearSolver:
             if solution is not None:
                 self._iterations_per_digit = iterations / digits
                 return solution
+        if not direct and self._chances and self._first_solved < self._of.version:
+            # The matrix is likely to be that of a wild iterate, which a shorter increment avoids.
+            self._chances -= 1
+            self._forget()
+            return None
         return self._solve(load, accuracy) if self._give_way() else None
 
     def is_positive_definite(self, noise: Array) -> bool:
@@ -192,6 +198,8 @@ class LinearSolver:
         """The iterations after which a new preconditioner has failed."""
         if self.method == "direct":
             return 10 if self._of.symmetric else 300
+        if self._constraints and self._plan.may_factorise:
+            return min(self._plan.patience, _MIXED_PATIENCE)
         return self._plan.patience
 
     def _renew(self) -> bool:
@@ -215,9 +223,6 @@ class LinearSolver:
         self._forget()
         if self.method == "direct":
             changes, self._single = self._single, False
-        elif self._credit >= 1:
-            # The matrix is likely to be that of a wild iterate, which a shorter increment avoids.
-            changes, self._credit = False, self._credit - 1
         elif changes := self._plan.may_factorise:
             self.method = "direct"
         return changes
@@ -246,7 +251,7 @@ class LinearSolver:
         work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))
         if not (solved and np.isfinite(square)):
             return None, iterations
-        self._credit = min(self._credit + self._plan.rough / 2, _MOST_CREDIT)
+        self._first_solved = min(self._first_solved, of.version)
         if work:
             softness = of.scale * square / abs(work)
             first = self._softness == math.inf

@@ -1,7 +1,9 @@
 """What only large problems use, made to run on small ones, and what a job knows of its memory."""
 
 import sys
+from collections import Counter
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from test_solvers import BENT
 import duhem
 from duhem.fem.core import memory
 from duhem.fem.linear import mixed, solvers
+from duhem.fem.linear.recycling import Recycler
 from duhem.fem.mesh.converted import ConvertedMesh
 from duhem.fem.rve.meshed.patches import Patches
 from duhem.meshes.readers.formats import read_mesh
@@ -96,6 +99,35 @@ def test_a_large_cell_cuts_back_where_its_multigrid_fails_once(tmp_path, monkeyp
     summary = duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1)
     assert summary["cutbacks"] > 0
     assert next(calls) > 30
+
+
+def test_multigrid_that_keeps_failing_gives_way_to_factors(tmp_path, monkeypatch):
+    (tmp_path / "cell.toml").write_text(BEADS.format(bulk=900))
+    expected = duhem.rve(tmp_path / "cell.toml", tmp_path / "a.h5", paths=1, steps=3)
+    monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 0)
+    monkeypatch.setattr(solvers, "_TINY", 0)
+    calls, solve = Counter(), mixed.Mixed.solve
+
+    def failing(solver, *given):
+        """Each stiffness, which is that at rest or that of a path, is solved only twice."""
+        calls[solver._of] += 1
+        solution, solved = solve(solver, *given)
+        return solution, solved and calls[solver._of] <= 2
+
+    monkeypatch.setattr(mixed.Mixed, "solve", failing)
+    found = duhem.rve(tmp_path / "cell.toml", tmp_path / "b.h5", paths=1, steps=3)
+    assert found["cutbacks"] > expected["cutbacks"]
+    np.testing.assert_allclose(found["stiffness"], expected["stiffness"], 0, 0.1)
+
+
+def test_an_indefinite_stiffness_gets_no_wild_guess():
+    of = SimpleNamespace(comm=MPI.COMM_SELF, size=3, version=0, multiply=lambda v: v * [1, -1, 2])
+    recycler, load = Recycler(of, 2), np.array([1.0, 0, 0])
+    recycler.guess(load)
+    recycler.add(np.array([1, 0.9999, 0]))
+    np.testing.assert_array_equal(recycler.guess(load), [0 * load, load])
+    recycler.add(load)
+    np.testing.assert_allclose(recycler.guess(load), [load, 0 * load], atol=1e-9)
 
 
 def test_earlier_solutions_do_not_slow_newton_down_in_a_rubber(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A periodic grid cut along x and y into pencils, one for each rank. Few ranks take whole slabs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,12 +15,13 @@ Spectrum = NDArray[np.complexfloating]
 
 
 def arrangement(ranks: int, shape: Sequence[int]) -> tuple[int, int]:
-    """How many pencils lie along x and along y: as many as can, with the fewest nodes in each."""
-    nx, ny = shape[:2]
+    """How many pencils lie along x and along y: as many as can, with the least work in each."""
+    nx, ny, nz = shape
 
     def cost(counts: tuple[int, int]) -> tuple[int, int]:
         x, y = counts
-        return -x * y, (-(-nx // x) + 1) * (-(-ny // y) + (y > 1))
+        nodes = (math.ceil(nx / x) + 1) * (math.ceil(ny / y) + (y > 1)) * nz
+        return -x * y, nodes + nx * math.ceil(ny / x) * math.ceil((nz // 2 + 1) / y)
 
     return min(((x, min(ranks // x, ny)) for x in range(min(ranks, nx), 0, -1)), key=cost)
 
