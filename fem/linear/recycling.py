@@ -7,7 +7,7 @@ from duhem.fem.core.reductions import global_norm, sum_in_place
 from duhem.fem.linear.stiffness import Stiffness
 
 _MOST_GROWTH = 30
-"""A guess whose residual is so many times the load is dropped. An indefinite matrix can give one."""
+"""A guess whose residual is so many times the load is dropped. An indefinite matrix gives such."""
 
 
 class Recycler:
