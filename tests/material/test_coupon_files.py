@@ -205,7 +205,7 @@ def test_an_unclear_file_is_refused_with_the_cause_and_the_mend(tmp_path, text, 
 
 
 def test_a_file_past_the_limits_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "UnicodeDammit", None)
+    monkeypatch.setattr("bs4.UnicodeDammit", None)
     with pytest.raises(duhem.InputError, match="limit of 2,000,000 rows"):
         read(tmp_path, "1\n" * 2_100_000)
     with (tmp_path / "huge.xlsx").open("wb") as file:
