@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from mpi4py import MPI
 
 from duhem.base.parallel import Comm
+from duhem.fem.mesh.partition import start_of
 
 
 @contextmanager
@@ -15,7 +16,7 @@ def team_of(comm: Comm, teams: int, usable: Callable[[int], int]) -> Iterator[Co
     `usable` says how many of so many ranks can share a cell.
     """
     number = comm.rank * teams // comm.size
-    first, end = (-(-each * comm.size // teams) for each in (number, number + 1))
+    first, end = (start_of(each, teams, comm.size) for each in (number, number + 1))
     team = comm.Split(number if comm.rank - first < usable(end - first) else MPI.UNDEFINED)
     yield team or None
     if team:

@@ -73,8 +73,9 @@ def converted_before(case: Case, path: Path, candidates: Iterable[Path]) -> Path
     """The file that holds what `convert` would give now, if any. The others may be anything."""
     for file in candidates:
         with suppress(OSError, LookupError, TypeError, ValueError, RuntimeError):
-            head = ConvertedMesh.load(file, checked=True).head
+            head = ConvertedMesh.load(file).head
             if head["origin"] == _origin(case, path, head["sources"]):
+                ConvertedMesh.load(file, checked=True)
                 return file
     return None
 

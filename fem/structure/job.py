@@ -31,20 +31,29 @@ class Job:
     tapered: bool
     """Whether the order is to be raised to 2, since the cells taper too much to bend."""
     materials: dict[str, DescribedMaterial]
-    regions: Indices
-    """(cells,) the position in `materials` of each cell's material."""
-    axes: Array | None
-    """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
     densities: Array
     """(materials,) NaN for one that gives none."""
-    temperatures: Array | None
-    """(nodes,) the case's field of temperature."""
     inputs: str
     """A digest of all that decides the result."""
     sources: list[Path]
     """Every file that was read."""
     unsaved: list[ConvertedMesh]
     """On rank 0, the whole mesh if it was converted for this run, until it is stored."""
+
+    @property
+    def regions(self) -> Indices:
+        """(cells,) the position in `materials` of each cell's material."""
+        return self.part.values["regions"]
+
+    @property
+    def axes(self) -> Array | None:
+        """(cells, 2, 3) the x and y axes of each cell's material, or None if none is turned."""
+        return self.part.values.get("axes")
+
+    @property
+    def temperatures(self) -> Array | None:
+        """(nodes,) the case's field of temperature."""
+        return self.part.values.get("temperatures")
 
     @property
     def stress_unit(self) -> str:
@@ -91,10 +100,8 @@ def read_job(
         common_unit({key: each.program.record.unit for key, each in materials.items()}, source)
         _require_temperature(case, materials, source)
         densities = np.array([_density(case, key, source) for key in case.materials])
-    stored, name = (
-        on_root(comm, lambda: converted_before(case, path, converted)),
-        path.parent / case.mesh,
-    )
+    stored = on_root(comm, lambda: converted_before(case, path, converted))
+    name = path.parent / case.mesh
     unsaved: list[ConvertedMesh] = []
     with together(comm):
         if stored is not None:
@@ -114,10 +121,7 @@ def read_job(
         head["order"],
         head["tapered"],
         materials,
-        part.values["regions"],
-        part.values.get("axes"),
         densities,
-        part.values.get("temperatures"),
         head["inputs"],
         [path, *map(Path, head["sources"])],
         unsaved,
