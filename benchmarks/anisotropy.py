@@ -49,7 +49,7 @@ CELLS = {
     "64-grains": grains(64, 8),
     "composite": (FOLDER / "composite.toml").read_text().replace("cells = 25800", "cells = 1600"),
 }
-MORE = ("alloy-256", "64-grains-256", "4-grains-timeless", "10-grains-timeless")
+MORE = ("alloy-256", "64-grains-256", *(f"{n}-grains-timeless" for n in (4, 10, 64)))
 """With four times the paths, or with no time column. A crystal always depends on rate, so for the
 latter it gets an exponent of 100, and the paths of a `j2` cell: one rate, and no holds."""
 PACE = J2.format(0, 200e3, 0.3, 350, 3000) + "[loading]\nrates = [0.01, 0.01]\n"

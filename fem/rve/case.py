@@ -27,6 +27,7 @@ from duhem.fem.rve.voxels.voxel_cell import VoxelCell
 from duhem.fem.stepping.accuracy import ACCURACY, Accuracy
 from duhem.fem.stepping.localisation import Localisation
 from duhem.material.contract import needs_temperature
+from duhem.material.data.grain_map import GrainMap
 from duhem.material.data.load_stages import History
 from duhem.material.data.loading import Loading, LoadPath, load_paths, no_expansion
 from duhem.meshes.voxels import Grid
@@ -93,6 +94,7 @@ class RveCase:
     """Every file that was read."""
     team_sizes: tuple[int, int]
     """The fewest ranks that can hold the cell, and the most."""
+    grains: GrainMap | None
     only: tuple[int, ...] = ()
     """The numbers of the loading's paths that are wanted, unless all are."""
 

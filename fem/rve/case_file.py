@@ -17,6 +17,7 @@ from duhem.fem.core.memory import Resources
 from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.rve.case import Outline, RveCase, SolverSettings
 from duhem.fem.rve.cell import Element
+from duhem.fem.rve.grains import grain_map
 from duhem.fem.rve.meshed.mesh_cell import mesh_memory
 from duhem.fem.rve.meshed.periodic_mesh import PeriodicMesh
 from duhem.fem.rve.microstructure import Microstructure
@@ -148,6 +149,7 @@ def _built(
         models,
         [path, *models, *geometry.sources],
         (resources.ranks_for(estimate, most, name), most),
+        grain_map(geometry, [materials.get(key) for key in keys]),
     )
 
 

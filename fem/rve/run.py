@@ -31,6 +31,7 @@ from duhem.fem.stepping.newton import SolverCounts
 from duhem.material.contract import ROOM_TEMPERATURE
 from duhem.material.data.dataset import Dataset
 from duhem.material.data.dataset_io import read_dataset, require_output, write_dataset
+from duhem.material.data.grain_map import GRAINS
 from duhem.material.data.loading import LoadPath
 from duhem.material.tensors import log_strain, pack, stretch
 
@@ -62,7 +63,7 @@ def generate(
                     f"fields = {fields}: the paths are numbered 0 to {len(paths) - 1}."
                 )
             guard(beside=field_files(output), inputs=inputs)
-    store = Store(unfinished(output), provenance)
+    store = Store(unfinished(output), {k: v for k, v in provenance.items() if k != GRAINS})
 
     def write() -> int:
         data = store.read(len(paths))
@@ -289,4 +290,5 @@ def provenance_of(case: RveCase, followed: Dataset | None) -> dict[str, Any]:
     }
     # The last digits of a mesh's fractions may differ between processors.
     decisive = {key: value for key, value in inputs.items() if key != "fractions"}
-    return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest(decisive)}
+    grains = {GRAINS: case.grains.model_dump(mode="json")} if case.grains else {}
+    return {"source": "duhem rve", "case": case.name, **inputs, "inputs": digest(decisive)} | grains

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.units import stress_factor
 from duhem.material.data.control import Control
+from duhem.material.data.grain_map import GRAINS
 
 SAME_TEMPERATURE = 3.0
 """Kelvin. Rooms differ by this much."""
@@ -215,7 +216,8 @@ def schedule(paths: list[Indices]) -> list[Indices]:
 
 
 def concatenate(parts: Sequence[Dataset]) -> Dataset:
-    """All paths of all parts, numbered from zero. A column stays if every part has it."""
+    """All paths of all parts, numbered from zero. A column stays if every part has it, and a map of
+    grains if no part has another."""
     parts = [part.select(range(len(part.paths))) for part in parts]
     lengths = [len(rows) for part in parts for rows in part.paths]
     columns: dict[str, Any] = {"path": np.repeat(np.arange(len(lengths)), lengths)}
@@ -224,4 +226,7 @@ def concatenate(parts: Sequence[Dataset]) -> Dataset:
         columns[name] = None if any(v is None for v in values) else np.concatenate(values)
     if any(part.control for part in parts):
         columns["control"] = Control.joined([part.controls for part in parts])
+    maps = [part.provenance[GRAINS] for part in parts if GRAINS in part.provenance]
+    if maps and maps.count(maps[0]) == len(maps):
+        columns["provenance"] = {GRAINS: maps[0]}
     return Dataset(**columns, rate_independent=all(part.rate_independent for part in parts))

@@ -14,6 +14,7 @@ from duhem.material.data.first_moduli import (
     moduli_of_known_paths,
     moduli_under_control,
 )
+from duhem.material.data.grain_map import GRAINS, GrainMap
 from duhem.material.data.temperatures import Thermal, thermal
 from duhem.material.tensors import deviator, log_strain, norm, trace, unpack
 
@@ -64,6 +65,8 @@ class Scales:
     thermal: Thermal | None = None
     """Given if the data shows an effect of temperature. The sizes are then those of its `reduced`
     loading."""
+    grains: GrainMap | None = None
+    """Given if the data is known to be that of this polycrystal."""
 
     def without_expansion(self) -> "Scales":
         return replace(self, thermal=self.thermal and replace(self.thermal, expands=False))
@@ -109,7 +112,7 @@ def measure(data: Dataset, poisson: float | None = None, known: Thermal | None =
     if not data.driven_paths:
         peak = norm(deviator(kirchhoff)).max()
     length = norm(deviator(change)).sum() / len(data.paths)
-    principal = np.linalg.eigvalsh(deviator(strain))
+    principal, grains = np.linalg.eigvalsh(deviator(strain)), data.provenance.get(GRAINS)
     return Scales(
         range=covered,
         shear=shear,
@@ -120,6 +123,7 @@ def measure(data: Dataset, poisson: float | None = None, known: Thermal | None =
         poisson=poisson,
         principal=(float(principal.max()), float(-principal.min())),
         thermal=warmth,
+        grains=None if grains is None else GrainMap.parse(grains, "its map of grains"),
     )
 
 

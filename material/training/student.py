@@ -14,18 +14,22 @@ from duhem.material.data.scales import measure
 from duhem.material.driving.replay import replay, response_errors
 from duhem.material.equations.assembly import MAPS
 from duhem.material.equations.program import Program
+from duhem.material.frameworks.points.coupled import DOUBTS
 from duhem.material.tensors import deviator, norm, unpack
 from duhem.material.training.fitting.optimisers import Search
 from duhem.material.training.fitting.weights import as_vector
 from duhem.material.training.options import MOST_POINTS, Options
+from duhem.material.training.selection.general import with_points
 from duhem.material.training.selection.symmetry import from_symmetric_paths
 from duhem.material.training.selection.trials import Bench, Compile, usual_optimiser
 from duhem.material.training.trainer import Run, Trainer
 
 _FORMS: tuple[dict[str, Any], ...] = (
     {"symmetry": "isotropic"},
-    {"symmetry": "general", "states": MOST_POINTS // 4},
+    {"symmetry": "general", "states": 16},
 )
+_MOST_TWINS = 64
+"""Twins need new shared unknowns to set them apart, and a larger model gets none."""
 _NEW_COUPLING, _TWIN_NOISE = 0.15, 0.03
 """The spread of a new shared unknown's entries in the maps, and of the gap between two twins."""
 _RIVAL_NOISE, _RIVAL_ITERATIONS = 0.05, 100
@@ -53,19 +57,24 @@ class Student:
 
     def can_grow(self, run: Run) -> bool:
         form = run.program.record.form
-        return bool(form.shared) and form.states < MOST_POINTS
+        most = MOST_POINTS if form.lattice and self.scales.grains else _MOST_TWINS
+        return bool(form.shared) and form.states < most
 
     def grown(self, run: Run) -> Run:
-        """With twice the points, and nearly the same stress."""
+        """With twice the points. They are twins of the old ones, unless the grains are known."""
         form = run.program.record.form
         count = 2 * form.states
         scales = self.scales if run.program.expands else self.scales.without_expansion()
-        program, trained = self._bench.build(replace(form, states=count, shared=count // 2), scales)
-        # A checkpoint of an earlier release may lack some weights.
-        first, best = (
-            program.weights | _doubled(each, count, self._seed)
-            for each in (run.program.weights, run.best_weights)
-        )
+        program, trained = self._bench.build(with_points(form, count), scales)
+        if form.lattice and scales.grains:
+            first = program.weights
+            best = first | {k: v for k, v in run.best_weights.items() if not _of_each_point(k)}
+        else:
+            # A checkpoint of an earlier release may lack some weights.
+            first, best = (
+                program.weights | _doubled(each, count, self._seed)
+                for each in (run.program.weights, run.best_weights)
+            )
         program = replace(program, weights=first).noting(selection=run.program.record.selection)
         return Run(program, trained, Search(as_vector(best, trained), []), run.seconds)
 
@@ -113,11 +122,15 @@ class Student:
         return np.asarray(self._comm.allreduce(doubts))
 
 
+def _of_each_point(name: str) -> bool:
+    return name.endswith(".offsets") or name in (MAPS, DOUBTS)
+
+
 def _doubled(weights: dict[str, Array], count: int, seed: int) -> dict[str, Array]:
     """Each point becomes twins of half its weight, which new shared unknowns strain apart."""
     rng, maps = np.random.default_rng([seed, count]), weights[MAPS]
     doubled = {
-        name: values.repeat(2, axis=0) if name.endswith(".offsets") else values
+        name: values.repeat(2, axis=0) if _of_each_point(name) else values
         for name, values in weights.items()
     }
     doubled["points.log_modulus.offsets"] = doubled["points.log_modulus.offsets"] - np.log(2)

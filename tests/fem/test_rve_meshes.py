@@ -20,6 +20,7 @@ from scipy.spatial.transform import Rotation
 
 import duhem
 from duhem.fem.rve.microstructure import Microstructure
+from duhem.material.data.grain_map import GrainMap
 from duhem.meshes.cases import RVE_CASES
 
 PHASES = {"soft": SOFT, "stiff": STIFF}
@@ -155,10 +156,28 @@ def two_grains(folder, source, dim):
 def test_the_grains_of_a_mesh_are_voxels_of_turned_crystals(tmp_path, source, dim):
     turned = [COPPER | {"orientation": q.tolist()} for q in TURNS.as_quat(scalar_first=True)]
     case = write_case(tmp_path, np.arange(2).reshape(2, 1, 1), turned, STRETCH)
-    expected = generate(case, tmp_path, steps=1).S
+    voxels = generate(case, tmp_path, steps=1)
     name, table = two_grains(tmp_path, source, dim)
     case = write_case(tmp_path, name, {"all": COPPER}, table + STRETCH)
-    assert_close(generate(case, tmp_path, steps=1).S, expected)
+    assert_close((meshed := generate(case, tmp_path, steps=1)).S, voxels.S)
+    for data in (voxels, meshed):
+        grains = GrainMap.parse(data.provenance["grains"], "")
+        for half, axes in zip(np.split(grains.grid, 2), TURNS.as_matrix(), strict=True):
+            assert np.abs(grains.axes[half] - axes).max() < 1e-4
+
+
+@pytest.mark.parametrize("other", [STIFF, {"law": "void"}])
+def test_only_a_cell_that_is_all_crystal_has_a_map_of_grains(tmp_path, other):
+    case = write_case(tmp_path, np.arange(27).reshape(3, 3, 3) // 26, [COPPER, other], STRETCH)
+    assert "grains" not in generate(case, tmp_path, steps=1).provenance
+
+
+def test_the_map_of_many_voxels_keeps_their_shares(tmp_path):
+    turned = [COPPER | {"orientation": q.tolist()} for q in TURNS.as_quat(scalar_first=True)]
+    case = write_case(tmp_path, (np.arange(40) >= 10).reshape(1, 40, 1) * 1, turned, STRETCH)
+    grains = GrainMap.parse(generate(case, tmp_path, steps=1).provenance["grains"], "")
+    expected = TURNS.as_matrix().repeat([4, 12], axis=0)
+    np.testing.assert_allclose(grains.axes[grains.grid[0, :, 0]], expected, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def slip_systems():
 def test_a_lattice_point_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
     program = untrained(points("gsm", "viscoplastic" if dt else "plastic", lattice=True))[0]
     material, m, w = Native(program), slip_systems(), program.weights
-    yields, n = w["points.yield_scale"] * (1 / 8 + named(program, "threshold")), 16 if dt else 32
+    yields, n = w["points.yield_scale"] * (1 / 8 + named(program, "threshold")), 20 if dt else 44
     old, state = np.zeros((6, 6)), material.initial_state(1)
     for shape in np.cumsum(np.random.default_rng(0).normal(0, 1e-3, (4, 5)), axis=0):
         F = [stretch(unpack(shape @ BASIS / MANDEL))]
@@ -147,14 +147,14 @@ def test_a_lattice_point_solves_the_flow_rule_on_the_twelve_slip_systems(dt):
         on_slip = material.potentials.forces(F, state)[0, 11:42:6]
         rise = -on_slip / (w["energy_scale"] * named(program, "modulus") * yields**2)
         new, x = state[0, 6:42].reshape(6, 6), np.append(state[0, 42:], shape / w["strain_scale"])
-        s = x @ w[MAPS][:, :8] * [0.8, 0.8, 1, 1, 1] / yields[:, None] - new[:, :5]
+        s = x @ w[MAPS][:, :8] * [0.6, 0.6, 1, 1, 1] / yields[:, None] - new[:, :5]
         gauge = np.sum((s @ m.T) ** n, axis=1) ** (1 / n)
         overstress = np.maximum(gauge - 1 - rise, 0)
         slip = new[:, 5] - old[:, 5]
         if dt:
             over, creep = overstress / (1 + 0.5 * rise), dt * w["points.rate_scale"] * 1e-4 / yields
-            flow = creep * ((1 + over / 0.2) ** 8 - 1)
-            potential = creep * (0.2 * ((1 + over / 0.2) ** 9 - 1) / 9 - over)
+            flow = creep * ((1 + over / 0.8) ** 16 - 1)
+            potential = creep * (0.8 * ((1 + over / 0.8) ** 17 - 1) / 17 - over)
             np.testing.assert_allclose(slip, flow + 0.5 * (over * flow - potential), 1e-4, 1e-8)
         else:
             flow = slip

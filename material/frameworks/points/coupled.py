@@ -37,6 +37,7 @@ from duhem.material.frameworks.parts.expansion import EXPANSION, point_expansion
 from duhem.material.frameworks.parts.flow import first_times
 from duhem.material.frameworks.parts.measures import energy_unit
 from duhem.material.frameworks.points import lattice
+from duhem.material.frameworks.points.clusters import Clusters, grain_clusters, random_clusters
 from duhem.material.frameworks.points.measures import (
     MEASURES,
     stiff_strains,
@@ -52,6 +53,17 @@ FlowRule = Callable[[TensorVariables, Registry, Scales], Equations]
 _COUPLING = 0.25
 """The spread of the first entries of B_i that w goes through."""
 _MAP_STEP, _VOLUME_STEP, _LATTICE_STEP = 3.0, 0.15, 0.2
+_SURE_COUPLING, _SURE_LATTICE = 1 / 3, 1 / 6
+"""The shares of those steps that are left to a lattice whose orientation is known."""
+_OF_ALL_LATTICES = (
+    *(f"points.log_{name}" for name in ("threshold", "modulus", "softness", "stretch", "drag")),
+    f"points.{lattice.TURN}",
+    "measures.bending",
+)
+_COMMON_STEP = 0.25
+"""The stress is far more sensitive to those weights than to any of one point."""
+DOUBTS = "points.doubts"
+"""The name of the fixed weights that are the `Clusters.doubts`."""
 _USUAL_VOLUME = 2.0
 """The size of a sixth strain's map, beyond which its steps shrink."""
 _NETWORK_STEP = 0.3
@@ -77,11 +89,19 @@ def coupled_points(
     if len(risen):
         thermal = point_expansion(own, scales, given[len(features) :], len(strain))
         law = with_leaves(law, strain, strain - thermal)
-    first = _first_offsets(architecture, scales)
+    if architecture.lattice:
+        sizes = architecture.states, architecture.shared
+        start = grain_clusters(scales.grains, *sizes) if scales.grains else random_clusters(*sizes)
+        first = {"log_modulus": np.log(start.shares), "log_threshold": np.zeros(sizes[0])}
+        maps = _lattice_maps(start)
+        registry.fixed(DOUBTS, start.doubts[:, None])
+    else:
+        first = _first_offsets(architecture, scales)
+        maps = _first_maps(architecture, scales, np.exp(first["log_modulus"]))
     table = [_of_each_point(registry, own, name, first) for name in own.weights]
     leaves = flatten(*(weights(name, value.shape) for name, value in own.weights.items()))
     law = with_leaves(law, leaves, point_parameters(len(leaves)))
-    registry.free(MAPS, _first_maps(architecture, scales, np.exp(first["log_modulus"])))
+    registry.free(MAPS, maps)
 
     share = elastic_share(architecture.flow, scales) * 0.25
     bulk = 1.0 if architecture.lattice else 0.1
@@ -113,18 +133,29 @@ def coupled_points(
     )
 
 
-def map_steps(first: Array) -> Array:
-    """How far each entry of the B_i moves in training, beside the other weights.
+def weight_steps(named: dict[str, Array]) -> dict[str, Array]:
+    """How far some weights move in training, beside the others."""
+    common = [name for name in _OF_ALL_LATTICES if name in named and DOUBTS in named]
+    steps = {name: np.full(named[name].shape, _COMMON_STEP) for name in common}
+    return steps | {MAPS: _map_steps(named)}
+
+
+def _map_steps(named: dict[str, Array]) -> Array:
+    """Those of the B_i.
 
     The sixth strain is far stiffer than one that flows, so the stress is that much more sensitive
-    to it. A lattice has none, and generalises better if it is not distorted much.
+    to it. A lattice has none, and generalises better if it is not distorted much. The better
+    its orientation is known, the less it moves.
     """
+    first = named[MAPS]
     steps = np.full(first.shape, _MAP_STEP)
     if first.shape[2] == 6:
         sizes = np.linalg.norm(first[..., 5], axis=1, keepdims=True)
         steps[..., 5] *= _VOLUME_STEP / np.maximum(sizes / _USUAL_VOLUME, 1)
     else:
-        steps[:, -MEASURES:] *= _LATTICE_STEP
+        doubts = np.reshape(named.get(DOUBTS, 1), (-1, 1, 1))
+        steps[:, :-MEASURES] *= np.maximum(doubts, _SURE_COUPLING)
+        steps[:, -MEASURES:] *= np.maximum(doubts, _SURE_LATTICE) * _LATTICE_STEP
     return steps
 
 
@@ -137,15 +168,15 @@ def _of_each_point(registry: Registry, own: Registry, name: str, first: dict[str
     if name.startswith(("resistance", "log_stretch", "exponents")):
         return np.tile(common, (count, 1))
     offsets = np.zeros((count, len(value))) + first.get(name, np.zeros(count))[:, None]
-    freedom = 1 if name in first or name == EXPANSION else _NETWORK_STEP
+    freedom: Sym = 1 if name in first or name == EXPANSION else _NETWORK_STEP
+    if name == lattice.TURN:
+        freedom = weights(DOUBTS, (count, 1))
     return common + freedom * registry.free(f"points.{name}.offsets", offsets)
 
 
 def _first_offsets(architecture: Architecture, scales: Scales) -> dict[str, Array]:
     """A spectrum of thresholds or of relaxation times, as logarithms of factors."""
     count = architecture.states
-    if architecture.lattice:
-        return {"log_modulus": np.full(count, -np.log(count)), "log_threshold": np.zeros(count)}
     if not architecture.has_thresholds:
         times = np.log(first_times(count, scales) / first_times(1, scales))
         shares = np.full(count, -np.log(count))
@@ -158,16 +189,20 @@ def _first_offsets(architecture: Architecture, scales: Scales) -> dict[str, Arra
     return {"log_modulus": np.log(shares / shares.sum()), "log_thresholds": np.log(thresholds)}
 
 
+def _lattice_maps(start: Clusters) -> Array:
+    coupling = _COUPLING * (start.modes - np.tensordot(start.shares, start.modes, 1))
+    whole = np.broadcast_to(np.eye(MEASURES, 5), (len(coupling), MEASURES, 5))
+    return np.asarray(np.hstack([coupling, whole]) @ start.turns.mT)
+
+
 def _first_maps(architecture: Architecture, scales: Scales, shares: Array) -> Array:
     """Each point has the whole strain, and a random part of w. The parts cancel in the mean."""
     count, shared = architecture.states, architecture.shared
-    maps = np.zeros((count, shared + MEASURES, 5 if architecture.lattice else 6))
+    maps = np.zeros((count, shared + MEASURES, 6))
     coupling = _COUPLING * torch.randn(maps[:, :shared].shape, dtype=torch.float64).numpy()
     coupling[..., 5:] *= _VOLUME_STEP
     maps[:, :shared] = coupling - np.tensordot(shares, coupling, 1)
     maps[:, shared : shared + 5, :5] = np.eye(5)
-    if architecture.lattice:
-        return np.asarray(maps @ lattice.random_turns(count).mT)
     maps[:, shared + 5, 5] = np.sqrt(0.9 * scales.bulk / scales.shear)
     # The sixth strain never flows, so each stiff mode takes that of one point.
     for point, strain in zip(range(count)[:0:-1], stiff_strains(scales), strict=False):

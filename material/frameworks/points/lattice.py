@@ -1,25 +1,22 @@
 """One backward-Euler step of a small crystal with a face-centred cubic lattice.
 
-    ψ = c (|s|²/2 + H(p)),    s = ε/y − κ,    Φ = (Σ (m_k·s)^n)^(1/n)
-    φ = c G f(⟨Φ − 1 − H′⟩/G),    G = 1 + θ H′,    f′(o) = r ((1 + o/d)^8 − 1)
+    ψ = c (|s|²/2 + H(p)),    s = Q ε/y − κ,    Φ = (Σ (m_k·s)^n)^(1/n)
+    φ = c G f(⟨Φ − 1 − H′⟩/G),    G = 1 + θ H′,    f′(o) = r ((1 + o/d)^m − 1)
 
-The m_k are the twelve slip systems, y is the strain at which the crystal starts to flow, and H is
-the network of the other points. With G, hardening raises the viscous stress too, as it does in a
-metal. φ is still convex in the forces on κ and p, since it is the perspective of a convex function.
+The m_k are the twelve slip systems, Q turns the strain into their axes, y is the strain at which
+the crystal starts to flow, and H is the network of the other points. With G, hardening raises the
+viscous stress too, as it does in a metal. φ is still convex in the forces on κ and p, since it is
+the perspective of a convex function.
 Without time, Φ ≤ 1 + H′ takes its place. `dp` and `mp` add dynamic recovery, b ṗ s, to κ̇.
 """
 
-from functools import reduce
-
 import numpy as np
-import torch
-from scipy.spatial.transform import Rotation
 
-from duhem.base.arrays import Array
 from duhem.material.data.scales import Scales
 from duhem.material.equations.expr import (
     Expr,
     Sym,
+    exp,
     flatten,
     frozen,
     infinitesimal,
@@ -38,6 +35,8 @@ from duhem.material.frameworks.parts.flow import typical_rate
 from duhem.material.frameworks.parts.hardening import Hardening
 from duhem.material.record.architecture import Architecture
 
+TURN = "turn"
+"""The name of the weights of Q, a rotation vector that starts at zero."""
 _SIDES = np.array([[3**-0.5, -1], [3**-0.5, 1], [-2 * 3**-0.5, 0]])
 """The three differences of normal stresses, weighted so that the m_k are isotropic together."""
 _SHEARS = ((2, 3), (2, 4), (3, 4))
@@ -46,10 +45,15 @@ _MEAN_GAUGE = 1.526
 """Over all unit vectors. The m_k are these sums, divided by it."""
 _FLOOR = 1 / 8
 """The share of the first yield strain that is fixed, which leaves a real elastic range."""
-_TINY = 0.02
-"""A gauge of this size is added in its norm, which keeps it smooth at zero."""
-_NO_TIME = 1e-60
-"""Added to divisors that vanish with dt. The square of its inverse is in their derivatives."""
+_STEEPEST = 64
+"""No exponent reaches this."""
+_SMALL = 0.02
+"""Shorter stresses than this are not scaled up to unit length."""
+_NOTHING = 1e-60
+"""The least of a divisor that vanishes with dt or with the stress. The square of its inverse is in
+derivatives."""
+_AT_REST = 1e-9
+"""The same for one that is a difference of numbers near 1."""
 _RESIDUAL_SCALE = 0.01
 """About the strain of the data, in which other models' residuals are held to the same tolerance."""
 
@@ -69,13 +73,16 @@ def law(
     kappa = declared.internal("kappa", numbered(5)) * (1 / warmth)
     p = declared.internal("slip") * (1 / warmth)
     recall = registry.positive("recall", 0.02) if recovers else 0
-    trial, n = crystal.scaling * STRAIN[:5] - kappa, 2**crystal.doublings
+    trial, n = crystal.scaling @ STRAIN[:5] - kappa, crystal.n
 
     # The derivatives by v are at hand, and cheaper than derived ones.
-    moments, move = crystal.moments(frozen(v)), infinitesimal(v)
-    normal = moments @ frozen(v)
-    total = normal @ frozen(v) + _TINY**n + n * (normal @ move)
-    gauge = _root(total, crystal.doublings) * (1 / _MEAN_GAUGE)
+    size = _size(v)
+    unit, move = frozen(v) * (1 / size), infinitesimal(v) * (1 / size)
+    moments = crystal.moments(unit)
+    normal = moments @ unit
+    total = normal @ unit + n * (normal @ move) + _NOTHING
+    root = power(total, 1 / n) * (1 / _MEAN_GAUGE)
+    gauge = size * root
 
     excess = gauge - 1 - crystal.rise(p)
     if architecture.rate_independent:
@@ -83,13 +90,13 @@ def law(
         over = mean = 0
     else:
         swelling = 1 + crystal.share * crystal.rise(p)
-        relief, flow = _flow(excess, DT * crystal.rate, crystal.drag * swelling)
-        over = maximum(excess - relief, 0) * (1 / swelling)
+        over, relief, flow = _flow(excess, DT * crystal.rate, crystal.drag * swelling, crystal.m)
+        over = maximum(over, 0) * (1 / swelling)
         mean = crystal.over_rate(over)
     slip = flow * (1 + crystal.share * (over - mean))
     risen = crystal.rise(p + slip)
     shrink = 1 - (relief + (crystal.rise(p) - risen) * (1 + crystal.share * over)) * (1 / gauge)
-    factor, recovery = flow * gauge * (1 / total), recall * slip
+    factor, recovery = flow * root * (1 / total), recall * slip
 
     def flowed(factor: Sym) -> Sym:
         return factor * normal + (frozen((n - 1) * factor) * moments) @ move
@@ -101,7 +108,7 @@ def law(
     return Equations(
         guess=flatten(trial),
         residual=flatten(residual),
-        stress=flatten(crystal.modulus * shrink * (v * crystal.scaling)),
+        stress=flatten(crystal.modulus * shrink * (v @ crystal.scaling)),
         new_state=declared.in_order(
             {"kappa": warmth * (kappa + change), "slip": warmth * (p + slip)}
         ),
@@ -120,21 +127,24 @@ class _Crystal:
         self.warmth = registry.factor("threshold")
         unit = registry.fixed("yield_scale", 0.4 * scales.elastic_share) * self.warmth
         self._yields = yields = unit * (_FLOOR + registry.positive("threshold", 1 - _FLOOR))
-        self.modulus = registry.varying("modulus", 1.2) * yields * yields
+        self.modulus = registry.varying("modulus", 1.5) * yields * yields
         # Most cubic metals are softer in stretch than in shear.
-        self.scaling = np.repeat([registry.positive("softness", 0.8), 1], [2, 3]) * (1 / yields)
+        scaling = np.repeat([registry.positive("softness", 0.6), 1], [2, 3])
+        turn = turning(_rotation(registry.free(TURN, np.zeros(3))))
+        self.scaling = scaling[:, None] * turn * (1 / yields)
         self._sides = registry.positive("stretch", 1.0) * _SIDES
         self._hardening = Hardening(registry, scales, np.ones(1), width=2)
         self._viscous = not architecture.rate_independent
-        self.doublings = 4 if self._viscous else 5
-        """The exponent n is 2 to this power. Viscosity rounds the corners of a yield surface."""
+        # Viscosity rounds the corners of a yield surface.
+        self.n = _exponent(registry, "gauge", 2, 20 if self._viscous else 44)
         self.share: Sym = 0
         """θ"""
         if self._viscous:
             self.share = registry.positive("share", 0.5)
+            self.m = _exponent(registry, "flow", 3, 16)
             rate = registry.fixed("rate_scale", typical_rate(scales)) * registry.clock()
             self.rate = rate * registry.positive("rate", 1e-4) / yields
-            self.drag = registry.varying("drag", 0.2)
+            self.drag = registry.varying("drag", 0.8)
 
     def rise(self, slip: Sym) -> Sym:
         """H′"""
@@ -145,20 +155,20 @@ class _Crystal:
 
     def over_rate(self, over: Sym) -> Sym:
         """f/f′, in a form that holds where both vanish."""
-        b = 1 + over * (1 / self.drag)
-        square = b * b
-        return self.drag / 9 * (b - 8 / ((1 + b) * (1 + square) * (1 + square * square)))
+        b, m = 1 + over * (1 / self.drag), self.m
+        return self.drag / (m + 1) * (b - m * (b - 1 + _AT_REST) / (power(b, m) - 1 + m * _AT_REST))
 
     def rule(self, recall: Sym) -> dict[str, list[Expr]]:
         force = inputs("force", 6) * self.warmth / self.modulus
         s, on_slip = force[:5], force[5]
-        total = s @ self.moments(s) @ s + _TINY ** (2**self.doublings)
-        excess = _root(total, self.doublings) / _MEAN_GAUGE + on_slip - 1
+        unit = s / _size(s)
+        total = unit @ self.moments(unit) @ unit + _NOTHING
+        excess = _size(s) * power(total, 1 / self.n) / _MEAN_GAUGE + on_slip - 1
         potential = recall * inputs("rate", 6)[5] / self.warmth * (s @ s) / 2
         if self._viscous:
             swelling = 1 - self.share * on_slip
             over = maximum(excess, 0) / swelling
-            rate = self.rate * (power(1 + over / self.drag, 8) - 1)
+            rate = self.rate * (power(1 + over / self.drag, self.m) - 1)
             potential += swelling * rate * self.over_rate(over)
         return {"potential": flatten(self.modulus * potential), "excess": flatten(excess)}
 
@@ -168,10 +178,7 @@ class _Crystal:
         for side, (j, k) in zip(self._sides, _SHEARS, strict=True):
             normal, plus, minus = side @ v[:2], v[j] + v[k], v[j] - v[k]
             q = np.array([normal + plus, normal - plus, normal + minus, normal - minus])
-            powers = square = q * q
-            for _ in range(self.doublings - 2):
-                square = square * square
-                powers = powers * square
+            powers = power(q * q, self.n / 2 - 1)
             sums, gaps = powers[::2] + powers[1::2], powers[::2] - powers[1::2]
             result[:2, :2] += np.outer(side, side) * sums.sum()
             result[[j, k], [j, k]] += sums.sum()
@@ -182,11 +189,28 @@ class _Crystal:
         return result
 
 
-def random_turns(count: int) -> Array:
-    """(count, 5, 5) how rotations that torch draws turn the components of a deviator."""
-    R = Rotation.from_quat(torch.randn(count, 4, dtype=torch.float64).numpy()).as_matrix()
-    turned = R[:, None] @ deviator_of(np.eye(5)) @ R[:, None].mT
-    return np.asarray(components(turned.transpose(2, 3, 0, 1)).swapaxes(0, 1))
+def _exponent(registry: Registry, name: str, least: float, first: float) -> Sym:
+    """A learned one, between `least` and `_STEEPEST`."""
+    odds = exp(registry.free(f"exponents.{name}", np.log((first - least) / (_STEEPEST - first))))
+    return _STEEPEST - (_STEEPEST - least) / (1 + odds)
+
+
+def _size(v: Sym) -> Sym:
+    """A gauge is worked out on v over this, where its powers stay in range. It is homogeneous, so
+    the factor needs no derivative."""
+    return frozen(sqrt(v @ v + _SMALL**2))
+
+
+def turning(R: Sym) -> Sym:
+    """(5, 5) what takes the components of a deviator to those in the axes that are R's columns."""
+    return np.array([components(R.T @ unit @ R) for unit in deviator_of(np.eye(5))]).T
+
+
+def _rotation(vector: Sym) -> Sym:
+    """About this vector, by nearly its length."""
+    x, y, z = half = vector * 0.5
+    W = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return np.eye(3) + (W + W @ W) * (2 / (1 + half @ half))
 
 
 def _flowing(excess: Sym) -> Sym:
@@ -194,21 +218,19 @@ def _flowing(excess: Sym) -> Sym:
     return select(excess - YIELD_MARGIN, excess, frozen(maximum(excess, 0)))
 
 
-def _flow(excess: Sym, creep: Sym, drag: Sym) -> tuple[Sym, Sym]:
-    """How far the overstress lies below `excess`, and the slip. `creep` is r dt.
+def _flow(excess: Sym, creep: Sym, drag: Sym, m: Sym) -> tuple[Sym, Sym, Sym]:
+    """The overstress, how far it lies below `excess`, and the slip. `creep` is r dt.
 
     Up to a knee the overstress is the excess itself. From there on the slip would grow faster than
-    it, and is linear in the excess instead, which keeps the residual's slope near 1.
+    it, and is linear in the excess instead, which keeps the residual's slope near 1. In no time,
+    all three are zero.
     """
-    height = maximum(power(drag / (8 * creep + _NO_TIME), 1 / 7), 1)
-    flowing, knee = _flowing(excess), drag * (height - 1)
+    flowing, creep = select(creep - _NOTHING, _flowing(excess), 0), maximum(creep, _NOTHING)
+    height = maximum(power(drag / (m * creep), 1 / (m - 1)), 1)
+    knee = drag * (height - 1)
     beyond = maximum(flowing - knee, 0)
-    below = reduce(lambda x, _: x * x, range(3), 1 + minimum(flowing, knee) * (1 / drag))
-    above = _root(1 + beyond * (1 / (creep * height**8 + _NO_TIME)), 3)
-    return beyond - drag * height * (above - 1), creep * (below - 1) + beyond
-
-
-def _root(x: Sym, halvings: int) -> Sym:
-    """x^(2^−halvings). Its derivative takes one division, and not one for each square root."""
-    root = reduce(lambda y, _: sqrt(y), range(halvings), frozen(x))
-    return root + root * (0.5**halvings * (1 / frozen(x))) * infinitesimal(x)
+    below = power(1 + minimum(flowing, knee) * (1 / drag), m)
+    # Past the knee, `below` is the m-th power of its height.
+    above = power(1 + beyond * (1 / (creep * below)), 1 / m)
+    relief = beyond - drag * height * (above - 1)
+    return flowing - relief, relief, creep * (below - 1) + beyond

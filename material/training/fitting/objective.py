@@ -19,7 +19,7 @@ from duhem.material.equations.differentiable import (
     PullbackLayout,
     propagate,
 )
-from duhem.material.frameworks.points.coupled import map_steps
+from duhem.material.frameworks.points.coupled import weight_steps
 from duhem.material.tensors import MANDEL
 from duhem.material.training.fitting.controlled import (
     ControlledMisfit,
@@ -102,7 +102,7 @@ class Objective:
         """How far each weight should move, beside the others."""
         steps = {name: np.ones(value.shape) for name, value in self._weights.items()}
         if MAPS in self._trained:
-            steps[MAPS] = map_steps(self._weights[MAPS])
+            steps |= weight_steps(self._weights)
         return as_vector(steps, self._trained)
 
     def loss(self, x: Array) -> float:

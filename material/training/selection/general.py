@@ -15,10 +15,12 @@ from duhem.material.training.selection.rule import as_good, simplest
 from duhem.material.training.selection.samples import Samples
 from duhem.material.training.selection.trials import Bench, Trial
 
-_SIZES = (6, 12, 24, 48)
-"""The numbers of points that are tried. There are half as many shared unknowns."""
+_SIZES = {False: (6, 12, 24, 48), True: (8, 32, 128)}
+"""The numbers of points that are tried, by whether they are lattices."""
+_MOST_SHARED = 32
+"""Their cost grows with the square of their number, and more gained nothing."""
 _KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
-_SIZE_ROWS, _SIZE_ITERATIONS = 7000, 300
+_SIZE_ROWS, _SIZE_ITERATIONS = 7000, {False: 300, True: 150}
 _ELASTIC_ITERATIONS = 30
 _WELL_FITTED = {False: 3.0, True: 12.0}
 """Learned yield surfaces are tried above this error in percent, by whether lattices fit best."""
@@ -38,13 +40,17 @@ def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allo
     if kind.form.flow == "elastic":
         return kind
     kind = _with_surface(bench, options, scales, kind, samples)
-    trials, sample = list[Trial](), samples.coarse(_SIZE_ROWS)
-    for size in [options.given_states] if options.given_states else _SIZES:
-        form = replace(kind.form, states=size, shared=size // 2)
-        trials.append(bench.fit(form, scales, _SIZE_ITERATIONS, sample, samples.judges))
+    trials, sample, lattice = list[Trial](), samples.coarse(_SIZE_ROWS), kind.form.lattice
+    for size in [options.given_states] if options.given_states else _SIZES[lattice]:
+        form = with_points(kind.form, size)
+        trials.append(bench.fit(form, scales, _SIZE_ITERATIONS[lattice], sample, samples.judges))
         if as_good(trials[-1], 0):
             break
     return simplest(trials)
+
+
+def with_points(form: Architecture, count: int) -> Architecture:
+    return replace(form, states=count, shared=min(count // 2, _MOST_SHARED))
 
 
 def _choose_kind(
@@ -84,6 +90,5 @@ def _forms(options: Options, flow: FlowKind) -> list[Architecture]:
     form = Architecture(options.plainest_framework, "tensor", 0, flow, "general")
     if flow == "elastic":
         return [form, replace(form, states=POINTS)][: 1 + bool(options.states)]
-    size = min(options.given_states or _KIND_SIZE, _KIND_SIZE)
-    form = replace(form, states=size, shared=size // 2)
+    form = with_points(form, min(options.given_states or _KIND_SIZE, _KIND_SIZE))
     return [form, replace(form, lattice=True)][: 1 + form.has_thresholds]

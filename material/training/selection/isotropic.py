@@ -9,7 +9,7 @@ from duhem.material.frameworks import Architecture
 from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import OF_EQUILIBRIUM, Mechanism
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
-from duhem.material.training.options import MOST_BRANCHES, MOST_POINTS, Options
+from duhem.material.training.options import MOST_BRANCHES, MOST_LINEAR_BRANCHES, Options
 from duhem.material.training.selection.evidence import Allowed, observable
 from duhem.material.training.selection.mechanisms import ordered, pruned, sized
 from duhem.material.training.selection.rule import AMPLE, RESOLUTION, as_good, simplest
@@ -137,9 +137,8 @@ class _Choice:
         scales, states = self._scales, self._options.states
         if not self._options.given_states and scales.decades:
             states = max(states, round(_BRANCHES_A_DECADE * scales.decades) + 2)
-        states = (
-            0 if kind == "elastic" else min(states, MOST_POINTS if scales.linear else MOST_BRANCHES)
-        )
+        most = MOST_LINEAR_BRANCHES if scales.linear else MOST_BRANCHES
+        states = 0 if kind == "elastic" else min(states, most)
         return Architecture(self._options.plainest_framework, self._options.state, states, kind)
 
     def _surfaces(self, mechanisms: frozenset[Mechanism]) -> list[Architecture]:

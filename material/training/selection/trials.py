@@ -174,7 +174,9 @@ class Bench:
     def build(self, form: Architecture, scales: Scales) -> tuple[Program, list[str]]:
         if form.symmetry == "general" and self._stiff:
             scales = self._stiff.scales(scales)
-        return build(form, scales, self.seed)
+        program, trained = build(form, scales, self.seed)
+        # Rounding chooses among the equal modes of a symmetric cell, so rank 0 decides.
+        return replace(program, weights=self._comm.bcast(program.weights)), trained
 
     def _fitted(
         self,
