@@ -40,7 +40,7 @@ _EFFORT = {"isotropic": 1, "general": 3}
 """The factor on the optimiser's patience and on the default budget."""
 _APPROACH = 60
 _RATIO, _MARGIN = 0.5, 1.0
-"""How much better an anisotropic model must be, where only some components can show anisotropy.
+"""How much better an anisotropic model must be, where only a trial can show anisotropy.
 Isotropy is worth more than a saving in time: it holds in the directions that the data lacks."""
 
 
@@ -134,8 +134,9 @@ class Trainer:
         run.search.best = search.best
 
     def _against_general(self, isotropic: Trial, scales: Scales) -> tuple[Trial, Evidence]:
-        """Where no path has a symmetry that could be broken, the misfit has to tell."""
+        """Where the paths' symmetries cannot tell, the misfit has to, or else a trial."""
         bench, data, allowed = self._bench, self._data, allowed_flow(self._data)
+        reason = "it takes all six stress components to show anisotropy"
         if has_whole_paths(data):
             material = bench.objective(isotropic.program, isotropic.trained, data).material(
                 isotropic.best
@@ -143,9 +144,10 @@ class Trainer:
             evidence = on_root(self._comm, lambda: from_misfit(data, replay(material, data).S))
             if evidence.anisotropic:
                 return choose_general(bench, self._options, scales, allowed), evidence
-            return isotropic, evidence
+            if evidence.strength is not None:
+                return isotropic, evidence
+            reason = evidence.reason
         judges, chosen = Samples.of(data, self._options.seed).judges, isotropic
-        reason = "it takes all six stress components to show anisotropy"
         if judges is not None and len(judges.paths) > 1:
             error = bench.error(isotropic, judges)
             if _RATIO * error > _MARGIN:

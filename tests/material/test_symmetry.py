@@ -24,10 +24,46 @@ def crystal_data(family, paths=16, steps=40):
     return duhem.sample(duhem.law("crystal", **ROUND), loading)
 
 
-@pytest.mark.parametrize("family", ["mixed", "uniaxial", "shear", "stretch"])
+def along_axes(law, components, size):
+    """Two cycles in each of these components of the strain."""
+    turn = np.linspace(0, 1, 41)[1:]
+    peaks = np.multiply.outer([size, -1.5 * size], unpack(np.eye(6)[components] / MANDEL))
+    F = stretch(np.sin(2 * np.pi * turn)[:, None, None] * peaks.reshape(-1, 1, 3, 3))
+    rows = np.arange(len(F)).repeat(40), np.tile(turn, len(F)), F.reshape(-1, 3, 3)
+    data = duhem.Dataset(*rows, np.zeros((40 * len(F), 6)))
+    return replace(data, S=replay(law, data).S)
+
+
 @pytest.mark.parametrize("name", LAWS)
-def test_an_isotropic_law_shows_none(name, family):
-    assert from_symmetric_paths(law_data(name, family=family)).strength < 0.01
+def test_an_isotropic_law_shows_none(name):
+    assert from_symmetric_paths(law_data(name)).strength < 0.01
+
+
+@pytest.mark.parametrize("family", ["uniaxial", "shear", "stretch"])
+@pytest.mark.parametrize("name", LAWS)
+def test_loads_along_the_axes_neither_show_anisotropy_nor_rule_it_out(name, family):
+    assert from_symmetric_paths(law_data(name, family=family)) is None
+
+
+def test_a_cubic_crystal_that_is_loaded_along_its_axes_shows_in_its_stiffness():
+    data = along_axes(duhem.law("crystal", **CRYSTAL), range(6), 1e-4)
+    moduli = np.repeat([CRYSTAL["c11"] - CRYSTAL["c12"], 2 * CRYSTAL["c44"]], [2, 3])
+    expected = 100 * np.linalg.norm(moduli - moduli.mean()) / np.linalg.norm(moduli)
+    assert from_symmetric_paths(data).strength == pytest.approx(expected, rel=1e-3)
+
+
+def test_its_flow_shows_in_the_misfit_or_is_left_open():
+    data = along_axes(duhem.law("crystal", **ROUND | {"orientation": [1, 0, 0, 0]}), range(6), 0.01)
+    assert from_symmetric_paths(data) is None
+    found = from_misfit(data, replay(duhem.law("j2", **HARDENING), data).S)
+    assert found.anisotropic or found.strength is None
+
+
+@pytest.mark.slow
+def test_a_metal_that_is_loaded_along_the_axes_stays_isotropic(tmp_path):
+    data = along_axes(duhem.law("j2", **HARDENING), range(6), 0.01)
+    result = duhem.train(data, tmp_path / "model.onnx", iterations=5, report=False)
+    assert result["symmetry"] == "isotropic"
 
 
 def test_noise_is_not_anisotropy():
