@@ -28,6 +28,9 @@ _OPTIONS = {
     "pc_type": "lu",
     "pc_factor_mat_solver_type": "mumps",
 }
+_SURER_SEARCH = "bisection"
+"""The usual line search wants the residual to fall, and can stall at a yield point or where a part
+turns. This one seeks the least energy, and takes several times the updates."""
 _REASONS = {v: k for k, v in vars(PETSc.SNES.ConvergedReason).items() if k.startswith("DIVERGED")}
 
 
@@ -102,11 +105,17 @@ class MaterialProblem:
                 forces.set(np.inf)  # The line search then shortens its step.
 
         self.solver.setFunction(residual, vector)
+        usual = (search := self.solver.getLineSearch()).getType()
         try:
-            self._problem.solve()
+            for kind in (usual, _SURER_SEARCH):
+                search.setType(kind)
+                u.x.array[:] = before
+                self._problem.solve()
+                if (reason := self.solver.getConvergedReason()) > 0:
+                    break
         finally:
+            search.setType(usual)
             self.solver.setFunction(assemble, vector, args, kwargs)
-        reason = self.solver.getConvergedReason()
         if reason <= 0 or not points.update(self._F(), dt):
             u.x.array[:] = before
             cause = _REASONS.get(reason, "a material update failed")

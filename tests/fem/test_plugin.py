@@ -63,3 +63,24 @@ def test_two_regions_under_a_load_that_is_held_and_one_that_fails():
     load.value = 0
     problem.solve(1.0)
     np.testing.assert_allclose(u.x.array, 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("steps", [2, 10])
+def test_a_nearly_perfectly_plastic_cube_is_pulled_past_its_yield_stress(steps):
+    cube = mesh.create_unit_cube(MPI.COMM_SELF, 3, 2, 2, mesh.CellType.hexahedron)
+    V = fem.functionspace(cube, ("Lagrange", 1, (3,)))
+    u, v, load = fem.Function(V), ufl.TestFunction(V), fem.Constant(cube, 0.0)
+    steel = duhem.law("j2", young=200e3, poisson=0.3, yield_stress=250, hardening=500)
+    points, bcs = QuadratureMaterial(cube, 2, steel), []
+    for axis in range(3):
+        face = mesh.locate_entities_boundary(cube, 2, lambda x, axis=axis: x[axis] < 1e-9)
+        held = fem.locate_dofs_topological(V.sub(axis), 2, face)
+        bcs.append(fem.dirichletbc(0.0, held, V.sub(axis)))
+    residual = (ufl.inner(points.stress, ufl.grad(v)) - load * v[0].dx(0)) * points.dx
+    problem = MaterialProblem(points, ufl.Identity(3) + ufl.grad(u), residual, u, bcs)
+    for load.value in np.linspace(0, 275, steps + 1)[1:]:
+        problem.solve(1.0)
+    # Kirchhoff's stress is the nominal one times the stretch.
+    stretch = 1 + u.x.array.max()
+    stress = 275 * stretch
+    assert np.log(stretch) == pytest.approx(stress / 200e3 + (stress - 250) / 500, rel=1e-3)
