@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,11 +29,15 @@ class Native(Substepping):
         self._names, self._trained = trained, scalar_weights(program, trained)
         self._kernels: dict[str, Kernel] = {}
         self._tables: dict[str, Array] = {}
-        if trained:
-            self._kernel("pullback")
-        # An assembly is trained with the first kernel alone.
-        if not (trained and program.assembly):
-            self._kernel("update")
+        if trained and not program.assembly:
+            # The compiler works on one kernel while the other is derived and compiled.
+            with ThreadPoolExecutor(1) as pool:
+                update = pool.submit(Kernel, kernel_source(program, "update"))
+                self._kernel("pullback")
+                self._kernels["update"] = update.result()
+        else:
+            # An assembly is trained with the first kernel alone.
+            self._kernel("pullback" if trained else "update")
 
     def with_weights(self, weights: dict[str, Array]) -> "Native":
         other = copy.copy(self)
