@@ -22,7 +22,8 @@ _FIRST_MIXED, _FIRST_TURNING = 4, 12
 _PROBES, _TESTS, _POOL = 6, 12, 6
 """How many new paths estimate a round's error, and how many state the last. There are `_POOL`
 candidates for each path that is chosen."""
-_ITERATIONS = 500
+_ITERATIONS, _OF_LATTICES = 500, 0.4
+"""Those of a round, and the share of them that lattice points get, which are far dearer."""
 _MARGIN = 0.9
 """The share of the target that an error must reach, since other paths give another."""
 _FIT_SHARES = 0.4, 0.25
@@ -129,7 +130,8 @@ class Course:
             save(now=False)
             return seconds < deadline or run.search.iterations < _ITERATIONS // 10
 
-        student.fit(run, self.data, _ITERATIONS, goes_on)
+        share = _OF_LATTICES if run.program.record.form.lattice else 1
+        student.fit(run, self.data, round(share * _ITERATIONS), goes_on)
         save(now=True)
         self.ledger.save()
         return run

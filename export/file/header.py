@@ -32,7 +32,7 @@ class Points(BaseModel):
 
 
 class Header(BaseModel):
-    state_size: int = Field(ge=GREEN.size, le=1024)
+    state_size: int = Field(ge=GREEN.size, le=4096)
     unknowns: int = Field(ge=0, le=128)
     rate_independent: bool
     symmetric_tangent: bool

@@ -43,7 +43,7 @@ _STEP = "step"
 """The function that has the equations. Before version 3, the main graph did."""
 MAX_BYTES = 64 << 20
 MAX_VALUES = 200_000
-"""The most nodes, and the most weights. The largest model that duhem trains has under a fifth."""
+"""The most nodes, and the most weights. The largest model that duhem trains has under a quarter."""
 
 
 def write_model(program: Program, path: PathLike, runnable: bool = True) -> None:

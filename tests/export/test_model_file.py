@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from specimens import points, random_program, with_limits
+from specimens import points, random_program, surface, with_limits
 
 import duhem
 from duhem.export.compiler.stages import generate
@@ -16,6 +16,8 @@ from duhem.material.equations.expr import inputs
 from duhem.material.equations.monitor import RangeMonitor
 from duhem.material.equations.step import unknowns
 from duhem.material.frameworks import Architecture
+from duhem.material.training.options import MOST_POINTS
+from duhem.material.training.selection.general import with_points
 
 PROGRAM = with_limits(random_program(Architecture("gsm", "tensor", 6, "plastic"), seed=3))
 POINTS = with_limits(random_program(points("gsm", "plastic"), seed=2, spread=0.1))
@@ -25,6 +27,13 @@ POINTS = with_limits(random_program(points("gsm", "plastic"), seed=2, spread=0.1
 def path(tmp_path):
     write_model(PROGRAM, tmp_path / "model.onnx", runnable=False)
     return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize("form", [points("dp", "viscoplastic"), surface("kinematic", points=4)])
+def test_a_model_of_the_most_points_is_within_the_limits(form, path):
+    program = with_limits(random_program(with_points(form, MOST_POINTS), seed=0))
+    write_model(program, path, runnable=False)
+    assert read_model(path).assembly.points == MOST_POINTS
 
 
 def test_a_program_comes_back_the_same(path):
