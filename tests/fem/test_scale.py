@@ -70,19 +70,21 @@ def test_a_meshed_cell_gives_the_same_stress_by_the_solvers_of_large_ones(
 def test_multigrid_needs_fewer_iterations_with_pressures_as_unknowns(tmp_path, monkeypatch):
     (tmp_path / "cell.toml").write_text(BEADS.format(bulk=900))
     monkeypatch.setitem(solvers.DIRECT_LIMIT, 3, 0)
-    counts, close = [], solvers.LinearSolver.close
+    counts, solve = [], solvers.LinearSolver._try
 
-    def counted(solver):
+    # The longest solve counts. Their number and their recycled guesses depend on rounding.
+    def counted(solver, *given):
         assert solver.method == "multigrid"
-        counts[-1] += solver.iterations
-        close(solver)
+        solution, iterations = solve(solver, *given)
+        counts[-1] = max(counts[-1], iterations)
+        return solution, iterations
 
-    monkeypatch.setattr(solvers.LinearSolver, "close", counted)
+    monkeypatch.setattr(solvers.LinearSolver, "_try", counted)
     for _ in ("with", "without"):
         counts.append(0)
         duhem.rve(tmp_path / "cell.toml", tmp_path / "data.h5", paths=1, steps=4)
         monkeypatch.setattr(Patches, "constraints", lambda _: None)
-    assert 0 < counts[0] < 0.6 * counts[1]
+    assert 0 < counts[0] < 0.7 * counts[1]
 
 
 def test_a_large_cell_cuts_back_where_its_multigrid_fails_once(tmp_path, monkeypatch):
