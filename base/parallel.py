@@ -36,6 +36,9 @@ class Alone:
     def allgather(self, value: T) -> list[T]:
         return [value]
 
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
     def allreduce(self, value: T) -> T:
         return value
 

@@ -1,6 +1,6 @@
 """What training needs from a runtime, and the recursion that it builds on that."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -77,6 +77,19 @@ class Sweeps(Protocol):
 
         The loss is infinite if a step fails. `F` has any free coordinates solved for.
         `each` is a `map`, which may use threads.
+        """
+
+    def by_path(
+        self,
+        named: dict[str, Array],
+        F: Array,
+        misfits: Sequence[Misfit],
+        some: slice,
+        each: Callable[..., Iterable[Any]],
+    ) -> dict[str, Array]:
+        """(size, n) gradients in single precision: one for each misfit and each path.
+
+        It takes `some` of the groups of paths, and none in which a step fails.
         """
 
 

@@ -35,6 +35,8 @@ _ANCHOR = 0.22
 """An anchor's weight. More would narrow the valleys that the search has to follow."""
 _BATCH = 64
 """Steps whose Jacobians are taken in one call."""
+_DRAWS = 32
+"""The most backward sweeps of a sketch. Each takes one bit of a random integer as its sign."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,9 @@ class Objective:
         chosen = mine or [0]
         rows = np.concatenate([data.paths[i] for i in chosen])
         self._maps = maps[rows][:, :, self._observed] * bool(mine)
-        self._data = data.select(chosen)
+        self._data, self._paths = data.select(chosen), len(data.paths)
+        # They are drawn for all rows, so that they are the same on any number of ranks.
+        self._signs = np.random.default_rng(0).integers(2**_DRAWS, size=(len(data), 9))[rows]
         self._mixed = ControlledMisfit(self._data, mixed[rows] * bool(mine))
         self._controlled_rows = np.flatnonzero(self._data.controlled_rows)
         self._controlled = self._data.rows(self._controlled_rows)
@@ -116,36 +120,61 @@ class Objective:
         here = self.rollout(x)
         return here.loss, 2 * self.transposed(here, here.residuals)
 
+    def sketch(self, x: Array, wanted: int) -> Array:
+        """About so many columns G on rank 0, and none elsewhere. G Gᵀ estimates a multiple of JᵀJ.
+
+        Each is Jᵀ times random signs in place of the residuals of one path.
+        """
+        assert self._sweeps
+        F, strain, _ = self._strains(x)
+        draws, stride = -(-wanted // self._paths), max(self._paths // wanted, 1)
+        misfits = [partial(self._misfit, strain, draw) for draw in range(min(draws, _DRAWS))]
+        some = slice(self.comm.rank % stride, None, stride)
+        with ThreadPoolExecutor(_threads()) as pool:
+            named = self._sweeps.by_path(self.weights(x), F, misfits, some, pool.map)
+        own = np.concatenate([named[name] for name in self._trained])
+        return np.hstack(self.comm.gather(own) or [own[:, :0]])
+
     def _swept(self, x: Array, gradient: bool) -> tuple[float, Array]:
         assert self._sweeps
-        data, F, strain, followed = self._data, self._data.F, self._data.F, True
-        if len(rows := self._controlled_rows):
-            response, F, strain = replay(self.material(x), self._controlled), F.copy(), F.copy()
-            F[rows], strain[rows] = response.F, response.strain
-            followed = bool(response.converged.all())
-
-        def misfit(
-            rows: Indices, S: Array
-        ) -> tuple[float, Array, tuple[FreeCoordinates, Array] | None]:
-            """See `Misfit`. The rows are all of one kind."""
-            if not data.controlled_rows[rows[0]]:
-                residuals, by_stress = self._plain_residuals(rows, S), np.zeros_like(S)
-                by_stress[:, self._observed] = 2 * np.einsum(
-                    "nij,ni->nj", self._maps[rows], residuals
-                )
-                return float(np.vdot(residuals, residuals)), by_stress, None
-            residuals = self._mixed.residuals(rows, strain[rows], S)
-            moving, *slopes = self._mixed.linearised(rows, strain[rows], S)
-            by_stress, by_free = (2 * np.einsum("nij,ni->nj", one, residuals) for one in slopes)
-            return float(np.vdot(residuals, residuals)), by_stress, (moving, by_free)
-
-        loss, named = np.inf, dict[str, Array]()
+        (F, strain, followed), loss, named = self._strains(x), np.inf, dict[str, Array]()
         with ThreadPoolExecutor(_threads()) as pool:
             if followed:
+                misfit = partial(self._misfit, strain, None)
                 loss, named = self._sweeps(self.weights(x), F, misfit, gradient, pool.map)
         total = np.append(as_vector(named, self._trained) if named else np.zeros(len(x)), loss)
         total = self.comm.allreduce(total)
         return float(total[-1]) if np.isfinite(total).all() else np.inf, total[:-1]
+
+    def _strains(self, x: Array) -> tuple[Array, Array, bool]:
+        """F and the coordinates of all rows, and whether the free ones could be solved for."""
+        if not len(rows := self._controlled_rows):
+            return self._data.F, self._data.F, True
+        response = replay(self.material(x), self._controlled)
+        F, strain = self._data.F.copy(), self._data.F.copy()
+        F[rows], strain[rows] = response.F, response.strain
+        return F, strain, bool(response.converged.all())
+
+    def _misfit(
+        self, strain: Array, draw: int | None, rows: Indices, S: Array
+    ) -> tuple[float, Array, tuple[FreeCoordinates, Array] | None]:
+        """See `Misfit`. The rows are all of one kind. A `draw` has signs for residuals."""
+        controlled = self._data.controlled_rows[rows[0]]
+        if draw is not None:
+            signs = (self._signs[rows, : 9 if controlled else 6] >> draw) & 1
+            residuals = 2.0 * signs - 1
+        elif controlled:
+            residuals = self._mixed.residuals(rows, strain[rows], S)
+        else:
+            residuals = self._plain_residuals(rows, S)
+        loss = float(np.vdot(residuals, residuals))
+        if controlled:
+            moving, *slopes = self._mixed.linearised(rows, strain[rows], S)
+            by_stress, by_free = (2 * np.einsum("nij,ni->nj", one, residuals) for one in slopes)
+            return loss, by_stress, (moving, by_free)
+        by_stress = np.zeros_like(S)
+        by_stress[:, self._observed] = 2 * np.einsum("nij,ni->nj", self._maps[rows], residuals)
+        return loss, by_stress, None
 
     def _plain_residuals(self, rows: Indices | slice, S: Array) -> Array:
         misfit = np.nan_to_num(S - self._data.S[rows])[:, self._observed]
