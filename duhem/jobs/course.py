@@ -22,7 +22,7 @@ _FIRST_MIXED, _FIRST_TURNING = 4, 12
 _PROBES, _TESTS, _POOL = 6, 12, 6
 """How many new paths estimate a round's error, and how many state the last. There are `_POOL`
 candidates for each path that is chosen."""
-_ITERATIONS, _OF_LATTICES = 500, 0.4
+_ITERATIONS, _OF_LATTICES = 500, 0.25
 """Those of a round, and the share of them that lattice points get, which are far dearer."""
 _MARGIN = 0.9
 """The share of the target that an error must reach, since other paths give another."""

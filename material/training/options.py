@@ -9,7 +9,7 @@ from duhem.material.frameworks import FRAMEWORKS
 from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import MECHANISMS, NEEDS, OF_EQUILIBRIUM, Mechanism
 
-MOST_BRANCHES, MOST_LINEAR_BRANCHES, MOST_POINTS = 16, 64, 128
+MOST_BRANCHES, MOST_LINEAR_BRANCHES, MOST_POINTS = 16, 64, 256
 
 
 class Options(Settings):

@@ -32,7 +32,7 @@ _MOST_TWINS = 64
 """Twins need new shared unknowns to set them apart, and a larger model gets none."""
 _NEW_COUPLING, _TWIN_NOISE = 0.15, 0.03
 """The spread of a new shared unknown's entries in the maps, and of the gap between two twins."""
-_RIVAL_NOISE, _RIVAL_ITERATIONS = 0.05, 100
+_RIVAL_NOISE, _RIVAL_ITERATIONS = 0.05, 50
 """A rival starts so far from the model, in units of the weights' steps, and is fitted so long."""
 
 

@@ -16,11 +16,12 @@ from duhem.material.training.selection.samples import Samples
 from duhem.material.training.selection.trials import Bench, Trial
 
 _SIZES = {False: (6, 12, 24, 48), True: (8, 32, 128)}
-"""The numbers of points that are tried, by whether they are lattices."""
+"""The numbers of points that are tried, by whether they are lattices. Those of lattices are
+doubled for more data than a trial sees, since their error is then limited by their number."""
 _MOST_SHARED = 32
 """Their cost grows with the square of their number, and more gained nothing."""
 _KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
-_SIZE_ROWS, _SIZE_ITERATIONS = 7000, {False: 300, True: 150}
+_SIZE_ROWS, _SIZE_ITERATIONS = 7000, {False: 300, True: 80}
 _ELASTIC_ITERATIONS = 30
 _WELL_FITTED = {False: 3.0, True: 12.0}
 """Learned yield surfaces are tried above this error in percent, by whether lattices fit best."""
@@ -41,7 +42,9 @@ def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allo
         return kind
     kind = _with_surface(bench, options, scales, kind, samples)
     trials, sample, lattice = list[Trial](), samples.coarse(_SIZE_ROWS), kind.form.lattice
-    for size in [options.given_states] if options.given_states else _SIZES[lattice]:
+    factor = 2 if lattice and len(samples.fitted) > _SIZE_ROWS else 1
+    sizes = [factor * size for size in _SIZES[lattice]]
+    for size in [options.given_states] if options.given_states else sizes:
         form = with_points(kind.form, size)
         trials.append(bench.fit(form, scales, _SIZE_ITERATIONS[lattice], sample, samples.judges))
         if as_good(trials[-1], 0):
