@@ -89,10 +89,11 @@ class PathSweeps:
         def sweep(group: _Group) -> tuple[float, Array | None]:
             if (followed := self._forward(group, table, F)) is None:
                 return np.inf, None
-            loss, *seeds = misfit(group.rows[group.counted], followed.stress)
+            loss, by_stress, mixed = misfit(group.rows[group.counted], followed.stress)
             if not gradient:
                 return loss, None
-            return loss, self._backward(group, table, followed, *seeds) @ np.ones(self._lanes)
+            total = self._backward(group, table, followed, by_stress, mixed)
+            return loss, total @ np.ones(self._lanes)
 
         parts = list(each(sweep, self._groups))
         loss = float(sum(part for part, _ in parts))
