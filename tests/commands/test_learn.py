@@ -82,16 +82,16 @@ def test_it_resumes_after_a_kill_and_goes_on_with_more_minutes(cell, tmp_path):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        duhem.learn(cell, model := tmp_path / "m.onnx", target=0.5, progress=kill)
+        duhem.learn(cell, model := tmp_path / "m.onnx", target=0.2, progress=kill)
     assert not model.exists()
     (first,) = tmp_path.glob("m.onnx.unfinished/*/turning.h5")
     written = first.stat().st_mtime_ns
 
-    short = duhem.learn(cell, model, target=0.5, minutes=1e-3)
+    short = duhem.learn(cell, model, target=0.2, minutes=1e-3)
     assert (short["resumed"], short["reached"], short["stopped"]) == (True, False, "budget")
-    assert short["deviatoric_error"] > 0.5
+    assert short["deviatoric_error"] > 0.2
     assert first.stat().st_mtime_ns == written
-    longer = duhem.learn(cell, model, target=0.5, minutes=999)
+    longer = duhem.learn(cell, model, target=0.2, minutes=999)
     assert (longer["resumed"], longer["reached"]) == (True, True)
 
 
