@@ -47,13 +47,13 @@ def learned(seed):
     print(*job["rounds"], sep="\n", flush=True)
 
 
-def mixed(paths):
+def mixed(paths, seed):
     """For a built-in case."""
-    name = f"{cell}-{paths}-mixed"
+    name = f"{cell}-{paths}-mixed-{seed}"
     case, data, model = (FOLDER / f"{name}.{kind}" for kind in ("toml", "h5", "onnx"))
     text = (cases.FOLDER / f"{given.case}.toml").read_text()
     case.write_text(re.sub(r"(?=\[loading])", "[solver]\ntolerance = 1e-4\n", text))
-    options = "--paths", paths, "--steps", 64, *size
+    options = "--paths", paths, "--steps", 64, "--seed", seed, *size
     job = remembered(name, partial(command, "rve", case, "-o", data, *options))
     if not model.exists():
         command("train", data, "-o", model)
@@ -72,5 +72,5 @@ if __name__ == "__main__":
     size = ["--size", given.size] if given.size else []
     for seed in range(given.seeds):
         learned(seed)
-    if given.mixed:
-        mixed(given.mixed)
+        if given.mixed:
+            mixed(given.mixed, seed)

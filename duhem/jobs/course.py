@@ -26,11 +26,14 @@ _ITERATIONS, _OF_LATTICES = 500, 0.25
 """Those of a round, and the share of them that lattice points get, which are far dearer."""
 _MARGIN = 0.9
 """The share of the target that an error must reach, since other paths give another."""
-_FIT_SHARES = 0.4, 0.25
+_FIT_ENOUGH = 0.4
+"""The share of the target to which a first model must fit its own data."""
+_FIT_SHARES = {False: (0.0, 0.15), True: (_FIT_ENOUGH, 0.25)}
 """The model grows if the error on its own data is over these shares of the target, and of the error
-on new paths. Otherwise it is the data that limits it."""
-_GROWTH_LEAVES, _GROWTH_COSTS = 0.7, 2.5
-"""After it has grown, about this share of the error is left, and a fit takes so much longer."""
+on new paths. Otherwise it is the data that limits it. The key is whether its points are lattices,
+whose fits cost more than their paths. Other models grow first, and spare the cell."""
+_GROWTH_LEAVES, _GROWTH_COSTS = {False: 0.5, True: 0.7}, 2.5
+"""Growing leaves about this share of the error, and each doubling makes a fit so much longer."""
 _RETURN = 0.7
 """The error falls as about this power of the number of paths."""
 
@@ -82,12 +85,13 @@ class Course:
             }
             self.data = concatenate([self.data, probes])
 
-            underfits = fit > max(
-                np.multiply(_FIT_SHARES, (self.target, min(error, 4 * self.target)))
-            )
+            lattice = run.program.record.form.lattice
+            sizes = self.target, min(error, 4 * self.target)
+            underfits = fit > max(np.multiply(_FIT_SHARES[lattice], sizes))
             dearer = run.seconds * _GROWTH_COSTS
             grows = bool(underfits) and self.student.can_grow(run) and self._affordable(dearer) >= 0
-            wanted = max(self._wanted(error * _GROWTH_LEAVES**grows), 0 if grows else _PROBES)
+            left = error * _GROWTH_LEAVES[lattice] ** grows
+            wanted = max(self._wanted(left), 0 if grows else _PROBES)
             count = min(wanted, self._affordable(dearer if grows else run.seconds))
             stuck = not self.student.can_grow(run) and fit > max(self.target, 0.8 * error)
             if error <= self.target or stuck or count < 0:
@@ -113,7 +117,7 @@ class Course:
         kept, student = self._checkpoint(name), self.student
         if (run := self._stored(name)) is None:
             self.show("choosing the model", "growing" if before else "first model")
-            run = before or student.start(_FIT_SHARES[0] * self.target)
+            run = before or student.start(_FIT_ENOUGH * self.target)
             run = student.grown(run) if grows else run
             run = replace(run, search=Search(run.search.best, []), seconds=0.0)
         began = self.ledger.seconds() - run.seconds
