@@ -45,7 +45,7 @@ class _List(Settings):
 def read_data(path: PathLike, **options: Any) -> Dataset | Coupon | list[Dataset | Coupon]:
     """A dataset, if the file is HDF5 or a table of tensors, and else a coupon test.
 
-    A TOML list of tests gives a list, and so does a file whose rows are marked with several modes.
+    A TOML list of tests gives a list, and so does a file that holds several modes or two sides.
     The options are those of `CouponOptions`. Only `plane` and those of temperature apply to a
     dataset, unless `columns` names columns of its own.
     """

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duhem.base.arrays import Indices
+from duhem.base.arrays import Array, Indices
 from duhem.material.data.components import S_NAMES
 from duhem.material.data.coupons.creep import coupons_creep
 from duhem.material.data.coupons.signals import turning_points
@@ -118,13 +118,14 @@ def coupons_reverse(data: Dataset) -> bool:
 
 def coupons_unload(data: Dataset) -> bool:
     """Whether the strain of some test turns back from a load that counts."""
-    for rows in data.coupon_paths:
-        strain, stress = data.curves(rows)
-        size = np.linalg.norm(np.nan_to_num(stress), axis=1)
-        for axis in strain.T if size.any() else ():
-            if (size[turning_points(axis, 0.005)[1:-1]] > 0.2 * size.max()).any():
-                return True
-    return False
+    return any(turns_back(*data.curves(rows)) for rows in data.coupon_paths)
+
+
+def turns_back(strain: Array, stress: Array) -> bool:
+    """Likewise for one test's `curves`."""
+    size = np.linalg.norm(np.nan_to_num(stress), axis=1)
+    turns = (turning_points(axis, 0.005)[1:-1] for axis in (strain.T if size.any() else ()))
+    return any((size[rows] > 0.2 * size.max()).any() for rows in turns)
 
 
 def coupon_rates_vary(data: Dataset) -> bool:

@@ -145,6 +145,37 @@ def test_rows_that_are_marked_with_modes_are_separate_tests(read):
     assert read(table, mode="equibiaxial").lines[0] == 103
 
 
+BOTH_SIDES = np.linspace(-0.004, 0.01, 141)
+
+
+def through_rest(strain):
+    return {"eng strain": strain, "eng stress [MPa]": np.sign(strain) * steel(np.abs(strain))}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_each_side_of_a_curve_through_rest_is_a_test_from_rest(read, order):
+    pressed, pulled = read(through_rest(BOTH_SIDES[::order]))[::order]
+    assert len(pressed) + len(pulled) == 141
+    for side, end in ((pressed, -0.004), (pulled, 0.01)):
+        assert side.deformation[[0, -1]] == pytest.approx([0, end], abs=1.1e-4)
+        assert side.stress[-1] == pytest.approx(np.sign(end) * (297 + 2e3 * abs(end)))
+        assert not side.doubt
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        through_rest(BOTH_SIDES) | {"time [s]": np.arange(141)},
+        through_rest(BOTH_SIDES[36:]),
+        through_rest(np.append(BOTH_SIDES, 0.0099)),
+        {"eng strain": BOTH_SIDES, "eng stress [MPa]": steel(BOTH_SIDES + 0.003)},
+    ],
+    ids=["with time", "a slight preload", "it unloads", "loaded at zero strain"],
+)
+def test_a_history_that_starts_in_compression_stays_one_test(read, table):
+    assert len(read(table).stress) == len(table["eng strain"])
+
+
 def test_a_mistyped_mode_is_refused(read):
     with pytest.raises(duhem.InputError, match="Did you mean 'compression'"):
         read(PLAIN, mode="compresion")

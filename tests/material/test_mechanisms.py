@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -24,6 +25,9 @@ from duhem.export.runtimes.native import Native
 from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.checks.random_paths import random_paths, refined
 from duhem.material.driving.replay import errors, replay
+from duhem.material.equations.expr import evaluate
+from duhem.material.equations.step import STRAIN
+from duhem.material.equations.strain_measures import Kinematics
 from duhem.material.frameworks import Architecture
 from duhem.material.frameworks.networks.gauge import Meridian, Section
 from duhem.material.record.mechanisms import NEEDS
@@ -259,6 +263,32 @@ def test_tissue_that_is_three_times_stiffer_in_compression_stays_polyconvex(tmp_
     assert (result["flow"], result["mechanisms"]) == ("elastic", ["stiffening"])
     assert result["error"] < 1
     assert duhem.check(tmp_path / "model.onnx")["passed"]
+
+
+@SEEDED
+@given(st.lists(st.floats(-2, 2), min_size=9, max_size=9))
+def test_the_sum_of_the_stretches_needs_no_eigenvalues(entries):
+    log = np.reshape(entries, (3, 3))
+    F = stretch((log + log.T) / 3)
+    found = evaluate([Kinematics(STRAIN).roots()[-1]], {"strain": pack(green_strain(F))})
+    expected = np.linalg.svdvals(F).sum() - 3 - np.log(np.linalg.det(F))
+    assert found[0] == pytest.approx(expected, rel=1e-7, abs=1e-12)
+
+
+@pytest.mark.slow
+def test_rubber_listed_from_compression_to_tension_is_elastic_and_right_in_pure_shear(tmp_path):
+    def nominal(long, short):
+        """Of Ogden's rubber, with the exponents 1.1 and 4.6."""
+        return (0.9 * (long**1.1 - short**1.1) + 0.004 * (long**4.6 - short**4.6)) / long
+
+    listed, planar = np.geomspace(0.12, 6, 50), np.linspace(1.05, 2, 10)
+    for name, x, short in (("uniaxial", listed, listed**-0.5), ("planar", planar, 1 / planar)):
+        table = {"stretch": x, "nominal stress [MPa]": nominal(x, short)}
+        pd.DataFrame(table).to_csv(tmp_path / f"{name}.csv", index=False)
+    result, _ = trained(tmp_path / "uniaxial.csv", tmp_path, poisson=0.5)
+    assert (result["flow"], result["mechanisms"]) == ("elastic", ["stiffening"])
+    files = (tmp_path / name for name in ("model.onnx", "planar.csv", "found.csv"))
+    assert duhem.predict(*files, mode="planar")["error"] < 1
 
 
 def test_a_plain_metal_gets_one_point_and_a_symmetric_tangent(tmp_path):

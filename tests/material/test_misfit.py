@@ -128,6 +128,12 @@ def test_the_loop_is_the_area_that_the_stress_encloses():
     )
 
 
+def test_a_leap_along_a_bent_curve_and_the_way_back_make_no_loop():
+    stretch = np.linspace(0.5, 2, 40)
+    rubber = coupon_of(np.log(stretch), stretch - stretch**-2, measure="nominal")
+    assert largest_loop(rubber.dataset()) == 0
+
+
 def test_zero_dissipation_gives_an_elastic_model_that_fits_worse(tmp_path):
     strain = np.linspace(0, 0.015, 40)[1:]
     F = np.exp(strain[:, None, None] * np.diag([1, -0.5, -0.5])) * np.eye(3)

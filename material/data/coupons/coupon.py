@@ -168,7 +168,7 @@ class Coupon:
         return {
             "file": self.name,
             "rows": len(self if self.sweep is None else self.sweep.frequency),
-            "lines": [int(self.lines[0]), int(self.lines[-1])],
+            "lines": [int(self.lines.min()), int(self.lines.max())],
             "mode": self.mode if self.sweep is None else "dma",
             "control": self.control,
             "columns": self.columns,

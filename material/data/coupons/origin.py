@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from duhem.base.arrays import Indices
 from duhem.base.units import UNITS
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.rise import DIAMOND, LARGE_STRAIN, Line, Rise
@@ -19,6 +20,25 @@ _ELASTIC = 0.003
 """A straight line that meets zero stress within this strain is no line of hardening."""
 _MOST_PRELOAD, _MOST_GUESSED = 0.8, 0.004
 """Limits on a preload's share of the knee's stress, and on that share times the strain it hides."""
+_LEAST_ROWS, _LEAST_SIDE, _AT_REST = 3, 0.05, 0.1
+"""The rows that a side of a curve must have, the share of the other's strain that the first must
+reach, and the share of the stress at either end that may be left at zero strain."""
+
+
+def sides(coupon: Coupon) -> list[Indices]:
+    """The rows of each side from rest on, if it tabulates compression and tension as one curve.
+
+    As a history, that would reach its first end in one step, and come back with no hysteresis.
+    """
+    x, y = coupon.deformation, coupon.stress
+    if coupon.time is not None or coupon.second or not np.isfinite([x, y]).all():
+        return []
+    x, y = np.sign(x[-1]) * x, np.sign(x[-1]) * y
+    before, after = np.flatnonzero(x < 0)[::-1], np.flatnonzero(x >= 0)
+    if (np.diff(x) < 0).any() or min(len(before), len(after)) < _LEAST_ROWS:
+        return []
+    through_rest = abs(np.interp(0, x, y)) < _AT_REST * min(-y[0], y[-1])
+    return [before, after] if through_rest and -x[0] > _LEAST_SIDE * x[-1] else []
 
 
 def from_origin(coupon: Coupon, origin: str | None) -> Coupon:

@@ -22,7 +22,7 @@ from duhem.material.data.coupons.modes import (
     signs,
 )
 from duhem.material.data.coupons.options import CouponOptions
-from duhem.material.data.coupons.origin import from_origin
+from duhem.material.data.coupons.origin import from_origin, sides
 from duhem.material.data.coupons.plausibility import refuse_misread_strain, with_doubts
 from duhem.material.data.coupons.sensors import followed_rows, tared
 from duhem.material.data.coupons.signals import leaps_back
@@ -31,7 +31,7 @@ from duhem.material.data.coupons.values import read_values, without_totals
 
 
 def read_coupons(path: Path, table: Table, options: CouponOptions) -> list[Coupon]:
-    """One test, or one for each mode that the rows are marked with, or for each sweep."""
+    """One test, or one for each mode that the rows are marked with, each side or each sweep."""
     found = []
     for part, given in by_marks(table, options.mode):
         mode = mode_of(part, path, given)
@@ -42,11 +42,13 @@ def read_coupons(path: Path, table: Table, options: CouponOptions) -> list[Coupo
         if mode == "dma":
             found += read_sweeps(path, part, own, heat)
         else:
-            found.append(_coupon(path, part, own, heat))
+            found += _coupons(path, part, own, heat)
     return found
 
 
-def _coupon(path: Path, table: Table, options: CouponOptions, heat: Thermometer | None) -> Coupon:
+def _coupons(
+    path: Path, table: Table, options: CouponOptions, heat: Thermometer | None
+) -> list[Coupon]:
     mode = "uniaxial" if options.mode in (None, "compression") else str(options.mode)
     parts = [(part, choose_columns(part, own), own) for part, own in channels(table, options, mode)]
     used = [column.header for _, columns, _ in parts for column in columns.values()]
@@ -64,7 +66,8 @@ def _coupon(path: Path, table: Table, options: CouponOptions, heat: Thermometer 
     # The axes of a biaxial test need not be a history: an elastic material's states are separate.
     if len(axes) == 1 or coupon.time is not None:
         _refuse_second_test(coupon, table, picked=bool(options.columns))
-    if len(axes) == 1 and not np.isnan(coupon.stretch).any():
+    halves = [] if options.origin == "first" else sides(coupon)
+    if len(axes) == 1 and not np.isnan(coupon.stretch).any() and not halves:
         coupon = with_doubts(coupon)
         if not coupon.doubt:
             coupon = from_origin(
@@ -80,7 +83,10 @@ def _coupon(path: Path, table: Table, options: CouponOptions, heat: Thermometer 
     lateral = coupon.columns.get("lateral", "")
     if others := [str(h) for h in table.headers if h.name not in names and str(h) not in lateral]:
         coupon = coupon.noting(f"Not used: {', '.join(others[:40])}.")
-    return replace(coupon, notes=(*coupon.notes, *failure_note(coupon)))
+    if halves:
+        coupon = coupon.noting("It is one side of a curve through rest, and a test of its own.")
+    tests = [with_doubts(coupon.take(rows)) for rows in halves] or [coupon]
+    return [replace(test, notes=(*test.notes, *failure_note(test))) for test in tests]
 
 
 def _in_shear(axis: Coupon) -> Coupon:

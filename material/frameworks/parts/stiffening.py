@@ -14,7 +14,7 @@ from duhem.material.frameworks.networks.isnn import ISNN
 from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.tensors import green_strain, pack, stretch
 
-_ROOT_BULK = np.array([1 / 6, 2 / 3, 0])
+_ROOT_BULK = np.array([1 / 6, 2 / 3, 0, 1 / 3])
 """The bulk moduli of `Kinematics.roots`, beside 2G = 1."""
 _ONSETS = (1.0, 3.0, 6.0)
 """A unit that is shifted this far grows like an exponential, and then goes on straight."""
@@ -25,7 +25,7 @@ def stiffening_energy(
 ) -> tuple[Sym, Sym]:
     """The energy, and the bulk modulus that it lacks at rest to have the data's Poisson's ratio."""
     shear = registry.fixed("stiffening_scale", share * scales.shear) * registry.gate("stiffening")
-    roots = registry.positive("root_moduli", [0.05, 0.05, 0.3])
+    roots = registry.positive("root_moduli", [0.05, 0.05, 0.15, 0.15])
     lacking = np.maximum(scales.bulk / scales.shear - _ROOT_BULK, 0)
     energy, bulk = roots @ now.roots(), roots @ registry.fixed("root_bulk_ratios", lacking)
     for side, name in enumerate(("stretch", "area")):

@@ -20,6 +20,7 @@ from duhem.material.equations.differentiable import (
     propagate,
 )
 from duhem.material.tensors import green_strain, pack, unpack
+from duhem.material.training.coverage import turns_back
 
 _BATCH = 64
 _DIFFERENCE = 1e-5
@@ -27,6 +28,8 @@ _DIFFERENCE = 1e-5
 _FIRST_LOADING_SHARE, _TIME_SHARE = 0.1, 0.5
 """Beside the strain's. The first rise to the peak stress takes little strain and a hold takes none,
 yet they are where a structure spends its life."""
+_LEAST_REACHED = 0.05
+"""Below this share of the peak stress, a row gains no more weight. It may be only noise."""
 
 
 def pullback_rows(
@@ -61,7 +64,11 @@ def _relative(control: Control, lengths: Array) -> Array:
 
 
 def _lengths(data: Dataset, rows: Indices) -> Array:
-    """How much of its test's curve each row stands for, whatever the machine's sampling was."""
+    """How much of its test's curve each row stands for, whatever the machine's sampling was.
+
+    In a test that only rises, it is divided by the highest stress so far. Otherwise a rubber's last
+    upturn would drown its start.
+    """
     strain, stress = data.curves(rows)
     seen, lengths = np.isfinite(stress).any(axis=1), np.zeros(len(rows))
     highest, dt = np.fmax.accumulate(np.linalg.norm(stress, axis=1)), data.dt[rows]
@@ -76,7 +83,10 @@ def _lengths(data: Dataset, rows: Indices) -> Array:
             np.diff(signal[seen].reshape(seen.sum(), -1), axis=0, prepend=0), axis=1
         )
         lengths[seen] += share * (steps + np.append(steps[1:], 0)) / (steps.sum() or 1)
-    return lengths
+    if turns_back(strain, stress):
+        return lengths
+    reached = np.nan_to_num(highest) / (np.nanmax(highest, initial=0) or 1)
+    return np.asarray(lengths / np.maximum(reached, _LEAST_REACHED))
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,8 @@ _PATHS, _ROWS = 64, 300
 """How many paths are searched for a loop, and between how many rows of each."""
 _LEAST_STEPS = 6
 """In a shorter cycle, noise cannot be told from a loop."""
+_LEAP = 4
+"""A step that is so many times as long as those beside it may hide any bend."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,9 @@ def _loop(stress: Array, strain: Array) -> float:
     work = np.append(0, np.cumsum(np.sum((stress[1:] - rise / 2) * move, axis=1)))
     # Twice what the trapezoid rule changes by, if each row is left out. Noise shows in it too.
     bends = np.abs(np.sum(rise[1:] * move[:-1] - rise[:-1] * move[1:], axis=1))
+    beside = np.pad(moves, 1)
+    leaps = moves > _LEAP * np.maximum(beside[:-2], beside[2:])
+    hidden = np.append(0, np.cumsum(leaps * np.abs(np.sum(rise * move, axis=1)) / 2))
     doubt = np.append([0, 0], np.cumsum(bends))
     large = moves >= 0.5 * np.median(moves[moves > 0])
     stiffness = np.quantile(np.linalg.norm(rise[large], axis=1) / moves[large], 0.95)
@@ -115,5 +120,6 @@ def _loop(stress: Array, strain: Array) -> float:
     # On the way back, nothing is known of the stress but how fast it can change.
     closing = size * (stiffness * size + np.linalg.norm(stress[last] - stress[first], axis=1)) / 2
     near = size < 0.1 * np.linalg.norm(strain, axis=1).max()
+    taken -= hidden[last] - hidden[first]
     sure = taken - closing - (doubt[np.minimum(last + 1, len(doubt) - 1)] - doubt[first])
     return float(sure[near].max(initial=0) / scale)
