@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from petsc4py import PETSc
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
+from duhem.fem.core.krylov import default_options
 from duhem.fem.elements.points import Region
 from duhem.fem.elements.quadrature import QuadratureMaterial
 from duhem.fem.stepping.localisation import Localisation, require_unique
 
 __all__ = ["MaterialProblem", "QuadratureMaterial", "Region", "evaluator", "jacobian"]
 
+_PREFIX = "duhem_form_"
 _OPTIONS = {
     "snes_rtol": 1e-9,
     "snes_stol": 1e-10,
@@ -75,10 +78,13 @@ class MaterialProblem:
             u,
             bcs=list(bcs),
             J=jacobian(points, F, residual, u),
-            petsc_options_prefix="duhem_form_",
-            petsc_options=_OPTIONS | dict(petsc_options or {}),
+            petsc_options_prefix=_PREFIX,
         )
         self.solver: PETSc.SNES = self._problem.solver
+        # dolfinx would leave them in PETSc's global table, for the next problem to find.
+        self._options = partial(default_options, _PREFIX, _OPTIONS | dict(petsc_options or {}))
+        with self._options():
+            self.solver.setFromOptions()
 
     def solve(self, dt: float, temperature: ArrayLike | None = None) -> int:
         """Take a step of duration dt, commit it, and return the number of iterations.
@@ -105,18 +111,15 @@ class MaterialProblem:
                 forces.set(np.inf)  # The line search then shortens its step.
 
         self.solver.setFunction(residual, vector)
-        usual = (search := self.solver.getLineSearch()).getType()
         try:
-            for kind in (usual, _SURER_SEARCH):
-                search.setType(kind)
-                u.x.array[:] = before
+            with self._options():
                 self._problem.solve()
-                if (reason := self.solver.getConvergedReason()) > 0:
-                    break
+                if self.solver.getConvergedReason() <= 0:
+                    u.x.array[:] = before
+                    self._search_surely()
         finally:
-            search.setType(usual)
             self.solver.setFunction(assemble, vector, args, kwargs)
-        if reason <= 0 or not points.update(self._F(), dt):
+        if (reason := self.solver.getConvergedReason()) <= 0 or not points.update(self._F(), dt):
             u.x.array[:] = before
             cause = _REASONS.get(reason, "a material update failed")
             raise WorkError(f"The step did not converge ({cause}). Try a shorter one.")
@@ -130,3 +133,16 @@ class MaterialProblem:
         # A step that holds the load starts from a residual that is only rounding.
         self.solver.atol = max(self.solver.atol, self.solver.rtol * norms[0])
         return int(self.solver.getIterationNumber())
+
+    def _search_surely(self) -> None:
+        """Solve with the surer line search. A change of type resets the usual one's settings."""
+        search = self.solver.getLineSearch()
+        kind, order, tolerances = search.getType(), search.getOrder(), search.getTolerances()
+        search.setType(_SURER_SEARCH)
+        try:
+            self._problem.solve()
+        finally:
+            search.setType(kind)
+            search.setFromOptions()
+            search.setOrder(order)
+            search.setTolerances(*tolerances)

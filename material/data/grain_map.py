@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 from duhem.base.arrays import Array, Indices
 from duhem.base.settings import Settings
 
-GRAINS = "grains"
+GRAINS = "grain_map"
 """Its key in the provenance."""
 EDGE = 16
 """The most sites along a side."""

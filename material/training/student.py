@@ -68,7 +68,7 @@ class Student:
         program, trained = self._bench.build(with_points(form, count), scales)
         if form.lattice and scales.grains:
             first = program.weights
-            best = first | {k: v for k, v in run.best_weights.items() if not _of_each_point(k)}
+            best = first | {k: v for k, v in run.best_weights.items() if not _is_by_point(k)}
         else:
             # A checkpoint of an earlier release may lack some weights.
             first, best = (
@@ -122,7 +122,7 @@ class Student:
         return np.asarray(self._comm.allreduce(doubts))
 
 
-def _of_each_point(name: str) -> bool:
+def _is_by_point(name: str) -> bool:
     return name.endswith(".offsets") or name in (MAPS, DOUBTS)
 
 
@@ -130,7 +130,7 @@ def _doubled(weights: dict[str, Array], count: int, seed: int) -> dict[str, Arra
     """Each point becomes twins of half its weight, which new shared unknowns strain apart."""
     rng, maps = np.random.default_rng([seed, count]), weights[MAPS]
     doubled = {
-        name: values.repeat(2, axis=0) if _of_each_point(name) else values
+        name: values.repeat(2, axis=0) if _is_by_point(name) else values
         for name, values in weights.items()
     }
     doubled["points.log_modulus.offsets"] = doubled["points.log_modulus.offsets"] - np.log(2)

@@ -65,8 +65,7 @@ def test_two_regions_under_a_load_that_is_held_and_one_that_fails():
     np.testing.assert_allclose(u.x.array, 0, atol=1e-9)
 
 
-@pytest.mark.parametrize("steps", [2, 10])
-def test_a_nearly_perfectly_plastic_cube_is_pulled_past_its_yield_stress(steps):
+def pulled_cube(**options):
     cube = mesh.create_unit_cube(MPI.COMM_SELF, 3, 2, 2, mesh.CellType.hexahedron)
     V = fem.functionspace(cube, ("Lagrange", 1, (3,)))
     u, v, load = fem.Function(V), ufl.TestFunction(V), fem.Constant(cube, 0.0)
@@ -77,7 +76,28 @@ def test_a_nearly_perfectly_plastic_cube_is_pulled_past_its_yield_stress(steps):
         held = fem.locate_dofs_topological(V.sub(axis), 2, face)
         bcs.append(fem.dirichletbc(0.0, held, V.sub(axis)))
     residual = (ufl.inner(points.stress, ufl.grad(v)) - load * v[0].dx(0)) * points.dx
-    problem = MaterialProblem(points, ufl.Identity(3) + ufl.grad(u), residual, u, bcs)
+    return (
+        MaterialProblem(points, ufl.Identity(3) + ufl.grad(u), residual, u, bcs, options),
+        u,
+        load,
+    )
+
+
+def test_options_are_those_of_their_own_problem_and_outlast_a_second_try():
+    pulled_cube(snes_type="ksponly")
+    problem, _, load = pulled_cube(snes_linesearch_order=2, snes_linesearch_max_it=7)
+    assert problem.solver.getType() == "newtonls"
+    tolerances = (search := problem.solver.getLineSearch()).getTolerances()
+    load.value = 1e5
+    with pytest.raises(duhem.WorkError, match="did not converge"):
+        problem.solve(1.0)
+    assert (search.getType(), search.getOrder(), search.getTolerances()) == ("bt", 2, tolerances)
+    assert tolerances[-1] == 7
+
+
+@pytest.mark.parametrize("steps", [2, 10])
+def test_a_nearly_perfectly_plastic_cube_is_pulled_past_its_yield_stress(steps):
+    problem, u, load = pulled_cube()
     for load.value in np.linspace(0, 275, steps + 1)[1:]:
         problem.solve(1.0)
     # Kirchhoff's stress is the nominal one times the stretch.

@@ -161,7 +161,7 @@ def test_the_grains_of_a_mesh_are_voxels_of_turned_crystals(tmp_path, source, di
     case = write_case(tmp_path, name, {"all": COPPER}, table + STRETCH)
     assert_close((meshed := generate(case, tmp_path, steps=1)).S, voxels.S)
     for data in (voxels, meshed):
-        grains = GrainMap.parse(data.provenance["grains"], "")
+        grains = GrainMap.parse(data.provenance["grain_map"], "")
         for half, axes in zip(np.split(grains.grid, 2), TURNS.as_matrix(), strict=True):
             assert np.abs(grains.axes[half] - axes).max() < 1e-4
 
@@ -169,13 +169,13 @@ def test_the_grains_of_a_mesh_are_voxels_of_turned_crystals(tmp_path, source, di
 @pytest.mark.parametrize("other", [STIFF, {"law": "void"}])
 def test_only_a_cell_that_is_all_crystal_has_a_map_of_grains(tmp_path, other):
     case = write_case(tmp_path, np.arange(27).reshape(3, 3, 3) // 26, [COPPER, other], STRETCH)
-    assert "grains" not in generate(case, tmp_path, steps=1).provenance
+    assert "grain_map" not in generate(case, tmp_path, steps=1).provenance
 
 
 def test_the_map_of_many_voxels_keeps_their_shares(tmp_path):
     turned = [COPPER | {"orientation": q.tolist()} for q in TURNS.as_quat(scalar_first=True)]
     case = write_case(tmp_path, (np.arange(40) >= 10).reshape(1, 40, 1) * 1, turned, STRETCH)
-    grains = GrainMap.parse(generate(case, tmp_path, steps=1).provenance["grains"], "")
+    grains = GrainMap.parse(generate(case, tmp_path, steps=1).provenance["grain_map"], "")
     expected = TURNS.as_matrix().repeat([4, 12], axis=0)
     np.testing.assert_allclose(grains.axes[grains.grid[0, :, 0]], expected, atol=1e-4)
 

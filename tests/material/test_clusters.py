@@ -35,7 +35,7 @@ def layers(grains, axes=AXES, sides=(1, 1, 1)):
 
 
 def with_map(data, grains):
-    return replace(data, provenance={"grains": grains.model_dump(mode="json")})
+    return replace(data, provenance={"grain_map": grains.model_dump(mode="json")})
 
 
 def test_each_grain_gets_its_own_volume_and_axes():
@@ -139,6 +139,6 @@ def test_joined_datasets_keep_a_map_unless_they_are_of_different_cells():
 
 def test_a_damaged_map_is_refused_with_its_cause(tmp_path):
     data = with_map(law_data("j2"), layers([0, 1]))
-    data.provenance["grains"]["sites"] = [0, 2]
+    data.provenance["grain_map"]["sites"] = [0, 2]
     with pytest.raises(InputError, match="its map of grains: some site has no orientation"):
         duhem.train(data, tmp_path / "m.onnx")

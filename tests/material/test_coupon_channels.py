@@ -162,12 +162,29 @@ def test_each_side_of_a_curve_through_rest_is_a_test_from_rest(read, order):
         assert not side.doubt
 
 
+def test_a_blank_rows_out_of_order_and_an_offset_leave_the_sides_as_they_are(read):
+    table = through_rest(BOTH_SIDES[np.r_[:100, 101, 100, 102:141]])
+    table["eng stress [MPa]"][20] = np.nan
+    table["eng strain"] = table["eng strain"] + 0.00012
+    pressed, pulled = read(table)
+    assert [pressed.deformation[-1], pulled.deformation[-1]] == pytest.approx([-0.004, 0.01])
+    assert (np.diff(pulled.deformation) > 0).all()
+    assert np.isnan(pressed.stress).sum() == 1
+    assert read(table, origin="zero")[1].deformation[-1] == pytest.approx(0.01012)
+
+
+def test_the_lateral_strain_of_each_side_starts_at_rest(read):
+    lateral = np.where(BOTH_SIDES > 0, -0.35, -0.05) * BOTH_SIDES
+    pressed, pulled = read(through_rest(BOTH_SIDES) | {"lateral strain": lateral})
+    assert [pressed.lateral[-1, 0], pulled.lateral[-1, 0]] == pytest.approx([1.0002, 0.9965])
+
+
 @pytest.mark.parametrize(
     "table",
     [
         through_rest(BOTH_SIDES) | {"time [s]": np.arange(141)},
         through_rest(BOTH_SIDES[36:]),
-        through_rest(np.append(BOTH_SIDES, 0.0099)),
+        through_rest(np.append(BOTH_SIDES, [0.0097, 0.0094, 0.0091])),
         {"eng strain": BOTH_SIDES, "eng stress [MPa]": steel(BOTH_SIDES + 0.003)},
     ],
     ids=["with time", "a slight preload", "it unloads", "loaded at zero strain"],

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from duhem.base.arrays import Indices
 from duhem.base.units import UNITS
 from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.rise import DIAMOND, LARGE_STRAIN, Line, Rise
@@ -23,22 +22,34 @@ _MOST_PRELOAD, _MOST_GUESSED = 0.8, 0.004
 _LEAST_ROWS, _LEAST_SIDE, _AT_REST = 3, 0.05, 0.1
 """The rows that a side of a curve must have, the share of the other's strain that the first must
 reach, and the share of the stress at either end that may be left at zero strain."""
+_DISORDER = 2.5
+"""The rows of a digitised curve may go back by so many of its longest steps."""
 
 
-def sides(coupon: Coupon) -> list[Indices]:
-    """The rows of each side from rest on, if it tabulates compression and tension as one curve.
+def sides(coupon: Coupon, origin: str | None) -> list[Coupon]:
+    """A test from rest for each side, if it tabulates compression and tension as one curve.
 
     As a history, that would reach its first end in one step, and come back with no hysteresis.
     """
-    x, y = coupon.deformation, coupon.stress
-    if coupon.time is not None or coupon.second or not np.isfinite([x, y]).all():
+    seen, way = np.isfinite(coupon.stress), np.sign(coupon.deformation[-1])
+    x, y = way * coupon.deformation[seen], way * coupon.stress[seen]
+    if coupon.time is not None or min(np.sum(x < 0), np.sum(x >= 0)) < _LEAST_ROWS:
         return []
-    x, y = np.sign(x[-1]) * x, np.sign(x[-1]) * y
-    before, after = np.flatnonzero(x < 0)[::-1], np.flatnonzero(x >= 0)
-    if (np.diff(x) < 0).any() or min(len(before), len(after)) < _LEAST_ROWS:
+    travel, order = np.maximum.accumulate(x), np.argsort(x, kind="stable")
+    backward = (travel - x).max() > _DISORDER * max(np.diff(x[order]).max(), np.ptp(x) / 200)
+    through_rest = abs(np.interp(0, x[order], y[order])) < _AT_REST * min(-y[0], y[-1])
+    if backward or not through_rest or -x[0] < _LEAST_SIDE * x[-1]:
         return []
-    through_rest = abs(np.interp(0, x, y)) < _AT_REST * min(-y[0], y[-1])
-    return [before, after] if through_rest and -x[0] > _LEAST_SIDE * x[-1] else []
+    note = "It is one side of a curve through rest, and a test of its own."
+    if origin != "zero":
+        rest = np.interp(0, np.maximum.accumulate(y[order]), x[order])
+        # The bend of the curve between two rows may explain a part of their distance.
+        if abs(rest) > (x[x >= 0].min() - x[x < 0].max()) / 4:
+            coupon = coupon.with_deformation(coupon.deformation - way * rest)
+            note += f" The strain is counted from {way * rest:.4g}, where the stress is zero."
+    along = way * coupon.deformation
+    outward = np.argsort(np.abs(along), kind="stable")
+    return [coupon.take(outward[(along[outward] >= 0) == last]).noting(note) for last in (0, 1)]
 
 
 def from_origin(coupon: Coupon, origin: str | None) -> Coupon:

@@ -66,27 +66,31 @@ def _coupons(
     # The axes of a biaxial test need not be a history: an elastic material's states are separate.
     if len(axes) == 1 or coupon.time is not None:
         _refuse_second_test(coupon, table, picked=bool(options.columns))
-    halves = [] if options.origin == "first" else sides(coupon)
-    if len(axes) == 1 and not np.isnan(coupon.stretch).any() and not halves:
-        coupon = with_doubts(coupon)
-        if not coupon.doubt:
-            coupon = from_origin(
-                coupon, options.origin or ("zero" if options.tare is False else None)
-            )
-    coupon, names = with_lateral(coupon, table, options), {header.name for header in used}
+    names, tests = {header.name for header in used}, []
     if heat:
         temperature = np.interp(coupon.lines, table.rows.index, heat[1])
-        coupon = replace(
-            coupon, temperature=temperature, columns=coupon.columns | {"temperature": str(heat[0])}
-        )
+        read = coupon.columns | {"temperature": str(heat[0])}
+        coupon = replace(coupon, temperature=temperature, columns=read)
         names.add(heat[0].name)
-    lateral = coupon.columns.get("lateral", "")
-    if others := [str(h) for h in table.headers if h.name not in names and str(h) not in lateral]:
-        coupon = coupon.noting(f"Not used: {', '.join(others[:40])}.")
-    if halves:
-        coupon = coupon.noting("It is one side of a curve through rest, and a test of its own.")
-    tests = [with_doubts(coupon.take(rows)) for rows in halves] or [coupon]
-    return [replace(test, notes=(*test.notes, *failure_note(test))) for test in tests]
+    for test in _from_rest(coupon, options):
+        test = with_lateral(test, table, options)
+        lateral = test.columns.get("lateral", "")
+        others = [str(h) for h in table.headers if h.name not in names and str(h) not in lateral]
+        if others:
+            test = test.noting(f"Not used: {', '.join(others[:40])}.")
+        tests.append(replace(test, notes=(*test.notes, *failure_note(test))))
+    return tests
+
+
+def _from_rest(coupon: Coupon, options: CouponOptions) -> list[Coupon]:
+    """The test with its strain counted from rest, or each side of a curve through rest."""
+    if coupon.second or np.isnan(coupon.stretch).any():
+        return [coupon]
+    origin = options.origin or ("zero" if options.tare is False else None)
+    if origin != "first" and (halves := sides(coupon, origin)):
+        return [with_doubts(half) for half in halves]
+    coupon = with_doubts(coupon)
+    return [coupon if coupon.doubt else from_origin(coupon, origin)]
 
 
 def _in_shear(axis: Coupon) -> Coupon:
