@@ -201,15 +201,13 @@ class Objective:
         return both[:-1, :-1], both[:-1, -1]
 
     def _jacobians(self, at: Rollout) -> list[tuple[Any, Array]]:
-        """For each path under mixed control, where its residuals are, and their J."""
+        """For each path under mixed control, where its residuals are, and their J.
 
-        def jacobian(rows: Indices) -> tuple[Any, Array]:
+        Its steps are small arrays, so threads would only fight over the interpreter's lock.
+        """
+        for rows in () if at.jacobians else self._data.controlled_paths:
             used, values = self._mixed.jacobian(at.material, at.response, rows)
-            return np.ix_(rows, used), values
-
-        if (paths := self._data.controlled_paths) and not at.jacobians:
-            with ThreadPoolExecutor(_threads()) as pool:
-                at.jacobians.extend(pool.map(jacobian, paths))
+            at.jacobians.append((np.ix_(rows, used), values))
         return at.jacobians
 
     def _accumulate(self, at: Rollout, steps: list[Indices]) -> Array:
