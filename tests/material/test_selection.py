@@ -11,6 +11,9 @@ import duhem
 from duhem.material.data.stiff_modes import stiff_modes
 from duhem.material.tensors import MANDEL, green_strain, pack
 from duhem.material.training.fitting.row_weights import row_weights
+from duhem.material.training.options import Options
+from duhem.material.training.selection.evidence import Allowed
+from duhem.material.training.selection.general import choose_general
 from duhem.material.training.selection.rule import simplest
 from duhem.material.training.selection.samples import Samples
 
@@ -40,6 +43,24 @@ def test_a_fit_flatters_only_a_model_with_more_weights():
 def test_a_lone_point_must_match_the_branches_whichever_trial_is_best():
     trials = [trial(7.7, 14, surface=True), trial(6.6, 88), trial(6.5, 99, surface=True)]
     assert simplest(trials) is trials[1]
+
+
+@pytest.mark.parametrize(
+    ("mises", "lattices", "chosen"),
+    [
+        ({12: 0.6, 6: 1.5, 24: 0.05}, {12: 0.3}, (False, 24)),
+        ({12: 2}, {12: 0.5, 8: 2.1, 32: 1.7, 128: 1.3}, (True, 12)),
+        ({12: 9}, {12: 2.8, 8: 3.2, 32: 1.6, 128: 1.2}, (True, 128)),
+    ],
+)
+def test_dear_lattices_are_chosen_only_where_they_gain(mises, lattices, chosen):
+    def fit(form, *_):
+        error = (lattices if form.lattice else mises)[form.states]
+        return SimpleNamespace(form=form, error=error, scored_on="other paths", best=[])
+
+    bench = SimpleNamespace(data=law_data("j2"), seed=0, fit=fit, with_limit=lambda old, *_: old)
+    form = choose_general(bench, Options(flow="plastic"), None, Allowed()).form
+    assert (form.lattice, form.states) == chosen
 
 
 def trial(error, weights, scored_on="fit", surface=False):

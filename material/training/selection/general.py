@@ -11,7 +11,7 @@ from duhem.material.record.mechanisms import OF_POINTS
 from duhem.material.training.options import Options
 from duhem.material.training.selection.evidence import Allowed, observable
 from duhem.material.training.selection.mechanisms import ordered, pruned
-from duhem.material.training.selection.rule import as_good, simplest
+from duhem.material.training.selection.rule import RESOLUTION, as_good, simplest
 from duhem.material.training.selection.samples import Samples
 from duhem.material.training.selection.trials import Bench, Trial
 
@@ -23,6 +23,8 @@ _MOST_SHARED = 32
 _KIND_SIZE, _KIND_ROWS, _KIND_ITERATIONS = 12, 3500, 200
 _SIZE_ROWS, _SIZE_ITERATIONS = 7000, {False: 300, True: 80}
 _ELASTIC_ITERATIONS = 30
+_WITHOUT_LATTICES = 1.0
+"""Below this error in percent, more von Mises points gain as much as lattices would, for less."""
 _WELL_FITTED = {False: 3.0, True: 12.0}
 """Learned yield surfaces are tried above this error in percent, by whether lattices fit best."""
 _GAIN, _OF_GAIN = 0.6, 0.05
@@ -49,6 +51,9 @@ def choose_general(bench: Bench, options: Options, scales: Scales, allowed: Allo
         trials.append(bench.fit(form, scales, _SIZE_ITERATIONS[lattice], sample, samples.judges))
         if as_good(trials[-1], 0):
             break
+    if lattice and not options.given_states:
+        # These trials are short, and may not reach what the longer one of the kind has.
+        trials = sorted([kind, *trials], key=lambda trial: trial.form.states)
     return simplest(trials)
 
 
@@ -63,7 +68,8 @@ def _choose_kind(
     for flow in options.flows(allowed.without_time(bench.data.rate_independent)):
         work = _ELASTIC_ITERATIONS if flow == "elastic" else _KIND_ITERATIONS
         for form in _forms(options, flow):
-            if not any(as_good(trial, 0) for trial in trials):
+            close = _WITHOUT_LATTICES if form.lattice else RESOLUTION
+            if not any(as_good(trial, 0, close) for trial in trials):
                 trial = bench.fit(form, scales, work, sample, samples.judges)
                 trials = [*bench.with_limit(trials, trial, samples.judges or sample), trial]
     return simplest(trials)
