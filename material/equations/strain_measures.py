@@ -76,7 +76,7 @@ class Kinematics:
         squares = np.array([3 + e1, 3 + 2 * e1 + e2])
         norms = (sqrt(3 * squares) - 3 - np.array([1, 2]) * self.volume) / 2
         root = sqrt(1 + self._invariants[0] / 3)
-        stretches = _sum_of_stretches(*squares, exp(self.volume)) - 3 - self.volume
+        stretches = _sum_of_stretches(squares[0], squares[1], exp(self.volume)) - 3 - self.volume
         return np.append(norms, [root * sqrt(root) - 1, stretches])
 
 
