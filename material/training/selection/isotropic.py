@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from duhem.base.errors import InputError
 from duhem.material.data.scales import Scales
@@ -14,12 +15,13 @@ from duhem.material.training.selection.evidence import Allowed, observable
 from duhem.material.training.selection.mechanisms import ordered, pruned, sized
 from duhem.material.training.selection.rule import AMPLE, RESOLUTION, as_good, simplest
 from duhem.material.training.selection.samples import Samples
+from duhem.material.training.selection.separability import most_separable
 from duhem.material.training.selection.trials import Bench, Trial
 
 _PATHS, _ITERATIONS = 16, 15
 _WITH_MECHANISMS, _WITHOUT_ONE = 60, 20
 """The iterations of a trial that has all its mechanisms, and of one that has just lost one."""
-_STARTS = 5
+_STARTS = 24
 """Of a stiffening spring on coupon tests. Its fit is cheap, and has several minima."""
 _LEAST_JUDGES = 4
 """Fewer might all be too slow to show rate, or too small to yield. So few weights cannot overfit
@@ -130,8 +132,12 @@ class _Choice:
         iterations = _WITH_MECHANISMS if slow else _ITERATIONS
         enough = AMPLE * min(self._resolution, RESOLUTION) * bool(form.mechanisms)
         cheap = form.flow == "elastic" and form.mechanisms and self._bench.data.only_coupons
-        starts = _STARTS if cheap and "elastic" in self._kinds else 1
-        return self._bench.fit(form, self._scales, iterations, *self._paths, enough, starts)
+        given = form, self._scales, iterations, *self._paths, enough
+        if not (cheap and "elastic" in self._kinds):
+            return self._bench.fit(*given)
+        warmth = self._bench.data.temperature
+        mean = None if warmth is None else float(warmth.mean())
+        return self._bench.fit(*given, _STARTS, partial(most_separable, self._scales, mean))
 
     def _branches(self, kind: FlowKind) -> Architecture:
         scales, states = self._scales, self._options.states

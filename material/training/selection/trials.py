@@ -28,9 +28,11 @@ from duhem.material.training.fitting.optimisers import Optimiser, Search, levenb
 from duhem.material.training.fitting.weights import as_vector, with_vector
 
 Compile = Callable[[Program, list[str]], Differentiable]
+Choice = Callable[[Objective, list[Search]], Search]
 
-_SCATTERED = 0.7
-"""How far a further start is from the first weights, most of which are logarithms."""
+_SCATTERED = (1.0, 3.0)
+"""How far further starts are from the first weights, most of which are logarithms. A term that
+starts small has a small gradient too, so only a far start lets it take over from another."""
 _SHOWS = (1.3, 0.3)
 """A thermal strain shows if the error without it is this factor and these points higher."""
 _SHIFTING = 20
@@ -63,6 +65,10 @@ class Trial:
 
 def usual_optimiser(program: Program) -> Optimiser:
     return lbfgs if program.assembly else levenberg_marquardt
+
+
+def lowest(_: Objective, searches: list[Search]) -> Search:
+    return min(searches, key=lambda one: one.error)
 
 
 def _shifted(
@@ -113,8 +119,9 @@ class Bench:
         judges: Dataset | None = None,
         enough: float = 0,
         starts: int = 1,
+        choose: Choice = lowest,
     ) -> Trial:
-        """Fit the `sample`, until its error is down to `enough`, from the best of some `starts`.
+        """Fit the `sample` until its error is down to `enough`, and `choose` among some `starts`.
 
         The trial's error is that on the `judges`, if there are any.
         """
@@ -122,10 +129,10 @@ class Bench:
         self._show(f"trying {form.flow} flow" + f" in {form.states} {kind}" * bool(form.shared))
         program, trained = self.build(form, scales)
         first = as_vector(program.weights, trained)
-        shifts = np.random.default_rng(self.seed).normal(0, _SCATTERED, (starts - 1, len(first)))
-        return self._fitted(
-            program, trained, [first, *first + shifts], iterations, sample, judges, enough
-        )
+        reach = np.linspace(*_SCATTERED, starts - 1)[:, None]
+        shifts = np.random.default_rng(self.seed).normal(0, reach, (starts - 1, len(first)))
+        start = program, trained, [first, *first + shifts]
+        return self._fitted(*start, iterations, sample, judges, enough, choose)
 
     def refit(
         self,
@@ -187,6 +194,7 @@ class Bench:
         sample: Dataset,
         judges: Dataset | None,
         enough: float,
+        choose: Choice = lowest,
     ) -> Trial:
         objective = self.objective(program, trained, sample)
         began, searches = time.monotonic(), []
@@ -198,7 +206,7 @@ class Bench:
                         break
             if search.error <= enough:
                 break
-        search = min(searches, key=lambda one: one.error)
+        search = choose(objective, searches)
         self.seconds += self.since(began)
         found = objective.initial, search.best, search.error
         trial = Trial(program, trained, *found, search.error, "fit")
