@@ -20,8 +20,12 @@ CREEP = {
     "saturating": lambda s, t: 2e-8 * s**5 * t + 2e-3 * s**2 * -np.expm1(-t / 2e4),
     "power of time": lambda s, t: 1e-8 * s**5 * t + 5e-5 * s**3 * t ** (1 / 3),
     "strain hardening": lambda s, t: 1e-3 * np.log(1 + 6 * np.expm1(2e-5 * s**5 * t)),
+    "Norton-Bailey": lambda s, t: 2e-5 * s**4 * t**0.5,
+    "hyperbolic sine": lambda s, t: (
+        1e-9 * np.sinh(1.5 * s) ** 4 * t + s**2 * np.log1p(t / 2e3) / 1e3
+    ),
 }
-"""Norton's creep with three kinds of primary creep, from the stress over 100 MPa and the time."""
+"""Steady and primary creep, from the stress over 100 MPa and the time."""
 
 
 def saved(table, path):

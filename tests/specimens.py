@@ -73,6 +73,7 @@ WITH_MECHANISMS = [
     surface("kinematic pressure lode"),
     surface("stiffening softening", "viscoplastic"),
     surface("kinematic plateau recovery"),
+    surface("primary", "viscous"),
     surface("pressure dilatancy"),
     surface(EVERYTHING),
     surface(EVERYTHING, "viscoplastic"),

@@ -23,7 +23,7 @@ class Architecture:
     """Whether those points are cubic crystals. Only a model with thresholds can have them."""
     surface: bool = False
     """Whether a point has a learned yield surface. An isotropic model is then one such point, whose
-    `states` are its plastic strain and its back strains."""
+    `states` are its plastic strain and its back strains. A viscous one has no threshold."""
     mechanisms: tuple[Mechanism, ...] = ()
     linear: bool = False
     """Whether its branches are those of a Prony series, with no networks."""

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 Mechanism = Literal[
     "stiffening",
     "mullins",
+    "primary",
     "kinematic",
     "pressure",
     "lode",
@@ -18,7 +19,8 @@ Mechanism = Literal[
 MECHANISMS: tuple[Mechanism, ...] = get_args(Mechanism)
 """From the cheapest to the dearest."""
 OF_EQUILIBRIUM: frozenset[Mechanism] = frozenset({"stiffening", "mullins"})
-"""These belong to the equilibrium energy. The others need a yield surface."""
+"""These belong to the equilibrium energy. The others need a yield surface, but for `primary`,
+which a viscous point has alone."""
 OF_POINTS: frozenset[Mechanism] = frozenset({"kinematic", "pressure", "recovery", "dilatancy"})
 """Those that coupled points can have. With softening, their equilibrium would not be unique."""
 UNSYMMETRIC: frozenset[Mechanism] = frozenset({"recovery", "dilatancy", "damage"})
@@ -32,6 +34,7 @@ NEEDS: dict[Mechanism, Mechanism] = {
 WORDS: dict[Mechanism, str] = {
     "stiffening": "an elastic stiffness that changes with the stretch",
     "mullins": "Mullins softening after the largest strain so far",
+    "primary": "primary creep",
     "kinematic": "kinematic hardening",
     "pressure": "a yield stress that depends on pressure",
     "lode": "a yield stress that depends on the Lode angle",

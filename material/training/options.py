@@ -68,8 +68,11 @@ class Options(Settings):
         if yielding := named - OF_EQUILIBRIUM:
             if "mullins" in named:
                 raise ValueError(f"one model cannot have mullins and {min(yielding)}. Drop one")
-            if self.flow in ("elastic", "viscous") or not self.states:
-                raise ValueError(f"{min(yielding)} needs plastic or viscoplastic flow")
+            if "primary" in named and (others := named - {"primary"}):
+                raise ValueError(f"one model cannot have primary and {min(others)}. Drop one")
+            flows = ("viscous",) if "primary" in named else ("plastic", "viscoplastic")
+            if self.flow not in ("auto", *flows) or not self.states:
+                raise ValueError(f"{min(yielding)} needs {' or '.join(flows)} flow")
             lone = self.given_states and self.symmetry != "general"
             if lone and ("kinematic" in named) != (self.states > 1):
                 raise ValueError("all states but the first are kinematic hardening. Drop --states")

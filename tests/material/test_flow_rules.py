@@ -16,7 +16,7 @@ from duhem.material.tensors import deviator, green_strain, pack, stretch
 
 FLOWING = [one for one in ARCHITECTURES if one.state == "tensor" and one.flow != "elastic"]
 FLOWING += [points("gsm", "viscoplastic", lattice=True), points("mp", "viscous")]
-OF_SURFACE = ("PLASTIC", "BACK", "STRAIGHT", "SHEARED", "WEAR")
+OF_SURFACE = ("AGE", "PLASTIC", "BACK", "STRAIGHT", "SHEARED", "WEAR")
 N = 7
 
 

@@ -1,5 +1,8 @@
 """Laboratory tests of every mode, from the file to the fit."""
 
+from dataclasses import dataclass
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +17,7 @@ from duhem.material.data.dataset import concatenate
 from duhem.material.data.scales import measure
 from duhem.material.frameworks import Architecture, build
 from duhem.material.training.fitting.objective import Objective
+from duhem.material.training.selection.separability import inseparability
 
 X = np.linspace(1, 2, 21)
 Y = 1 + (X - 1) / 2
@@ -179,8 +183,31 @@ def test_a_wrong_entry_of_a_list_is_refused(save, tmp_path, entry, cause):
         duhem.read_data(tmp_path / "tests.toml")
 
 
-def test_two_of_treloar_s_modes_predict_the_third(save, predict, tmp_path):
+@pytest.mark.parametrize("seed", [0, 3])
+def test_two_of_treloar_s_modes_predict_the_third(save, predict, tmp_path, seed):
     table = pd.read_csv(shared_data("rubber_modes/treloar_1944.csv"))
     planar, model = table["mode"] == "PS", tmp_path / "model.onnx"
-    assert duhem.train(save(table[~planar]), model, poisson=0.5)["flow"] == "elastic"
+    result = duhem.train(save(table[~planar]), model, poisson=0.5, seed=seed)
+    assert result["flow"] == "elastic"
+    assert predict(model, save(table[~planar]))[0]["error"] < 2
     assert predict(model, save(table[planar]))[0]["error"] < 4
+    assert predict(model, shared_data("rubber_modes/kawabata_1981.csv"))[0]["error"] < 5
+
+
+def test_a_rubber_is_separable_if_its_energy_is_a_sum_over_the_stretches():
+    assert inseparability(duhem.law(RUBBER["law"], young=3.0, poisson=0.45), 1.0) < 1e-9
+    # I₁² is tr C² + 2 I₂, which is such a sum too. I₁³ is not.
+    assert inseparability(PowerOfI1(2), 1.0) < 1e-9
+    assert inseparability(PowerOfI1(3), 1.0) > 0.1
+
+
+@dataclass
+class PowerOfI1:
+    exponent: int
+
+    def initial_state(self, n):
+        return np.zeros((n, 0))
+
+    def update(self, F, *_):
+        excess = np.sum(F * F, axis=(1, 2), keepdims=True) - 3
+        return SimpleNamespace(S=excess ** (self.exponent - 1) * np.eye(3))

@@ -7,6 +7,8 @@ from duhem.material.data.coupons.coupon import Coupon
 from duhem.material.data.coupons.signals import course, noise
 from duhem.material.data.dataset import Dataset
 
+APART = 1.05
+"""Tests whose stresses differ by less than this factor are repeats of one."""
 _LEVEL = 0.01
 """A stress that is held drifts by less than this share."""
 _SLOWER, _MUCH_SLOWER = 0.2, 0.02
@@ -35,6 +37,11 @@ def coupons_creep(data: Dataset) -> bool:
             if _creeps(strain[seen], np.abs(stress[seen]), time, _MUCH_SLOWER):
                 return True
     return False
+
+
+def peak_stresses(data: Dataset) -> Array:
+    """(paths,) of coupon tests."""
+    return np.array([np.nanmax(np.abs(data.curves(rows)[1])) for rows in data.paths])
 
 
 def _hold(strain: Array, size: Array) -> slice | None:

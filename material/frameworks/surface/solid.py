@@ -13,6 +13,7 @@ from duhem.material.frameworks.networks.registry import Registry
 from duhem.material.frameworks.parts.equilibrium import elastic_share
 from duhem.material.frameworks.parts.measures import energy_unit, strain_mixture, strain_unit
 from duhem.material.frameworks.parts.spring import Spring
+from duhem.material.frameworks.surface.creep import CreepPoint
 from duhem.material.frameworks.surface.point import SurfacePoint
 from duhem.material.record.architecture import Architecture
 
@@ -20,9 +21,8 @@ from duhem.material.record.architecture import Architecture
 def solid(registry: Registry, architecture: Architecture, scales: Scales) -> Equations:
     """Only `stiffening` puts an equilibrium energy beside the point."""
     now, declared, unit = Kinematics(STRAIN), Declarations(), strain_unit(registry, scales)
-    point = SurfacePoint(
-        registry, architecture, scales, declared, unit, energy_unit(registry, scales)
-    )
+    kind = SurfacePoint if architecture.has_thresholds else CreepPoint
+    point = kind(registry, architecture, scales, declared, unit, energy_unit(registry, scales))
     ratio = np.sqrt(scales.bulk / scales.shear)
     if scales.poisson is None:
         grow, shrink = strain_mixture(registry, "volume_mixture")

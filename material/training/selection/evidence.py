@@ -6,7 +6,7 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
-from duhem.material.data.coupons.creep import coupons_creep
+from duhem.material.data.coupons.creep import APART, coupons_creep, peak_stresses
 from duhem.material.data.dataset import Dataset
 from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import MECHANISMS, Mechanism
@@ -19,6 +19,8 @@ _PATHS, _ROWS = 64, 300
 """How many paths are searched for a loop, and between how many rows of each."""
 _LEAST_STEPS = 6
 """In a shorter cycle, noise cannot be told from a loop."""
+_RELIEF = 0.2
+"""A load that falls by less than this share of its peak is still held."""
 _LEAP = 4
 """A step that is so many times as long as those beside it may hide any bend."""
 
@@ -59,6 +61,7 @@ def allowed_flow(data: Dataset) -> Allowed:
 def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
     """The mechanisms that the data could tell apart, where it allows these kinds of flow."""
     found, creeps, unloaded = set(MECHANISMS), coupons_creep(data), unloads(data)
+    found -= set() if creeps and creep_stresses(data) > 1 else {"primary"}
     if not unloaded:
         # Primary creep is a back stress that builds up.
         found -= {"mullins", "plateau", "damage", *["kinematic", "recovery"] * (not creeps)}
@@ -72,6 +75,21 @@ def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
             # A load that falls may be a neck's, and branches are the sounder guess at a reversal.
             found -= {"softening", "damage", "plateau", *["kinematic", "recovery"] * (not creeps)}
     return frozenset({"stiffening"} if kinds == ["elastic"] else found)
+
+
+def creep_stresses(data: Dataset) -> float:
+    """At how many stresses the data is loaded, which is infinite unless all it does is creep."""
+    for number, rows in enumerate(data.paths):
+        if not coupons_creep(data.select([number])):
+            return np.inf
+        load = np.linalg.norm(data.curves(rows)[1], axis=1)
+        if (np.fmax.accumulate(load) - load > _RELIEF * np.nanmax(load)).any():
+            return np.inf
+    count, last = 0, 0.0
+    for peak in np.sort(peak_stresses(data)):
+        if peak > APART * last:
+            count, last = count + 1, peak
+    return count
 
 
 def largest_loop(data: Dataset) -> float:

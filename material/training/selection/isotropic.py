@@ -11,7 +11,7 @@ from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import OF_EQUILIBRIUM, Mechanism
 from duhem.material.training.coverage import coupon_rates_vary, coupons_unload
 from duhem.material.training.options import MOST_BRANCHES, MOST_LINEAR_BRANCHES, Options
-from duhem.material.training.selection.evidence import Allowed, observable
+from duhem.material.training.selection.evidence import Allowed, creep_stresses, observable
 from duhem.material.training.selection.mechanisms import ordered, pruned, sized
 from duhem.material.training.selection.rule import AMPLE, RESOLUTION, as_good, simplest
 from duhem.material.training.selection.samples import Samples
@@ -43,6 +43,8 @@ _MOSTLY_INELASTIC = 75.0
 """Above this elastic error, as in a metal, a lone point is the likeliest form."""
 _BRANCHES_A_DECADE = 1.2
 """Of a DMA test's frequencies. With fewer, the loss modulus ripples."""
+_FOR_THRESHOLD = 3
+"""With creep at fewer stresses, a threshold settles just under one, and is far off at any other."""
 _MOST_TENSORS = 8
 """Of a lone point."""
 
@@ -63,7 +65,10 @@ class _Choice:
             # Any kind can follow one rising curve, and a viscous one would then creep unfounded.
             self._blind = not coupons_unload(data) and (timeless or not coupon_rates_vary(data))
             timeless, self._resolution = timeless or self._blind, _SCATTER
-        self._kinds = options.flows(allowed.without_time(timeless))
+        kinds, named = allowed.without_time(timeless), options.possible_mechanisms(frozenset())
+        if self._creeps and named <= OF_EQUILIBRIUM and creep_stresses(data) < _FOR_THRESHOLD:
+            kinds = ["viscous"]
+        self._kinds = options.flows(kinds)
         self._possible = options.possible_mechanisms(observable(data, self._kinds))
         samples = Samples.of(data, options.seed, _LEAST_JUDGES)
         self._paths = samples.first(_PATHS), samples.judges
@@ -113,8 +118,9 @@ class _Choice:
                 kinds = ["elastic", *kinds]
             forms = [replace(self._branches(k), mechanisms=ordered(mechanisms)) for k in kinds]
         if not forms:
+            lack = "shows no effect of time" if "primary" in mechanisms else "is elastic"
             raise InputError(
-                f"The data is elastic, so it cannot show {min(mechanisms - OF_EQUILIBRIUM)}. Drop "
+                f"The data {lack}, so it cannot show {min(mechanisms - OF_EQUILIBRIUM)}. Drop "
                 "--mechanisms."
             )
         for form in forms:
@@ -150,20 +156,26 @@ class _Choice:
     def _surfaces(self, mechanisms: frozenset[Mechanism]) -> list[Architecture]:
         """A lone point for each kind of flow that can have one."""
         given = self._options.given_states
+        kinds = [k for k in self._kinds if ("primary" in mechanisms) == (k == "viscous")]
         mechanisms -= {"kinematic"} if given == 1 else set()
-        forms = [self._branches(kind) for kind in self._kinds]
+        forms = [self._branches(kind) for kind in kinds if kind != "elastic"]
         forms = [replace(form, surface=True, mechanisms=ordered(mechanisms)) for form in forms]
-        return [form if given else sized(form) for form in forms if form.has_thresholds]
+        return [form if given else sized(form) for form in forms]
 
     def _plain_forms(self, elastic: Trial) -> Iterator[Architecture]:
-        """From the cheapest to the dearest. A lone point is cheaper than branches."""
+        """From the cheapest to the dearest. A lone point is cheaper than branches. Primary creep
+        comes after them all the same: theirs is recovered, as a polymer's is."""
         lone = "kinematic" in self._possible and elastic.error > _MOSTLY_INELASTIC
         lone &= not self._options.given_states
         points = self._surfaces(frozenset({"kinematic"})) if lone else []
+        creeping = "primary" in self._possible and not self._options.given_states
+        primary = self._surfaces(frozenset({"primary"})) if creeping else []
+        points += [replace(form, mechanisms=()) for form in primary]
         for kind in self._kinds:
             yield from (form for form in points if form.flow == kind)
             if kind != "elastic":
                 yield self._branches(kind)
+            yield from (form for form in primary if form.flow == kind)
 
     def _spring_matters(self, elastic: Trial) -> bool:
         return self._scales.range.shape > _LARGE_STRAIN or elastic.error < _MOSTLY_ELASTIC
@@ -180,5 +192,6 @@ class _Choice:
             if poor and plain.form.flow != "elastic":
                 yield replace(self._branches(plain.form.flow), mechanisms=of_spring)
         fits = (self._options.given_states or 0) <= _MOST_TENSORS
-        if self._possible - OF_EQUILIBRIUM and fits and (poor or plain.form.has_thresholds):
-            yield from self._surfaces(self._possible - {"mullins", *["stiffening"] * (not large)})
+        yielding = self._possible - {"mullins", "primary", *["stiffening"] * (not large)}
+        if yielding - OF_EQUILIBRIUM and fits and (poor or plain.form.has_thresholds):
+            yield from self._surfaces(yielding)
