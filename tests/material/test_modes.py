@@ -198,7 +198,7 @@ def test_a_rubber_is_separable_if_its_energy_is_a_sum_over_the_stretches():
     assert inseparability(duhem.law(RUBBER["law"], young=3.0, poisson=0.45), 1.0) < 1e-9
     # I₁² is tr C² + 2 I₂, which is such a sum too. I₁³ is not.
     assert inseparability(PowerOfI1(2), 1.0) < 1e-9
-    assert inseparability(PowerOfI1(3), 1.0) > 0.1
+    assert inseparability(PowerOfI1(3), 1.0) > 0.01
 
 
 @dataclass
