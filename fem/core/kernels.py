@@ -25,8 +25,10 @@ def read_source(package: str, name: str) -> str:
 class Kernels:
     """The functions of one C source, which may use the macros of kernels.h."""
 
-    def __init__(self, comm: Comm, compiler: Compiler, source: str) -> None:
-        """Collective, so that a compiler that fails on one rank fails on all."""
+    def __init__(self, comm: Comm, compiler: Compiler, source: str, lanes: bool = False) -> None:
+        """Collective, so that a compiler that fails on one rank fails on all. With `lanes`, the
+        source may use lanes.h too."""
+        source = read_source(__package__, "lanes.h") * lanes + source
         with together(comm):
             self._library = compiler(read_source(__package__, "kernels.h") + source)
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
@@ -45,7 +46,8 @@ def voxel_memory(voxels: int, state_size: float) -> float:
 class _Batch:
     material: Material
     voxels: Indices
-    grains: Indices
+    places: NDArray[np.int32]
+    """A `voxel` of voxel_kernel.c for each."""
     state: Array
     trial_state: Array
 
@@ -74,18 +76,11 @@ class VoxelCell:
         gradients = _shape_gradients(spacing, 1 if element == "reduced" else 2)
         self._points = gradients.shape[2]
         self._weight = spacing.prod() / self._points
-        geometry = np.array([*spacing, self._weight, *gradients.flat])
+        geometry = np.array([*spacing, self._weight, *gradients.transpose(2, 0, 1).flat])
         self._grid = np.concatenate([np.array(phases.shape), geometry.view(np.int64)])
         self._offsets = CORNERS * spacing
 
-        grains = np.zeros_like(phases) if grid.grains is None else np.pad(grid.grains, ghosts)
         self._rotations = np.ascontiguousarray(grid.rotations)
-        self._batches = []
-        for number, material in enumerate(materials):
-            voxels, none = np.flatnonzero(phases == number), material.initial_state(0)
-            for some in np.split(voxels, range(_BATCH, len(voxels), _BATCH)) if len(voxels) else []:
-                self._batches.append(_Batch(material, some, grains.ravel()[some], none, none))
-
         least, greatest = initial_moduli(self.materials)
         self.stiffness_scale = np.array(greatest * spacing.prod() / spacing.min() ** 2)
         single = greatest / spacing.min() ** 2 < _SINGLE_PRECISION * least
@@ -95,15 +90,28 @@ class VoxelCell:
             f"#define POINTS {self._points}\n"
             f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
             f"#define SYMMETRIC {int(self.symmetric)}\n"
+            f"#define TURNED {int((self._rotations != np.eye(3)).any())}\n"
             f"#define REAL {'float' if single else 'double'}\n"
-            + read_source(__package__, "voxel_kernel.c")
         )
-        self._kernels = Kernels(comm, compiler, source)
+        source += "".join(read_source(__package__, f"voxel_{x}.c") for x in ("kernel", "stiffness"))
+        self._kernels = Kernels(comm, compiler, source, lanes=True)
+
+        grains = np.zeros_like(phases) if grid.grains is None else np.pad(grid.grains, ghosts)
+        self._batches = []
+        for number, material in enumerate(materials):
+            voxels, none = np.flatnonzero(phases == number), material.initial_state(0)
+            places, own = np.empty((len(voxels), 17), np.int32), grains.ravel()[voxels].astype(int)
+            self._kernels.call("locate", self._grid, len(voxels), voxels, own, places)
+            for some in (slice(first, first + _BATCH) for first in range(0, len(voxels), _BATCH)):
+                self._batches.append(_Batch(material, voxels[some], places[some], none, none))
+
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision)
-        self._stencil = aligned((planes + 1) * math.ceil(ny * nz / 8) * 243 * 8, precision)
-        self._shifted = np.zeros((planes + 1, 9, (ny + 2) * nz + 8), dtype=precision)
+        wide, offsets = (self._kernels.size(f"stencil_{x}") for x in ("width", "offsets"))
+        rows = (planes + 1) * math.ceil(ny * nz / wide) * wide
+        self._stencil = aligned(rows * offsets * 9, precision)
+        self._shifted = np.zeros((5, 9, (ny + 2) * nz + wide), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
-        self._strains = np.empty((_BATCH, 10, self._points))
+        self._strains = aligned(_BATCH * 10 * self._points, np.float64)
         self._F = np.empty((_BATCH * self._points, 3, 3))
         self._totals = np.zeros(3)
 
@@ -128,7 +136,7 @@ class VoxelCell:
         self._forces[:] = 0
         if tangent:
             self._stencil[:] = 0
-        sums, summed = np.zeros(10), np.zeros((8, 3, 3, 8))
+        sums, summed = np.zeros(10), np.zeros((3, 3, 8, 8))
         with together(self.comm):
             converged = self._integrate(
                 np.eye(3).ravel() + x[-9:], dt, temperature, tangent, sums, summed
@@ -138,7 +146,7 @@ class VoxelCell:
         sum_in_place(self.comm, sums[:9])
         if tangent:
             sum_in_place(self.comm, summed)
-            self._summarise(summed)
+            self._summarise(summed.transpose(2, 0, 1, 3))
         return np.concatenate([self._collected(), sums[:9]]), float(sums[9])
 
     def multiply(self, x: Array) -> Array:
@@ -161,7 +169,7 @@ class VoxelCell:
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
             F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
             ratios = step.range_ratio.reshape(-1, self._points).max(axis=1)
-            found.append((batch.voxels, F @ self._rotations[batch.grains].mT, *means, ratios))
+            found.append((batch.voxels, F @ self._rotations[batch.places[:, -1]].mT, *means, ratios))
         voxels, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
         pencils, (i, j, k) = self._pencils, np.unravel_index(voxels, self._grid[:3])
         places = i + pencils.planes.start, j + pencils.rows.start, k
@@ -198,7 +206,7 @@ class VoxelCell:
         return self._F[: len(batch.voxels) * self._points]
 
     def _where(self, batch: _Batch) -> tuple[Any, ...]:
-        return self._grid, len(batch.voxels), batch.voxels, batch.grains, self._rotations
+        return self._grid, len(batch.voxels), batch.places, self._rotations
 
     def _summarise(self, summed: Array) -> None:
         """Update the preconditioner and F̄'s stiffness from the sum of all voxels' matrices.

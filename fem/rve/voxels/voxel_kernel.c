@@ -1,307 +1,201 @@
 /* Trilinear hexahedra on a pencil of a periodic grid: mean_dilatation.py without a mesh.
  *
- * The loader defines POINTS (1 or 8), MEAN_DILATATION and SYMMETRIC (0 or 1), and REAL, the
- * precision of the stiffness. Forces are always in double precision.
+ * The loader defines POINTS (1 or 8), MEAN_DILATATION, SYMMETRIC and TURNED (0 or 1), and REAL, the
+ * precision of the stiffness, which is in voxel_stiffness.c. Forces are always in double precision.
+ * Each SIMD lane holds one voxel.
  *
  * A nodal field is [planes + 1][3][ny][nz]: it wraps in y and z, and its last plane is the next
- * pencil's first. Where y is cut too, so is its last row, and no voxel wraps. The stiffness is a
- * 27-point stencil, [planes + 1][blocks][27][3][3], for blocks of eight consecutive nodes of a plane.
+ * pencil's first. Where y is cut too, so is its last row, and no voxel wraps.
  */
-typedef double at_points[POINTS];
-typedef REAL at_nodes __attribute__((vector_size(8 * sizeof(REAL)), aligned(sizeof(REAL))));
+enum { WIDE = VECTOR_BYTES / sizeof(REAL) };
+typedef REAL wide __attribute__((vector_size(VECTOR_BYTES)));
 
-#define EACH_POINT(q) SIMD for (int q = 0; q < POINTS; q++)
 #define CORNER(a, J) ((a) >> (2 - (J)) & 1)
-/* A symmetric stiffness is only worked out for k >= i. */
-#define WANTED(i, k) (!SYMMETRIC || (k) >= (i))
-#define ENTRY(K, a, i, k, b) (WANTED(i, k) ? K[a][i][k][b] : K[b][k][i][a])
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
 
 typedef struct {
     int64_t planes, ny, nz;
     double spacing[3], volume; /* of one point */
-    at_points gradients[8][3];
+    double gradients[POINTS][8][3];
 } grid;
 
-/* The shape functions' gradients along the axes of a grain. With them F comes out as F R, which is
- * what the grain's material must see, and no stress or tangent has to be turned back. */
+/* Where its nodes are in a nodal field and in the stencil. */
+typedef struct { int32_t place[8], row[8], grain; } voxel;
+
+typedef struct { real F[POINTS][3][3], ratio[POINTS]; } strain;
+
+/* What the stiffness needs of the forces. P has the factor `ratio`, and `mean` is P : F/3. */
 typedef struct {
-    int64_t grain;
-    at_points by_node[8][3];
-    at_nodes by_point[POINTS][3];
-} gradients;
+    struct { wide F[9], cof[9], P[9], ratio, inverse, mean, excess; } at[POINTS];
+    wide R[3][3], theta, weight;
+} loaded;
 
-typedef struct { at_points F[3][3], ratio; } strain;
-typedef struct { at_points cof[3][3], J, theta; } volume;
-typedef struct { at_points P[3][3], mean, excess; } stress;
+static void add_stiffness(const grid *, int64_t, const voxel *, const loaded *, const double *, wide *,
+                          wide[3][3][8][8]);
 
-INLINE void orient(gradients *G, const grid *g, const double *turns, int64_t grain)
+size_t stencil_width(void) { return WIDE; }
+
+/* `numbers` count the voxels of the pencil, with z the fastest. */
+void locate(const grid *g, int64_t n, const int64_t *numbers, const int64_t *grains, voxel *voxels)
 {
-    if (G->grain == grain) return;
-    G->grain = grain;
-    const double *R = turns + 9 * grain;
-    LOOP(a, 8) EACH(J, 3) EACH(q, POINTS) {
-        const at_points *d = g->gradients[a];
-        G->by_node[a][J][q] = d[0][q] * R[J] + d[1][q] * R[3 + J] + d[2][q] * R[6 + J];
-        G->by_point[q][J][a] = G->by_node[a][J][q];
+    const int64_t area = g->ny * g->nz, padded = (area + WIDE - 1) / WIDE * WIDE;
+    LOOP(c, n) LOOP(a, 8) {
+        const int64_t x = numbers[c] / area + CORNER(a, 0), y = numbers[c] / g->nz + CORNER(a, 1);
+        const int64_t place = y % g->ny * g->nz + (numbers[c] + CORNER(a, 2)) % g->nz;
+        voxels[c].place[a] = 3 * x * area + place, voxels[c].row[a] = x * padded + place;
+        voxels[c].grain = grains[c];
     }
 }
 
-/* The plane of each node of a voxel, and its place in that plane. */
-INLINE void locate(const grid *g, int64_t voxel, int64_t plane[8], int64_t place[8])
+/* A grain's material sees F R. */
+INLINE void rotations(real R[3][3], const double *turns, const voxel *voxels, int64_t filled)
 {
-    const int64_t x = voxel / (g->ny * g->nz), y = voxel / g->nz % g->ny, z = voxel % g->nz;
-    const int64_t ys[2] = {y, y + 1 == g->ny ? 0 : y + 1}, zs[2] = {z, z + 1 == g->nz ? 0 : z + 1};
-    EACH(a, 8) plane[a] = x + CORNER(a, 0), place[a] = ys[CORNER(a, 1)] * g->nz + zs[CORNER(a, 2)];
+    LOOP(l, LANES) EACH(m, 9) R[m / 3][m % 3][l] = turns[9 * voxels[LEAST(l, filled - 1)].grain + m];
 }
 
-INLINE void project(at_points values)
+INLINE real determinant(const real F[3][3])
 {
-    if (!MEAN_DILATATION) return;
-    double sum = 0;
-    EACH(q, POINTS) sum += values[q];
-    EACH_POINT(q) values[q] = sum / POINTS;
-}
-
-INLINE void measure(volume *restrict v, const strain *restrict e)
-{
-    EACH(i, 3) EACH(J, 3) {
-        const int k = (i + 1) % 3, m = (i + 2) % 3, L = (J + 1) % 3, N = (J + 2) % 3;
-        EACH_POINT(q)
-            v->cof[i][J][q] = e->F[k][L][q] * e->F[m][N][q] - e->F[k][N][q] * e->F[m][L][q];
-    }
-    EACH_POINT(q)
-        v->theta[q] = v->J[q] = e->F[0][0][q] * v->cof[0][0][q] + e->F[0][1][q] * v->cof[0][1][q]
-                                + e->F[0][2][q] * v->cof[0][2][q];
-    project(v->theta);
+    return F[0][0] * COFACTOR(F, 0, 0) + F[0][1] * COFACTOR(F, 0, 1) + F[0][2] * COFACTOR(F, 0, 2);
 }
 
 /* (theta/J)^(1/3), or NaN. Halley's method from 1 takes a step or two, where cbrt is scalar. */
-INLINE void swell(double *restrict ratio, const volume *restrict v)
+INLINE void swell(strain *e)
 {
-    EACH(q, POINTS) ratio[q] = v->J[q] > 1e-6 * v->theta[q] && v->theta[q] > 0 ? 1 : NAN;
+    real J[POINTS], theta = {0};
+    EACH(q, POINTS) J[q] = determinant(e->F[q]), theta += J[q] * (1.0 / POINTS);
+    EACH(q, POINTS) {
+        const lane_numbers sound = (J[q] > (MEAN_DILATATION ? 1e-6 * theta : ALL(0.0))) & (theta > 0);
+        e->ratio[q] = (real)((lane_numbers)ALL(1.0) | ~sound); /* With all bits set, it is NaN. */
+    }
     for (double error = MEAN_DILATATION; error > 1e-11;) {
-        at_points miss;
-        EACH_POINT(q) {
-            const double cube = ratio[q] * ratio[q] * ratio[q] * v->J[q];
-            miss[q] = (v->theta[q] - cube) / (2 * cube + v->theta[q]);
-            ratio[q] += ratio[q] * miss[q];
+        real squares = {0};
+        EACH(q, POINTS) {
+            const real ratio = e->ratio[q], cube = ratio * ratio * ratio * J[q];
+            const real miss = (theta - cube) / (2 * cube + theta);
+            e->ratio[q] += ratio * miss, squares += miss * miss;
         }
         error = 0;
-        EACH(q, POINTS) error += miss[q] * miss[q];
+        EACH(l, LANES) error += squares[l];
     }
 }
 
 /* The F that the material sees, [n][POINTS][3][3]. It is NaN where a voxel is inside out. */
-void deform(const grid *g, int64_t n, const int64_t *voxels, const int64_t *grains,
-            const double *turns, const double *w, const double *mean_F, strain *strains,
-            double *seen)
+void deform(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
+            const double *mean_F, strain *e, double *result)
 {
     const int64_t area = g->ny * g->nz;
-    gradients G = {.grain = -1};
-    LOOP(c, n) {
-        int64_t plane[8], place[8];
-        strain *e = strains + c;
-        volume v;
-        locate(g, voxels[c], plane, place);
-        orient(&G, g, turns, grains[c]);
-        const double *R = turns + 9 * grains[c];
-        LOOP(i, 3) {
-            const double *row = mean_F + 3 * i;
-            double u[8];
-            EACH(a, 8) u[a] = w[(3 * plane[a] + i) * area + place[a]];
-            EACH(J, 3) {
-                const double mean = row[0] * R[J] + row[1] * R[3 + J] + row[2] * R[6 + J];
-                EACH_POINT(q) {
-                    double sum = 0;
-                    EACH(a, 8) sum += u[a] * G.by_node[a][J][q];
-                    e->F[i][J][q] = mean + sum;
-                }
+    for (; n > 0; n -= LANES, voxels += LANES, result += 9 * POINTS * LANES, e++) {
+        real u[3][8], R[3][3], seen[POINTS][3][3];
+        /* A voxel's nodes in the lanes, and then the voxels. */
+        LOOP(i, 3) for (int a = 0; a < 8; a += LANES) {
+            real square[LANES];
+            EACH(l, LANES) {
+                const int32_t *place = voxels[LEAST(l, n - 1)].place + a;
+                EACH(k, LANES) square[k][l] = w[i * area + place[k]];
             }
+            EACH(k, LANES) u[i][a + k] = square[k];
         }
-        measure(&v, e);
-        swell(e->ratio, &v);
-        LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) *seen++ = e->ratio[q] * e->F[i][J][q];
+        LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) {
+            real sum = {0};
+            EACH(a, 8) sum += u[i][a] * g->gradients[q][a][J];
+            e->F[q][i][J] = mean_F[3 * i + J] + sum;
+        }
+        swell(e);
+        if (TURNED) rotations(R, turns, voxels, n);
+        LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) {
+            const real *F = e->F[q][i];
+            seen[q][i][J] = e->ratio[q] * (TURNED ? F[0] * R[0][J] + F[1] * R[1][J] + F[2] * R[2][J] : F[J]);
+        }
+        STORE(seen, result, n);
     }
 }
 
-/* K[a][i][k], with node b in the lanes, from the ten strains of dilatation_kernel.c. */
-static void stiffness(at_nodes K[8][3][3], const gradients *G, const strain *e, const volume *v,
-                      const stress *t, const double *tangents, double weight)
+#define KEEP(field, value) PUT(REAL, (REAL *)&keep->field + first, value)
+
+/* The forces on the nodes of a block of voxels. Any `keep` is filled from its lane `first` on. */
+static void nodal_forces(const grid *g, int64_t n, const voxel *voxels, const double *turns,
+                         const strain *e, const double *given, real f[restrict 8][3], loaded *keep, int first)
 {
-    at_nodes dJ[POINTS][3], dtheta[3] = {0}, s[POINTS][3], T[POINTS][10][3];
-    REAL cof[POINTS][9];
-    LOOP(q, POINTS) EACH(k, 3) {
-        const at_nodes *d = G->by_point[q];
-        EACH(L, 3) cof[q][3 * k + L] = v->cof[k][L][q];
-        dJ[q][k] = cof[q][3 * k] * d[0] + cof[q][3 * k + 1] * d[1] + cof[q][3 * k + 2] * d[2];
-        dtheta[k] += dJ[q][k];
-    }
-    at_points inverse, by_theta;
-    EACH_POINT(q) inverse[q] = 1 / v->J[q], by_theta[q] = 1 / (3 * POINTS * v->theta[q]);
+    real P[POINTS][3][3], cof[POINTS][3][3], R[3][3], J[POINTS], mean[POINTS], theta = {0}, pressure = {0}, weight;
+    LOAD(P, given, n);
+    EACH(l, LANES) weight[l] = l < n ? g->volume : 0;
+    if (TURNED) rotations(R, turns, voxels, n);
     LOOP(q, POINTS) {
-        const at_nodes *d = G->by_point[q];
-        const double scale = weight * e->ratio[q] * e->ratio[q], mean = t->mean[q];
-        REAL A[81], F[9], mixed[9];
-#pragma omp simd
-        LOOP(m, 80) A[m] = scale * tangents[81 * q + m];
-        A[80] = scale * tangents[81 * q + 80];
-        if (!MEAN_DILATATION) {
-            EACH(r, 9) EACH(k, 3) if (WANTED(r / 3, k)) {
-                const REAL *row = A + 9 * r + 3 * k;
-                T[q][r][k] = row[0] * d[0] + row[1] * d[1] + row[2] * d[2];
+        real work = {0};
+        EACH(i, 3) {
+            const real own[3] = {P[q][i][0], P[q][i][1], P[q][i][2]};
+            EACH(K, 3) {
+                P[q][i][K] = e->ratio[q] * (TURNED ? own[0] * R[K][0] + own[1] * R[K][1] + own[2] * R[K][2] : own[K]);
+                work += P[q][i][K] * e->F[q][i][K], cof[q][i][K] = COFACTOR(e->F[q], i, K);
             }
-            continue;
         }
-        EACH(i, 3) EACH(J, 3) {
-            F[3 * i + J] = e->F[i][J][q];
-            mixed[3 * i + J] = weight * (t->P[i][J][q] - 3 * mean * inverse[q] * v->cof[i][J][q]);
-        }
-        const REAL excess = weight * t->excess[q] * inverse[q];
-        REAL AF[9] = {0}, FA[9] = {0}, FAF = 0;
-        EACH(r, 9) EACH(m, 9) FA[m] += F[r] * A[9 * r + m];
-        EACH(r, 9) {
-            EACH(m, 9) AF[r] += A[9 * r + m] * F[m];
-            if (SYMMETRIC) AF[r] = FA[r];
-            FAF += F[r] * FA[r];
-        }
-        at_nodes volumetric[3];
-        EACH(k, 3) {
-            s[q][k] = dtheta[k] * (REAL)by_theta[q] - dJ[q][k] * (REAL)(inverse[q] * (1.0 / 3));
-            T[q][9][k] = (FAF - (REAL)(6 * weight * mean)) * s[q][k];
-            EACH(L, 3) T[q][9][k] += (mixed[3 * k + L] + FA[3 * k + L]) * d[L];
-            volumetric[k] = excess * dJ[q][k];
-        }
-        EACH(r, 9) EACH(k, 3) if (WANTED(r / 3, k)) {
-            const REAL *row = A + 9 * r + 3 * k;
-            T[q][r][k] = row[0] * d[0] + row[1] * d[1] + row[2] * d[2] + (AF[r] + mixed[r]) * s[q][k];
-            if (k != r / 3)
-                T[q][r][k] += cof[q][r] * volumetric[k] - cof[q][3 * k + r % 3] * volumetric[r / 3];
-        }
+        J[q] = determinant(e->F[q]), mean[q] = work * (1.0 / 3);
+        theta += J[q], pressure += mean[q];
     }
-    /* Four rows at a time, whose sums fit in the registers. */
-    EACH(i, 3) LOOP(half, 2) {
-        at_nodes sum[4][3] = {0};
-        LOOP(q, POINTS) EACH(J, 3 + MEAN_DILATATION) {
-            const REAL *gradient = (const REAL *)(J < 3 ? &G->by_point[q][J] : &s[q][i]) + 4 * half;
-            const at_nodes *row = T[q][J < 3 ? 3 * i + J : 9];
-            EACH(a, 4) EACH(k, 3) if (WANTED(i, k)) sum[a][k] += gradient[a] * row[k];
+    pressure /= theta;
+    real sum[8][3] = {0};
+    LOOP(q, POINTS) {
+        const real inverse = 1 / J[q], excess = MEAN_DILATATION ? pressure - mean[q] * inverse : ALL(0.0);
+        EACH(i, 3) EACH(K, 3) {
+            const real stress = P[q][i][K] + excess * cof[q][i][K];
+            EACH(a, 8) sum[a][i] += stress * g->gradients[q][a][K];
         }
-        EACH(a, 4) EACH(k, 3) if (WANTED(i, k)) K[4 * half + a][i][k] = sum[a][k];
+        if (!keep || !MEAN_DILATATION) continue;
+        EACH(m, 9) {
+            KEEP(at[q].F[m], e->F[q][m / 3][m % 3]);
+            KEEP(at[q].P[m], P[q][m / 3][m % 3]);
+            KEEP(at[q].cof[m], cof[q][m / 3][m % 3]);
+        }
+        KEEP(at[q].ratio, e->ratio[q]);
+        KEEP(at[q].inverse, inverse);
+        KEEP(at[q].mean, mean[q]);
+        KEEP(at[q].excess, excess);
     }
+    EACH(a, 8) EACH(i, 3) f[a][i] = weight * sum[a][i];
+    if (!keep) return;
+    KEEP(theta, theta);
+    if (TURNED) EACH(m, 9) KEEP(R[m / 3][m % 3], R[m / 3][m % 3]);
 }
 
 /* Add the voxels' nodal forces to `forces`, and to `sums` the integral of P and then the squares
- * of those forces. With tangents, add their matrices over `unit` to `stencil` and to `summed`. */
-void integrate(const grid *g, int64_t n, const int64_t *voxels, const int64_t *grains,
-               const double *turns, const strain *strains, const double *P, const double *tangents,
-               double *forces, double *sums, const double *unit, REAL *stencil, double *summed)
+ * of those forces. With tangents, add their matrices over `unit` to `stencil` and to `summed`,
+ * which is [i][k][a][b]. */
+void integrate(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
+               const double *P, const double *tangents, double *forces, double *sums,
+               const double *unit, wide *stencil, double *summed)
 {
-    const int64_t area = g->ny * g->nz, blocks = (area + 7) / 8;
-    gradients G = {.grain = -1};
-    at_nodes K[8][3][3], sum[8][3][3] = {0};
-    LOOP(c, n) {
-        int64_t plane[8], place[8];
-        const strain *e = strains + c;
-        volume v;
-        stress t;
-        locate(g, voxels[c], plane, place);
-        orient(&G, g, turns, grains[c]);
-        measure(&v, e);
-        LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) t.P[i][J][q] = e->ratio[q] * *P++;
-        EACH_POINT(q) {
-            double work = 0;
-            EACH(i, 3) EACH(J, 3) work += t.P[i][J][q] * e->F[i][J][q];
-            t.mean[q] = work * (1.0 / 3);
-            t.excess[q] = t.mean[q] / v.theta[q];
+    const int64_t area = g->ny * g->nz;
+    real moments[3][3] = {0}, squares = {0};
+    wide matrices[3][3][8][8];
+    loaded keep;
+    if (tangents) memset(matrices, 0, sizeof matrices), memset(&keep, 0, sizeof keep);
+    for (int64_t c = 0; c < n; c += LANES, e++) {
+        real f[8][3];
+        const int first = c % WIDE;
+        nodal_forces(g, n - c, voxels + c, turns, e, P + 9 * POINTS * c, f, tangents ? &keep : 0, first);
+        EACH(a, 8) EACH(i, 3) {
+            EACH(J, 3) if (CORNER(a, J)) moments[i][J] += f[a][i];
+            squares += f[a][i] * f[a][i];
         }
-        project(t.excess);
-        EACH_POINT(q) t.excess[q] -= t.mean[q] / v.J[q];
-        LOOP(i, 3) {
-            at_points work[8];
-            EACH_POINT(q) EACH(a, 8) {
-                double sum = 0;
-                EACH(J, 3)
-                    sum += (t.P[i][J][q] + t.excess[q] * v.cof[i][J][q]) * G.by_node[a][J][q];
-                work[a][q] = sum;
-            }
-            double moment[3] = {0}, squares = 0;
-            EACH(a, 8) {
-                double force = 0;
-                EACH(q, POINTS) force += work[a][q];
-                force *= g->volume;
-                forces[(3 * plane[a] + i) * area + place[a]] += force;
-                EACH(J, 3) if (CORNER(a, J)) moment[J] += force;
-                squares += force * force;
-            }
-            EACH(J, 3) sums[3 * i + J] += moment[J] * g->spacing[J];
-            sums[9] += squares;
+        LOOP(a, 8) LOOP(l, LEAST(LANES, n - c)) {
+            double *node = forces + voxels[c + l].place[a];
+            EACH(i, 3) node[i * area] += f[a][i][l];
         }
-        if (!tangents) continue;
-        stiffness(K, &G, e, &v, &t, tangents + 81 * POINTS * c, g->volume / *unit);
-        LOOP(a, 8) {
-            const int64_t first = 13 - 9 * CORNER(a, 0) - 3 * CORNER(a, 1) - CORNER(a, 2);
-            REAL *row = stencil + ((plane[a] * blocks + place[a] / 8) * 27 + first) * 72
-                        + place[a] % 8;
-            EACH(i, 3) EACH(k, 3) if (WANTED(i, k)) sum[a][i][k] += K[a][i][k];
-            EACH(b, 8) EACH(m, 9)
-                row[(9 * CORNER(b, 0) + 3 * CORNER(b, 1) + CORNER(b, 2)) * 72 + 8 * m]
-                    += ENTRY(K, a, m / 3, m % 3, b);
-        }
+        if (!tangents || (first + LANES < WIDE && c + LANES < n)) continue;
+        const int64_t start = c - first, filled = LEAST(WIDE, n - start);
+        LOOP(l, WIDE) keep.weight[l] = l < filled ? g->volume / *unit : 0;
+        add_stiffness(g, filled, voxels + start, &keep, tangents + 81 * POINTS * start, stencil, matrices);
     }
-    LOOP(a, 8) LOOP(i, 3) LOOP(k, 3) LOOP(b, 8) *summed++ += ENTRY(sum, a, i, k, b);
+    LOOP(l, LANES) {
+        EACH(i, 3) EACH(J, 3) sums[3 * i + J] += moments[i][J][l] * g->spacing[J];
+        sums[9] += squares[l];
+    }
+    if (tangents) LOOP(i, 3) LOOP(k, 3) LOOP(a, 8) LOOP(b, 8) {
+        const wide entry = SYMMETRIC && k < i ? matrices[k][i][b][a] : matrices[i][k][a][b];
+        REAL sum = 0;
+#pragma omp simd reduction(+ : sum)
+        LOOP(l, WIDE) sum += entry[l];
+        *summed++ += sum;
+    }
 }
 
-/* The stencil times the displacement w + H X. `moments` gets the sum over all pairs of nodes of
- * the force between them times the offset from the second to the first.
- *
- * `shifted`, [planes + 1][3][3][(ny + 2) nz + 8], is workspace for w moved by -1, 0 and 1 along z and
- * wrapped along y, so that the neighbours of a block of nodes are consecutive too. */
-void multiply(const grid *g, const at_nodes *stencil, const double *w, const double *H,
-              REAL *shifted, double *forces, double *moments)
-{
-    const int64_t ny = g->ny, nz = g->nz, area = ny * nz, blocks = (area + 7) / 8;
-    const int64_t padded = area + 2 * nz + 8;
-    LOOP(x, g->planes + 1) LOOP(k, 3) LOOP(y, ny + 2) {
-        const double *from = w + (3 * x + k) * area + (y ? y > ny ? 0 : y - 1 : ny - 1) * nz;
-        REAL *before = shifted + (9 * x + k) * padded + y * nz;
-        REAL *at = before + 3 * padded, *after = at + 3 * padded;
-#pragma omp simd
-        LOOP(z, nz - 1) before[z + 1] = at[z] = from[z], after[z] = from[z + 1];
-        before[0] = at[nz - 1] = from[nz - 1];
-        after[nz - 1] = from[0];
-    }
-    REAL affine[27][3];
-    LOOP(o, 27) EACH(k, 3)
-        affine[o][k] = H[3 * k] * (o / 9 - 1) * g->spacing[0]
-                       + H[3 * k + 1] * (o / 3 % 3 - 1) * g->spacing[1]
-                       + H[3 * k + 2] * (o % 3 - 1) * g->spacing[2];
-    LOOP(x, g->planes + 1) {
-        at_nodes moment[3][3] = {0};
-        LOOP(block, blocks) {
-            at_nodes force[3] = {0};
-            for (int dx = x == 0; dx < 3 - (x == g->planes); dx++) LOOP(dy, 3) {
-                at_nodes line[3] = {0};
-                EACH(dz, 3) {
-                    const int64_t o = 9 * dx + 3 * dy + dz;
-                    const at_nodes *K = stencil + ((x * blocks + block) * 27 + o) * 9;
-                    const REAL *from = shifted + (9 * (x + dx - 1) + 3 * dz) * padded + dy * nz;
-                    at_nodes u[3];
-                    EACH(k, 3) u[k] = *(at_nodes *)(from + k * padded + 8 * block) + affine[o][k];
-                    EACH(i, 3) {
-                        const at_nodes f = K[3 * i] * u[0] + K[3 * i + 1] * u[1] + K[3 * i + 2] * u[2];
-                        line[i] += f;
-                        if (dz != 1) moment[i][2] += dz ? -f : f;
-                    }
-                }
-                EACH(i, 3) {
-                    force[i] += line[i];
-                    moment[i][0] += (REAL)(1 - dx) * line[i];
-                    moment[i][1] += (REAL)(1 - dy) * line[i];
-                }
-            }
-            const int64_t count = area - 8 * block < 8 ? area - 8 * block : 8;
-            EACH(i, 3) LOOP(l, count) forces[(3 * x + i) * area + 8 * block + l] = force[i][l];
-        }
-        EACH(i, 3) EACH(J, 3) LOOP(l, 8) moments[3 * i + J] += moment[i][J][l] * g->spacing[J];
-    }
-}
