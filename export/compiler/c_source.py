@@ -11,7 +11,8 @@ from duhem.material.equations.expr import WEIGHTS, Expr, ordered
 
 _CHUNK = 400
 """Operations per C function. The compiler's time grows faster than a function's length."""
-
+_CYCLES, _AT_ONCE = {"div": 14, "sqrt": 20, "exp": 50, "log": 60}, 4
+"""About how long slow operations take, and how many a processor must have in hand to be busy."""
 
 _FORMS = {
     "add": "{} + {}",
@@ -36,6 +37,15 @@ class _Stage:
     """The values that it leaves in the frame, by their place."""
     known: set[Expr]
     """What has been computed once it and the stages before it have run."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether its longest chain of operations takes far longer than all of them would at once."""
+        ready: dict[Expr, int] = {}
+        for node in self.operations:
+            ready[node] = _CYCLES.get(node.op, 3) + max(ready.get(arg, 0) for arg in node.args)
+        work = sum(_CYCLES.get(node.op, 3) for node in self.operations)
+        return _AT_ONCE * max(ready.values(), default=0) > work
 
 
 @dataclass
@@ -75,8 +85,11 @@ class Writer:
         candidates = [*(arg for node in inside for arg in node.args), *outputs]
         return [node for node in candidates if node.reads.isdisjoint(varying)]
 
-    def functions(self) -> list[dict[str, object]]:
-        """Each stage as a list of function bodies, which pass values on through the frame."""
+    def functions(self, twice: _Stage | None = None) -> list[dict[str, object]]:
+        """Each stage as a list of function bodies, which pass values on through the frame.
+
+        The stage `twice` works on two frames that share a table.
+        """
         size = 2 * _CHUNK if self.short else _CHUNK
         chunks = [(stage, _chunks(stage, size)) for stage in self.stages]
         for _, parts in chunks:
@@ -86,13 +99,13 @@ class Writer:
                     if _computed(node) and node not in local:
                         self.slots.setdefault(node, len(self.slots))
         return [
-            {"name": stage.name, "bodies": [self._body(*part) for part in parts]}
+            {"name": stage.name, "bodies": [self._body(*part, stage is twice) for part in parts]}
             for stage, parts in chunks
         ]
 
-    def _body(self, operations: list[Expr], results: dict[str, Expr]) -> list[str]:
+    def _body(self, operations: list[Expr], results: dict[str, Expr], twice: bool) -> list[str]:
         local = {node: f"t{number}" for number, node in enumerate(operations)}
-        frames, lines = range(self.width), []
+        frames, lines = range(2 if twice else self.width), []
 
         def read(node: Expr, u: int) -> str:
             return f"{local[node]}_{u}" if node in local else self._read(node, u)
@@ -117,7 +130,7 @@ class Writer:
             return f"SPREAD({node.value.hex()})"
         if node.reads <= WEIGHTS:
             place = self.coefficients.setdefault(node, len(self.coefficients))
-            return f"ENTRY(w, {self.width * place + u})"
+            return f"ENTRY(w, {self.width * place + u % self.width})"
         if node.op == "input":
             return "f[{}].{}[{}]".format(u, *node.value)
         return f"f[{u}].kept[{self.slots[node]}]"

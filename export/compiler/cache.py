@@ -36,7 +36,7 @@ def kernel_source(of: Program, entry: str, trained: Sequence[Expr] = ()) -> Sour
     key = json.dumps([code_beside(__file__, equations.__file__), DATA_OFFSET, entry, sizes, graph])
 
     def write(path: Path) -> None:
-        code = generate(of, by)
+        code = generate(of, by, may_pair=by is None)
         text = render("kernel.c", code=code, entry=entry, data_offset=DATA_OFFSET)
         path.write_text(
             json.dumps([text, len(code.coefficients), *_tape(code.coefficients + code.of_points)])

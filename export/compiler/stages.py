@@ -41,6 +41,8 @@ class Code:
     """Whether the residual's stage leaves the LU factors too."""
     slopes: bool
     """Whether the tangent is written out."""
+    paired: bool
+    """Whether the stage "start" takes two frames, and so is left to the caller of the solve."""
     assembly: "AssemblyCode | None" = None
 
     @property
@@ -71,16 +73,22 @@ class AssemblyCode:
     """How many points the table has."""
 
 
-def generate(program: Program, trained: Sequence[Expr] | None = None, across: bool = False) -> Code:
+def generate(
+    program: Program,
+    trained: Sequence[Expr] | None = None,
+    across: bool = False,
+    may_pair: bool = False,
+) -> Code:
     """The step with its tangent or, given `trained` weights, with what a pullback needs.
 
-    A pullback has no monitor. With `across`, the lanes hold the points of an assembly.
+    A pullback has no monitor. With `across`, the lanes hold the points of an assembly. See
+    `Code.paired` for `may_pair`.
     """
     equations, assembly, plain = program.equations, program.assembly, trained is None
     monitor = program.monitor if plain else RangeMonitor()
     if assembly is None:
         adjoint = None if trained is None else derivatives.history(equations, trained)
-        return _code(equations, monitor, adjoint, tangent=plain)
+        return _code(equations, monitor, adjoint, tangent=plain, may_pair=may_pair)
     leaves = flatten(point_parameters(assembly.parameters.shape[1]))
     adjoint = None if plain else derivatives.history(assembly.law, leaves)
     width = 1 if across else points_at_once(assembly.points)
@@ -111,6 +119,7 @@ def _code(
     leading: dict[str, list[Expr]] | None = None,
     of_points: int = 0,
     points: int = 0,
+    may_pair: bool = False,
 ) -> Code:
     """`of_points` entries of the state are those of an assembly, which writes them itself. It
     reads the `leading` values, which are worked out first.
@@ -155,8 +164,9 @@ def _code(
         prepared = writer.stage("prepare_adjoint", [linear, finish], partials)
         first = writer.stage("by_unknown", [prepared], row=adjoint.by_unknown)
         writer.stage("by_inputs", [first], derivative=adjoint.by_inputs)
+    paired = may_pair and start.waits
     return Code(
-        stages=writer.functions(),
+        stages=writer.functions(start if paired else None),
         coefficients=list(writer.coefficients),
         width=writer.width,
         strains=strains,
@@ -168,4 +178,5 @@ def _code(
         whole_jacobian=whole is not None,
         factorised=bool(early),
         slopes=slopes is not None,
+        paired=paired,
     )

@@ -5,43 +5,66 @@
 {% if code.assembly %}
 {% include "across.h" %}
 {% endif %}
+{% from "macros.c" import run with context %}
 {% include "step.c" %}
 
 /* Each point is given its dt, and then any other inputs. */
-enum { GIVEN = 1 + {{ code.externals }} };
+enum { GIVEN = 1 + {{ code.externals }}, FRAMES = {{ 2 if code.paired else 1 }} };
 
-size_t frame_bytes(void) { return sizeof(frame); }
+size_t frame_bytes(void) { return FRAMES * sizeof(frame); }
+
+/* Squares that cover a full block. The last may overlap, or leave one number to go by itself. */
+#define EACH_SQUARE(i, size)                                                                       \
+    for (int next = 0, i; i = next + LANES < (size) ? next : (size) - LANES, next + 1 < (size); next += LANES)
+#define IS_ODD(size) ((size) % LANES == 1)
+
+ROUTINE void gather_singly(lanes *to, const double *from, int size, ptrdiff_t stride, int count)
+{
+    EACH(l, LANES) EACH(i, size) AT(to[i], l) = from[(l < count ? l : count - 1) * stride + i];
+}
+
+INLINE lanes column(const double *from, ptrdiff_t stride)
+{
+    lanes found;
+    UNROLLED(l, LANES) AT(found, l) = from[l * stride];
+    return found;
+}
 
 /* From `count` points of `size` numbers, `stride` apart. Spare lanes repeat the last point. */
-ROUTINE void gather(lanes *to, const double *from, int size, ptrdiff_t stride, int count)
+INLINE void gather(lanes *to, const double *from, int size, ptrdiff_t stride, int count)
 {
-    if (size < LANES || count < LANES) {
-        EACH(l, LANES) EACH(i, size) AT(to[i], l) = from[(l < count ? l : count - 1) * stride + i];
-        return;
-    }
-    for (int next = 0; next < size; next += LANES) {
-        const int i = next + LANES < size ? next : size - LANES;
-        lanes square[LANES];
-        UNROLLED(l, LANES) memcpy(square + l, from + l * stride + i, sizeof(lanes));
-        transpose(square);
-        UNROLLED(l, LANES) to[i + l] = square[l];
+    if (count < LANES) gather_singly(to, from, size, stride, count);
+    else if (size < LANES || LANES == 1) EACH(i, size) to[i] = column(from + i, stride);
+    else {
+        EACH_SQUARE(i, size) {
+            lanes square[LANES];
+            UNROLLED(l, LANES) memcpy(square + l, from + l * stride + i, sizeof(lanes));
+            transpose(square);
+            UNROLLED(l, LANES) to[i + l] = square[l];
+        }
+        if (IS_ODD(size)) to[size - 1] = column(from + size - 1, stride);
     }
 }
 
-/* The reverse, with zeros for the points that are not good. It spoils `from` there. */
-ROUTINE void scatter(double *to, lanes *from, int size, ptrdiff_t stride, int count, mask good)
+ROUTINE void scatter_singly(double *to, const lanes *from, int size, ptrdiff_t stride, int count, mask good)
 {
-    if (any(good == 0)) EACH(i, size) from[i] = pick(good, from[i], SPREAD(0.0));
-    if (size < LANES || count < LANES) {
-        EACH(l, count) EACH(i, size) to[l * stride + i] = AT(from[i], l);
-        return;
-    }
-    for (int next = 0; next < size; next += LANES) {
-        const int i = next + LANES < size ? next : size - LANES;
-        lanes square[LANES];
-        UNROLLED(l, LANES) square[l] = from[i + l];
-        transpose(square);
-        UNROLLED(l, LANES) memcpy(to + l * stride + i, square + l, sizeof(lanes));
+    EACH(l, count) EACH(i, size) to[l * stride + i] = AT(good, l) ? AT(from[i], l) : 0;
+}
+
+/* The reverse, with zeros for the points that are not good. */
+INLINE void scatter(double *to, const lanes *from, int size, ptrdiff_t stride, int count, mask good)
+{
+    if (count < LANES || LANES == 1 || any(good == 0)) scatter_singly(to, from, size, stride, count, good);
+    else if (size == 1 && stride == 1) memcpy(to, from, sizeof *from);
+    else if (size < LANES) UNROLLED(l, LANES) UNROLLED(i, size) to[l * stride + i] = AT(from[i], l);
+    else {
+        EACH_SQUARE(i, size) {
+            lanes square[LANES];
+            UNROLLED(l, LANES) square[l] = from[i + l];
+            transpose(square);
+            UNROLLED(l, LANES) memcpy(to + l * stride + i, square + l, sizeof(lanes));
+        }
+        if (IS_ODD(size)) UNROLLED(l, LANES) to[l * stride + size - 1] = AT(from[size - 1], l);
     }
 }
 
@@ -55,7 +78,7 @@ INLINE void take(frame *f, const double *F, const double *state, const double *g
 {
     gather(&f->F[0][0], F, 9, 9, count);
     gather(f->state, state, STATES, STATES, count);
-    EACH(l, LANES) AT(f->dt[0], l) = given[GIVEN * (l < count ? l : count - 1)];
+    gather(f->dt, given, 1, GIVEN, count);
     if (GIVEN > 1) gather(f->external, given + 1, GIVEN - 1, GIVEN, count);
     expect(state + STATES * LANES, STATES);
 }
@@ -102,15 +125,30 @@ ROUTINE void nominal_tangent(const frame *restrict f, lanes D[6][6], lanes (*res
     }
 }
 
-void update(frame *f, const double *w, ptrdiff_t n, const double *F, const double *state,
+void update(frame *frames, const double *w, ptrdiff_t n, const double *F, const double *state,
             const double *given, double *S, double *P, double *dP_dF, double *new_state,
             double *scalars, uint8_t *converged)
 {
+    mask sound[FRAMES];
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
+        frame *f = frames + p / LANES % FRAMES;
         expect(new_state + STATES * p, STATES);
+{% if code.paired %}
+        /* Two blocks start together, so that one's arithmetic fills the other's waits. */
+        if (f == frames) {
+            EACH(u, 2) {
+                const ptrdiff_t q = p + LANES < n ? p + u * LANES : p;
+                take(f + u, F + 9 * q, state + STATES * q, given + GIVEN * q, n - q < LANES ? (int)(n - q) : LANES);
+                sound[u] = begin(f + u, w);
+            }
+            {{ run("start") }}
+        }
+        mask good = settle(f, w, sound[f - frames], {{ tolerance }});
+{% else %}
         take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
         mask good = advance(f, w, dP_dF != 0);
+{% endif %}
         if (dP_dF) {
             lanes D[6][6], A[3][3][3][3];
             expect(dP_dF + 81 * p, 81);
@@ -128,11 +166,9 @@ void update(frame *f, const double *w, ptrdiff_t n, const double *F, const doubl
         if (any(good == 0))
             EACH(i, STATES) f->new_state[i] = pick(good, f->new_state[i], f->state[i]);
         scatter(new_state + STATES * p, f->new_state, STATES, STATES, count, good == good);
-        UNROLLED(i, 3) {
-            const lanes value = pick(good, f->scalars[i], SPREAD(0.0));
-            EACH(l, count) scalars[i * n + p + l] = AT(value, l);
-        }
-        EACH(l, count) converged[p + l] = AT(good, l) != 0;
+        UNROLLED(i, 3) scatter(scalars + i * n + p, f->scalars + i, 1, 1, count, good);
+        if (count == LANES && !any(good == 0)) memset(converged + p, 1, LANES);
+        else EACH(l, count) converged[p + l] = AT(good, l) != 0;
     }
 }
 

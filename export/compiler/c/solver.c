@@ -79,7 +79,9 @@ INLINE void substitute(const frame *restrict f, lanes *restrict x, int columns)
 static mask solve(frame *restrict f, const double *restrict w, mask sound, double tolerance)
 {
     lanes base[WIDTH][ROOM], move[WIDTH][ROOM], share[WIDTH], best[WIDTH], merit[WIDTH];
+{% if not code.paired %}
     {{ run("start") }}
+{% endif %}
     UNROLLED(u, WIDTH) {
         share[u] = SPREAD(1.0), best[u] = SPREAD(1e300);
 {% if in_point %}
