@@ -80,7 +80,6 @@ INLINE void take(frame *f, const double *F, const double *state, const double *g
     gather(f->state, state, STATES, STATES, count);
     gather(f->dt, given, 1, GIVEN, count);
     if (GIVEN > 1) gather(f->external, given + 1, GIVEN - 1, GIVEN, count);
-    expect(state + STATES * LANES, STATES);
 }
 
 {% if entry == "pullback" and code.assembly %}
@@ -133,7 +132,7 @@ void update(frame *frames, const double *w, ptrdiff_t n, const double *F, const 
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
         frame *f = frames + p / LANES % FRAMES;
-        expect(new_state + STATES * p, STATES);
+        expect(state + STATES * (p + 2 * LANES), STATES), expect(new_state + STATES * (p + LANES), STATES);
 {% if code.paired %}
         /* Two blocks start together, so that one's arithmetic fills the other's waits. */
         if (f == frames) {

@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
-
-Spectrum = NDArray[np.complexfloating]
 
 
 def arrangement(ranks: int, shape: Sequence[int]) -> tuple[int, int]:
@@ -40,50 +37,31 @@ class Pencils:
 
     def __init__(self, comm: Comm, shape: tuple[int, ...]) -> None:
         """Pencils are numbered along y first. Their `arrangement` must have all the ranks."""
-        self.shape, (nx, ny, nz) = shape, shape
+        self.comm, self.shape, (nx, ny, _) = comm, shape, shape
         ranks = np.arange(comm.size).reshape(arrangement(comm.size, shape))
         i, j = divmod(comm.rank, ranks.shape[1])
-        self._x, self._y = _Line(comm, ranks[:, j]), _Line(comm, ranks[i])
-        self.planes, self.rows = self._x.own(nx), self._y.own(ny)
+        self.x, self.y = Line(comm, ranks[:, j]), Line(comm, ranks[i])
+        """The ranks that share each of those axes with this one."""
+        self.planes, self.rows = self.x.own(nx), self.y.own(ny)
         """This rank's voxels, and its nodes."""
-        self.waves = slice(None), self._x.own(ny), self._y.own(nz // 2 + 1)
-        """Its wave numbers along each axis."""
-        self.ghost_rows = int(self._y.count > 1)
+        self.ghost_rows = int(self.y.count > 1)
 
     def owned(self, padded: Array) -> Array:
         return padded[:-1, :, : self.rows.stop - self.rows.start]
 
     def fill_ghosts(self, padded: Array) -> None:
         if self.ghost_rows:
-            padded[:, :, -1] = self._y.shifted(padded[:, :, 0], -1)
-        padded[-1] = self._x.shifted(padded[0], -1)
+            padded[:, :, -1] = self.y.shifted(padded[:, :, 0], -1)
+        padded[-1] = self.x.shifted(padded[0], -1)
 
     def add_ghosts(self, padded: Array) -> None:
         """Add them to the nodes that they stand for."""
-        padded[0] += self._x.shifted(padded[-1], 1)
+        padded[0] += self.x.shifted(padded[-1], 1)
         if self.ghost_rows:
-            padded[:, :, 0] += self._y.shifted(padded[:, :, -1], 1)
-
-    def transform(self, field: NDArray[np.floating]) -> Spectrum:
-        """This rank's `waves` of a field's Fourier transform, with the three directions second."""
-        nx, ny, _ = self.shape
-        if self.ghost_rows:
-            spectrum = fft.fft(self._y.turned(fft.rfft(field), 3, 2, ny), axis=2, overwrite_x=True)
-        else:
-            spectrum = fft.rfft2(field)
-        return np.asarray(fft.fft(self._x.turned(spectrum, 2, 0, nx), axis=0, overwrite_x=True))
-
-    def restore(self, spectrum: Spectrum) -> NDArray[np.floating]:
-        """The inverse of `transform`. It overwrites its argument."""
-        _, ny, nz = self.shape
-        spectrum = self._x.turned(fft.ifft(spectrum, axis=0, overwrite_x=True), 0, 2, ny)
-        if not self.ghost_rows:
-            return np.asarray(fft.irfft2(spectrum, (ny, nz), overwrite_x=True))
-        spectrum = self._y.turned(fft.ifft(spectrum, axis=2, overwrite_x=True), 2, 3, nz // 2 + 1)
-        return np.asarray(fft.irfft(spectrum, nz, overwrite_x=True))
+            padded[:, :, 0] += self.y.shifted(padded[:, :, -1], 1)
 
 
-class _Line:
+class Line:
     """The ranks whose pencils lie in a row with this one's."""
 
     def __init__(self, comm: Comm, ranks: NDArray[np.integer]) -> None:

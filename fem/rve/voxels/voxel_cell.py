@@ -105,7 +105,7 @@ class VoxelCell:
             for some in (slice(first, first + _BATCH) for first in range(0, len(voxels), _BATCH)):
                 self._batches.append(_Batch(material, voxels[some], places[some], none, none))
 
-        self.fourier = FourierPreconditioner(self._pencils, gradients, precision)
+        self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
         wide, offsets = (self._kernels.size(f"stencil_{x}") for x in ("width", "offsets"))
         rows = (planes + 1) * math.ceil(ny * nz / wide) * wide
         self._stencil = aligned(rows * offsets * 9, precision)
