@@ -53,7 +53,7 @@ class Enhanced(Body):
         with together(mesh.comm):
             kind = mesh.basix_cell(), section.axisymmetric, section.prism
             source += kernel_source(*kind, symmetric)
-        self._kernels = Kernels(mesh.comm, compiler, source)
+        self._kernels = Kernels(mesh.comm, compiler, source, lanes=True)
         self._workspace = aligned(self._kernels.size("workspace_bytes") // 8, np.float64)
         each = self.modes * (self.modes + basis.size * (1 if symmetric else 2))
         self._condensed = np.zeros((cells, each), np.float32 if single else np.float64)

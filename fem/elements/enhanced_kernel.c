@@ -8,7 +8,7 @@
  * are summed for those and for the logarithm of the cell's size, and only then taken to the nodes.
  */
 enum {
-    LANES = VECTOR_BYTES / sizeof(double), SYMMETRIC = {{ symmetric }}, AXISYMMETRIC = {{ axisymmetric }},
+    SYMMETRIC = {{ symmetric }}, AXISYMMETRIC = {{ axisymmetric }},
     AXES = {{ axes }}, DIM = {{ dim }}, CORNERS = 1 << AXES, NODES = {{ nodes }}, POINTS = CORNERS,
     ENTRIES = {{ entries | length }}, V = 2 * ENTRIES, LOCAL = V + 1,
     PATTERNS = CORNERS - AXES - 1, NODAL = 3 + PATTERNS + AXISYMMETRIC * CORNERS,
@@ -16,10 +16,6 @@ enum {
     OUTER = DIM * NODES, INNER = DIM * AXES, SIZE = OUTER + INNER
 };
 
-typedef double real __attribute__((vector_size(LANES * sizeof(double))));
-
-#define ALL(x) ((real){0} + (x))
-#define COUNT(object) ((int)(sizeof(object) / sizeof(real)))
 #define LINES static __attribute__((noinline)) void
 
 /* An entry (ROW, COLUMN) of a gradient takes this component of the displacement. */
@@ -62,27 +58,13 @@ typedef struct {
     real P[POINTS][9], local[POINTS][LOCAL], on_size;
 } cells;
 
-/* Spare lanes repeat the last cell. */
-static void load(void *to, int count, const double *from, int64_t first, int64_t n)
-{
-    const double *rows[LANES];
-    LOOP(lane, LANES) rows[lane] = from + count * (first + lane < n ? first + lane : n - 1);
-    LOOP(i, count) {
-        real value;
-        EACH(lane, LANES) value[lane] = rows[lane][i];
-        ((real *)to)[i] = value;
-    }
-}
+DEFINE_STORE(keep, KEPT)
 
-#define PUT(from, count, to, stride)                                                               \
-    LOOP(lane, n - first < LANES ? n - first : LANES) LOOP(i, count)                               \
-        (to)[(stride) * (first + lane) + i] = ((const double *)(from))[LANES * i + lane]
-
-#define LOAD(object, from) load(&(object), COUNT(object), from, first, n)
-#define STORE(object, to) PUT(&(object), COUNT(object), to, COUNT(object))
+#define GET(object, from) LOAD(object, (from) + COUNT(object) * first, n - first)
+#define GIVE(object, to) STORE(object, (to) + COUNT(object) * first, n - first)
 #define CELLS int64_t n, const double *X, const double *volumes, const double *hourglass, const double *u
 #define START(c)                                                                                   \
-    LOAD(c->s->X, X), LOAD(c->s->volume, volumes), LOAD(c->s->hourglass, hourglass), LOAD(c->u, u); \
+    GET(c->s->X, X), GET(c->s->volume, volumes), GET(c->s->hourglass, hourglass), GET(c->u, u); \
     prepare(c->s), kinematics(c)
 
 /* It turns the slopes, and the weights of G, into those of the changes z. */
@@ -199,7 +181,7 @@ void deform(void *memory, CELLS, double *F)
         real seen[POINTS][9];
         START(c);
         LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], seen[q]);
-        STORE(seen, F);
+        GIVE(seen, F);
     }
 }
 
@@ -208,14 +190,14 @@ void forces(void *memory, CELLS, const double *P, double *result)
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE];
-        START(c), LOAD(c->P, P), kinetics(c), growth(c, dsize);
+        START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
         LOOP(q, POINTS) {
             spread(c->s, q, c->local[q], 1, own);
             LOOP(r, LOG_SIZE) sum[r] += own[r];
         }
         sum[LOG_SIZE] = c->on_size;
         to_nodes(c->s, dsize, sum, 1, f, 1, 0);
-        STORE(f, result);
+        GIVE(f, result);
     }
 }
 
@@ -346,8 +328,8 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
     cells *c = &w->c;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
-        START(c), LOAD(c->P, P), kinetics(c), growth(c, dsize);
-        LOAD(w->A, A), volume_slopes(w);
+        START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
+        GET(w->A, A), volume_slopes(w);
         memset(w->R, 0, sizeof w->R);
         LOOP(q, POINTS) add_point(w, q);
         add_volumes(w);
@@ -359,12 +341,12 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
         if (left) {
             const int64_t each = sizeof *left / sizeof(KEPT);
             condense(rows);
-            PUT(rows[OUTER], INNER * SIZE, (KEPT *)left, each);
+            keep((KEPT *)(left + first), INNER * SIZE, rows[OUTER], each, n - first);
             if (!SYMMETRIC) LOOP(r, OUTER)
-                PUT(rows[r] + OUTER, INNER, (KEPT *)left + INNER * (SIZE + r), each);
+                keep((KEPT *)(left + first) + INNER * (SIZE + r), INNER, rows[r] + OUTER, each, n - first);
         }
         const int size = left ? OUTER : SIZE;
-        LOOP(r, size) PUT(rows[r], size, K + size * r, size * size);
+        LOOP(r, size) store(K + size * (size * first + r), size, rows[r], size * size, n - first);
     }
 }
 
@@ -401,9 +383,9 @@ void cauchy(int64_t n, const double *F, double *stress)
 {
     for (int64_t first = 0; first < n; first += LANES) {
         real own[3][3], P[3][3], cof[3][3], result[3][3] = {0};
-        LOAD(own, F), LOAD(P, stress);
+        GET(own, F), GET(P, stress);
         const real inverse = 1 / cofactors(own, cof);
         EACH(i, 3) EACH(j, 3) EACH(J, 3) result[i][j] += inverse * P[i][J] * own[j][J];
-        STORE(result, stress);
+        GIVE(result, stress);
     }
 }

@@ -29,8 +29,8 @@ from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
 from duhem.material.tensors import cauchy
 
-_BATCH = 256
-"""Voxels in one call of a material: few enough for their tangents to stay in the cache."""
+_BATCH = 4096
+"""Points in one call of a material: few enough for their tangents to stay in the cache."""
 _SINGLE_PRECISION = 3e5
 """Single precision is used while the contrast of stiffness, times the square of the number of
 voxels along a side, is below this."""
@@ -97,12 +97,12 @@ class VoxelCell:
         self._kernels = Kernels(comm, compiler, source, lanes=True)
 
         grains = np.zeros_like(phases) if grid.grains is None else np.pad(grid.grains, ghosts)
-        self._batches = []
+        self._batches, size = [], _BATCH // self._points
         for number, material in enumerate(materials):
             voxels, none = np.flatnonzero(phases == number), material.initial_state(0)
             places, own = np.empty((len(voxels), 17), np.int32), grains.ravel()[voxels].astype(int)
             self._kernels.call("locate", self._grid, len(voxels), voxels, own, places)
-            for some in (slice(first, first + _BATCH) for first in range(0, len(voxels), _BATCH)):
+            for some in (slice(first, first + size) for first in range(0, len(voxels), size)):
                 self._batches.append(_Batch(material, voxels[some], places[some], none, none))
 
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
@@ -111,8 +111,8 @@ class VoxelCell:
         self._stencil = aligned(rows * offsets * 9, precision)
         self._shifted = np.zeros((5, 9, (ny + 2) * nz + wide), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
-        self._strains = aligned(_BATCH * 10 * self._points, np.float64)
-        self._F = np.empty((_BATCH * self._points, 3, 3))
+        self._strains = aligned(_BATCH * 10, np.float64)
+        self._F = np.empty((_BATCH, 3, 3))
         self._totals = np.zeros(3)
 
     def unknowns(self, free: Flags) -> Indices:
