@@ -37,7 +37,8 @@ INLINE void transpose(real rows[LANES])
 #define EACH_SQUARE(i, count)                                                                      \
     for (int next = 0, i; i = next + LANES < (count) ? next : (count) - LANES, next < (count); next += LANES)
 
-/* `count` numbers of each of `filled` cells, which are `stride` apart. Spare lanes repeat the last. */
+/* `count` numbers of each of `filled` cells, which are `stride` apart. Spare lanes repeat the last.
+ * The next block is asked for, since the processor does not foresee this order. */
 #define DEFINE_LOAD(name, type)                                                                    \
     static void name(type *restrict to, int step, int count, const double *restrict from,          \
                      int64_t stride, int64_t filled)                                               \
@@ -47,6 +48,7 @@ INLINE void transpose(real rows[LANES])
         else EACH_SQUARE(i, count) {                                                               \
             real square[LANES];                                                                    \
             EACH(l, LANES) memcpy(square + l, from + stride * l + i, sizeof(real));                \
+            EACH(l, LANES) __builtin_prefetch(from + stride * (LANES + l) + i, 0, 2);              \
             transpose(square);                                                                     \
             EACH(k, LANES) PUT(type, to + step * (i + k), square[k]);                              \
         }                                                                                          \

@@ -23,8 +23,19 @@ static const int ROW[] = { {{ entries | map("first") | join(", ") }} };
 static const int COLUMN[] = { {{ entries | map("last") | join(", ") }} };
 #define COMPONENT(e) (ROW[e] % DIM)
 
-static inline real each_exp(real x) { LOOP(n, LANES) x[n] = exp(x[n]); return x; }
-static inline real each_log(real x) { LOOP(n, LANES) x[n] = log(x[n]); return x; }
+/* The GNU C library has them for whole vectors. */
+#if defined(__x86_64__) && !defined(__clang__) && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 222
+__attribute__((simd("notinbranch"))) double exp(double), log(double);
+#endif
+#define OF_EACH(name)                                                                              \
+    static inline real each_##name(real x)                                                         \
+    {                                                                                              \
+        double *own = (double *)&x;                                                                \
+        _Pragma("omp simd simdlen(LANES)") LOOP(n, LANES) own[n] = name(own[n]);                   \
+        return x;                                                                                  \
+    }
+OF_EACH(exp)
+OF_EACH(log)
 
 /* G and L are 3 x 3. The factors are w, the force on tr d, the stiffness against d, and the volume. */
 #define POINT const real *restrict G, const real *restrict L, const real *restrict factors
@@ -203,7 +214,7 @@ void forces(void *memory, CELLS, const double *P, double *result)
 
 typedef struct {
     cells c;
-    real A[POINTS][81], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
+    real A[81], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
     /* The derivative of each point's v, and the column and the row of its stiffness. */
     real dv[REDUCED][POINTS], column[REDUCED][POINTS], row[REDUCED][POINTS];
 } workspace;
@@ -234,7 +245,7 @@ static void add_point(workspace *restrict w, int q)
 {
     const cells *c = &w->c;
     real M[LOCAL][LOCAL], MB[ENTRIES][LOG_SIZE], column[REDUCED], row[REDUCED];
-    stiffness_of(c->G, c->L[q], c->factors[q], c->P[q], w->A[q], M[0]);
+    stiffness_of(c->G, c->L[q], c->factors[q], c->P[q], w->A, M[0]);
     EACH(e, ENTRIES) {
         real *sum = w->R[DIM * COLUMN[e] + COMPONENT(e)];
         spread(c->s, q, M[e], 1, row);
@@ -329,9 +340,14 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
         START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
-        GET(w->A, A), volume_slopes(w);
+        volume_slopes(w);
         memset(w->R, 0, sizeof w->R);
-        LOOP(q, POINTS) add_point(w, q);
+        LOOP(q, POINTS) {
+            load_doubles((double *)w->A, LANES, 81, A + 81 * (POINTS * first + q), 81 * POINTS, n - first);
+            /* A batch's matrices do not fit in the nearer caches. */
+            LOOP(i, OUTER * OUTER * LANES / POINTS / 8) __builtin_prefetch(K + OUTER * OUTER * (first + q * LANES / POINTS) + 8 * i, 1, 2);
+            add_point(w, q);
+        }
         add_volumes(w);
         LOOP(r, REDUCED) to_nodes(c->s, dsize, w->R[r], 1, w->half[r], 1, 0);
         LOOP(k, SIZE)

@@ -20,15 +20,27 @@ INLINE int64_t find(const graph *g, int64_t row, int32_t column)
 void add_cells(const graph *g, block *U, block *W, int64_t cells, int64_t nodes, int64_t size,
                const int32_t *numbers, const double *K)
 {
-    for (; cells--; numbers += nodes, K += size * size) LOOP(first, nodes) LOOP(second, first + 1) {
-        const int64_t a = numbers[first] < numbers[second] ? first : second, b = first + second - a;
-        const int64_t place = find(g, numbers[a], numbers[b]);
-        const double *ab = K + B * (a * size + b), *ba = K + B * (b * size + a);
-        const double share = a == b ? 0.5 : 1;
-        if (!W) EACH(i, B) EACH(k, B) U[place][i][k] += share * ab[i * size + k];
-        else EACH(i, B) EACH(k, B) {
-            U[place][i][k] += share / 2 * (ab[i * size + k] + ba[k * size + i]);
-            W[place][i][k] += share / 2 * (ab[i * size + k] - ba[k * size + i]);
+    int64_t places[2][nodes * nodes];
+    LOOP(c, cells + 1) {
+        /* Each cell's blocks are fetched from memory while those of the one before are added. */
+        int64_t *found = places[c % 2], *place = places[1 - c % 2];
+        const int32_t *next = numbers + c * nodes, *own = next - nodes;
+        LOOP(first, nodes) LOOP(second, first + 1) {
+            if (c < cells) {
+                const int32_t i = next[first], j = next[second];
+                *found = find(g, i < j ? i : j, i < j ? j : i);
+                EACH(end, 2) __builtin_prefetch(&U[*found][end * (B - 1)][end * (B - 1)], 1);
+                found++;
+            }
+            if (!c) continue;
+            const int64_t a = own[first] < own[second] ? first : second, b = first + second - a, at = *place++;
+            const double *cell = K + (c - 1) * size * size, share = a == b ? 0.5 : 1;
+            const double *ab = cell + B * (a * size + b), *ba = cell + B * (b * size + a);
+            if (!W) EACH(i, B) EACH(k, B) U[at][i][k] += share * ab[i * size + k];
+            else EACH(i, B) EACH(k, B) {
+                U[at][i][k] += share / 2 * (ab[i * size + k] + ba[k * size + i]);
+                W[at][i][k] += share / 2 * (ab[i * size + k] - ba[k * size + i]);
+            }
         }
     }
 }
