@@ -7,7 +7,6 @@ from typing import Any
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
 from duhem.base.settings import read_toml, suggestion
-from duhem.export.file.model import read_model
 from duhem.export.runtimes.base import Runtime
 from duhem.export.runtimes.native import Native
 from duhem.material.equations.program import Program
@@ -32,15 +31,22 @@ def load(path: PathLike, runtime: str = "native", *, expansion: Any = None) -> R
 
 def read_program(path: PathLike) -> Program:
     if Path(path).suffix.lower() != ".toml":
-        return read_model(path)
+        return _read_model(path)
     table = read_toml(path)
     if table.keys() == {"model", "expansion"} and str(table["model"]).lower().endswith(".onnx"):
         return with_expansion(
-            read_model(Path(path).parent / table["model"]), table["expansion"], str(path)
+            _read_model(Path(path).parent / table["model"]), table["expansion"], str(path)
         )
     if "law" not in table:
         raise InputError(f"{path}: 'law' is missing. Put it and its parameters at the top level.")
     return law_program(table.pop("law"), table, str(path))
+
+
+def _read_model(path: PathLike) -> Program:
+    # A law need not wait for onnx.
+    from duhem.export.file.model import read_model
+
+    return read_model(path)
 
 
 def from_table(table: Mapping[str, Any], folder: Path, source: str) -> Runtime:

@@ -1,6 +1,5 @@
 """The `duhem` command. Each subcommand is one call of the function of the same name."""
 
-import gc
 import os
 import sys
 import traceback
@@ -12,6 +11,7 @@ import typer
 from typer import Option
 
 from duhem.base.errors import InputError, WorkError
+from duhem.base.garbage import rare_collections
 from duhem.base.parallel import world
 from duhem.commands import check, compare, demo, discover, export, learn, predict, rve, solve, train
 
@@ -52,9 +52,8 @@ def _root(
     pass
 
 
+@rare_collections()
 def main() -> None:
-    # The libraries make many lasting objects, which the default would search again and again.
-    gc.set_threshold(50_000)
     comm = world()
     try:
         if comm.rank == 0:

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from duhem.base.errors import InputError
 from duhem.base.files import PathLike
+from duhem.base.garbage import rare_collections
 from duhem.base.outputs import guard, save_picture
 from duhem.base.parallel import Progress, on_root, silent, world
 from duhem.export.compiler.cc import load_library
@@ -16,6 +17,7 @@ from duhem.materials import from_table
 from duhem.meshes.voxels import Grid
 
 
+@rare_collections()
 def rve(
     case: PathLike,
     output: PathLike,

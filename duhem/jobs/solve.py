@@ -6,12 +6,14 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from duhem.base.files import PathLike
+from duhem.base.garbage import rare_collections
 from duhem.base.parallel import Progress, silent, world
 from duhem.export.compiler.cc import load_library
 from duhem.jobs.requirements import require_dolfinx
 from duhem.materials import from_table
 
 
+@rare_collections()
 def solve(case: PathLike, output: PathLike, *, progress: Progress = silent) -> dict[str, Any]:
     """Solve the structural case in a TOML file, and write the results to the folder `output`.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-import pandas as pd
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
@@ -125,6 +124,9 @@ def _write_csv(data: Dataset, path: Path, extra: Mapping[str, Array]) -> None:
         **extra,
     }
     with atomic_write(path) as temporary:
+        # Most solves need no pandas, which is slow to load.
+        import pandas as pd
+
         table = pd.DataFrame({k: v for k, v in columns.items() if v is not None})
         table.to_csv(temporary, index=False)
 

@@ -1,0 +1,16 @@
+"""Keeping Python's collector of cycles out of a job's way."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """The libraries make many lasting objects, which the default would search again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 50_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
