@@ -14,7 +14,8 @@ from duhem.material.tensors import pack, unpack
 from duhem.meshes.generators.random_field import gaussian_field
 
 FOLDER = user_cache_path("duhem-benchmarks", ensure_exists=True)
-ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+"""An installed release has its bytecode, so a checkout must have its own too."""
 
 ALUMINIUM = {"law": "j2", "young": 70e3, "poisson": 0.32, "yield_stress": 120, "hardening": 2.7}
 """The built-in alloy's, with the initial slope of its hardening, which FANS can match."""

@@ -54,6 +54,8 @@ def _root(
 
 @rare_collections()
 def main() -> None:
+    # PETSc would report a time limit's signal, or a closed pipe, as a crash.
+    os.environ["PETSC_OPTIONS"] = f"-no_signal_handler {os.environ.get('PETSC_OPTIONS', '')}"
     comm = world()
     try:
         if comm.rank == 0:

@@ -29,6 +29,9 @@ _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
 """The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
+_SETTLED, _NEAR = 1e-4, 10
+"""A stiffness from below this relative residual also serves the next iteration, if that starts
+within this factor of the tolerance."""
 
 
 class StructureProblem:
@@ -86,6 +89,8 @@ class StructureProblem:
         """(cells, points) each. They are used only in nearly incompressible cells."""
         self._attempt: Array | None = None
         """The load factors of the increment that is being tried."""
+        self._linearised_at = math.inf
+        """The relative residual of its last iteration, if that assembled the stiffness."""
         self._node_rows, self.probes = ordering.nodes, probes
         self._checks = 0
 
@@ -106,6 +111,7 @@ class StructureProblem:
             return None
         if self._attempt is not load_factors:
             self._attempt, self._expected_pressure = load_factors, self._committed_pressure
+            self._linearised_at = math.inf
         return Evaluation(
             residual,
             self._force_squares,
@@ -149,9 +155,12 @@ class StructureProblem:
     def correction(
         self, residual: Array, prescribed_change: Array | None, shift: float
     ) -> Array | None:
-        if not self.system.assemble(self._cell_matrices(self._mixed)):
+        relative, newton = self._relative(residual), prescribed_change is None
+        kept = newton and self._linearised_at < _SETTLED and relative < _NEAR * self._tolerance
+        self._linearised_at = relative if newton and not kept else math.inf
+        if not (kept or self.system.assemble(self._cell_matrices(self._mixed))):
             return None
-        accuracy = self._accuracy(residual) if prescribed_change is None else _PREDICTOR_ACCURACY
+        accuracy = self._accuracy(relative) if newton else _PREDICTOR_ACCURACY
         prescribed_forces: Array | float = 0.0
         if prescribed_change is not None:
             prescribed_forces = self.system.stiffness.unsupported(prescribed_change[: self.owned])
@@ -163,6 +172,7 @@ class StructureProblem:
         return step
 
     def linearise(self, reassemble: bool) -> bool:
+        self._linearised_at = math.inf
         return not reassemble or self.system.assemble(self._cell_matrices(mixed=False))
 
     def is_positive_definite(self, shift: float) -> bool:
@@ -313,14 +323,16 @@ class StructureProblem:
         own = self._nodes.collect(summed(self.body.basis.numbers, forces, self._nodes.size)).ravel()
         return self._ties.collect(own) if self._ties else own
 
-    def _accuracy(self, residual: Array) -> float:
+    def _relative(self, residual: Array) -> float:
+        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
+        return math.sqrt(squares / (max(forces, self._peak_force_squares, squares) or 1))
+
+    def _accuracy(self, relative: float) -> float:
         """The relative residual to ask of a linear solve.
 
         It is small enough to keep Newton's convergence quadratic, and no smaller than Newton's
         tolerance needs.
         """
-        squares, forces = self.comm.allreduce(np.array([residual @ residual, self._force_squares]))
-        if not squares:
+        if not relative:
             return _LOOSEST_ACCURACY
-        relative = math.sqrt(squares / max(forces, self._peak_force_squares, squares))
         return min(_LOOSEST_ACCURACY, max(10 * relative, 0.3 * self._tolerance / relative))
