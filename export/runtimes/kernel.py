@@ -36,6 +36,14 @@ class Kernel:
     def table(self, program: Program) -> Array:
         return table_of(program, self._source.coefficients, self._source.of_points)
 
+    def new_frame(self) -> Array:
+        return aligned(self._room // 8)
+
+    @cached_property
+    def address(self) -> int:
+        """That of the function `update`."""
+        return ctypes.cast(self.library.update, ctypes.c_void_p).value or 0
+
     def call(self, function: Any, *arguments: Any) -> Any:
         """Call with a new frame, and then arrays, integers or None. Other threads run meanwhile."""
         frame = np.empty(self._room, dtype=np.uint8)

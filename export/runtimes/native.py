@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from duhem.base.arrays import Array, Indices
 from duhem.export.compiler.cache import kernel_source
@@ -15,6 +16,7 @@ from duhem.export.runtimes.driver import follow
 from duhem.export.runtimes.kernel import Kernel
 from duhem.export.runtimes.paths import PathSweeps, given_rows, scalar_weights
 from duhem.export.runtimes.substeps import Substepping
+from duhem.material.compiled import CompiledUpdate
 from duhem.material.contract import Step
 from duhem.material.data.dataset import Dataset
 from duhem.material.driving.replay import Response
@@ -54,6 +56,12 @@ class Native(Substepping):
             return int(kernel.call(partial(driver, kernel.library.update), table, *arguments))
 
         return follow(with_kernel, self.state_size, given, data, paths, into)
+
+    def compiled(self, n: int, dt: float, **inputs: ArrayLike) -> CompiledUpdate:
+        """See `Compiled`."""
+        kernel, table = self._kernel("update")
+        given = self._checked(np.empty((n, 3, 3)), self.initial_state(n), dt, inputs)[2]
+        return CompiledUpdate(kernel.address, kernel.new_frame(), table, given)
 
     def sweeps(self, data: Dataset) -> PathSweeps:
         """See `Differentiable`."""

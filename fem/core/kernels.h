@@ -1,5 +1,6 @@
 /* What the C kernels of fem start with. */
 #include <math.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 

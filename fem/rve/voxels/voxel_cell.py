@@ -4,6 +4,7 @@ The stiffness only steers Newton's method, so it and its preconditioner are in s
 where that is enough. The forces, and so the results, are always in double precision.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -25,12 +26,13 @@ from duhem.fem.rve.voids import VOID
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner
 from duhem.fem.rve.voxels.grid_part import GridPart
 from duhem.fem.rve.voxels.pencils import Pencils
+from duhem.material.compiled import Compiled
 from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
 from duhem.material.tensors import cauchy
 
-_BATCH = 4096
-"""Points in one call of a material: few enough for their tangents to stay in the cache."""
+_BATCH = 16_384
+"""The points whose states are kept together, and the most in one call of a material."""
 _SINGLE_PRECISION = 3e5
 """Single precision is used while the contrast of stiffness, times the square of the number of
 voxels along a side, is below this."""
@@ -108,7 +110,7 @@ class VoxelCell:
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
         wide, offsets = (self._kernels.size(f"stencil_{x}") for x in ("width", "offsets"))
         rows = (planes + 1) * math.ceil(ny * nz / wide) * wide
-        self._stencil = aligned(rows * offsets * 9, precision)
+        self._wide, self._stencil = wide, aligned(rows * offsets * 9, precision)
         self._shifted = np.zeros((5, 9, (ny + 2) * nz + wide), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
         self._strains = aligned(_BATCH * 10, np.float64)
@@ -164,7 +166,7 @@ class VoxelCell:
         self._set_fluctuation(x[:-9])
         found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
         for batch in self._batches:
-            seen, material = self._deformed(batch, np.eye(3).ravel() + x[-9:]), batch.material
+            seen, material = self._deformed(batch.places, np.eye(3).ravel() + x[-9:]), batch.material
             step = material.update(seen, batch.state, 0, False, **heated(material, temperature))
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
             F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
@@ -187,26 +189,38 @@ class VoxelCell:
         self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
     ) -> bool:
         self._totals[:] = 0
-        for batch in self._batches:
-            given = self._deformed(batch, F), batch.state, dt, tangent
-            step = batch.material.update(*given, **heated(batch.material, temperature))
-            if not step.converged.all():
-                return False
-            batch.trial_state = step.state
-            self._totals += step.energy.sum(), step.dissipation.sum(), step.range_ratio.max() > 1
-            P = np.ascontiguousarray(step.P)
-            A = np.ascontiguousarray(step.dP_dF) if tangent else None
-            outputs = (self._forces, sums, self.stiffness_scale, self._stencil, summed)
-            self._kernels.call("integrate", *self._where(batch), self._strains, P, A, *outputs)
+        results = self._forces, sums, self.stiffness_scale, self._stencil, summed
+        done, size = np.zeros((), np.int64), self._wide * self._points
+        for material, batches in itertools.groupby(self._batches, lambda batch: batch.material):
+            heat = heated(material, temperature)
+            code = material.compiled(size, dt, **heat) if isinstance(material, Compiled) else None
+            own = self._w, F, code and code.pointers, material.state_size
+            for batch in batches:
+                old, done[()] = batch.state, 0
+                batch.trial_state = new = np.empty_like(old)
+                if code:
+                    given = *self._where(batch.places), *own, old, new, int(tangent)
+                    self._kernels.call("sweep", *given, done, self._totals, *results)
+                if not len(left := batch.places[done:]):
+                    continue
+                rest = slice(done * self._points, None)
+                step = material.update(self._deformed(left, F), old[rest], dt, tangent, **heat)
+                if not step.converged.all():
+                    return False
+                new[rest], outside = step.state, step.range_ratio.max() > 1
+                self._totals += step.energy.sum(), step.dissipation.sum(), outside
+                P = np.ascontiguousarray(step.P)
+                A = np.ascontiguousarray(step.dP_dF) if tangent else None
+                self._kernels.call("integrate", *self._where(left), self._strains, P, A, *results)
         return True
 
-    def _deformed(self, batch: _Batch, F: Array) -> Array:
-        """What its material sees at each point, as a view that the next call overwrites."""
-        self._kernels.call("deform", *self._where(batch), self._w, F, self._strains, self._F)
-        return self._F[: len(batch.voxels) * self._points]
+    def _deformed(self, places: NDArray[np.int32], F: Array) -> Array:
+        """What their material sees at each point, as a view that the next call overwrites."""
+        self._kernels.call("deform", *self._where(places), self._w, F, self._strains, self._F)
+        return self._F[: len(places) * self._points]
 
-    def _where(self, batch: _Batch) -> tuple[Any, ...]:
-        return self._grid, len(batch.voxels), batch.places, self._rotations
+    def _where(self, places: NDArray[np.int32]) -> tuple[Any, ...]:
+        return self._grid, len(places), places, self._rotations
 
     def _summarise(self, summed: Array) -> None:
         """Update the preconditioner and F̄'s stiffness from the sum of all voxels' matrices.

@@ -157,45 +157,96 @@ static void nodal_forces(const grid *g, int64_t n, const voxel *voxels, const do
     if (TURNED) EACH(m, 9) KEEP(R[m / 3][m % 3], R[m / 3][m % 3]);
 }
 
-/* Add the voxels' nodal forces to `forces`, and to `sums` the integral of P and then the squares
- * of those forces. With tangents, add their matrices over `unit` to `stencil` and to `summed`,
- * which is [i][k][a][b]. */
-void integrate(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
-               const double *P, const double *tangents, double *forces, double *sums,
-               const double *unit, wide *stencil, double *summed)
+/* What the voxels are added to. `sums` has the integral of P, and then the squares of their nodal
+ * forces. With tangents, their matrices over `unit` go to `stencil`, and to `summed`, [i][k][a][b]. */
+#define RESULTS double *forces, double *sums, const double *unit, wide *stencil, double *summed
+
+/* The sums of each lane. */
+typedef struct { real moments[3][3], squares; wide matrices[3][3][8][8]; loaded keep; } tally;
+
+INLINE void begin(tally *t, int tangent) { memset(t, 0, tangent ? sizeof *t : offsetof(tally, matrices)); }
+
+/* Of up to WIDE voxels. */
+static void add_block(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
+                      const double *P, const double *tangents, tally *restrict t, RESULTS)
 {
     const int64_t area = g->ny * g->nz;
-    real moments[3][3] = {0}, squares = {0};
-    wide matrices[3][3][8][8];
-    loaded keep;
-    if (tangents) memset(matrices, 0, sizeof matrices), memset(&keep, 0, sizeof keep);
-    for (int64_t c = 0; c < n; c += LANES, e++) {
+    for (int c = 0; c < n; c += LANES, e++) {
         real f[8][3];
-        const int first = c % WIDE;
-        nodal_forces(g, n - c, voxels + c, turns, e, P + 9 * POINTS * c, f, tangents ? &keep : 0, first);
+        nodal_forces(g, n - c, voxels + c, turns, e, P + 9 * POINTS * c, f, tangents ? &t->keep : 0, c);
         EACH(a, 8) EACH(i, 3) {
-            EACH(J, 3) if (CORNER(a, J)) moments[i][J] += f[a][i];
-            squares += f[a][i] * f[a][i];
+            EACH(J, 3) if (CORNER(a, J)) t->moments[i][J] += f[a][i];
+            t->squares += f[a][i] * f[a][i];
         }
         LOOP(a, 8) LOOP(l, LEAST(LANES, n - c)) {
             double *node = forces + voxels[c + l].place[a];
             EACH(i, 3) node[i * area] += f[a][i][l];
         }
-        if (!tangents || (first + LANES < WIDE && c + LANES < n)) continue;
-        const int64_t start = c - first, filled = LEAST(WIDE, n - start);
-        LOOP(l, WIDE) keep.weight[l] = l < filled ? g->volume / *unit : 0;
-        add_stiffness(g, filled, voxels + start, &keep, tangents + 81 * POINTS * start, stencil, matrices);
     }
+    if (!tangents) return;
+    LOOP(l, WIDE) t->keep.weight[l] = l < n ? g->volume / *unit : 0;
+    add_stiffness(g, n, voxels, &t->keep, tangents, stencil, t->matrices);
+}
+
+static void finish(const grid *g, const tally *t, int tangent, double *sums, double *summed)
+{
     LOOP(l, LANES) {
-        EACH(i, 3) EACH(J, 3) sums[3 * i + J] += moments[i][J][l] * g->spacing[J];
-        sums[9] += squares[l];
+        EACH(i, 3) EACH(J, 3) sums[3 * i + J] += t->moments[i][J][l] * g->spacing[J];
+        sums[9] += t->squares[l];
     }
-    if (tangents) LOOP(i, 3) LOOP(k, 3) LOOP(a, 8) LOOP(b, 8) {
-        const wide entry = SYMMETRIC && k < i ? matrices[k][i][b][a] : matrices[i][k][a][b];
+    if (tangent) LOOP(i, 3) LOOP(k, 3) LOOP(a, 8) LOOP(b, 8) {
+        const wide entry = SYMMETRIC && k < i ? t->matrices[k][i][b][a] : t->matrices[i][k][a][b];
         REAL sum = 0;
 #pragma omp simd reduction(+ : sum)
         LOOP(l, WIDE) sum += entry[l];
         *summed++ += sum;
     }
+}
+
+/* After `deform` and the material's update. */
+void integrate(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
+               const double *P, const double *tangents, RESULTS)
+{
+    tally t;
+    begin(&t, tangents != 0);
+    for (int64_t c = 0; c < n; c += WIDE)
+        add_block(g, LEAST(WIDE, n - c), voxels + c, turns, e + c / LANES, P + 9 * POINTS * c,
+                  tangents ? tangents + 81 * POINTS * c : 0, &t, forces, sums, unit, stencil, summed);
+    finish(g, &t, tangents != 0, sums, summed);
+}
+
+/* The `pointers` of a CompiledUpdate. */
+typedef struct {
+    void (*update)(void *, const double *, ptrdiff_t, const double *, const double *, const double *,
+                   double *, double *, double *, double *, double *, uint8_t *);
+    void *frame;
+    const double *table, *given;
+} material;
+
+/* All three, block by block, up to the first in which an update fails. `done` gets the number of
+ * voxels before that. `totals` gains their energy and dissipation, and the points out of range. */
+void sweep(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
+           const double *mean_F, const material *m, int64_t size, const double *state, double *new_state,
+           int64_t tangent, int64_t *done, double *totals, RESULTS)
+{
+    enum { MOST = WIDE * POINTS };
+    tally t;
+    strain e[WIDE / LANES];
+    _Alignas(VECTOR_BYTES) double F[9 * MOST], S[9 * MOST], P[9 * MOST], A[81 * MOST], scalars[3 * MOST];
+    uint8_t converged[MOST];
+    double energy = 0, lost = 0, outside = 0;
+    int64_t c = 0;
+    for (begin(&t, tangent); c < n; c += WIDE) {
+        const int64_t count = LEAST(WIDE, n - c), points = POINTS * count, first = size * POINTS * c;
+        deform(g, count, voxels + c, turns, w, mean_F, e, F);
+        m->update(m->frame, m->table, points, F, state + first, m->given, S, P, tangent ? A : 0,
+                  new_state + first, scalars, converged);
+        if (memchr(converged, 0, points)) break;
+#pragma omp simd reduction(+ : energy, lost, outside)
+        LOOP(p, points) energy += scalars[p], lost += scalars[points + p], outside += scalars[2 * points + p] > 1;
+        add_block(g, count, voxels + c, turns, e, P, tangent ? A : 0, &t, forces, sums, unit, stencil, summed);
+    }
+    finish(g, &t, tangent, sums, summed);
+    *done = LEAST(c, n), totals[0] += energy, totals[1] += lost, totals[2] += outside;
 }
 

@@ -35,8 +35,10 @@ static void at_points(const grid *g, int64_t filled, const loaded *v, const doub
     wide sides[3][POINTS][9], corner = {0};
     REAL across[3][3];
     EACH(J, 3) EACH(L, 3) across[J][L] = 1 / (g->spacing[J] * g->spacing[L]);
+    wide A[9][9];
+    if (filled < WIDE) memset(A, 0, sizeof A);
     LOOP(q, POINTS) {
-        wide A[9][9] = {0}, u[9], w[9], gamma[9], cof[9], scale = v->weight, excess;
+        wide u[9], w[9], gamma[9], cof[9], scale = v->weight, excess;
         for (int first = 0; first < filled; first += LANES)
             load_wide((REAL *)A + first, WIDE, 81, tangents + 81 * (POINTS * first + q), 81 * POINTS, filled - first);
         if (TURNED) turn_back(A, v->R);
