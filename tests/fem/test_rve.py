@@ -222,6 +222,7 @@ def test_a_path_that_fails_is_not_stored_and_the_earlier_dataset_stays(tmp_path,
         return replace(step, converged=step.converged & (F[:, 0, 0] < 1.05))
 
     monkeypatch.setattr(runtime, "update", brittle)
+    monkeypatch.setattr("duhem.fem.rve.voxels.voxel_cell.Compiled", ())
     (tmp_path / "loading.csv").write_text("path,F11\n0,1.01\n1,1.01\n1,1.1\n")
     (tmp_path / "data.h5").write_text("earlier")
     with pytest.raises(duhem.WorkError, match=r"1 of 2 paths failed.*Path 1 failed at step 2"):

@@ -132,7 +132,7 @@ void update(frame *frames, const double *w, ptrdiff_t n, const double *F, const 
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
         frame *f = frames + p / LANES % FRAMES;
-        expect(state + STATES * (p + 2 * LANES), STATES), expect(new_state + STATES * (p + LANES), STATES);
+        expect(state + STATES * (p + 4 * LANES), STATES), expect(new_state + STATES * (p + 2 * LANES), STATES);
 {% if code.paired %}
         /* Two blocks start together, so that one's arithmetic fills the other's waits. */
         if (f == frames) {

@@ -88,9 +88,14 @@ class Line:
         parts = np.split(spectrum, ends[1:-1] * spectrum.shape[cut] // self.count, cut)
         shapes = np.tile(parts[self._place].shape, (self.count, 1))
         shapes[:, joined] = np.diff(ends * length // self.count)
+        # A rank's own part stays where it is.
+        own, parts[self._place], shapes[self._place] = parts[self._place], spectrum[:0], 0
         sent, received = np.zeros((2, self._comm.size), dtype=int)
         sent[self._ranks], received[self._ranks] = [x.size for x in parts], shapes.prod(axis=1)
-        arrived = np.empty(received.sum(), spectrum.dtype)
-        self._comm.Alltoallv([np.concatenate(parts, axis=None), sent], [arrived, received])
-        pieces = np.split(arrived, np.cumsum(received[self._ranks])[:-1])
-        return np.concatenate([*map(np.reshape, pieces, shapes)], axis=joined)
+        leaving, arrived = (np.empty(x.sum(), spectrum.dtype) for x in (sent, received))
+        for part, place in zip(parts, np.split(leaving, sent[self._ranks].cumsum()), strict=False):
+            place.reshape(part.shape)[:] = part
+        self._comm.Alltoallv([leaving, sent], [arrived, received])
+        pieces = [*map(np.reshape, np.split(arrived, received[self._ranks].cumsum()), shapes)]
+        pieces[self._place] = own
+        return np.concatenate(pieces, axis=joined)
