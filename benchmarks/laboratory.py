@@ -22,8 +22,6 @@ CREEP = {
     "strain hardening": lambda s, t: 1e-3 * np.log(1 + 6 * np.expm1(2e-5 * s**5 * t)),
     "Norton-Bailey": lambda s, t: 2e-5 * s**4 * t**0.5,
     "sinh": lambda s, t: 1e-9 * np.sinh(1.5 * s) ** 4 * t + 1e-3 * s**2 * np.log1p(t / 2e3),
-        1e-9 * np.sinh(1.5 * s) ** 4 * t + s**2 * np.log1p(t / 2e3) / 1e3
-    ),
 }
 """Steady and primary creep, from the stress over 100 MPa and the time."""
 

@@ -51,7 +51,9 @@ def size():
 
 
 def one_rank_and_two(case, **options):
-    one, two = (launch(case, ranks, **options) for ranks in (1, 2))
+    """The best of three runs each, in turns."""
+    runs = [[launch(case, ranks, **options) for ranks in (1, 2)] for _ in range(3)]
+    one, two = (min(jobs, key=lambda job: job["seconds"]) for jobs in zip(*runs, strict=True))
     print(
         f"One rank {one['seconds']:.1f} s, two ranks in {two['teams']} team(s) "
         f"{two['seconds']:.1f} s: {one['seconds'] / two['seconds']:.2f}×"

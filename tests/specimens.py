@@ -8,8 +8,13 @@ import pandas as pd
 
 import duhem
 from duhem.material.data.scales import Range, Scales
+from duhem.material.equations.expr import sqrt, weights
+from duhem.material.equations.program import Program
+from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
+from duhem.material.equations.variables import Declarations, numbered
 from duhem.material.frameworks import Architecture, build, with_framework
 from duhem.material.record.mechanisms import back_stresses
+from duhem.material.tensors import unpack
 from duhem.material.training.range.limits import Limits
 
 METAL = {"young": 70e3, "poisson": 0.32, "yield_stress": 120.0}
@@ -204,3 +209,24 @@ def stress_cycles(material, high, low, cycles, steps=100):
         state = step.state
         peaks += [np.log(F[0, 0])] * bool(target == high)
     return np.array(peaks)
+
+
+def made_up(declared=None, **parts):
+    return Program(Equations.of(declared, **parts), {"rate": np.array(3.0)}, False, False)
+
+
+def short_steps_only():
+    """Cubic relaxation that has no solution for a strain increment over 0.01."""
+    declared = Declarations()
+    z, kappa, move = unknowns(6), declared.internal("kappa", numbered(6)), STRAIN - PREVIOUS_STRAIN
+    force = STRAIN - z
+    speed = weights("rate") * (1 + 1e3 * force @ force) * sqrt(1 - move @ move / 0.01**2)
+    return made_up(
+        declared,
+        guess=kappa,
+        residual=z - kappa - DT * speed * force,
+        stress=unpack(force),
+        internal={"kappa": z},
+        energy=force @ force / 2,
+        dissipation=force @ (z - kappa),
+    )

@@ -40,7 +40,7 @@ class _Stage:
 
     @property
     def waits(self) -> bool:
-        """Whether its longest chain of operations takes far longer than all of them would at once."""
+        """Whether it has too few operations to fill the waits of its longest chain."""
         ready: dict[Expr, int] = {}
         for node in self.operations:
             ready[node] = _CYCLES.get(node.op, 3) + max(ready.get(arg, 0) for arg in node.args)

@@ -1,13 +1,15 @@
 """The cofactor of many 3 × 3 tensors, its derivative, their determinant and their inverse."""
 
+import itertools
+
 import numpy as np
 
 from duhem.base.arrays import Array, Flags
 
 _PERMUTATION = np.cross(np.eye(3)[:, None], np.eye(3))
 _COFACTOR_DERIVATIVE = np.einsum("ikm,JLN->mNiJkL", _PERMUTATION, _PERMUTATION).reshape(9, 81)
-_NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
-_CHUNK = 1024
+_CYCLES = (0, 1, 2), (1, 2, 0), (2, 0, 1)
+_CHUNK = 4096
 """Points that are worked on at once: few enough to stay in the processor's cache."""
 
 
@@ -16,9 +18,9 @@ def cofactor(F: Array) -> Array:
     cof = np.empty(F.shape)
     entries, out = F.reshape(-1, 3, 3), cof.reshape(-1, 3, 3)
     for start in range(0, len(entries), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        a, b = (entries[part].transpose(1, 2, 0)[rows] for rows in (_NEXT, _LAST))
-        out[part] = (a[:, _NEXT] * b[:, _LAST] - a[:, _LAST] * b[:, _NEXT]).transpose(2, 0, 1)
+        a, part = entries[start : start + _CHUNK].T, out[start : start + _CHUNK].T
+        for (i, j, k), (p, q, r) in itertools.product(_CYCLES, repeat=2):
+            np.subtract(a[j, q] * a[k, r], a[j, r] * a[k, q], out=part[i, p])
     return cof
 
 
@@ -37,15 +39,16 @@ def positive_inverse(A: Array) -> tuple[Array, Flags]:
 
     The others get the inverse of their absolute value, as a preconditioner needs.
     """
-    own = np.sqrt(np.abs(np.einsum("...ii->...i", A))) + 1e-150
     inverse, positive = np.empty_like(A), np.zeros(A.shape[:-2], dtype=bool)
     if A.shape[-1] == 3:
         adjugate = cofactor(A)
         size = determinant(A, adjugate)
         positive = np.asarray((A[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (size > 0))
-        inverse = adjugate / np.where(positive, size, 1)[..., None, None]
-    rest = ~positive
-    scale = own[rest][:, None] * own[rest][..., None]
+        inverse = np.divide(adjugate, np.where(positive, size, 1)[..., None, None], out=adjugate)
+    if not (rest := ~positive).any():
+        return inverse, positive
+    own = np.sqrt(np.abs(np.einsum("nii->ni", A[rest]))) + 1e-150
+    scale = own[:, None] * own[..., None]
     values, vectors = np.linalg.eigh(A[rest] / scale)
     inverse[rest] = (vectors / np.maximum(np.abs(values), 1e-8)[:, None]) @ vectors.mT / scale
     positive[rest] = (values > 0).all(axis=1)

@@ -4,41 +4,19 @@ import sys
 
 import numpy as np
 import pytest
-from specimens import HARDENING
+from specimens import HARDENING, made_up, short_steps_only
 from support import mpiexec
 
 import duhem
 from duhem.export.runtimes.native import Native
 from duhem.export.runtimes.onnx import OnnxRuntime
 from duhem.material.equations.algebra import contract
-from duhem.material.equations.expr import exp, log, sqrt, weights
-from duhem.material.equations.program import Program
-from duhem.material.equations.step import DT, PREVIOUS_STRAIN, STRAIN, Equations, unknowns
-from duhem.material.equations.variables import Declarations, numbered
+from duhem.material.equations.expr import exp, log, sqrt
+from duhem.material.equations.step import STRAIN, unknowns
+from duhem.material.equations.variables import Declarations
 from duhem.material.tensors import green_strain, pack, unpack
 
 RUNTIMES = pytest.mark.parametrize("runtime", [Native, OnnxRuntime])
-
-
-def program(declared=None, **parts):
-    return Program(Equations.of(declared, **parts), {"rate": np.array(3.0)}, False, False)
-
-
-def short_steps_only():
-    """Cubic relaxation that has no solution for a strain increment over 0.01."""
-    declared = Declarations()
-    z, kappa, move = unknowns(6), declared.internal("kappa", numbered(6)), STRAIN - PREVIOUS_STRAIN
-    force = STRAIN - z
-    speed = weights("rate") * (1 + 1e3 * force @ force) * sqrt(1 - move @ move / 0.01**2)
-    return program(
-        declared,
-        guess=kappa,
-        residual=z - kappa - DT * speed * force,
-        stress=unpack(force),
-        internal={"kappa": z},
-        energy=force @ force / 2,
-        dissipation=force @ (z - kappa),
-    )
 
 
 @RUNTIMES
@@ -86,7 +64,7 @@ def test_the_line_search_saves_a_newton_that_would_diverge(runtime):
     z, strain = unknowns(1)[0], unpack(STRAIN)
     offset = z - 1e3 * contract(strain, strain)
     flat = offset / sqrt(1 + offset * offset)
-    material = runtime(program(guess=5, residual=flat, stress=z * strain, energy=z))
+    material = runtime(made_up(guess=5, residual=flat, stress=z * strain, energy=z))
     F = np.diag([1.01, 1, 1])[None]
     step = material.update(F, material.initial_state(1), 1)
     assert step.energy[0] == pytest.approx(1e3 * green_strain(F)[0, 0, 0] ** 2, abs=1e-11)
@@ -102,7 +80,7 @@ def test_the_line_search_saves_a_newton_that_would_diverge(runtime):
 def test_vector_functions_are_right_to_rounding(ours, numpy, x):
     declared = Declarations()
     internal = {"x": ours(declared.internal("x"))}
-    material = Native(program(declared, stress=unpack(STRAIN), internal=internal, energy=0))
+    material = Native(made_up(declared, stress=unpack(STRAIN), internal=internal, energy=0))
     state = np.column_stack([np.zeros((len(x), 6)), x])
     result = material.update(np.tile(np.eye(3), (len(x), 1, 1)), state, 1).state[:, 6]
     assert np.allclose(result, numpy(x), rtol=1e-15, atol=0)

@@ -4,11 +4,13 @@ import platform
 
 import numpy as np
 import pytest
-from cell_support import COPPER, SOFT, STIFF, material
+from cell_support import COPPER, SOFT, STIFF, assert_close, material
 from mpi4py import MPI
 from scipy.spatial.transform import Rotation
+from specimens import short_steps_only
 
 from duhem.export.compiler.cc import load_library
+from duhem.export.runtimes.native import Native
 from duhem.fem.rve.voxels.grid_part import grid_parts
 from duhem.fem.rve.voxels.voxel_cell import VoxelCell
 from duhem.meshes.voxels import Grid
@@ -63,6 +65,31 @@ def test_also_where_a_node_is_its_own_neighbour(shape):
 def test_also_with_narrower_vectors(monkeypatch, flags):
     monkeypatch.setenv("DUHEM_CFLAGS", flags)
     assert_stiffness((3, 5, 7), PHASES["symmetric"], "mean-dilatation", True)
+
+
+@pytest.mark.parametrize("hard", [0, 70, 104])
+def test_a_material_gives_the_same_from_c_as_from_python_if_one_voxel_needs_substeps(
+    hard, monkeypatch
+):
+    law = Native(short_steps_only())
+    (part,) = grid_parts(Grid(np.zeros((3, 5, 7), int)), 1)
+    cell = VoxelCell(MPI.COMM_SELF, part, [law], "full", load_library)
+    x, move = np.random.default_rng(0).normal(0, 5e-5, (2, cell.size))
+    x[:-9].reshape(cell.shape)[hard // 35, 0, hard // 7 % 5, hard % 7] = 3e-3
+    calls, update = [], law.update
+    law.update = lambda F, *rest: calls.append(len(F)) or update(F, *rest)
+
+    def results():
+        with cell.loading(HELD, WARMTH):
+            forces = cell.forces(x, 0.4, WARMTH, True)[0]
+            totals = cell.commit()
+            return forces, cell.multiply(move), *cell.save(), totals.energy, totals.dissipation
+
+    ours = results()
+    assert 0 < calls[0] < 8 * 105 if hard else calls == [8 * 105]
+    monkeypatch.setattr("duhem.fem.rve.voxels.voxel_cell.Compiled", ())
+    for found, expected in zip(ours, results(), strict=True):
+        assert_close(found, expected)
 
 
 @pytest.mark.parametrize(

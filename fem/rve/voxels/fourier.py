@@ -119,6 +119,8 @@ class FourierPreconditioner:
         np.add.at(stencil, _PAIRS, pairs)
         stencil[13] -= stencil.sum(axis=0)
         symbol = stencil.reshape(3, 3, 3, -1)
-        for phases in reversed(self._phases):
+        for phases in self._phases[:0:-1]:
             symbol = np.tensordot(phases, symbol, (1, 2))
-        return np.ascontiguousarray(symbol.real)
+        # The last axis makes it large, so only the real part is formed.
+        phases, parts = self._phases[0], np.concatenate([symbol.real, -symbol.imag], axis=2)
+        return np.tensordot(np.hstack([phases.real, phases.imag]), parts, (1, 2))

@@ -166,12 +166,17 @@ class VoxelCell:
         self._set_fluctuation(x[:-9])
         found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
         for batch in self._batches:
-            seen, material = self._deformed(batch.places, np.eye(3).ravel() + x[-9:]), batch.material
+            seen, material = (
+                self._deformed(batch.places, np.eye(3).ravel() + x[-9:]),
+                batch.material,
+            )
             step = material.update(seen, batch.state, 0, False, **heated(material, temperature))
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
             F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
             ratios = step.range_ratio.reshape(-1, self._points).max(axis=1)
-            found.append((batch.voxels, F @ self._rotations[batch.places[:, -1]].mT, *means, ratios))
+            found.append(
+                (batch.voxels, F @ self._rotations[batch.places[:, -1]].mT, *means, ratios)
+            )
         voxels, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
         pencils, (i, j, k) = self._pencils, np.unravel_index(voxels, self._grid[:3])
         places = i + pencils.planes.start, j + pencils.rows.start, k

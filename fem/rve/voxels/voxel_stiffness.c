@@ -196,6 +196,8 @@ void multiply(const grid *g, const wide *K, const double *w, const double *H, RE
               double *forces, double *moments)
 {
     const int64_t ny = g->ny, nz = g->nz, area = ny * nz, padded = area + 2 * nz + WIDE;
+    /* A stencil that cannot stay in the cache should not push the solver's vectors out of it. */
+    const int streamed = g->planes * area * 9 * OFFSETS * sizeof(REAL) > 24e6;
     REAL affine[27][3];
     LOOP(o, 27) EACH(k, 3)
         affine[o][k] = H[3 * k] * (o / 9 - 1) * g->spacing[0]
@@ -217,7 +219,8 @@ void multiply(const grid *g, const wide *K, const double *w, const double *H, RE
                     if (o < FIRST) continue;
                     const wide *own = K + 9 * (o - FIRST);
                     wide u[3], v[3];
-                    EACH(m, 9) __builtin_prefetch(own + m + 9 * OFFSETS);
+                    if (streamed) EACH(m, 9) __builtin_prefetch(own + m + 9 * OFFSETS, 0, 0);
+                    else EACH(m, 9) __builtin_prefetch(own + m + 9 * OFFSETS);
                     EACH(k, 3) u[k] = NEAR(moved, dx, dy, dz, k) + affine[o][k], v[k] = NEAR(moved, 1, 1, 1, k) - affine[o][k];
                     EACH(i, 3) {
                         wide f = own[3 * i] * u[0] + own[3 * i + 1] * u[1] + own[3 * i + 2] * u[2];
