@@ -16,6 +16,7 @@ class CompiledUpdate:
     It takes no substeps, so points at which it fails must go through `Material.update`.
     """
 
+    lanes: int
     address: int
     frame: Array
     table: Array
@@ -23,7 +24,7 @@ class CompiledUpdate:
 
     @property
     def pointers(self) -> NDArray[np.uintp]:
-        """To those four, for as long as this object lasts."""
+        """To the function and the arrays, for as long as this object lasts."""
         arrays = self.frame, self.table, self.given
         return np.array([self.address, *(each.ctypes.data for each in arrays)], np.uintp)
 

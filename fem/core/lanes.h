@@ -39,20 +39,18 @@ INLINE void transpose(real rows[LANES])
 
 /* `count` numbers of each of `filled` cells, which are `stride` apart. Spare lanes repeat the last.
  * The next block is asked for, since the processor does not foresee this order. */
-#define DEFINE_LOAD(name, type)                                                                    \
-    static void name(type *restrict to, int step, int count, const double *restrict from,          \
-                     int64_t stride, int64_t filled)                                               \
-    {                                                                                              \
-        if (count < LANES || filled < LANES)                                                       \
-            LOOP(l, LANES) LOOP(i, count) to[step * i + l] = from[stride * (l < filled ? l : filled - 1) + i]; \
-        else EACH_SQUARE(i, count) {                                                               \
-            real square[LANES];                                                                    \
-            EACH(l, LANES) memcpy(square + l, from + stride * l + i, sizeof(real));                \
-            EACH(l, LANES) __builtin_prefetch(from + stride * (LANES + l) + i, 0, 2);              \
-            transpose(square);                                                                     \
-            EACH(k, LANES) PUT(type, to + step * (i + k), square[k]);                              \
-        }                                                                                          \
+static void load(real *restrict to, int count, const double *restrict from, int64_t stride, int64_t filled)
+{
+    if (count < LANES || filled < LANES)
+        LOOP(l, LANES) LOOP(i, count) to[i][l] = from[stride * (l < filled ? l : filled - 1) + i];
+    else EACH_SQUARE(i, count) {
+        real square[LANES];
+        EACH(l, LANES) memcpy(square + l, from + stride * l + i, sizeof(real));
+        EACH(l, LANES) __builtin_prefetch(from + stride * (LANES + l) + i, 0, 2);
+        transpose(square);
+        EACH(k, LANES) to[i + k] = square[k];
     }
+}
 
 /* The reverse. */
 #define DEFINE_STORE(name, type)                                                                   \
@@ -79,8 +77,7 @@ INLINE void transpose(real rows[LANES])
 #define PUT(type, to, lanes) EACH(l_, LANES) (to)[l_] = (lanes)[l_]
 #endif
 
-DEFINE_LOAD(load_doubles, double)
 DEFINE_STORE(store, double)
-#define LOAD(object, from, filled) load_doubles((double *)&(object), LANES, COUNT(object), from, COUNT(object), filled)
+#define LOAD(object, from, filled) load((real *)&(object), COUNT(object), from, COUNT(object), filled)
 #define STORE(object, to, filled) store(to, COUNT(object), (const real *)&(object), COUNT(object), filled)
 

@@ -343,7 +343,7 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
         volume_slopes(w);
         memset(w->R, 0, sizeof w->R);
         LOOP(q, POINTS) {
-            load_doubles((double *)w->A, LANES, 81, A + 81 * (POINTS * first + q), 81 * POINTS, n - first);
+            load(w->A, 81, A + 81 * (POINTS * first + q), 81 * POINTS, n - first);
             /* A batch's matrices do not fit in the nearer caches. */
             LOOP(i, OUTER * OUTER * LANES / POINTS / 8) __builtin_prefetch(K + OUTER * OUTER * (first + q * LANES / POINTS) + 8 * i, 1, 2);
             add_point(w, q);

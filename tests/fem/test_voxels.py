@@ -86,7 +86,7 @@ def test_a_material_gives_the_same_from_c_as_from_python_if_one_voxel_needs_subs
             return forces, cell.multiply(move), *cell.save(), totals.energy, totals.dissipation
 
     ours = results()
-    assert 0 < calls[0] < 8 * 105 if hard else calls == [8 * 105]
+    assert 8 < calls[0] < 8 * 105 if hard else calls == [8 * 105]
     monkeypatch.setattr("duhem.fem.rve.voxels.voxel_cell.Compiled", ())
     for found, expected in zip(ours, results(), strict=True):
         assert_close(found, expected)

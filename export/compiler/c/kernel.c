@@ -11,6 +11,7 @@
 /* Each point is given its dt, and then any other inputs. */
 enum { GIVEN = 1 + {{ code.externals }}, FRAMES = {{ 2 if code.paired else 1 }} };
 
+size_t lane_count(void) { return LANES; }
 size_t frame_bytes(void) { return FRAMES * sizeof(frame); }
 
 /* Squares that cover a full block. The last may overlap, or leave one number to go by itself. */
@@ -74,9 +75,10 @@ INLINE void expect(const double *block, int size)
     for (int i = 0; i < size * LANES; i += 8) __builtin_prefetch(block + i);
 }
 
-INLINE void take(frame *f, const double *F, const double *state, const double *given, int count)
+INLINE void take(frame *f, const double *F, const double *state, const double *given, int count, int packed)
 {
-    gather(&f->F[0][0], F, 9, 9, count);
+    if (packed) memcpy(f->F, F, sizeof f->F);
+    else gather(&f->F[0][0], F, 9, 9, count);
     gather(f->state, state, STATES, STATES, count);
     gather(f->dt, given, 1, GIVEN, count);
     if (GIVEN > 1) gather(f->external, given + 1, GIVEN - 1, GIVEN, count);
@@ -92,7 +94,7 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
     const int size = {{ code.derivatives }};
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
-        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count, 0);
         const mask good = advance(f, w, 0);
         prepare_sweeps(f, w);
         for (ptrdiff_t d = 0; d < directions; d++) {
@@ -124,6 +126,7 @@ ROUTINE void nominal_tangent(const frame *restrict f, lanes D[6][6], lanes (*res
     }
 }
 
+/* Without S, whole blocks of F, P and dP_dF are aligned and in the order of the lanes. */
 void update(frame *frames, const double *w, ptrdiff_t n, const double *F, const double *state,
             const double *given, double *S, double *P, double *dP_dF, double *new_state,
             double *scalars, uint8_t *converged)
@@ -138,30 +141,32 @@ void update(frame *frames, const double *w, ptrdiff_t n, const double *F, const 
         if (f == frames) {
             EACH(u, 2) {
                 const ptrdiff_t q = p + LANES < n ? p + u * LANES : p;
-                take(f + u, F + 9 * q, state + STATES * q, given + GIVEN * q, n - q < LANES ? (int)(n - q) : LANES);
+                take(f + u, F + 9 * q, state + STATES * q, given + GIVEN * q, n - q < LANES ? (int)(n - q) : LANES, !S);
                 sound[u] = begin(f + u, w);
             }
             {{ run("start") }}
         }
         mask good = settle(f, w, sound[f - frames], {{ tolerance }});
 {% else %}
-        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count, !S);
         mask good = advance(f, w, dP_dF != 0);
 {% endif %}
         if (dP_dF) {
             lanes D[6][6], A[3][3][3][3];
-            expect(dP_dF + 81 * p, 81);
+            if (S) expect(dP_dF + 81 * p, 81);
             good &= differentiate(f, w, D);
-            nominal_tangent(f, D, A);
-            scatter(dP_dF + 81 * p, &A[0][0][0][0], 81, 81, count, good);
+            nominal_tangent(f, D, S ? A : (void *)(dP_dF + 81 * p));
+            if (S) scatter(dP_dF + 81 * p, &A[0][0][0][0], 81, 81, count, good);
         }
         lanes second[3][3], first[3][3];
         UNROLLED(i, 3) UNROLLED(j, 3) second[i][j] = f->stress[COMPONENT[i][j]];
         UNROLLED(i, 3) UNROLLED(j, 3)
             first[i][j] = f->F[i][0] * second[0][j] + f->F[i][1] * second[1][j]
                           + f->F[i][2] * second[2][j];
-        scatter(S + 9 * p, &second[0][0], 9, 9, count, good);
-        scatter(P + 9 * p, &first[0][0], 9, 9, count, good);
+        if (S) {
+            scatter(S + 9 * p, &second[0][0], 9, 9, count, good);
+            scatter(P + 9 * p, &first[0][0], 9, 9, count, good);
+        } else memcpy(P + 9 * p, first, sizeof first);
         if (any(good == 0))
             EACH(i, STATES) f->new_state[i] = pick(good, f->new_state[i], f->state[i]);
         scatter(new_state + STATES * p, f->new_state, STATES, STATES, count, good == good);

@@ -85,7 +85,7 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
     lanes seed[SIZE], derivative[SIZE];
     for (ptrdiff_t p = 0; p < n; p += LANES) {
         const int count = n - p < LANES ? (int)(n - p) : LANES;
-        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count);
+        take(f, F + 9 * p, state + STATES * p, given + GIVEN * p, count, 0);
         memset(f->shift, 0, sizeof f->shift);
         const mask good = step_to_pull_back(f, w, 0);
         for (ptrdiff_t d = 0; d < directions; d++) {

@@ -109,6 +109,7 @@ class VoxelCell:
 
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
         wide, offsets = (self._kernels.size(f"stencil_{x}") for x in ("width", "offsets"))
+        self._lanes = self._kernels.size("lane_count")
         rows = (planes + 1) * math.ceil(ny * nz / wide) * wide
         self._wide, self._stencil = wide, aligned(rows * offsets * 9, precision)
         self._shifted = np.zeros((5, 9, (ny + 2) * nz + wide), dtype=precision)
@@ -172,8 +173,9 @@ class VoxelCell:
             )
             step = material.update(seen, batch.state, 0, False, **heated(material, temperature))
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
-            F, *means = (one.reshape(-1, self._points, *one.shape[1:]).mean(1) for one in fields)
-            ratios = step.range_ratio.reshape(-1, self._points).max(axis=1)
+            points = self._points_of(len(batch.voxels))
+            F, *means = (one[points].mean(axis=1) for one in fields)
+            ratios = step.range_ratio[points].max(axis=1)
             found.append(
                 (batch.voxels, F @ self._rotations[batch.places[:, -1]].mT, *means, ratios)
             )
@@ -203,7 +205,7 @@ class VoxelCell:
             for batch in batches:
                 old, done[()] = batch.state, 0
                 batch.trial_state = new = np.empty_like(old)
-                if code:
+                if code and code.lanes == self._lanes:
                     given = *self._where(batch.places), *own, old, new, int(tangent)
                     self._kernels.call("sweep", *given, done, self._totals, *results)
                 if not len(left := batch.places[done:]):
@@ -223,6 +225,13 @@ class VoxelCell:
         """What their material sees at each point, as a view that the next call overwrites."""
         self._kernels.call("deform", *self._where(places), self._w, F, self._strains, self._F)
         return self._F[: len(places) * self._points]
+
+    def _points_of(self, count: int) -> Indices:
+        """(count, points) where so many voxels' points are among their material's."""
+        first, lane = np.divmod(np.arange(count)[:, None], self._lanes)
+        first *= self._lanes
+        filled = np.minimum(count - first, self._lanes)
+        return np.asarray(first * self._points + np.arange(self._points) * filled + lane)
 
     def _where(self, places: NDArray[np.int32]) -> tuple[Any, ...]:
         return self._grid, len(places), places, self._rotations

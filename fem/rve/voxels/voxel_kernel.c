@@ -2,12 +2,13 @@
  *
  * The loader defines POINTS (1 or 8), MEAN_DILATATION, SYMMETRIC and TURNED (0 or 1), and REAL, the
  * precision of the stiffness, which is in voxel_stiffness.c. Forces are always in double precision.
- * Each SIMD lane holds one voxel.
+ * Each SIMD lane holds one voxel. A material gets the first point of each voxel of such a block, then
+ * the second, and so on.
  *
  * A nodal field is [planes + 1][3][ny][nz]: it wraps in y and z, and its last plane is the next
  * pencil's first. Where y is cut too, so is its last row, and no voxel wraps.
  */
-enum { WIDE = VECTOR_BYTES / sizeof(REAL) };
+enum { WIDE = VECTOR_BYTES / sizeof(REAL), MOST = WIDE * POINTS };
 typedef REAL wide __attribute__((vector_size(VECTOR_BYTES)));
 
 #define CORNER(a, J) ((a) >> (2 - (J)) & 1)
@@ -30,9 +31,10 @@ typedef struct {
     wide R[3][3], theta, weight;
 } loaded;
 
-static void add_stiffness(const grid *, int64_t, const voxel *, const loaded *, const double *, wide *,
+static void add_stiffness(const grid *, int64_t, const voxel *, const loaded *, const real *, wide *,
                           wide[3][3][8][8]);
 
+size_t lane_count(void) { return LANES; }
 size_t stencil_width(void) { return WIDE; }
 
 /* `numbers` count the voxels of the pencil, with z the fastest. */
@@ -79,21 +81,17 @@ INLINE void swell(strain *e)
     }
 }
 
-/* The F that the material sees, [n][POINTS][3][3]. It is NaN where a voxel is inside out. */
-void deform(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
-            const double *mean_F, strain *e, double *result)
+/* The F that the material sees. It is NaN where a voxel is inside out. */
+static void deform_lanes(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
+                         const double *mean_F, strain *restrict e, real (*restrict seen)[3][3])
 {
     const int64_t area = g->ny * g->nz;
-    for (; n > 0; n -= LANES, voxels += LANES, result += 9 * POINTS * LANES, e++) {
-        real u[3][8], R[3][3], seen[POINTS][3][3];
-        /* A voxel's nodes in the lanes, and then the voxels. */
-        LOOP(i, 3) for (int a = 0; a < 8; a += LANES) {
-            real square[LANES];
-            EACH(l, LANES) {
-                const int32_t *place = voxels[LEAST(l, n - 1)].place + a;
-                EACH(k, LANES) square[k][l] = w[i * area + place[k]];
-            }
-            EACH(k, LANES) u[i][a + k] = square[k];
+    for (; n > 0; n -= LANES, voxels += LANES, seen += POINTS, e++) {
+        real u[3][8], R[3][3];
+        LOOP(a, 8) {
+            real own[3];
+            EACH(l, LANES) EACH(i, 3) own[i][l] = w[i * area + voxels[LEAST(l, n - 1)].place[a]];
+            EACH(i, 3) u[i][a] = own[i];
         }
         LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) {
             real sum = {0};
@@ -106,7 +104,18 @@ void deform(const grid *g, int64_t n, const voxel *voxels, const double *turns, 
             const real *F = e->F[q][i];
             seen[q][i][J] = e->ratio[q] * (TURNED ? F[0] * R[0][J] + F[1] * R[1][J] + F[2] * R[2][J] : F[J]);
         }
-        STORE(seen, result, n);
+    }
+}
+
+/* The same as [points][3][3]. */
+void deform(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
+            const double *mean_F, strain *e, double *F)
+{
+    for (; n > 0; n -= LANES, voxels += LANES) {
+        const int filled = LEAST(n, LANES);
+        real seen[POINTS][3][3];
+        deform_lanes(g, filled, voxels, turns, w, mean_F, e++, seen);
+        LOOP(q, POINTS) STORE(seen[q], F, filled), F += 9 * filled;
     }
 }
 
@@ -114,16 +123,15 @@ void deform(const grid *g, int64_t n, const voxel *voxels, const double *turns, 
 
 /* The forces on the nodes of a block of voxels. Any `keep` is filled from its lane `first` on. */
 static void nodal_forces(const grid *g, int64_t n, const voxel *voxels, const double *turns,
-                         const strain *e, const double *given, real f[restrict 8][3], loaded *keep, int first)
+                         const strain *e, const real *given, real f[restrict 8][3], loaded *keep, int first)
 {
     real P[POINTS][3][3], cof[POINTS][3][3], R[3][3], J[POINTS], mean[POINTS], theta = {0}, pressure = {0}, weight;
-    LOAD(P, given, n);
     EACH(l, LANES) weight[l] = l < n ? g->volume : 0;
     if (TURNED) rotations(R, turns, voxels, n);
     LOOP(q, POINTS) {
         real work = {0};
         EACH(i, 3) {
-            const real own[3] = {P[q][i][0], P[q][i][1], P[q][i][2]};
+            const real own[3] = {given[9 * q + 3 * i], given[9 * q + 3 * i + 1], given[9 * q + 3 * i + 2]};
             EACH(K, 3) {
                 P[q][i][K] = e->ratio[q] * (TURNED ? own[0] * R[K][0] + own[1] * R[K][1] + own[2] * R[K][2] : own[K]);
                 work += P[q][i][K] * e->F[q][i][K], cof[q][i][K] = COFACTOR(e->F[q], i, K);
@@ -168,12 +176,13 @@ INLINE void begin(tally *t, int tangent) { memset(t, 0, tangent ? sizeof *t : of
 
 /* Of up to WIDE voxels. */
 static void add_block(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
-                      const double *P, const double *tangents, tally *restrict t, RESULTS)
+                      const real *P, const real *tangents, tally *restrict t,
+                      double *forces, const double *unit, wide *stencil)
 {
     const int64_t area = g->ny * g->nz;
-    for (int c = 0; c < n; c += LANES, e++) {
+    for (int c = 0; c < n; c += LANES, e++, P += 9 * POINTS) {
         real f[8][3];
-        nodal_forces(g, n - c, voxels + c, turns, e, P + 9 * POINTS * c, f, tangents ? &t->keep : 0, c);
+        nodal_forces(g, n - c, voxels + c, turns, e, P, f, tangents ? &t->keep : 0, c);
         EACH(a, 8) EACH(i, 3) {
             EACH(J, 3) if (CORNER(a, J)) t->moments[i][J] += f[a][i];
             t->squares += f[a][i] * f[a][i];
@@ -203,15 +212,25 @@ static void finish(const grid *g, const tally *t, int tangent, double *sums, dou
     }
 }
 
+/* From the `size` numbers of each point of n voxels. */
+static void into_lanes(real *to, int size, const double *from, int64_t n)
+{
+    for (; n > 0; n -= LANES) LOOP(q, POINTS) load(to, size, from, size, n), to += size, from += size * LEAST(n, LANES);
+}
+
 /* After `deform` and the material's update. */
 void integrate(const grid *g, int64_t n, const voxel *voxels, const double *turns, const strain *e,
-               const double *P, const double *tangents, RESULTS)
+               const double *stresses, const double *tangents, RESULTS)
 {
     tally t;
+    real P[9 * MOST / LANES], A[81 * MOST / LANES];
     begin(&t, tangents != 0);
-    for (int64_t c = 0; c < n; c += WIDE)
-        add_block(g, LEAST(WIDE, n - c), voxels + c, turns, e + c / LANES, P + 9 * POINTS * c,
-                  tangents ? tangents + 81 * POINTS * c : 0, &t, forces, sums, unit, stencil, summed);
+    for (int64_t c = 0; c < n; c += WIDE) {
+        const int64_t count = LEAST(WIDE, n - c);
+        into_lanes(P, 9, stresses + 9 * POINTS * c, count);
+        if (tangents) into_lanes(A, 81, tangents + 81 * POINTS * c, count);
+        add_block(g, count, voxels + c, turns, e + c / LANES, P, tangents ? A : 0, &t, forces, unit, stencil);
+    }
     finish(g, &t, tangents != 0, sums, summed);
 }
 
@@ -223,28 +242,30 @@ typedef struct {
     const double *table, *given;
 } material;
 
-/* All three, block by block, up to the first in which an update fails. `done` gets the number of
- * voxels before that. `totals` gains their energy and dissipation, and the points out of range. */
+/* All three, block by block, up to one that is not full or in which an update fails. `done` gets
+ * the number of voxels before that.
+ * `totals` gains their energy and dissipation, and the points out of range. */
 void sweep(const grid *g, int64_t n, const voxel *voxels, const double *turns, const double *w,
            const double *mean_F, const material *m, int64_t size, const double *state, double *new_state,
            int64_t tangent, int64_t *done, double *totals, RESULTS)
 {
-    enum { MOST = WIDE * POINTS };
     tally t;
     strain e[WIDE / LANES];
-    _Alignas(VECTOR_BYTES) double F[9 * MOST], S[9 * MOST], P[9 * MOST], A[81 * MOST], scalars[3 * MOST];
+    real F[MOST / LANES][3][3], P[9 * MOST / LANES], A[81 * MOST / LANES];
+    double scalars[3 * MOST];
     uint8_t converged[MOST];
     double energy = 0, lost = 0, outside = 0;
     int64_t c = 0;
+    n -= n % LANES;
     for (begin(&t, tangent); c < n; c += WIDE) {
         const int64_t count = LEAST(WIDE, n - c), points = POINTS * count, first = size * POINTS * c;
-        deform(g, count, voxels + c, turns, w, mean_F, e, F);
-        m->update(m->frame, m->table, points, F, state + first, m->given, S, P, tangent ? A : 0,
-                  new_state + first, scalars, converged);
+        deform_lanes(g, count, voxels + c, turns, w, mean_F, e, F);
+        m->update(m->frame, m->table, points, (double *)F, state + first, m->given, 0, (double *)P,
+                  tangent ? (double *)A : 0, new_state + first, scalars, converged);
         if (memchr(converged, 0, points)) break;
 #pragma omp simd reduction(+ : energy, lost, outside)
         LOOP(p, points) energy += scalars[p], lost += scalars[points + p], outside += scalars[2 * points + p] > 1;
-        add_block(g, count, voxels + c, turns, e, P, tangent ? A : 0, &t, forces, sums, unit, stencil, summed);
+        add_block(g, count, voxels + c, turns, e, P, tangent ? A : 0, &t, forces, unit, stencil);
     }
     finish(g, &t, tangent, sums, summed);
     *done = LEAST(c, n), totals[0] += energy, totals[1] += lost, totals[2] += outside;

@@ -12,8 +12,6 @@ typedef __typeof__(((wide){0} > 0)[0]) wide_numbers __attribute__((vector_size(V
 
 #define STEPS(a) (9 * CORNER(a, 0) + 3 * CORNER(a, 1) + CORNER(a, 2))
 
-DEFINE_LOAD(load_wide, REAL)
-
 size_t stencil_offsets(void) { return OFFSETS; }
 
 /* K = sum of d^T A d over the points, for the shape functions' gradients d, plus g t^T + t h^T. */
@@ -30,7 +28,7 @@ INLINE void turn_back(wide A[9][9], const wide R[3][3])
 }
 
 /* From the ten strains of dilatation_kernel.c. The tenth is t less gamma times the first nine. */
-static void at_points(const grid *g, int64_t filled, const loaded *v, const double *tangents, moduli *restrict m)
+static void at_points(const grid *g, int64_t filled, const loaded *v, const real *tangents, moduli *restrict m)
 {
     wide sides[3][POINTS][9], corner = {0};
     REAL across[3][3];
@@ -40,7 +38,7 @@ static void at_points(const grid *g, int64_t filled, const loaded *v, const doub
     LOOP(q, POINTS) {
         wide u[9], w[9], gamma[9], cof[9], scale = v->weight, excess;
         for (int first = 0; first < filled; first += LANES)
-            load_wide((REAL *)A + first, WIDE, 81, tangents + 81 * (POINTS * first + q), 81 * POINTS, filled - first);
+            LOOP(r, 81) PUT(REAL, (REAL *)A + WIDE * r + first, tangents[81 * (POINTS * (first / LANES) + q) + r]);
         if (TURNED) turn_back(A, v->R);
         if (MEAN_DILATATION) {
             const wide *F = v->at[q].F, inverse = v->at[q].inverse, mean = v->at[q].mean;
@@ -129,7 +127,7 @@ static __attribute__((noinline)) void block(const wide A[restrict 3][3][POINTS],
 }
 
 static void add_stiffness(const grid *g, int64_t filled, const voxel *voxels, const loaded *v,
-                          const double *tangents, wide *stencil, wide sum[3][3][8][8])
+                          const real *tangents, wide *stencil, wide sum[3][3][8][8])
 {
     moduli m;
     wide K[3][3][8][8];
