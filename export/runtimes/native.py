@@ -61,9 +61,8 @@ class Native(Substepping):
         """See `Compiled`."""
         kernel, table = self._kernel("update")
         given = self._checked(np.empty((n, 3, 3)), self.initial_state(n), dt, inputs)[2]
-        return CompiledUpdate(
-            kernel.library.lane_count(), kernel.address, kernel.new_frame(), table, given
-        )
+        lanes = kernel.library.lane_count()
+        return CompiledUpdate(lanes, kernel.address, kernel.new_frame(), table, given)
 
     def sweeps(self, data: Dataset) -> PathSweeps:
         """See `Differentiable`."""

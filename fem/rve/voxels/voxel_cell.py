@@ -167,18 +167,14 @@ class VoxelCell:
         self._set_fluctuation(x[:-9])
         found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
         for batch in self._batches:
-            seen, material = (
-                self._deformed(batch.places, np.eye(3).ravel() + x[-9:]),
-                batch.material,
-            )
+            material, turns = batch.material, self._rotations[batch.places[:, -1]]
+            seen = self._deformed(batch.places, np.eye(3).ravel() + x[-9:])
             step = material.update(seen, batch.state, 0, False, **heated(material, temperature))
             fields = seen, cauchy(seen, step.S), cast(Any, material).inelastic_strain(batch.state)
             points = self._points_of(len(batch.voxels))
             F, *means = (one[points].mean(axis=1) for one in fields)
             ratios = step.range_ratio[points].max(axis=1)
-            found.append(
-                (batch.voxels, F @ self._rotations[batch.places[:, -1]].mT, *means, ratios)
-            )
+            found.append((batch.voxels, F @ turns.mT, *means, ratios))
         voxels, F, stress, inelastic, ratios = map(np.concatenate, zip(*found, strict=True))
         pencils, (i, j, k) = self._pencils, np.unravel_index(voxels, self._grid[:3])
         places = i + pencils.planes.start, j + pencils.rows.start, k
@@ -204,7 +200,7 @@ class VoxelCell:
             own = self._w, F, code and code.pointers, material.state_size
             for batch in batches:
                 old, done[()] = batch.state, 0
-                batch.trial_state = new = np.empty_like(old)
+                batch.trial_state = new = np.empty(old.shape)
                 if code and code.lanes == self._lanes:
                     given = *self._where(batch.places), *own, old, new, int(tangent)
                     self._kernels.call("sweep", *given, done, self._totals, *results)

@@ -12,6 +12,8 @@ enum { WIDE = VECTOR_BYTES / sizeof(REAL), MOST = WIDE * POINTS };
 typedef REAL wide __attribute__((vector_size(VECTOR_BYTES)));
 
 #define CORNER(a, J) ((a) >> (2 - (J)) & 1)
+/* From a node or a point to the next along J. A gradient along J is the same at both points. */
+#define ACROSS(J) (4 >> (J))
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 
 typedef struct {
@@ -93,10 +95,10 @@ static void deform_lanes(const grid *g, int64_t n, const voxel *voxels, const do
             EACH(l, LANES) EACH(i, 3) own[i][l] = w[i * area + voxels[LEAST(l, n - 1)].place[a]];
             EACH(i, 3) u[i][a] = own[i];
         }
-        LOOP(q, POINTS) EACH(i, 3) EACH(J, 3) {
+        LOOP(i, 3) EACH(J, 3) EACH(q, POINTS) if (!CORNER(q, J)) {
             real sum = {0};
-            EACH(a, 8) sum += u[i][a] * g->gradients[q][a][J];
-            e->F[q][i][J] = mean_F[3 * i + J] + sum;
+            EACH(a, 8) if (CORNER(a, J)) sum += (u[i][a] - u[i][a - ACROSS(J)]) * g->gradients[q][a][J];
+            e->F[q][i][J] = e->F[(q + ACROSS(J)) % POINTS][i][J] = mean_F[3 * i + J] + sum;
         }
         swell(e);
         if (TURNED) rotations(R, turns, voxels, n);
@@ -141,13 +143,10 @@ static void nodal_forces(const grid *g, int64_t n, const voxel *voxels, const do
         theta += J[q], pressure += mean[q];
     }
     pressure /= theta;
-    real sum[8][3] = {0};
+    real stress[3][3][POINTS];
     LOOP(q, POINTS) {
         const real inverse = 1 / J[q], excess = MEAN_DILATATION ? pressure - mean[q] * inverse : ALL(0.0);
-        EACH(i, 3) EACH(K, 3) {
-            const real stress = P[q][i][K] + excess * cof[q][i][K];
-            EACH(a, 8) sum[a][i] += stress * g->gradients[q][a][K];
-        }
+        EACH(i, 3) EACH(K, 3) stress[i][K][q] = P[q][i][K] + excess * cof[q][i][K];
         if (!keep || !MEAN_DILATATION) continue;
         EACH(m, 9) {
             KEEP(at[q].F[m], e->F[q][m / 3][m % 3]);
@@ -159,7 +158,18 @@ static void nodal_forces(const grid *g, int64_t n, const voxel *voxels, const do
         KEEP(at[q].mean, mean[q]);
         KEEP(at[q].excess, excess);
     }
-    EACH(a, 8) EACH(i, 3) f[a][i] = weight * sum[a][i];
+    LOOP(i, 3) {
+        real sum[8] = {0};
+        EACH(K, 3) EACH(a, 8) if (CORNER(a, K)) {
+            real along = {0};
+            EACH(q, POINTS) if (!CORNER(q, K)) {
+                const real *pair = stress[i][K] + q;
+                along += (POINTS > 1 ? pair[0] + pair[ACROSS(K)] : pair[0]) * g->gradients[q][a][K];
+            }
+            sum[a] += along, sum[a - ACROSS(K)] -= along;
+        }
+        EACH(a, 8) f[a][i] = weight * sum[a];
+    }
     if (!keep) return;
     KEEP(theta, theta);
     if (TURNED) EACH(m, 9) KEEP(R[m / 3][m % 3], R[m / 3][m % 3]);
