@@ -65,7 +65,8 @@ def pool():
 
 
 def split():
-    one_rank_and_two(write_case(alloy(52), PHASES, START))
+    for strains in (START, CYCLE):
+        one_rank_and_two(write_case(alloy(52), PHASES, strains))
 
 
 def release():

@@ -3,7 +3,7 @@
     python benchmarks/solve_calculix.py
 
 All three take the same five increments on 80 × 16 × 16 hexahedra, and are timed whole. CalculiX has
-its own plasticity, C3D8 cells, and SPOOLES.
+its own plasticity, C3D8 cells, and SPOOLES. The other two take turns, and the best of four counts.
 """
 
 import subprocess
@@ -57,8 +57,9 @@ def calculix():
 
 if __name__ == "__main__":
     case = CASES["cantilever"]()
-    now = min((launch(case) for _ in range(2)), key=lambda job: job["wall"])
-    then, (seconds, force) = launch(case, site=installed("ae600e5")), calculix()
+    runs = [[launch(case, site=site) for site in (None, installed("ae600e5"))] for _ in range(4)]
+    now, then = (min(jobs, key=lambda job: job["wall"]) for jobs in zip(*runs, strict=True))
+    seconds, force = calculix()
     ours = now["final"]["displacement[2].force_y"]
     print(
         f"duhem: {now['wall']:.1f} s ({now['seconds']:.1f} s without imports), "

@@ -214,7 +214,7 @@ void forces(void *memory, CELLS, const double *P, double *result)
 
 typedef struct {
     cells c;
-    real A[81], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
+    real A[81], MB[POINTS][ENTRIES][LOG_SIZE], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
     /* The derivative of each point's v, and the column and the row of its stiffness. */
     real dv[REDUCED][POINTS], column[REDUCED][POINTS], row[REDUCED][POINTS];
 } workspace;
@@ -240,40 +240,46 @@ static void volume_slopes(workspace *restrict w)
     }
 }
 
-/* If R is symmetric, it is formed only from its diagonal on. */
+/* The rows of R for G, and the stiffness between a point's δ and the amplitudes. */
 static void add_point(workspace *restrict w, int q)
 {
     const cells *c = &w->c;
-    real M[LOCAL][LOCAL], MB[ENTRIES][LOG_SIZE], column[REDUCED], row[REDUCED];
+    real M[LOCAL][LOCAL], column[REDUCED], row[REDUCED];
     stiffness_of(c->G, c->L[q], c->factors[q], c->P[q], w->A, M[0]);
-    EACH(e, ENTRIES) {
+    LOOP(e, ENTRIES) {
         real *sum = w->R[DIM * COLUMN[e] + COMPONENT(e)];
         spread(c->s, q, M[e], 1, row);
-        LOOP(r, LOG_SIZE) sum[r] += row[r];
+        EACH(h, AMPLITUDES) EACH(i, DIM) sum[DIM * h + i] += row[DIM * h + i];
     }
-    LOOP(e, ENTRIES) spread(c->s, q, M[ENTRIES + e], 1, MB[e]);
-    for (int h = 3; h < AMPLITUDES; h++) {
-        real slope[3];
-        EACH(J, 3) slope[J] = c->s->slope[q][h - 3][J];
-        for (int r = SYMMETRIC * DIM * h; r < LOG_SIZE; r++) {
-            real sum[DIM];
-            EACH(i, DIM) sum[i] = w->R[DIM * h + i][r];
-            EACH(e, ENTRIES) sum[COMPONENT(e)] += slope[COLUMN[e]] * MB[e][r];
-            EACH(i, DIM) w->R[DIM * h + i][r] = sum[i];
-        }
-    }
+    LOOP(e, ENTRIES) spread(c->s, q, M[ENTRIES + e], 1, w->MB[q][e]);
     spread(c->s, q, M[V], 1, row), spread(c->s, q, (real *)M + V, LOCAL, column);
     row[LOG_SIZE] = column[LOG_SIZE] = ALL(0.0);
     LOOP(r, REDUCED) w->row[r][q] = row[r], w->column[r][q] = column[r] + M[V][V] * w->dv[r][q];
 }
 
+/* The other rows, from all points at once. If R is symmetric, they start at its diagonal. */
+static void sum_points(workspace *restrict w)
+{
+    EACH(k, AMPLITUDES) if (!SYMMETRIC || k >= 3) for (int r = DIM * k; r < DIM * (k + 1); r++) {
+        real sum[AMPLITUDES - 3][DIM] = {0};
+        LOOP(q, POINTS) EACH(e, ENTRIES) EACH(h, AMPLITUDES - 3) if (!SYMMETRIC || 3 + h <= k)
+            sum[h][COMPONENT(e)] += w->c.s->slope[q][h][COLUMN[e]] * w->MB[q][e][r];
+        EACH(h, AMPLITUDES - 3) if (!SYMMETRIC || 3 + h <= k) EACH(i, DIM) w->R[DIM * (3 + h) + i][r] = sum[h][i];
+    }
+    LOOP(r, REDUCED) w->R[r][LOG_SIZE] = w->R[LOG_SIZE][r] = ALL(0.0);
+}
+
 static void add_volumes(workspace *restrict w)
 {
-    LOOP(r, REDUCED) for (int k = SYMMETRIC * r; k < REDUCED; k++) {
-        real sum = w->R[r][k], more = {0};
-        EACH(q, POINTS) sum += w->column[r][q] * w->dv[k][q], more += w->dv[r][q] * w->row[k][q];
-        w->R[r][k] = sum + more;
-        if (SYMMETRIC) w->R[k][r] = sum + more;
+    LOOP(r, REDUCED) {
+        real column[POINTS], dv[POINTS];
+        EACH(q, POINTS) column[q] = w->column[r][q], dv[q] = w->dv[r][q];
+        for (int k = SYMMETRIC * r; k < REDUCED; k++) {
+            real sum = w->R[r][k], more = {0};
+            EACH(q, POINTS) sum += column[q] * w->dv[k][q], more += dv[q] * w->row[k][q];
+            w->R[r][k] = sum + more;
+            if (SYMMETRIC) w->R[k][r] = sum + more;
+        }
     }
     w->R[LOG_SIZE][LOG_SIZE] -= w->c.on_size;
 }
@@ -310,16 +316,24 @@ static void add_pressure(workspace *restrict w)
 /* Gauss and Jordan's exchange of the modes with their forces. Their block is positive. */
 static void condense(real K[SIZE][SIZE])
 {
-    for (int p = OUTER; p < SIZE; p++) {
-        const real inverse = 1 / K[p][p];
-        K[p][p] = ALL(1.0);
-        LOOP(column, SIZE) K[p][column] *= inverse;
-        for (int r = OUTER; r < SIZE; r++) if (r != p) {
-            const real factor = K[r][p];
-            K[r][p] = ALL(0.0);
-            LOOP(column, SIZE) K[r][column] -= factor * K[p][column];
+    real inverse[INNER][INNER];
+    LOOP(m, INNER) memcpy(inverse[m], K[OUTER + m] + OUTER, sizeof *inverse);
+    LOOP(p, INNER) {
+        const real pivot = 1 / inverse[p][p];
+        inverse[p][p] = ALL(1.0);
+        EACH(k, INNER) inverse[p][k] *= pivot;
+        LOOP(m, INNER) if (m != p) {
+            const real factor = inverse[m][p];
+            inverse[m][p] = ALL(0.0);
+            EACH(k, INNER) inverse[m][k] -= factor * inverse[p][k];
         }
     }
+    LOOP(column, OUTER) {
+        real sum[INNER] = {0};
+        EACH(k, INNER) EACH(m, INNER) sum[m] += inverse[m][k] * K[OUTER + k][column];
+        EACH(m, INNER) K[OUTER + m][column] = sum[m];
+    }
+    LOOP(m, INNER) memcpy(K[OUTER + m] + OUTER, inverse[m], sizeof *inverse);
     LOOP(r, OUTER) {
         real coupling[INNER];
         EACH(m, INNER) coupling[m] = K[r][OUTER + m], K[r][OUTER + m] = ALL(0.0);
@@ -341,14 +355,14 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
         real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
         START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
         volume_slopes(w);
-        memset(w->R, 0, sizeof w->R);
+        memset(w->R, 0, 3 * DIM * sizeof *w->R);
         LOOP(q, POINTS) {
             load(w->A, 81, A + 81 * (POINTS * first + q), 81 * POINTS, n - first);
             /* A batch's matrices do not fit in the nearer caches. */
             LOOP(i, OUTER * OUTER * LANES / POINTS / 8) __builtin_prefetch(K + OUTER * OUTER * (first + q * LANES / POINTS) + 8 * i, 1, 2);
             add_point(w, q);
         }
-        add_volumes(w);
+        sum_points(w), add_volumes(w);
         LOOP(r, REDUCED) to_nodes(c->s, dsize, w->R[r], 1, w->half[r], 1, 0);
         LOOP(k, SIZE)
             to_nodes(c->s, dsize, (real *)w->half + k, SIZE, (real *)rows + k, SIZE, SYMMETRIC * k / DIM);
