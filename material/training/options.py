@@ -74,6 +74,8 @@ class Options(Settings):
             if self.flow not in ("auto", *flows) or not self.states:
                 raise ValueError(f"{min(yielding)} needs {' or '.join(flows)} flow")
             lone = self.given_states and self.symmetry != "general"
+            if lone and "primary" in named and self.states > 1:
+                raise ValueError("a model with primary creep has one state. Drop --states")
             if lone and ("kinematic" in named) != (self.states > 1):
                 raise ValueError("all states but the first are kinematic hardening. Drop --states")
 

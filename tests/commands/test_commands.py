@@ -177,3 +177,14 @@ def test_using_a_model_needs_no_torch(folder, tmp_path):
     arguments = ("predict", "model.onnx", "data.csv", "-o", tmp_path / "out.csv")
     result = run(*without("torch", "mpi4py"), *arguments, cwd=folder)
     assert "deviatoric error" in result.stdout, result.stderr
+
+
+def test_a_time_limit_s_signal_is_not_reported_as_a_crash(tmp_path):
+    command = [sys.executable, "-m", "duhem", "rve", "alloy", "-o", "d.h5", "--size", "8"]
+    with subprocess.Popen(
+        [*command, "--paths", "1000"], cwd=tmp_path, stderr=subprocess.PIPE, text=True
+    ) as job:
+        next(line for line in job.stderr if "paths" in line)
+        job.terminate()
+        assert "PETSC" not in job.stderr.read()
+    assert job.returncode == -signal.SIGTERM

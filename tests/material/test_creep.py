@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from specimens import read_columns
 
 import duhem
+from duhem.material.training.selection.evidence import creep_stresses
 
 HELD = np.append(0, np.geomspace(1, 3e5, 50))
 YOUNG = 160e3
@@ -72,6 +74,34 @@ def test_one_stress_shows_no_threshold(creep, noise):
     assert error(model, creep(findley, 120)) < 25
 
 
+@pytest.mark.parametrize(
+    ("levels", "count"),
+    [
+        ([100], 1),
+        ([100, 0], 1),
+        ([100, 102], 1),
+        ([100, 120, 140, 160], 4),
+        ([100, 0, 100, 0, 100], np.inf),
+    ],
+)
+def test_each_level_of_a_test_counts_once(tmp_path, levels, count):
+    stress = np.append(0, np.repeat(levels, 40))
+    dt = np.append(0, np.tile(np.append(0.01, np.full(39, 1e3)), len(levels)))
+    strain = stress / YOUNG + np.cumsum(1e-7 * (stress / 100) ** 2 * dt)
+    table = {"time [s]": dt.cumsum(), "true strain": strain, "true stress [MPa]": stress}
+    data = read_columns(tmp_path / "test.csv", table, control="stress").dataset()
+    assert creep_stresses(data.by_strain) == count
+
+
+@pytest.mark.parametrize("options", [{"framework": "gsm", "mechanisms": "none"}, {"states": 1}])
+def test_the_options_that_a_run_reports_give_its_model_again(creep, options):
+    def norton(s, t):
+        return 1e-8 * s**5 * t
+
+    model = trained([creep(norton, level) for level in (80, 140)], report=False, **options)[1]
+    assert error(model, creep(norton, 110)) < 0.5
+
+
 def test_linear_creep_is_recovered(creep, tmp_path):
     def standard_solid(s, t):
         return 1e-3 * s * -np.expm1(-t / 1e3)
@@ -87,6 +117,7 @@ def test_linear_creep_is_recovered(creep, tmp_path):
     ("options", "cause"),
     [
         ({"mechanisms": "primary kinematic"}, "cannot have primary and kinematic"),
+        ({"mechanisms": "primary", "states": 2}, "primary creep has one state"),
         ({"mechanisms": "primary", "flow": "plastic"}, "primary needs viscous flow"),
         ({"mechanisms": "primary", "framework": "gsm"}, "gsm cannot have primary"),
     ],

@@ -194,7 +194,8 @@ class VoxelCell:
         self._totals[:] = 0
         results = self._forces, sums, self.stiffness_scale, self._stencil, summed
         done, size = np.zeros((), np.int64), self._wide * self._points
-        for material, batches in itertools.groupby(self._batches, lambda batch: batch.material):
+        for _, group in itertools.groupby(self._batches, lambda batch: id(batch.material)):
+            material = (batches := list(group))[0].material
             heat = heated(material, temperature)
             code = material.compiled(size, dt, **heat) if isinstance(material, Compiled) else None
             own = self._w, F, code and code.pointers, material.state_size

@@ -39,6 +39,16 @@ def coupons_creep(data: Dataset) -> bool:
     return False
 
 
+def held_stresses(load: Array, dt: Array) -> list[float]:
+    """The levels, over a tenth of its peak, at which a test spends a twentieth of its time."""
+    levels, left = [], load > 0.1 * load.max()
+    while left.any():
+        near = left & (APART * load >= (top := load[left].max()))
+        levels += [float(top)] * bool(dt[near].sum() > 0.05 * dt.sum())
+        left &= ~near
+    return levels
+
+
 def peak_stresses(data: Dataset) -> Array:
     """(paths,) of coupon tests."""
     return np.array([np.nanmax(np.abs(data.curves(rows)[1])) for rows in data.paths])

@@ -6,7 +6,8 @@ import numpy as np
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.errors import InputError
-from duhem.material.data.coupons.creep import APART, coupons_creep, peak_stresses
+from duhem.material.data.coupons.creep import APART, coupons_creep, held_stresses
+from duhem.material.data.coupons.signals import turning_points
 from duhem.material.data.dataset import Dataset
 from duhem.material.record.architecture import FlowKind
 from duhem.material.record.mechanisms import MECHANISMS, Mechanism
@@ -19,8 +20,8 @@ _PATHS, _ROWS = 64, 300
 """How many paths are searched for a loop, and between how many rows of each."""
 _LEAST_STEPS = 6
 """In a shorter cycle, noise cannot be told from a loop."""
-_RELIEF = 0.2
-"""A load that falls by less than this share of its peak is still held."""
+_RELIEF, _MOST_TURNS = 0.2, 4
+"""A test whose load turns more often, by this share of it, is one of cycles. Its ends count."""
 _LEAP = 4
 """A step that is so many times as long as those beside it may hide any bend."""
 
@@ -78,17 +79,19 @@ def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
 
 
 def creep_stresses(data: Dataset) -> float:
-    """At how many stresses the data is loaded, which is infinite unless all it does is creep."""
+    """At how many stresses the data is held. It is infinite unless all it does is creep or rest."""
+    levels: list[float] = []
     for number, rows in enumerate(data.paths):
         if not coupons_creep(data.select([number])):
             return np.inf
-        load = np.linalg.norm(data.curves(rows)[1], axis=1)
-        if (np.fmax.accumulate(load) - load > _RELIEF * np.nanmax(load)).any():
+        load, dt = np.nan_to_num(np.linalg.norm(data.curves(rows)[1], axis=1)), data.dt[rows]
+        if len(turning_points(load, _RELIEF)) > _MOST_TURNS:
             return np.inf
+        levels += held_stresses(load, dt)
     count, last = 0, 0.0
-    for peak in np.sort(peak_stresses(data)):
-        if peak > APART * last:
-            count, last = count + 1, peak
+    for level in sorted(levels):
+        if level > APART * last:
+            count, last = count + 1, level
     return count
 
 

@@ -69,7 +69,10 @@ class _Choice:
         if self._creeps and named <= OF_EQUILIBRIUM and creep_stresses(data) < _FOR_THRESHOLD:
             kinds = ["viscous"]
         self._kinds = options.flows(kinds)
-        self._possible = options.possible_mechanisms(observable(data, self._kinds))
+        shown = observable(data, self._kinds)
+        self._possible = options.possible_mechanisms(shown)
+        self._steady = "primary" in shown and options.state == "tensor"
+        """Whether a creeping point is worth a trial."""
         samples = Samples.of(data, options.seed, _LEAST_JUDGES)
         self._paths = samples.first(_PATHS), samples.judges
         self._trials: list[Trial] = []
@@ -168,9 +171,11 @@ class _Choice:
         lone = "kinematic" in self._possible and elastic.error > _MOSTLY_INELASTIC
         lone &= not self._options.given_states
         points = self._surfaces(frozenset({"kinematic"})) if lone else []
-        creeping = "primary" in self._possible and not self._options.given_states
-        primary = self._surfaces(frozenset({"primary"})) if creeping else []
-        points += [replace(form, mechanisms=()) for form in primary]
+        options, primary = self._options, list[Architecture]()
+        if self._steady and options.given_states in (None, 1) and options.framework != "mp":
+            primary = self._surfaces(frozenset({"primary"}))
+            points += [replace(form, mechanisms=()) for form in primary]
+        primary *= "primary" in self._possible
         for kind in self._kinds:
             yield from (form for form in points if form.flow == kind)
             if kind != "elastic":
