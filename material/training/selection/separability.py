@@ -28,7 +28,7 @@ def most_separable(
     close = [one for one in searches if one.error <= limit]
     reach = max(scales.principal) / 2
     found = [inseparability(objective.material(one.best), reach, temperature) for one in close]
-    return close[objective.comm.bcast(int(np.argmin(np.nan_to_num(found, nan=np.inf))))]
+    return close[int(objective.comm.bcast(np.argmin(np.nan_to_num(found, nan=np.inf))))]
 
 
 def inseparability(material: Material, reach: float, temperature: float | None = None) -> float:
