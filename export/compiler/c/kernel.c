@@ -11,7 +11,7 @@
 /* Each point is given its dt, and then any other inputs. */
 enum { GIVEN = 1 + {{ code.externals }}, FRAMES = {{ 2 if code.paired else 1 }} };
 
-size_t lane_count(void) { return LANES; }
+int lane_count(void) { return LANES; }
 size_t frame_bytes(void) { return FRAMES * sizeof(frame); }
 
 /* Squares that cover a full block. The last may overlap, or leave one number to go by itself. */

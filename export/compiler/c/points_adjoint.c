@@ -99,7 +99,6 @@ void pullback(frame *f, const double *w, ptrdiff_t n, const double *F, const dou
 }
 
 /* ---- Whole paths, with one in each lane. A step of `loading` is F and then what is given. ---- */
-int lane_count(void) { return LANES; }
 
 #define SLACK 1e-7 /* in training, where it saves an iteration */
 
