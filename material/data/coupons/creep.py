@@ -49,11 +49,6 @@ def held_stresses(load: Array, dt: Array) -> list[float]:
     return levels
 
 
-def peak_stresses(data: Dataset) -> Array:
-    """(paths,) of coupon tests."""
-    return np.array([np.nanmax(np.abs(data.curves(rows)[1])) for rows in data.paths])
-
-
 def _hold(strain: Array, size: Array) -> slice | None:
     """From where the stress nears its peak to the furthest strain under load."""
     start = int(np.argmax(size >= 0.97 * size.max() - 3 * noise(size)))

@@ -64,7 +64,7 @@ def observable(data: Dataset, kinds: list[FlowKind]) -> frozenset[Mechanism]:
     found, creeps, unloaded = set(MECHANISMS), coupons_creep(data), unloads(data)
     found -= set() if creeps and creep_stresses(data) > 1 else {"primary"}
     if not unloaded:
-        # Primary creep is a back stress that builds up.
+        # A back stress that builds up can explain primary creep too.
         found -= {"mullins", "plateau", "damage", *["kinematic", "recovery"] * (not creeps)}
     if data.only_coupons:
         # Between two kinds of stress, the effect of pressure looks like that of the Lode angle.

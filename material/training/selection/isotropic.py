@@ -71,8 +71,9 @@ class _Choice:
         self._kinds = options.flows(kinds)
         shown = observable(data, self._kinds)
         self._possible = options.possible_mechanisms(shown)
-        self._steady = "primary" in shown and options.state == "tensor"
-        """Whether a creeping point is worth a trial."""
+        allows = options.state == "tensor" and options.framework != "mp"
+        self._creeping_point = "primary" in shown and allows and options.given_states in (None, 1)
+        """Whether one is worth a trial."""
         samples = Samples.of(data, options.seed, _LEAST_JUDGES)
         self._paths = samples.first(_PATHS), samples.judges
         self._trials: list[Trial] = []
@@ -171,11 +172,9 @@ class _Choice:
         lone = "kinematic" in self._possible and elastic.error > _MOSTLY_INELASTIC
         lone &= not self._options.given_states
         points = self._surfaces(frozenset({"kinematic"})) if lone else []
-        options, primary = self._options, list[Architecture]()
-        if self._steady and options.given_states in (None, 1) and options.framework != "mp":
-            primary = self._surfaces(frozenset({"primary"}))
-            points += [replace(form, mechanisms=()) for form in primary]
-        primary *= "primary" in self._possible
+        creeping = self._surfaces(frozenset({"primary"})) if self._creeping_point else []
+        points += [replace(form, mechanisms=()) for form in creeping]
+        primary = creeping if "primary" in self._possible else []
         for kind in self._kinds:
             yield from (form for form in points if form.flow == kind)
             if kind != "elastic":

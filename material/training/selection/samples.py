@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duhem.base.arrays import Indices
-from duhem.material.data.coupons.creep import APART, coupons_creep, peak_stresses
+from duhem.material.data.coupons.creep import APART, coupons_creep
 from duhem.material.data.dataset import Dataset
 
 _JUDGES, _MOST_JUDGES = 0.2, 32
@@ -48,7 +48,7 @@ class Samples:
 def _middle_creep_test(data: Dataset) -> int | None:
     """One whose stress lies between those of two others. Each shows the rate at a single stress,
     which many forms can fit, so this tells which of them is right between the stresses."""
-    peaks = peak_stresses(data)
+    peaks = np.array([np.nanmax(np.abs(data.curves(rows)[1])) for rows in data.paths])
     inner = np.flatnonzero((peaks > APART * peaks.min()) & (APART * peaks < peaks.max()))
     if not len(inner) or not coupons_creep(data):
         return None
