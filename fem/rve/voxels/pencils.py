@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from mpi4py import MPI
 from numpy.typing import NDArray
 
 from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
+
+_TAG = 29_102
 
 
 def arrangement(ranks: int, shape: Sequence[int]) -> tuple[int, int]:
@@ -84,18 +87,26 @@ class Line:
         """With the axis `cut` shared out, and the axis `joined` at its whole `length`."""
         if self.count == 1:
             return spectrum
-        ends = np.arange(self.count + 1)
-        parts = np.split(spectrum, ends[1:-1] * spectrum.shape[cut] // self.count, cut)
-        shapes = np.tile(parts[self._place].shape, (self.count, 1))
-        shapes[:, joined] = np.diff(ends * length // self.count)
-        # A rank's own part stays where it is.
-        own, parts[self._place], shapes[self._place] = parts[self._place], spectrum[:0], 0
-        sent, received = np.zeros((2, self._comm.size), dtype=int)
-        sent[self._ranks], received[self._ranks] = [x.size for x in parts], shapes.prod(axis=1)
-        leaving, arrived = (np.empty(x.sum(), spectrum.dtype) for x in (sent, received))
-        for part, place in zip(parts, np.split(leaving, sent[self._ranks].cumsum()), strict=False):
-            place.reshape(part.shape)[:] = part
-        self._comm.Alltoallv([leaving, sent], [arrived, received])
-        pieces = [*map(np.reshape, np.split(arrived, received[self._ranks].cumsum()), shapes)]
-        pieces[self._place] = own
-        return np.concatenate(pieces, axis=joined)
+        parts = self._parts(spectrum, cut)
+        shape = list(parts[self._place].shape)
+        shape[joined] = length
+        result = np.empty(shape, spectrum.dtype)
+        places, requests, gapped = self._parts(result, joined), [], []
+        for step in range(1, self.count):
+            source, target = (self._place - step) % self.count, (self._place + step) % self.count
+            if not (room := places[source]).flags.c_contiguous:
+                gapped.append((places[source], room := np.empty(room.shape, room.dtype)))
+            requests += [
+                self._comm.Irecv(room, self._ranks[source], _TAG),
+                self._comm.Isend(np.ascontiguousarray(parts[target]), self._ranks[target], _TAG),
+            ]
+        places[self._place][...] = parts[self._place]
+        MPI.Request.Waitall(requests)
+        for place, room in gapped:
+            place[...] = room
+        return result
+
+    def _parts(self, array: Any, axis: int) -> list[Any]:
+        """Each rank's view."""
+        before, length = (slice(None),) * axis, array.shape[axis]
+        return [array[*before, share(length, k, self.count)] for k in range(self.count)]
