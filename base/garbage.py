@@ -1,5 +1,6 @@
 """Keeping Python's collector of cycles out of a job's way."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,3 +15,8 @@ def rare_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+def no_last_collection() -> None:
+    """Spare this process the search at its exit. Only for a program that closes all its files."""
+    atexit.register(gc.freeze)

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 from duhem.base.errors import InputError, WorkError
-from duhem.base.garbage import rare_collections
+from duhem.base.garbage import no_last_collection, rare_collections
 from duhem.base.parallel import world
 from duhem.commands import check, compare, demo, discover, export, learn, predict, rve, solve, train
 
@@ -56,6 +56,7 @@ def _root(
 def main() -> None:
     # PETSc would report a time limit's signal, or a closed pipe, as a crash.
     os.environ["PETSC_OPTIONS"] = f"-no_signal_handler {os.environ.get('PETSC_OPTIONS', '')}"
+    no_last_collection()
     comm = world()
     try:
         if comm.rank == 0:

@@ -7,6 +7,7 @@ import numpy as np
 from dolfinx import fem
 
 from duhem.base.arrays import Array, Indices
+from duhem.fem.core.cofactor import determinant
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Basis:
     def measure(self) -> Array:
         """(cells, points) the undeformed volume per volume of the reference cell. It includes the
         thickness, or the full circumference under axisymmetry."""
-        sizes = np.abs([np.linalg.det(slopes @ self.nodes) for slopes in self.slopes]).T
+        sizes = np.abs([determinant(slopes @ self.nodes) for slopes in self.slopes]).T
         around = 2 * np.pi * self.positions[..., 0] if self._section.axisymmetric else 1.0
         return np.ascontiguousarray(sizes * self._section.thickness * around)
 
@@ -115,10 +116,3 @@ class Basis:
         if self.hoop is not None:
             B[:, :, 8, ::dim] = self.hoop
         return B
-
-
-def summed(numbers: Indices, forces: Array, nodes: int) -> Array:
-    """(nodes, dim) the sums at each node of the forces of cells that have these nodes."""
-    dim, flat = forces.shape[1] // numbers.shape[1], numbers.ravel().astype(np.intp, copy=False)
-    sums = [np.bincount(flat, forces[:, i::dim].ravel(), nodes) for i in range(dim)]
-    return np.stack(sums, axis=1, dtype=float)

@@ -29,9 +29,12 @@ def cofactor_derivative(F: Array) -> Array:
     return np.asarray(F.reshape(-1, 9) @ _COFACTOR_DERIVATIVE).reshape(*F.shape[:-2], 9, 9)
 
 
-def determinant(F: Array, cof: Array) -> Array:
-    """(...) det F, from F and its `cofactor`, both (..., 3, 3)."""
-    return np.asarray(np.einsum("...j,...j->...", F[..., 0, :], cof[..., 0, :]))
+def determinant(F: Array) -> Array:
+    """(...) det F, for (..., 3, 3) or (..., 2, 2). It is many times faster than NumPy's."""
+    a = np.moveaxis(F, (-2, -1), (0, 1))
+    if len(a) == 2:
+        return np.asarray(a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])
+    return np.asarray(sum(a[0, i] * (a[1, j] * a[2, k] - a[1, k] * a[2, j]) for i, j, k in _CYCLES))
 
 
 def positive_inverse(A: Array) -> tuple[Array, Flags]:
@@ -42,7 +45,7 @@ def positive_inverse(A: Array) -> tuple[Array, Flags]:
     inverse, positive = np.empty_like(A), np.zeros(A.shape[:-2], dtype=bool)
     if A.shape[-1] == 3:
         adjugate = cofactor(A)
-        size = determinant(A, adjugate)
+        size = determinant(A)
         positive = np.asarray((A[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (size > 0))
         inverse = np.divide(adjugate, np.where(positive, size, 1)[..., None, None], out=adjugate)
     if not (rest := ~positive).any():

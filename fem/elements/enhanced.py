@@ -99,11 +99,11 @@ class Enhanced(Body):
 
     def pressure(self, du: Array | None = None) -> Array:
         (u, P), F = self.trial, self._strained(_ALL)
-        volume, work = _determinant(F), np.einsum("cqij,cqij->cq", P, F) / 3
+        volume, work = determinant(F), np.einsum("cqij,cqij->cq", P, F) / 3
         pressure = work / volume
         if du is not None:
             after, before = (self._deform(u + sign * _DIFFERENCE_STEP * du) for sign in (1, -1))
-            dJ = (_determinant(after) - _determinant(before)) / (2 * _DIFFERENCE_STEP)
+            dJ = (determinant(after) - determinant(before)) / (2 * _DIFFERENCE_STEP)
             pressure += (self._volume_stiffness / 3 - 2 * work) / (3 * volume**2) * dJ
         return np.asarray(pressure)
 
@@ -142,7 +142,3 @@ class Enhanced(Body):
     def _call(self, name: str, cells: Cells, u: Array, *arrays: Array | None) -> None:
         shapes = (each[cells] for each in (self.basis.nodes, self.volumes, self._hourglass))
         self._kernels.call(name, self._workspace, len(u), *shapes, u, *arrays)
-
-
-def _determinant(F: Array) -> Array:
-    return determinant(F, cofactor(F))

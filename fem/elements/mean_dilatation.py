@@ -19,6 +19,7 @@ from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
+from duhem.fem.core.cofactor import determinant
 from duhem.fem.core.kernels import Compiler, Kernels, read_source
 from duhem.fem.elements.body import SIMPLICES, Body, projection
 from duhem.fem.elements.points import Cells, Region
@@ -90,7 +91,7 @@ class MeanDilatation(Body):
     def deformation_gradients(self, u: Array, cells: Indices) -> Array:
         """This does not support `patches`, whose θ depends on other cells."""
         F = self.basis.deformation(u, cells)
-        J = np.linalg.det(F)
+        J = determinant(F)
         theta = np.einsum("cpq,cq->cp", self._projection[cells], J)
         return np.asarray(np.cbrt(theta / J)[..., None, None] * F)
 

@@ -13,7 +13,7 @@ from dolfinx.mesh import Mesh
 
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
-from duhem.fem.core.cofactor import cofactor
+from duhem.fem.core.cofactor import cofactor, determinant
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.points import Cells, Region
 
@@ -79,7 +79,7 @@ class PlaneStress(Body):
 
     def cauchy(self, cells: Cells) -> Array:
         F, P = (each[cells] for each in self.trial[:2])
-        return np.asarray(P @ F.mT / np.linalg.det(F)[..., None, None])
+        return np.asarray(P @ F.mT / determinant(F)[..., None, None])
 
     def _deformation(self, u: Array, cells: Cells) -> tuple[Array, Array]:
         """F, and the cofactors that it would have with no change of thickness."""

@@ -72,6 +72,13 @@ class BlockMatrix:
         given = np.ascontiguousarray(numbers, "i4"), np.ascontiguousarray(K)
         self._call("add_cells", self.upper, self.skew, *numbers.shape, K.shape[1], *given)
 
+    def summed(self, numbers: Indices, forces: Array) -> Array:
+        """(nodes, width) the sums of such cells' forces. Further columns are left out."""
+        sums = np.zeros((self.nodes.size, self.width))
+        given = np.ascontiguousarray(numbers, "i4"), np.ascontiguousarray(forces)
+        self._kernels.call("add_forces", sums, *numbers.shape, forces.shape[1], *given)
+        return sums
+
     def add_outer(self, groups: Graph, a: Array, b: Array, v: Array) -> None:
         """Add a vᵀ + v bᵀ for each row of `groups`. The three have a row for each of its nodes."""
         self._call("add_outer", self.upper, self.skew, groups.address, a, b, v)

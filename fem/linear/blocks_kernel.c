@@ -45,6 +45,13 @@ void add_cells(const graph *g, block *U, block *W, int64_t cells, int64_t nodes,
     }
 }
 
+/* The same for their forces, [cells][size]. */
+void add_forces(double (*restrict sums)[B], int64_t cells, int64_t nodes, int64_t size,
+                const int32_t *numbers, const double *forces)
+{
+    LOOP(c, cells) LOOP(a, nodes) EACH(i, B) sums[numbers[c * nodes + a]][i] += forces[c * size + B * a + i];
+}
+
 /* Add a v^T + v b^T on each row of `groups`, whose entries have B values of each of the three. */
 void add_outer(const graph *g, block *U, block *W, const graph *groups, const double (*a)[B],
                const double (*b)[B], const double (*v)[B])

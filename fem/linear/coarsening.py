@@ -46,7 +46,7 @@ def coarsen(
     rigid[member] = _rigid(positions[member] - centres[groups[member]], dim)[:, : matrix.width]
     rigid = nodes.everywhere(rigid * free[..., None])
     numbers = nodes.everywhere(np.where(member, first + groups.astype(np.int64), -1))
-    rows, columns, forces = _collected(nodes, *_forces(matrix, numbers, rigid))
+    rows, columns, forces = _collected(nodes, *_forces(matrix, numbers, rigid, kernels))
     blocks = -damping[rows] @ forces
     own = columns == numbers[rows]
     blocks[own] += rigid[rows[own]]
@@ -82,17 +82,20 @@ def _rigid(arms: Array, dim: int) -> Array:
     return motions
 
 
-def _forces(matrix: BlockMatrix, numbers: Indices, rigid: Array) -> tuple[Indices, Indices, Array]:
+def _forces(
+    matrix: BlockMatrix, numbers: Indices, rigid: Array, kernels: Kernels
+) -> tuple[Indices, Indices, Array]:
     """The rows, coarse nodes and blocks of this rank's matrix times the rigid motions."""
     size, (members,) = matrix.nodes.size, np.nonzero(numbers >= 0)
-    used, places = np.unique(numbers[members], return_inverse=True)
-    if not len(used):
-        return members, used, rigid[members]
-    pattern = sparse.csr_array((np.ones(len(members)), (members, places)), (size, len(used)))
-    motions, upper = Graph(pattern).filled(rigid[members], len(used)), matrix.upper
-    half = matrix.graph.filled(upper, size)
-    forces = half @ motions + (motions.T @ half).T
-    return Graph(forces).rows, used[forces.indices], forces.data
+    places = np.full(size, -1, dtype="i4")
+    used, places[members] = np.unique(numbers[members], return_inverse=True)
+    moved = sparse.csr_array((members >= 0, (members, places[members])), (size, len(used)))
+    half = matrix.graph.pattern(size)
+    graph = Graph(((half + half.T) @ moved).sorted_indices())
+    forces = np.zeros((len(graph.columns), *rigid.shape[1:]))
+    given = matrix.graph.address, matrix.upper, places, rigid
+    kernels.call("rigid_forces", *given, graph.address, forces)
+    return graph.rows, used[graph.columns], forces
 
 
 def _collected(nodes: Nodes, rows: Indices, columns: Indices, blocks: Array) -> tuple[Any, ...]:

@@ -112,6 +112,19 @@ void galerkin(const graph *g, const block *U, const graph *p, const float (*P)[B
     }
 }
 
+/* forces += (U + U^T) R, in the pattern p. Each row of R has one block, in the column `groups`, or
+ * none if that is negative. */
+void rigid_forces(const graph *g, const block *U, const int32_t *groups, const double (*R)[B][C],
+                  const graph *p, double (*restrict forces)[B][C])
+{
+    LOOP(i, g->rows) ALONG(g, i, k) EACH(turned, 2) {
+        const int64_t row = turned ? g->columns[k] : i, moved = turned ? i : g->columns[k];
+        if (groups[moved] < 0) continue;
+        double(*sum)[C] = forces[find(p, row, groups[moved])];
+        EACH(r, B) EACH(s, B) EACH(c, C) sum[r][c] += (turned ? U[k][s][r] : U[k][r][s]) * R[moved][s][c];
+    }
+}
+
 /* A node whose neighbours are all free takes them, and then each that is left joins a neighbour.
  * `groups` starts with -1 for the nodes that are to be grouped, and less for the others. */
 void aggregate(const graph *g, int32_t *groups, int32_t *joined)

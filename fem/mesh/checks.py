@@ -6,6 +6,7 @@ import basix
 import numpy as np
 
 from duhem.base.errors import InputError
+from duhem.fem.core.cofactor import determinant
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
 from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile
 
@@ -59,7 +60,7 @@ def check_geometry(file: MeshFile, kind: str) -> None:
     points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
     gradients = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
     nodes = file.points[basix_cells(file), : file.dim]
-    volumes = np.linalg.det(gradients @ nodes[:, None])
+    volumes = determinant(gradients @ nodes[:, None])
     flat = 1e-12 * np.ptp(nodes, axis=1).max(axis=1) ** file.dim
     if file.dim == 3:
         bad = volumes.min(axis=1) <= flat

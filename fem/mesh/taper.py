@@ -10,6 +10,7 @@ from itertools import combinations
 import basix
 import numpy as np
 
+from duhem.fem.core.cofactor import determinant
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, facet_vertices
 from duhem.meshes.mesh import MeshFile, labels
 
@@ -26,7 +27,7 @@ def _false_strain(file: MeshFile) -> float:
     cell, cells = coordinate_element(file).cell_type, basix_cells(file)
     corners, nodes = 2 * basix.geometry(cell) - 1, file.points[cells, : file.dim]
     axes = corners.T @ nodes / len(corners)
-    halves, volumes = np.linalg.norm(axes, axis=2), np.abs(np.linalg.det(2 * axes))
+    halves, volumes = np.linalg.norm(axes, axis=2), np.abs(determinant(2 * axes))
     tapers = [
         np.linalg.norm((corners[:, i] * corners[:, j]) @ nodes / len(corners), axis=1)
         / halves[:, [i, j]].min(axis=1)

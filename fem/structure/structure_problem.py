@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from duhem.base.arrays import Array
-from duhem.fem.core.basis import summed
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.body import Body
@@ -31,7 +30,7 @@ _PREDICTOR_ACCURACY = 1e-5
 """The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
 _SETTLED, _NEAR = 1e-4, 10
 """A stiffness from below this relative residual also serves the next iteration, if that starts
-within this factor of the tolerance."""
+within this factor of the tolerance. Farther off, points that cease to flow cost an iteration."""
 
 
 class StructureProblem:
@@ -312,15 +311,15 @@ class StructureProblem:
 
     def _collect(self, forces: Array) -> Array:
         """The cells' forces in the shape of x, with nothing at the ghosts."""
-        size = self.body.basis.size
-        ghosts = np.zeros(self.nodal - self.owned)
-        return np.concatenate(
-            [self._at_own_nodes(forces[:, :size]), ghosts, forces[:, size:].ravel()]
-        )
+        whole, modes = np.zeros(self.size), forces[:, self.body.basis.size :]
+        whole[: self.owned] = self._at_own_nodes(forces)
+        whole[self.nodal :].reshape(modes.shape)[:] = modes
+        return whole
 
     def _at_own_nodes(self, forces: Array) -> Array:
         """The sums of the forces on the cells' nodes, from all ranks."""
-        own = self._nodes.collect(summed(self.body.basis.numbers, forces, self._nodes.size)).ravel()
+        sums = self.system.stiffness.matrix.summed(self.body.basis.numbers, forces)
+        own = self._nodes.collect(sums).ravel()
         return self._ties.collect(own) if self._ties else own
 
     def _relative(self, residual: Array) -> float:

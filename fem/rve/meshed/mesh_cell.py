@@ -13,7 +13,7 @@ from mpi4py import MPI
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
-from duhem.fem.core.basis import Section, summed
+from duhem.fem.core.basis import Section
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import sum_in_place
@@ -136,7 +136,7 @@ class MeshCell:
         assert forces is not None
         if tangent and not self._assemble():
             return None
-        nodal = summed(self._cells, forces, self._shared.size)
+        nodal = self._matrix.summed(self._cells, forces)
         return self._conjugate(nodal), float(np.vdot(forces, forces))
 
     def multiply(self, x: Array) -> Array:

@@ -12,6 +12,7 @@ from mpi4py import MPI
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError
+from duhem.fem.core.cofactor import determinant
 from duhem.fem.mesh.conformity import check_conforming
 from duhem.fem.mesh.geometry import (
     basix_cells,
@@ -91,7 +92,7 @@ class PeriodicMesh:
         points, weights = basix.make_quadrature(element.cell_type, 3 * element.degree)
         gradients = element.tabulate(1, points)[1:, :, :, 0]
         nodes = self.file.points[basix_cells(self.file), : self.file.dim] / self.sides
-        measures = [np.abs(np.linalg.det(gradients[:, q] @ nodes)) for q in range(len(points))]
+        measures = [np.abs(determinant(gradients[:, q] @ nodes)) for q in range(len(points))]
         return np.asarray(weights @ np.array(measures))
 
     def patches(self) -> Indices | None:
