@@ -16,7 +16,7 @@ from petsc4py import PETSc
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError, WorkError
 from duhem.fem.core.krylov import default_options
-from duhem.fem.elements.points import Region
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.quadrature import QuadratureMaterial
 from duhem.fem.stepping.localisation import Localisation, require_unique
 

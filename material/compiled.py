@@ -1,6 +1,7 @@
 """A material whose update other C code can call, so that no tangent has to leave the cache."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -22,7 +23,7 @@ class CompiledUpdate:
     table: Array
     given: Array
 
-    @property
+    @cached_property
     def pointers(self) -> NDArray[np.uintp]:
         """To the function and the arrays, for as long as this object lasts."""
         arrays = self.frame, self.table, self.given

@@ -3,6 +3,8 @@ enum { LANES = VECTOR_BYTES / sizeof(double) };
 typedef double real __attribute__((vector_size(VECTOR_BYTES)));
 typedef int64_t lane_numbers __attribute__((vector_size(VECTOR_BYTES)));
 
+size_t lane_count(void) { return LANES; }
+
 #define ALL(x) ((real){0} + (x))
 #define COUNT(object) ((int)(sizeof(object) / sizeof(real)))
 
@@ -80,4 +82,12 @@ static void load(real *restrict to, int count, const double *restrict from, int6
 DEFINE_STORE(store, double)
 #define LOAD(object, from, filled) load((real *)&(object), COUNT(object), from, COUNT(object), filled)
 #define STORE(object, to, filled) store(to, COUNT(object), (const real *)&(object), COUNT(object), filled)
+
+/* The `pointers` of a CompiledUpdate. */
+typedef struct {
+    void (*update)(void *, const double *, ptrdiff_t, const double *, const double *, const double *,
+                   double *, double *, double *, double *, double *, uint8_t *);
+    void *frame;
+    const double *table, *given;
+} material;
 

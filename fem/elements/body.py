@@ -12,7 +12,8 @@ from dolfinx.mesh import Mesh
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.basis import Basis, Section
 from duhem.fem.core.moduli import initial_moduli
-from duhem.fem.elements.points import Cells, Points, Region
+from duhem.fem.elements.batches import Cells, Region
+from duhem.fem.elements.points import Call, Points
 from duhem.material.tensors import deviator
 
 SIMPLICES = (basix.CellType.triangle, basix.CellType.tetrahedron)
@@ -87,7 +88,12 @@ class Body(ABC):
         of = self.condensed_stiffness if condensed else self.stiffness
         if extra_pressure is not None:
             self._volume_stiffness = np.empty_like(self.volumes)
-        for cells, A in self.material.tangents():
+        for cells, tangent, call in self.material.tangents():
+            K = self._direct_stiffness(call, condensed) if call and extra_pressure is None else None
+            if K is not None:
+                yield cells, K
+                continue
+            A = tangent()
             if extra_pressure is not None:
                 F = self._strained(cells).reshape(*A.shape[:3])
                 self._volume_stiffness[cells] = np.vecdot(F, np.matvec(A, F))
@@ -148,6 +154,10 @@ class Body(ABC):
     @abstractmethod
     def cauchy(self, cells: Cells) -> Array:
         """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
+
+    def _direct_stiffness(self, call: Call, condensed: bool) -> Array | None:
+        """One of the `matrices` from a kernel that calls the material, if that can be done."""
+        return None
 
     def _strained(self, cells: Cells) -> Array:
         """(cells, points, 3, 3) the F of the last `forces`."""

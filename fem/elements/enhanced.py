@@ -11,7 +11,9 @@ mean-dilatation element. The forces are the virtual work, so the stiffness is sy
 material's tangent is.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from dolfinx.mesh import Mesh
@@ -22,9 +24,11 @@ from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import cofactor, cofactor_derivative, determinant
 from duhem.fem.core.kernels import Compiler, Kernels, aligned
 from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.elements.batches import Cells, Region
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.enhanced_point import kernel_source
-from duhem.fem.elements.points import Cells, Region
+from duhem.fem.elements.points import Call
+from duhem.material.contract import Step
 
 _HOURGLASS_STIFFNESS = 1e-3
 """A stiffness against d, in units of 2G. It replaces the hardening that perfect plasticity
@@ -37,7 +41,7 @@ differences."""
 _MANY_CELLS = 10_000
 """With more cells than this, none nearly incompressible, what condensing leaves is kept in single
 precision. It only steers Newton's method."""
-_ALL = slice(None)
+_ALL, _NO_MATERIAL = slice(None), (None, 0, None, None)
 
 
 class Enhanced(Body):
@@ -54,6 +58,7 @@ class Enhanced(Body):
             kind = mesh.basix_cell(), section.axisymmetric, section.prism
             source += kernel_source(*kind, symmetric)
         self._kernels = Kernels(mesh.comm, compiler, source, lanes=True)
+        self._lanes = self._kernels.size("lane_count")
         self._workspace = aligned(self._kernels.size("workspace_bytes") // 8, np.float64)
         each = self.modes * (self.modes + basis.size * (1 if symmetric else 2))
         self._condensed = np.zeros((cells, each), np.float32 if single else np.float64)
@@ -65,24 +70,34 @@ class Enhanced(Body):
             self._hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
 
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
+        forces, left = np.empty(u.shape), np.ones(len(u), dtype=bool)
+
+        def direct(call: Call) -> Step | None:
+            """A batch's step, and its forces with it. `Points` has no use for S."""
+            own, count = u[call.cells], len(call.state)
+            P, state, scalars = map(np.empty, [(count, 3, 3), call.state.shape, (3, count)])
+            f = np.empty(own.shape)
+            if not self._call_through(call, "forces", own, P, f, state, scalars):
+                return None
+            forces[call.cells], left[call.cells] = f, False
+            energy, dissipation, ratio = scalars
+            return Step(P[:0], P, None, state, energy, dissipation, np.ones(count, bool), ratio)
+
         if not self.material.attempt(
-            lambda cells: self._deform(u[cells], cells), dt, tangent, keep
+            lambda cells: self._deform(u[cells], cells), dt, tangent, keep, direct
         ):
             return None
-        self.trial = u, self.material.P.reshape(*self.volumes.shape, 3, 3)
-        return self._forces(self.trial[1])
+        self.trial = u, (P := self.material.P.reshape(*self.volumes.shape, 3, 3))
+        if left.all():
+            return self._forces(P)
+        forces[left] = self._forces(P[left], np.flatnonzero(left))
+        return forces
 
     def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
-        K = np.empty((len(A), size := self.basis.size + self.modes, size))
-        self._stiffness(cells, A, extra_pressure, K, None)
-        return K
+        return self._stiffness(cells, A, extra_pressure, False)
 
     def condensed_stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
-        K, left = np.empty((len(A), self.basis.size, self.basis.size)), self._condensed[cells]
-        self._stiffness(cells, A, extra_pressure, K, left)
-        if not isinstance(cells, slice):
-            self._condensed[cells] = left
-        return K
+        return self._stiffness(cells, A, extra_pressure, True)
 
     def condense_forces(self, mode_forces: Array) -> Array:
         forces = np.empty((len(mode_forces), self.basis.size))
@@ -125,20 +140,47 @@ class Enhanced(Body):
         self._call("deform", cells, u, F)
         return F
 
-    def _forces(self, P: Array) -> Array:
-        forces: Array = np.empty_like(u := self.trial[0])
-        self._call("forces", _ALL, u, P, forces)
+    def _forces(self, P: Array, cells: Cells = _ALL) -> Array:
+        forces: Array = np.empty_like(u := self.trial[0][cells])
+        self._call("forces", cells, u, P, forces, None, None, *_NO_MATERIAL)
         return forces
 
     def _stiffness(
-        self, cells: Cells, A: Array, extra_pressure: Array | None, *results: Array | None
-    ) -> None:
+        self, cells: Cells, A: Array, extra_pressure: Array | None, condensed: bool
+    ) -> Array:
         u, P = (each[cells] for each in self.trial)
         if extra_pressure is not None:
             more, F = extra_pressure[..., None, None], self._strained(cells)
             P, A = P + more * cofactor(F), A + more * cofactor_derivative(F)
-        self._call("stiffness", cells, u, P, A, *results)
+        with self._results(cells, len(u), condensed) as (K, left):
+            self._call("stiffness", cells, u, P, A, K, left, *_NO_MATERIAL)
+        return K
 
-    def _call(self, name: str, cells: Cells, u: Array, *arrays: Array | None) -> None:
+    def _direct_stiffness(self, call: Call, condensed: bool) -> Array | None:
+        u = self.trial[0][call.cells]
+        with self._results(call.cells, len(u), condensed) as (K, left):
+            return K if self._call_through(call, "stiffness", u, None, None, K, left) else None
+
+    @contextmanager
+    def _results(
+        self, cells: Cells, count: int, condensed: bool
+    ) -> Iterator[tuple[Array, Array | None]]:
+        """Room for the cells' matrices, and for what condensing leaves."""
+        size = self.basis.size + (0 if condensed else self.modes)
+        left = self._condensed[cells] if condensed else None
+        yield np.empty((count, size, size)), left
+        if condensed and not isinstance(cells, slice):
+            self._condensed[cells] = left
+
+    def _call_through(self, call: Call, name: str, u: Array, *arrays: Array | None) -> bool:
+        """`_call` with the material, and whether all its points converged without substeps."""
+        if call.code.lanes != self._lanes:
+            return False
+        state, report = np.ascontiguousarray(call.state), np.zeros(2)
+        self._call(name, call.cells, u, *arrays, call.code.pointers, state.shape[1], state, report)
+        self.material.seconds += report[0]
+        return not report[1]
+
+    def _call(self, name: str, cells: Cells, u: Array, *arrays: Any) -> None:
         shapes = (each[cells] for each in (self.basis.nodes, self.volumes, self._hourglass))
         self._kernels.call(name, self._workspace, len(u), *shapes, u, *arrays)

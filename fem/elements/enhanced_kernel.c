@@ -1,12 +1,14 @@
 /* The cells of the enhanced element in enhanced.py, one in each SIMD lane.
  *
  * This is a template. The equations of a point come from enhanced_point.py, and are in its variables
- * z. KEPT is the precision of what condensing leaves.
+ * z.
  *
  * A cell's gradients are sums of a few amplitudes, each of which is a vector: three for G, and then
  * those that give D with their slopes, of which the modes are the last. The forces and the stiffness
  * are summed for those and for the logarithm of the cell's size, and only then taken to the nodes.
  */
+#include <time.h>
+
 enum {
     SYMMETRIC = {{ symmetric }}, AXISYMMETRIC = {{ axisymmetric }},
     AXES = {{ axes }}, DIM = {{ dim }}, CORNERS = 1 << AXES, NODES = {{ nodes }}, POINTS = CORNERS,
@@ -51,7 +53,21 @@ LINES forces_of(POINT, const real *restrict P, real *restrict out)
     {{ forces }}
 }
 
-LINES stiffness_of(POINT, const real *restrict P, const real *restrict A, real *restrict out)
+/* The stiffness comes in three stages, since it would not fit in the cache of instructions. */
+enum { STRETCHED = {{ sizes.stretched }}, MODULI = {{ sizes.moduli }} };
+
+LINES stretched_of(POINT, const real *restrict P, real *restrict out)
+{
+    {{ stretched }}
+}
+
+LINES moduli_of(POINT, const real *restrict P, const real *restrict A, const real *restrict stretched,
+                real *restrict out)
+{
+    {{ moduli }}
+}
+
+LINES stiffness_of(POINT, const real *restrict stretched, const real *restrict moduli, real *restrict out)
 {
     {{ stiffness }}
 }
@@ -68,8 +84,6 @@ typedef struct {
     real F[POINTS][3][3], cof[POINTS][3][3], size; /* Of the nodes alone. Size is a deformed volume. */
     real P[POINTS][9], local[POINTS][LOCAL], on_size;
 } cells;
-
-DEFINE_STORE(keep, KEPT)
 
 #define GET(object, from) LOAD(object, (from) + COUNT(object) * first, n - first)
 #define GIVE(object, to) STORE(object, (to) + COUNT(object) * first, n - first)
@@ -185,6 +199,45 @@ INLINE void to_nodes(const shape *s, real dsize[NODES][DIM], const real *restric
     EACH(m, INNER) to[stride * (OUTER + m)] = from[step * (DIM * NODAL + m)];
 }
 
+/* Any compiled material with the size of its state, the cells' states, and a `report`. That gains
+ * the seconds in the material, and then the number of blocks in which it failed. */
+#define CALLED const material *m, int64_t states, const double *state, double *report
+
+/* A call of memcpy would take longer than so few numbers do. */
+INLINE void copy(double *restrict to, const double *restrict from, int count)
+{
+    if (count < LANES) memcpy(to, from, count * sizeof *to);
+    else for (int i = 0; i < count; i += LANES) {
+        const int at = i + LANES < count ? i : count - LANES;
+        memcpy(to + at, from + at, sizeof(real));
+    }
+}
+
+/* P from the material, for the block that starts at `first` of n cells, and whether it converged.
+ * Any of A, `new_state` and `scalars`, [3][n][POINTS], are filled too. */
+static int respond(cells *restrict c, int64_t first, int64_t n, real *A, double *new_state, double *scalars, CALLED)
+{
+    real seen[POINTS][9], own[3][POINTS];
+    double before[POINTS][LANES][states], after[POINTS][LANES][states];
+    uint8_t converged[POINTS * LANES];
+    const int filled = n - first < LANES ? n - first : LANES;
+    LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], seen[q]);
+    LOOP(l, LANES) LOOP(q, POINTS)
+        copy(before[q][l], state + states * (POINTS * (first + (l < filled ? l : filled - 1)) + q), states);
+    LOOP(i, states * POINTS * LANES / 8) __builtin_prefetch(state + states * POINTS * (first + LANES) + 8 * i, 0, 2);
+    struct timespec start, end;
+    timespec_get(&start, TIME_UTC);
+    m->update(m->frame, m->table, POINTS * LANES, (double *)seen, **before, m->given, 0, (double *)c->P,
+              (double *)A, **after, (double *)own, converged);
+    timespec_get(&end, TIME_UTC);
+    report[0] += end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
+    if (memchr(converged, 0, sizeof converged)) return report[1]++, 0;
+    if (new_state) LOOP(l, filled) LOOP(q, POINTS)
+        copy(new_state + states * (POINTS * (first + l) + q), after[q][l], states);
+    if (scalars) LOOP(i, 3) STORE(own[i], scalars + POINTS * (n * i + first), filled);
+    return 1;
+}
+
 void deform(void *memory, CELLS, double *F)
 {
     cells *c = memory;
@@ -196,12 +249,17 @@ void deform(void *memory, CELLS, double *F)
     }
 }
 
-void forces(void *memory, CELLS, const double *P, double *result)
+/* P is given, or else comes from `m`, with the rest of what `respond` fills. */
+void forces(void *memory, CELLS, double *P, double *result, double *new_state, double *scalars, CALLED)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
         real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE];
-        START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
+        START(c);
+        if (!m) GET(c->P, P);
+        else if (respond(c, first, n, 0, new_state, scalars, m, states, state, report)) GIVE(c->P, P);
+        else return;
+        kinetics(c), growth(c, dsize);
         LOOP(q, POINTS) {
             spread(c->s, q, c->local[q], 1, own);
             LOOP(r, LOG_SIZE) sum[r] += own[r];
@@ -212,202 +270,8 @@ void forces(void *memory, CELLS, const double *P, double *result)
     }
 }
 
-typedef struct {
-    cells c;
-    real A[81], MB[POINTS][ENTRIES][LOG_SIZE], R[REDUCED][REDUCED], half[REDUCED][SIZE], K[SIZE][SIZE];
-    /* The derivative of each point's v, and the column and the row of its stiffness. */
-    real dv[REDUCED][POINTS], column[REDUCED][POINTS], row[REDUCED][POINTS];
-} workspace;
-
-/* What condensing leaves of a cell. With n for the nodes and m for the modes, these are
- * K_mm⁻¹ [K_mn, I] and −K_nm K_mm⁻¹. */
-typedef struct { KEPT inner[INNER][SIZE], passed[SYMMETRIC ? 0 : OUTER][INNER]; } condensed;
-#define PASSED(left, r, m) (SYMMETRIC ? -left->inner[m][r] : left->passed[r][m])
-
-size_t workspace_bytes(void) { return sizeof(workspace); }
-
-static void volume_slopes(workspace *restrict w)
-{
-    real local[V], trace[POINTS][LOG_SIZE];
-    LOOP(q, POINTS) trace_slopes(&w->c, q, local), spread(w->c.s, q, local, 1, trace[q]);
-    LOOP(q, POINTS) {
-        LOOP(r, LOG_SIZE) {
-            real sum = {0};
-            EACH(p, POINTS) sum += w->c.s->projection[q][p] * trace[p][r];
-            w->dv[r][q] = sum;
-        }
-        w->dv[LOG_SIZE][q] = ALL(1.0);
-    }
-}
-
-/* The rows of R for G, and the stiffness between a point's δ and the amplitudes. */
-static void add_point(workspace *restrict w, int q)
-{
-    const cells *c = &w->c;
-    real M[LOCAL][LOCAL], column[REDUCED], row[REDUCED];
-    stiffness_of(c->G, c->L[q], c->factors[q], c->P[q], w->A, M[0]);
-    LOOP(e, ENTRIES) {
-        real *sum = w->R[DIM * COLUMN[e] + COMPONENT(e)];
-        spread(c->s, q, M[e], 1, row);
-        EACH(h, AMPLITUDES) EACH(i, DIM) sum[DIM * h + i] += row[DIM * h + i];
-    }
-    LOOP(e, ENTRIES) spread(c->s, q, M[ENTRIES + e], 1, w->MB[q][e]);
-    spread(c->s, q, M[V], 1, row), spread(c->s, q, (real *)M + V, LOCAL, column);
-    row[LOG_SIZE] = column[LOG_SIZE] = ALL(0.0);
-    LOOP(r, REDUCED) w->row[r][q] = row[r], w->column[r][q] = column[r] + M[V][V] * w->dv[r][q];
-}
-
-/* The other rows, from all points at once. If R is symmetric, they start at its diagonal. */
-static void sum_points(workspace *restrict w)
-{
-    EACH(k, AMPLITUDES) if (!SYMMETRIC || k >= 3) for (int r = DIM * k; r < DIM * (k + 1); r++) {
-        real sum[AMPLITUDES - 3][DIM] = {0};
-        LOOP(q, POINTS) EACH(e, ENTRIES) EACH(h, AMPLITUDES - 3) if (!SYMMETRIC || 3 + h <= k)
-            sum[h][COMPONENT(e)] += w->c.s->slope[q][h][COLUMN[e]] * w->MB[q][e][r];
-        EACH(h, AMPLITUDES - 3) if (!SYMMETRIC || 3 + h <= k) EACH(i, DIM) w->R[DIM * (3 + h) + i][r] = sum[h][i];
-    }
-    LOOP(r, REDUCED) w->R[r][LOG_SIZE] = w->R[LOG_SIZE][r] = ALL(0.0);
-}
-
-static void add_volumes(workspace *restrict w)
-{
-    LOOP(r, REDUCED) {
-        real column[POINTS], dv[POINTS];
-        EACH(q, POINTS) column[q] = w->column[r][q], dv[q] = w->dv[r][q];
-        for (int k = SYMMETRIC * r; k < REDUCED; k++) {
-            real sum = w->R[r][k], more = {0};
-            EACH(q, POINTS) sum += column[q] * w->dv[k][q], more += dv[q] * w->row[k][q];
-            w->R[r][k] = sum + more;
-            if (SYMMETRIC) w->R[k][r] = sum + more;
-        }
-    }
-    w->R[LOG_SIZE][LOG_SIZE] -= w->c.on_size;
-}
-
-/* The second derivative of the cell's size, times the pressure. It is symmetric. */
-static void add_pressure(workspace *restrict w)
-{
-    const cells *c = &w->c;
-    LOOP(a, NODES) {
-        real mixed[POINTS][DIM][DIM][3] = {0};
-        LOOP(q, POINTS) EACH(e, ENTRIES) {
-            const real factor = c->on_size / c->size * c->s->volume[q] * c->s->gradients[q][COLUMN[e]][a];
-            EACH(g, ENTRIES) if (ROW[e] != ROW[g] && COLUMN[e] != COLUMN[g]) {
-                const real part = factor * c->F[q][3 - ROW[e] - ROW[g]][3 - COLUMN[e] - COLUMN[g]];
-                const int is_even = (NEXT(ROW[e]) == ROW[g]) == (NEXT(COLUMN[e]) == COLUMN[g]);
-                if (DIM == 2 || ROW[e] < ROW[g])
-                    mixed[q][COMPONENT(e)][COMPONENT(g)][COLUMN[g]] += is_even ? part : -part;
-            }
-        }
-        LOOP(b, a + 1) {
-            real sum[DIM][DIM] = {0};
-            LOOP(q, POINTS) EACH(i, DIM) EACH(k, DIM) if (DIM == 2 || i < k) EACH(L, 3)
-                sum[i][k] += mixed[q][i][k][L] * c->s->gradients[q][L][b];
-            EACH(i, DIM) EACH(k, DIM) {
-                /* In space, a block is skew. */
-                const real part = DIM == 2 || i < k ? sum[i][k] : -sum[k][i];
-                w->K[DIM * a + i][DIM * b + k] += part;
-                if (a != b) w->K[DIM * b + k][DIM * a + i] += part;
-            }
-        }
-    }
-}
-
-/* Gauss and Jordan's exchange of the modes with their forces. Their block is positive. */
-static void condense(real K[SIZE][SIZE])
-{
-    real inverse[INNER][INNER];
-    LOOP(m, INNER) memcpy(inverse[m], K[OUTER + m] + OUTER, sizeof *inverse);
-    LOOP(p, INNER) {
-        const real pivot = 1 / inverse[p][p];
-        inverse[p][p] = ALL(1.0);
-        EACH(k, INNER) inverse[p][k] *= pivot;
-        LOOP(m, INNER) if (m != p) {
-            const real factor = inverse[m][p];
-            inverse[m][p] = ALL(0.0);
-            EACH(k, INNER) inverse[m][k] -= factor * inverse[p][k];
-        }
-    }
-    LOOP(column, OUTER) {
-        real sum[INNER] = {0};
-        EACH(k, INNER) EACH(m, INNER) sum[m] += inverse[m][k] * K[OUTER + k][column];
-        EACH(m, INNER) K[OUTER + m][column] = sum[m];
-    }
-    LOOP(m, INNER) memcpy(K[OUTER + m] + OUTER, inverse[m], sizeof *inverse);
-    LOOP(r, OUTER) {
-        real coupling[INNER];
-        EACH(m, INNER) coupling[m] = K[r][OUTER + m], K[r][OUTER + m] = ALL(0.0);
-        for (int column = SYMMETRIC * r; column < (SYMMETRIC ? OUTER : SIZE); column++) {
-            real sum = K[r][column];
-            EACH(m, INNER) sum -= coupling[m] * K[OUTER + m][column];
-            K[r][column] = sum;
-            if (SYMMETRIC) K[column][r] = sum;
-        }
-    }
-}
-
-/* With `left`, the modes are condensed, and K is only that of the nodes. */
-void stiffness(void *memory, CELLS, const double *P, const double *A, double *K, condensed *left)
-{
-    workspace *w = memory;
-    cells *c = &w->c;
-    for (int64_t first = 0; first < n; first += LANES) {
-        real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
-        START(c), GET(c->P, P), kinetics(c), growth(c, dsize);
-        volume_slopes(w);
-        memset(w->R, 0, 3 * DIM * sizeof *w->R);
-        LOOP(q, POINTS) {
-            load(w->A, 81, A + 81 * (POINTS * first + q), 81 * POINTS, n - first);
-            /* A batch's matrices do not fit in the nearer caches. */
-            LOOP(i, OUTER * OUTER * LANES / POINTS / 8) __builtin_prefetch(K + OUTER * OUTER * (first + q * LANES / POINTS) + 8 * i, 1, 2);
-            add_point(w, q);
-        }
-        sum_points(w), add_volumes(w);
-        LOOP(r, REDUCED) to_nodes(c->s, dsize, w->R[r], 1, w->half[r], 1, 0);
-        LOOP(k, SIZE)
-            to_nodes(c->s, dsize, (real *)w->half + k, SIZE, (real *)rows + k, SIZE, SYMMETRIC * k / DIM);
-        if (SYMMETRIC) LOOP(r, SIZE) LOOP(k, r) rows[k][r] = rows[r][k];
-        add_pressure(w);
-        if (left) {
-            const int64_t each = sizeof *left / sizeof(KEPT);
-            condense(rows);
-            keep((KEPT *)(left + first), INNER * SIZE, rows[OUTER], each, n - first);
-            if (!SYMMETRIC) LOOP(r, OUTER)
-                keep((KEPT *)(left + first) + INNER * (SIZE + r), INNER, rows[r] + OUTER, each, n - first);
-        }
-        const int size = left ? OUTER : SIZE;
-        LOOP(r, size) store(K + size * (size * first + r), size, rows[r], size * size, n - first);
-    }
-}
-
-/* The forces on the nodes that stand for these on the modes. */
-void condense_forces(int64_t n, const condensed *left, const double *mode_forces, double *result)
-{
-    for (; n--; left++, mode_forces += INNER, result += OUTER) {
-        double f[OUTER] = {0};
-        EACH(m, INNER) SIMD LOOP(r, OUTER) f[r] += PASSED(left, r, m) * mode_forces[m];
-        memcpy(result, f, sizeof f);
-    }
-}
-
-/* Newton's step of the modes, from that of the nodes and the forces on the modes. */
-void recover_modes(int64_t n, const condensed *left, const double *moved, const double *mode_forces,
-                   double *result)
-{
-    for (; n--; left++, moved += OUTER, mode_forces += INNER) {
-        double given[SIZE];
-        /* A translation moves no mode, but its rounding would. */
-        LOOP(r, OUTER) given[r] = moved[r] - (AXES == 3 ? moved[r % 3] : 0);
-        memcpy(given + OUTER, mode_forces, INNER * sizeof *given);
-        LOOP(m, INNER) {
-            double sum = 0;
-#pragma omp simd reduction(+ : sum)
-            LOOP(column, SIZE) sum += left->inner[m][column] * given[column];
-            *result++ = -sum;
-        }
-    }
-}
-
+{{ modes }}
+{{ matrices }}
 /* Turns the P of each point into its Cauchy stress. */
 void cauchy(int64_t n, const double *F, double *stress)
 {

@@ -51,6 +51,7 @@ def _source(cell: basix.CellType, axisymmetric: bool, prism: bool, symmetric: bo
     corners, axes = tables["CORNER"].shape
     dim = 3 if prism else axes
     entries = list(np.ndindex(3, 3)) if dim == 3 else [*np.ndindex(2, 2), (2, 2)]
+    functions = _point(entries, symmetric)
     return jinja2.Template(read_source(__package__, "enhanced_kernel.c")).render(
         dim=dim,
         axes=axes,
@@ -60,7 +61,10 @@ def _source(cell: basix.CellType, axisymmetric: bool, prism: bool, symmetric: bo
         entries=entries,
         tables=tables,
         shapes=read_source(__package__, "enhanced_shapes.c"),
-        **{name: _statements(each) for name, each in _point(entries, symmetric).items()},
+        modes=read_source(__package__, "enhanced_modes.c"),
+        matrices=read_source(__package__, "enhanced_stiffness.c"),
+        sizes={name: each.size for name, each in functions.items()},
+        **{name: _statements(each) for name, each in functions.items()},
     )
 
 
@@ -108,6 +112,10 @@ def _point(entries: list[tuple[int, ...]], symmetric: bool) -> dict[str, Sym]:
     packed, slopes, forces, curvature = (
         np.reshape(substitute(each, old, new), each.shape) for each in derivatives
     )
+    functions = {"deformation": unpack(packed) @ G}
+    on_y_and_g = np.append(forces, (unpack(packed) @ P).ravel()[flat])
+    known = packed, slopes, forces, _mirrored(curvature)
+    functions["stretched"], (packed, slopes, forces, curvature) = _stage("stretched", *known)
     stretch = unpack(packed)
 
     def congruent(matrix: Sym, by: Sym) -> Sym:
@@ -126,6 +134,7 @@ def _point(entries: list[tuple[int, ...]], symmetric: bool) -> dict[str, Sym]:
     chain[:6, :7], chain[6:, 7:] = slopes, np.eye(count)
     form = congruent(form, chain)
     form[:7, :7] += curvature
+    functions["moduli"], (form,) = _stage("moduli", _mirrored(form) if symmetric else form)
 
     # And at last in z.
     chain = np.zeros((7 + count, 2 * count + 1), dtype=object)
@@ -140,11 +149,19 @@ def _point(entries: list[tuple[int, ...]], symmetric: bool) -> dict[str, Sym]:
     form[:count, :count] += by_g + by_g.T
     form[count:-1, :count] -= across
     form[:count, count:-1] -= across.T
-    return {
-        "deformation": stretch @ G,
-        "forces": chain.T @ np.append(forces, (stretch @ P).ravel()[flat]),
+    return functions | {
+        "forces": chain.T @ on_y_and_g,
         "stiffness": _mirrored(form) if symmetric else form,
     }
+
+
+def _stage(name: str, *arrays: Sym) -> tuple[Sym, list[Sym]]:
+    """What a function must give for these arrays, and the arrays as later ones read them."""
+    nodes = [*dict.fromkeys(x for each in arrays for x in flatten(each) if x.op != "constant")]
+    read = dict(zip(nodes, inputs(name, len(nodes)), strict=True))
+    return np.array(nodes), [
+        np.reshape([read.get(x, x) for x in flatten(a)], a.shape) for a in arrays
+    ]
 
 
 def _mirrored(matrix: Sym) -> Sym:

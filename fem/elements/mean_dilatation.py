@@ -21,8 +21,8 @@ from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import determinant
 from duhem.fem.core.kernels import Compiler, Kernels, read_source
+from duhem.fem.elements.batches import Cells, Region
 from duhem.fem.elements.body import SIMPLICES, Body, projection
-from duhem.fem.elements.points import Cells, Region
 
 _SIMPLEX_STIFFNESS = 5.0
 """The stiffness against the variation of J within a quadratic simplex, in units of 2G/3. The full

@@ -14,8 +14,8 @@ from dolfinx.mesh import Mesh
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.basis import Section
 from duhem.fem.core.cofactor import cofactor, determinant
+from duhem.fem.elements.batches import Cells, Region
 from duhem.fem.elements.body import Body
-from duhem.fem.elements.points import Cells, Region
 
 _ENTRIES = [0, 1, 3, 4, 8]
 """Those of F that vary."""

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,69 +12,18 @@ from numpy.typing import ArrayLike
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import Comm, together
-from duhem.fem.mesh.axes import rotations
-from duhem.material.contract import Material, Step, depends_on_temperature, heated, state_at_rest
+from duhem.fem.elements.batches import Batch, Cells, Region, split
+from duhem.material.compiled import Compiled, CompiledUpdate
+from duhem.material.contract import Step, depends_on_temperature, heated, state_at_rest
 from duhem.material.equations.monitor import CAUSES
 from duhem.material.equations.softening import strength_lost
 
-Cells = Indices | slice
 Deformation = Callable[[Cells], Array]
 """Gives the F of some cells, (cells, points, 3, 3)."""
 
-_BATCH = 2048
-"""Points in one call of a material: few enough for their tangents to stay in the cache."""
-_CHEAP = 24, 3
-"""A material with no larger a state, and no more unknowns, works out its tangent again in about the
-time that it takes to fetch one from memory."""
+_MOST_CALLED = 64
+"""The most points for which an element's kernel calls a material at once."""
 _NOTHING = np.empty((0, 3, 3))
-
-
-@dataclass(frozen=True)
-class Region:
-    material: Material
-    cells: Indices
-    """This rank's cells of the region. There may be none. Ghosts may be listed or not."""
-    axes: ArrayLike | None = None
-    """(2, 3), or (cells, 2, 3): the material's x axis, and a direction in its x-y plane."""
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Cells that go through one call of their material."""
-
-    material: Material
-    members: Indices
-    count: int
-    """The number of points in a cell."""
-    turns: Array | None
-    """(cells, 3, 3)"""
-
-    @cached_property
-    def cells(self) -> Cells:
-        """The members, as a slice if they follow each other, since that saves a copy."""
-        first, last = self.members[[0, -1]].tolist()
-        return slice(first, last + 1) if (np.diff(self.members) == 1).all() else self.members
-
-    @property
-    def points(self) -> Indices:
-        return (self.members[:, None] * self.count + np.arange(self.count)).ravel()
-
-    @property
-    def place(self) -> Cells:
-        """The points, in the form of `cells`."""
-        if isinstance(cells := self.cells, slice):
-            return slice(cells.start * self.count, cells.stop * self.count)
-        return self.points
-
-    @property
-    def rotations(self) -> Array | None:
-        return None if self.turns is None else self.turns.repeat(self.count, axis=0)
-
-    @cached_property
-    def is_cheap(self) -> bool:
-        program = getattr(self.material, "program", None)
-        unknowns = np.inf if program is None else len(program.equations.guess)
-        return self.material.state_size <= _CHEAP[0] and unknowns <= _CHEAP[1]
 
 
 @dataclass(frozen=True)
@@ -96,6 +45,17 @@ class _Trial:
     F: Deformation
     dt: float
     temperature: ArrayLike | None
+    codes: dict[int, CompiledUpdate] = field(default_factory=dict)
+    """By the identity of each material that a kernel has called."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A batch's part of a trial, for an element's kernel that calls the material itself."""
+
+    cells: Cells
+    code: CompiledUpdate
+    state: Array
 
 
 class Points:
@@ -134,7 +94,7 @@ class Points:
                     f"Cell {cell} of rank {self.comm.rank} is in {counts[cell]} regions. Put each "
                     "cell in one."
                 )
-            self._batches = [batch for region in regions for batch in self._split(region)]
+            self._batches = [x for region in regions for x in split(region, len(points), cells)]
         self.symmetric = all(region.material.symmetric_tangent for region in regions)
         self.rate_independent = all(region.material.rate_independent for region in regions)
         self.width = max(region.material.state_size for region in regions)
@@ -251,18 +211,32 @@ class Points:
         self.committed = committed
         self._drop_trial()
 
-    def attempt(self, F: Deformation, dt: float, tangent: bool = True, keep: bool = True) -> bool:
+    def attempt(
+        self,
+        F: Deformation,
+        dt: float,
+        tangent: bool = True,
+        keep: bool = True,
+        direct: Callable[[Call], Step | None] = lambda _: None,
+    ) -> bool:
         """Try a step from the committed state to F, which must stay as it is until the next.
 
         Collective: every rank learns whether all points of all ranks converged. `tangent` and
         `keep` say whether `tangents` and `commit` are likely to follow. Both work without that.
+        `direct` may do the step of a batch that is a `Call`.
         """
         self._drop_trial()
         self._make_room()
         trial, converged, steps = _Trial(F, dt, self.temperature), True, list[Step]()
         with together(self.comm):
             for number, batch in enumerate(self._batches):
-                step = self._step(number, trial, tangent and self._keeps_tangent(batch))
+                if depends_on_temperature(batch.material) and not self._has_start:
+                    raise InputError(
+                        "A material depends on temperature. Give QuadratureMaterial the one that "
+                        "it starts from, as temperature=293.15."
+                    )
+                step = direct(call) if (call := self._call(number, trial)) else None
+                step = step or self._step(number, trial, tangent and self._keeps_tangent(batch))
                 if not (converged := bool(step.converged.all())):
                     break
                 self._store(number, step)
@@ -272,12 +246,13 @@ class Points:
             self._trial, self._steps = trial, steps
         return self._trial is not None
 
-    def tangents(self) -> Iterator[tuple[Cells, Array]]:
-        """Batches of cells, and the ∂P/∂F of their last trial, (cells, points, 9, 9)."""
-        assert self._trial is not None
-        for number, (batch, A) in enumerate(zip(self._batches, self._tangents, strict=True)):
-            A = self._step(number, self._trial, True).dP_dF if A is None else A
-            yield batch.cells, np.ascontiguousarray(A).reshape(-1, batch.count, 9, 9)
+    def tangents(self) -> Iterator[tuple[Cells, Callable[[], Array], Call | None]]:
+        """Batches of cells, what gives the ∂P/∂F of their last trial, (cells, points, 9, 9), and
+        any way for a kernel to do without that."""
+        trial = self._trial
+        assert trial is not None
+        for number, batch in enumerate(self._batches):
+            yield batch.cells, partial(self._tangent, number, trial), self._call(number, trial)
 
     def commit(self) -> None:
         """Keep the last trial, which must have succeeded."""
@@ -312,14 +287,27 @@ class Points:
     def _store(self, number: int, step: Step) -> None:
         self.P[self._batches[number].place], self._tangents[number] = step.P, step.tangent
 
+    def _tangent(self, number: int, trial: _Trial) -> Array:
+        kept, count = self._tangents[number], len(self.points)
+        A = self._step(number, trial, True).dP_dF if kept is None else kept
+        return np.ascontiguousarray(A).reshape(-1, count, 9, 9)
+
+    def _call(self, number: int, trial: _Trial) -> Call | None:
+        """Only a cheap material gains by it. All points must have the same axes and inputs."""
+        batch, material = self._batches[number], self._batches[number].material
+        heat = self._heated(batch, trial.temperature)
+        alike = batch.turns is None and not any(map(np.ndim, heat.values()))
+        if self._keeps_tangent(batch) or not alike:
+            return None
+        if id(material) not in trial.codes:
+            if not isinstance(material, Compiled):
+                return None
+            trial.codes[id(material)] = material.compiled(_MOST_CALLED, trial.dt, **heat)
+        return Call(batch.cells, trial.codes[id(material)], self.committed.states[number])
+
     def _step(self, number: int, trial: _Trial, tangent: bool) -> Step:
         """That of a batch, with P and its derivative in the mesh's axes."""
         batch, state = self._batches[number], self.committed.states[number]
-        if depends_on_temperature(batch.material) and not self._has_start:
-            raise InputError(
-                "A material depends on temperature. Give QuadratureMaterial the one that it "
-                "starts from, as temperature=293.15."
-            )
         F, R = trial.F(batch.cells).reshape(-1, 3, 3), batch.rotations
         seen, heat = F if R is None else F @ R, self._heated(batch, trial.temperature)
         start = time.perf_counter()
@@ -354,19 +342,3 @@ class Points:
             for batch, old, new in zip(self._batches, before, after, strict=True):
                 strain[batch.place] = cast(Any, batch.material).inelastic_strain(new, old)
         return strain
-
-    def _split(self, region: Region) -> list[Batch]:
-        count, cells = len(self.points), np.asarray(region.cells, dtype=np.intp)
-        owned = cells < self.cells
-        R = None
-        if region.axes is not None:
-            shaped = np.shape(region.axes) in ((2, 3), (len(cells), 2, 3))
-            if not shaped or not np.isfinite(turns := rotations(region.axes)).all():
-                raise InputError(
-                    f"axes must be two directions that span a plane, with the shape (2, 3) or "
-                    f"({len(cells)}, 2, 3). Theirs is {np.shape(region.axes)}."
-                )
-            R = np.broadcast_to(turns, (len(cells), 3, 3))[owned]
-        size, cells = max(1, _BATCH // count), cells[owned]
-        parts = [slice(start, start + size) for start in range(0, len(cells), size)]
-        return [Batch(region.material, cells[p], count, None if R is None else R[p]) for p in parts]

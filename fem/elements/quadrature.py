@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from duhem.base.arrays import Array
 from duhem.base.errors import InputError
-from duhem.fem.elements.points import Batch, Points, Region
+from duhem.fem.elements.batches import Batch, Region
+from duhem.fem.elements.points import Points
 from duhem.material.contract import Material, Step
 
 

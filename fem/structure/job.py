@@ -12,8 +12,8 @@ from duhem.base.errors import InputError
 from duhem.base.parallel import Comm, dealt, on_root, together
 from duhem.base.settings import read_toml
 from duhem.base.units import common_unit
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
-from duhem.fem.elements.points import Region
 from duhem.fem.mesh.converted import ConvertedMesh, MeshPart
 from duhem.fem.structure.case import Case
 from duhem.fem.structure.conversion import convert, converted_before

@@ -16,11 +16,11 @@ from duhem.base.errors import InputError, WorkError
 from duhem.base.parallel import Comm, Progress, on_root, together
 from duhem.fem.core.basis import Section
 from duhem.fem.core.kernels import Compiler
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.body import SIMPLICES, Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.plane_stress import PlaneStress
-from duhem.fem.elements.points import Region
 from duhem.fem.stepping.localisation import LocalisedError, require_unique
 from duhem.fem.stepping.newton import SolverCounts
 from duhem.fem.stepping.state import LoadSegment

@@ -11,8 +11,8 @@ import numpy as np
 from duhem.base.arrays import Array
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import global_max_norm
+from duhem.fem.elements.batches import Cells
 from duhem.fem.elements.body import Body
-from duhem.fem.elements.points import Cells
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
 from duhem.fem.structure.heating import Heating

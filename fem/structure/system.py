@@ -8,7 +8,7 @@ from dolfinx import fem
 from duhem.base.arrays import Array, Indices
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler
-from duhem.fem.elements.points import Cells
+from duhem.fem.elements.batches import Cells
 from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.chosen import ChosenSolver
 from duhem.fem.linear.solvers import LinearSolver, Plan

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 import duhem
 from duhem.export.compiler.cc import load_library
 from duhem.fem.core.basis import Section
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
-from duhem.fem.elements.points import Region
 from duhem.fem.plugin import QuadratureMaterial
 from duhem.fem.structure.surface import facet_groups
 

@@ -13,8 +13,8 @@ from duhem.export.compiler.cc import load_library
 from duhem.fem.core.basis import Section
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.krylov import MAX_ITERATIONS
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
-from duhem.fem.elements.points import Region
 from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.solvers import LinearSolver, Plan
 from duhem.fem.linear.stiffness import Stiffness

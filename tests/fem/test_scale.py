@@ -43,7 +43,7 @@ def test_single_precision_in_the_condensed_modes_costs_a_slender_beam_nothing(
 def test_a_tangent_that_is_worked_out_again_is_the_one_that_would_be_kept(tmp_path, monkeypatch):
     block(tmp_path / "m.msh", rectangle(0, 1, 40), (2, 40, 1), depth=1)
     again, expected = run_case(tmp_path, SLENDER)
-    monkeypatch.setattr("duhem.fem.elements.points._CHEAP", (0, 0))
+    monkeypatch.setattr("duhem.fem.elements.batches._CHEAP", (0, 0))
     kept, found = run_case(tmp_path, SLENDER)
     np.testing.assert_allclose(found, expected, 1e-10, 1e-8)
     assert kept["iterations"] == again["iterations"]

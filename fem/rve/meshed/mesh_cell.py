@@ -17,10 +17,11 @@ from duhem.fem.core.basis import Section
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import sum_in_place
+from duhem.fem.elements.batches import Region
 from duhem.fem.elements.body import Body
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
-from duhem.fem.elements.points import Committed, Region
+from duhem.fem.elements.points import Committed
 from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.mixed import Constraints
 from duhem.fem.linear.solvers import DIRECT_LIMIT, LinearSolver, Plan, factor_bytes

@@ -36,7 +36,6 @@ typedef struct {
 static void add_stiffness(const grid *, int64_t, const voxel *, const loaded *, const real *, wide *,
                           wide[3][3][8][8]);
 
-size_t lane_count(void) { return LANES; }
 size_t stencil_width(void) { return WIDE; }
 
 /* `numbers` count the voxels of the pencil, with z the fastest. */
@@ -243,14 +242,6 @@ void integrate(const grid *g, int64_t n, const voxel *voxels, const double *turn
     }
     finish(g, &t, tangents != 0, sums, summed);
 }
-
-/* The `pointers` of a CompiledUpdate. */
-typedef struct {
-    void (*update)(void *, const double *, ptrdiff_t, const double *, const double *, const double *,
-                   double *, double *, double *, double *, double *, uint8_t *);
-    void *frame;
-    const double *table, *given;
-} material;
 
 /* All three, block by block, up to one that is not full or in which an update fails. `done` gets
  * the number of voxels before that.
