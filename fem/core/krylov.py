@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+import numpy as np
 from petsc4py import PETSc
 
 from duhem.base.arrays import Array
@@ -16,8 +17,9 @@ _PREFIX = "duhem_krylov_"
 _NEGATIVE_CURVATURE = PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_MAT
 _INDEFINITE = _NEGATIVE_CURVATURE, PETSc.KSP.ConvergedReason.DIVERGED_INDEFINITE_PC
 
-Operator = Callable[[Array], Array]
-"""A linear map of this rank's entries of a vector. It is called on all ranks together."""
+Operator = Callable[[Array], Array | tuple[Array, ...]]
+"""A linear map of this rank's entries of a vector, whose result may be in parts of any shape. It is
+called on all ranks together."""
 
 
 class _Shell:
@@ -27,7 +29,8 @@ class _Shell:
         self._operator = operator
 
     def mult(self, _: object, x: PETSc.Vec, y: PETSc.Vec) -> None:
-        y.array_w[:] = self._operator(x.array_r)
+        parts = self._operator(x.array_r)
+        np.concatenate(parts if isinstance(parts, tuple) else [parts], axis=None, out=y.array_w)
 
     apply = mult
 

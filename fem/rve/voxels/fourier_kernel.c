@@ -1,30 +1,4 @@
-/* The loops of fourier.py. The loader defines REAL. */
-enum { WIDE = VECTOR_BYTES / sizeof(REAL), ROWS = 8 };
-
-size_t lanes(void) { return WIDE; }
-
-/* The last tile of a row or a column overlaps its neighbour. */
-#define MULTIPLY(width)                                                                            \
-    for (int64_t next = 0; next < n; next += width) for (int64_t i = 0; i < m; i += ROWS) {        \
-        typedef REAL part __attribute__((vector_size(width * sizeof(REAL)), aligned(sizeof(REAL)))); \
-        const int64_t j = next + width < n ? next : n - width;                                     \
-        int64_t row[ROWS];                                                                         \
-        part sum[ROWS] = {0};                                                                      \
-        EACH(r, ROWS) row[r] = i + r < m ? i + r : m - 1;                                          \
-        LOOP(l, k) EACH(r, ROWS) sum[r] += A[row[r] * k + l] * *(const part *)(B + l * n + j);     \
-        EACH(r, ROWS) *(part *)(C + row[r] * n + j) = sum[r];                                      \
-    }
-
-/* C = A B, [m][n], for each of `count` matrices B, [k][n]. BLAS is several times slower on so small
- * a k. */
-void products(int64_t count, int64_t m, int64_t k, int64_t n, const REAL *A, const REAL *B, REAL *restrict C)
-{
-    for (; count--; B += k * n, C += m * n) {
-        if (n >= WIDE) MULTIPLY(WIDE)
-        else if (n >= WIDE / 2) MULTIPLY(WIDE / 2)
-        else MULTIPLY(1)
-    }
-}
+/* The product with the symbol in fourier.py. The loader defines REAL. */
 
 /* One wave's part of `apply`. */
 INLINE void at_wave(const REAL *restrict symbol, int64_t n, int64_t half, REAL *restrict spectrum)

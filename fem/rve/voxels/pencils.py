@@ -54,14 +54,14 @@ class Pencils:
 
     def fill_ghosts(self, padded: Array) -> None:
         if self.ghost_rows:
-            padded[:, :, -1] = self.y.shifted(padded[:, :, 0], -1)
-        padded[-1] = self.x.shifted(padded[0], -1)
+            self.y.shift(padded[:, :, 0], -1, padded[:, :, -1])
+        self.x.shift(padded[0], -1, padded[-1])
 
     def add_ghosts(self, padded: Array) -> None:
         """Add them to the nodes that they stand for."""
-        padded[0] += self.x.shifted(padded[-1], 1)
+        padded[0] += self.x.shift(padded[-1], 1, np.empty(padded[0].shape))
         if self.ghost_rows:
-            padded[:, :, 0] += self.y.shifted(padded[:, :, -1], 1)
+            padded[:, :, 0] += self.y.shift(padded[:, :, -1], 1, np.empty(padded[:, :, 0].shape))
 
 
 class Line:
@@ -69,44 +69,37 @@ class Line:
 
     def __init__(self, comm: Comm, ranks: NDArray[np.integer]) -> None:
         self._comm, self._ranks, self.count = comm, ranks.tolist(), len(ranks)
-        self._place = self._ranks.index(comm.rank)
+        self.place = self._ranks.index(comm.rank)
 
     def own(self, length: int) -> slice:
-        return share(length, self._place, self.count)
+        return share(length, self.place, self.count)
 
-    def shifted(self, values: Array, step: int) -> Array:
-        """Send them so many ranks on, round the ring, and return those that arrive."""
-        if self.count == 1:
-            return values
-        target, source = (self._ranks[(self._place + each) % self.count] for each in (step, -step))
-        arrived = np.empty(values.shape)
-        self._comm.Sendrecv(np.ascontiguousarray(values), target, recvbuf=arrived, source=source)
-        return arrived
-
-    def turned(self, spectrum: Any, cut: int, joined: int, length: int) -> Any:
-        """With the axis `cut` shared out, and the axis `joined` at its whole `length`."""
-        if self.count == 1:
-            return spectrum
-        parts = self._parts(spectrum, cut)
-        shape = list(parts[self._place].shape)
-        shape[joined] = length
-        result = np.empty(shape, spectrum.dtype)
-        places, requests, gapped = self._parts(result, joined), [], []
-        for step in range(1, self.count):
-            source, target = (self._place - step) % self.count, (self._place + step) % self.count
-            if not (room := places[source]).flags.c_contiguous:
-                gapped.append((places[source], room := np.empty(room.shape, room.dtype)))
-            requests += [
-                self._comm.Irecv(room, self._ranks[source], _TAG),
-                self._comm.Isend(np.ascontiguousarray(parts[target]), self._ranks[target], _TAG),
-            ]
-        places[self._place][...] = parts[self._place]
-        MPI.Request.Waitall(requests)
-        for place, room in gapped:
-            place[...] = room
-        return result
-
-    def _parts(self, array: Any, axis: int) -> list[Any]:
-        """Each rank's view."""
+    def parts(self, array: Any, axis: int) -> list[Any]:
+        """Each rank's view, if they share out this axis."""
         before, length = (slice(None),) * axis, array.shape[axis]
         return [array[*before, share(length, k, self.count)] for k in range(self.count)]
+
+    def shift(self, values: Array, step: int, room: Array) -> Array:
+        """Send them so many ranks on, round the ring, and return the `room` for those that come."""
+        target, source = (self._ranks[(self.place + each) % self.count] for each in (step, -step))
+        if self.count == 1:
+            room[...] = values
+        else:
+            self._swap([(target, values)], [(source, room)])
+        return room
+
+    def exchange(self, parts: list[Any], places: list[Any]) -> None:
+        """Send each rank its part, and put the one that it sends in its place."""
+        order = [(self.place + step) % self.count for step in range(1, self.count)]
+        places[self.place][...] = parts[self.place]
+        self._swap(*([(self._ranks[k], each[k]) for k in order] for each in (parts, places)))
+
+    def _swap(self, leaving: list[tuple[int, Any]], arriving: list[tuple[int, Any]]) -> None:
+        """Ranks with their arrays. Only one with gaps is copied on the way."""
+        rooms = [x if x.flags.c_contiguous else np.empty(x.shape, x.dtype) for _, x in arriving]
+        pairs, comm = list(zip(arriving, rooms, strict=True)), self._comm
+        requests = [comm.Irecv(room, rank, _TAG) for (rank, _), room in pairs]
+        requests += [comm.Isend(np.ascontiguousarray(x), rank, _TAG) for rank, x in leaving]
+        MPI.Request.Waitall(requests)
+        for (_, place), room in pairs:
+            place[...] = room

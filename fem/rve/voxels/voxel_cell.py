@@ -325,14 +325,14 @@ class _VoxelSolver:
         sum_in_place(self._cell.comm, H)
         return H
 
-    def _multiply(self, v: Array) -> Array:
+    def _multiply(self, v: Array) -> Array | tuple[Array, Array]:
         forces, moments = self._cell.product(v[: self._nodal], self._mean(v))
-        result = np.concatenate([forces, moments[self._free]])
-        return result + self._diagonal * v if np.ndim(self._diagonal) else result
+        parts = forces, moments[self._free]
+        return np.concatenate(parts) + self._diagonal * v if np.ndim(self._diagonal) else parts
 
-    def _precondition(self, v: Array) -> Array:
+    def _precondition(self, v: Array) -> tuple[Array, Array]:
         w = self._cell.fourier.apply(v[: self._nodal].reshape(self._cell.shape))
-        return np.concatenate([w.ravel(), self._compliance @ v[self._nodal :]])
+        return w, self._compliance @ v[self._nodal :]
 
 
 def _shape_gradients(spacing: Array, order: int) -> Array:
