@@ -1,14 +1,16 @@
-"""PETSc's Krylov solvers, for operators that are functions."""
+"""Krylov solvers, for operators that are functions."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 from petsc4py import PETSc
+from scipy.linalg.blas import get_blas_funcs
 
 from duhem.base.arrays import Array
 from duhem.base.parallel import Comm
-from duhem.fem.core.reductions import global_max_norm
+from duhem.fem.core.reductions import global_dot, global_max_norm
 
 MAX_ITERATIONS = 2000
 LONG_GMRES = {"ksp_gmres_restart": 300, "ksp_gmres_cgs_refinement_type": "refine_ifneeded"}
@@ -22,6 +24,43 @@ Operator = Callable[[Array], Array | tuple[Array, ...]]
 called on all ranks together."""
 
 
+def joined(parts: Array | tuple[Array, ...], room: Array) -> Array:
+    """The result of an `Operator`, in that room."""
+    return np.concatenate(parts if isinstance(parts, tuple) else [parts], axis=None, out=room)
+
+
+def conjugate_gradients(
+    comm: Comm,
+    multiply: Operator,
+    precondition: Operator,
+    load: Array,
+    precision: type[np.floating],
+    accuracy: float,
+    limit: int,
+) -> tuple[Array, Array] | None:
+    """A solution and its residual, or None if the matrix is not positive or `limit` is reached.
+
+    Its vectors may be in single precision, which PETSc's may not. `accuracy` is in the norm of the
+    preconditioner. Collective.
+    """
+    scale = global_max_norm(comm, load) or 1.0
+    x, residual, direction, room = np.zeros((4, len(load)), precision)
+    np.divide(load, scale, out=residual)
+    add, first, last = get_blas_funcs("axpy", [x]), None, math.inf
+    for _ in range(limit):
+        size = global_dot(comm, residual, joined(precondition(residual), room))
+        first = size if first is None else first
+        if abs(size) <= accuracy**2 * first < math.inf:
+            return np.multiply(scale, x, dtype=float), np.multiply(scale, residual, dtype=float)
+        direction, room, last = add(direction, room, a=size / last), direction, size
+        curvature = global_dot(comm, direction, joined(multiply(direction), room))
+        if not 0 < curvature < math.inf:
+            break
+        step = size / curvature
+        x, residual = add(direction, x, a=step), add(room, residual, a=-step)
+    return None
+
+
 class _Shell:
     """The hooks of a PETSc matrix, and of a preconditioner."""
 
@@ -29,8 +68,7 @@ class _Shell:
         self._operator = operator
 
     def mult(self, _: object, x: PETSc.Vec, y: PETSc.Vec) -> None:
-        parts = self._operator(x.array_r)
-        np.concatenate(parts if isinstance(parts, tuple) else [parts], axis=None, out=y.array_w)
+        joined(self._operator(x.array_r), y.array_w)
 
     apply = mult
 

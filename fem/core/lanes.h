@@ -70,14 +70,21 @@ static void load(real *restrict to, int count, const double *restrict from, int6
     }
 
 #if defined(__clang__) || __GNUC__ >= 9
+#define CONVERT(type, vector) __builtin_convertvector(vector, type)
+#else
+#define CONVERT(type, vector)                                                                      \
+    ({                                                                                             \
+        type made_;                                                                                \
+        LOOP(l_, sizeof made_ / sizeof made_[0]) made_[l_] = (vector)[l_];                         \
+        made_;                                                                                     \
+    })
+#endif
+
 #define PUT(type, to, lanes)                                                                       \
     do {                                                                                           \
         typedef type part __attribute__((vector_size(LANES * sizeof(type)), aligned(sizeof(type)), may_alias)); \
-        *(part *)(to) = __builtin_convertvector(lanes, part);                                      \
+        *(part *)(to) = CONVERT(part, lanes);                                                      \
     } while (0)
-#else
-#define PUT(type, to, lanes) EACH(l_, LANES) (to)[l_] = (lanes)[l_]
-#endif
 
 DEFINE_STORE(store, double)
 #define LOAD(object, from, filled) load((real *)&(object), COUNT(object), from, COUNT(object), filled)

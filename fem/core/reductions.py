@@ -10,7 +10,7 @@ from duhem.base.parallel import Comm
 
 
 def global_dot(comm: Comm, a: Array, b: Array) -> float:
-    return float(comm.allreduce(float(a @ b)))
+    return float(sum_in_place(comm, np.array([a @ b], float))[0])
 
 
 def global_norm(comm: Comm, a: Array) -> float:

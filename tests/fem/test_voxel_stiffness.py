@@ -103,5 +103,5 @@ def test_the_preconditioner_inverts_a_uniform_cell(shape):
     w -= w.mean(axis=(0, 2, 3), keepdims=True)
     with cell.loading(HELD, WARMTH):
         cell.forces(np.zeros(cell.size), 0.0, WARMTH, True)
-        forces = cell.product(w.ravel(), np.zeros(9))[0].reshape(cell.shape)
+        forces = cell.stencil.product(w, np.zeros(9))[0]
         np.testing.assert_allclose(cell.fourier.apply(forces), w, rtol=0, atol=2e-3)

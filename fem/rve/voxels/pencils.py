@@ -49,19 +49,23 @@ class Pencils:
         """This rank's voxels, and its nodes."""
         self.ghost_rows = int(self.y.count > 1)
 
-    def owned(self, padded: Array) -> Array:
-        return padded[:-1, :, : self.rows.stop - self.rows.start]
-
-    def fill_ghosts(self, padded: Array) -> None:
+    def spread(self, values: Array, padded: Array) -> None:
+        """Fill it from the values at each rank's own nodes."""
+        own = self._owned(padded)
+        own[...] = values.reshape(own.shape)
         if self.ghost_rows:
             self.y.shift(padded[:, :, 0], -1, padded[:, :, -1])
         self.x.shift(padded[0], -1, padded[-1])
 
-    def add_ghosts(self, padded: Array) -> None:
-        """Add them to the nodes that they stand for."""
-        padded[0] += self.x.shift(padded[-1], 1, np.empty(padded[0].shape))
+    def collected(self, padded: Array) -> Array:
+        """Its own nodes, to which the ghosts that stand for them are added in place."""
+        padded[0] += self.x.shift(padded[-1], 1, np.empty_like(padded[0]))
         if self.ghost_rows:
-            padded[:, :, 0] += self.y.shift(padded[:, :, -1], 1, np.empty(padded[:, :, 0].shape))
+            padded[:, :, 0] += self.y.shift(padded[:, :, -1], 1, np.empty_like(padded[:, :, 0]))
+        return self._owned(padded)
+
+    def _owned(self, padded: Array) -> Array:
+        return padded[:-1, :, : self.rows.stop - self.rows.start]
 
 
 class Line:

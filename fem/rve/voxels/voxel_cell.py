@@ -16,9 +16,7 @@ from numpy.typing import NDArray
 
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
-from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Compiler, Kernels, aligned, read_source
-from duhem.fem.core.krylov import Krylov
 from duhem.fem.core.moduli import initial_moduli
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
@@ -26,6 +24,8 @@ from duhem.fem.rve.voids import VOID
 from duhem.fem.rve.voxels.fourier import CORNERS, FourierPreconditioner
 from duhem.fem.rve.voxels.grid_part import GridPart
 from duhem.fem.rve.voxels.pencils import Pencils
+from duhem.fem.rve.voxels.stencil import Stencil
+from duhem.fem.rve.voxels.voxel_solver import VoxelSolver
 from duhem.material.compiled import Compiled
 from duhem.material.contract import Material, heated, state_at_rest
 from duhem.material.equations.softening import strength_lost
@@ -36,7 +36,6 @@ _BATCH = 16_384
 _SINGLE_PRECISION = 3e5
 """Single precision is used while the contrast of stiffness, times the square of the number of
 voxels along a side, is below this."""
-_ITERATIONS = 2000
 
 
 def voxel_memory(voxels: int, state_size: float) -> float:
@@ -80,7 +79,6 @@ class VoxelCell:
         self._weight = spacing.prod() / self._points
         geometry = np.array([*spacing, self._weight, *gradients.transpose(2, 0, 1).flat])
         self._grid = np.concatenate([np.array(phases.shape), geometry.view(np.int64)])
-        self._offsets = CORNERS * spacing
 
         self._rotations = np.ascontiguousarray(grid.rotations)
         least, greatest = initial_moduli(self.materials)
@@ -93,9 +91,10 @@ class VoxelCell:
             f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
             f"#define SYMMETRIC {int(self.symmetric)}\n"
             f"#define TURNED {int((self._rotations != np.eye(3)).any())}\n"
-            f"#define REAL {'float' if single else 'double'}\n"
+            f"#define SINGLE {int(single)}\n"
         )
-        source += "".join(read_source(__package__, f"voxel_{x}.c") for x in ("kernel", "stiffness"))
+        for name in ("voxel_kernel.c", "voxel_stiffness.c", "stencil_kernel.c"):
+            source += read_source(__package__, name)
         self._kernels = Kernels(comm, compiler, source, lanes=True)
 
         grains = np.zeros_like(phases) if grid.grains is None else np.pad(grid.grains, ghosts)
@@ -108,11 +107,10 @@ class VoxelCell:
                 self._batches.append(_Batch(material, voxels[some], places[some], none, none))
 
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
-        wide, offsets = (self._kernels.size(f"stencil_{x}") for x in ("width", "offsets"))
+        given = self._pencils, self._grid, CORNERS * spacing, self._kernels
+        self.stencil = Stencil(*given, precision, self.symmetric)
+        """The last stiffness, over `stiffness_scale`."""
         self._lanes = self._kernels.size("lane_count")
-        rows = (planes + 1) * math.ceil(ny * nz / wide) * wide
-        self._wide, self._stencil = wide, aligned(rows * offsets * 9, precision)
-        self._shifted = np.zeros((5, 9, (ny + 2) * nz + wide), dtype=precision)
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
         self._strains = aligned(_BATCH * 10, np.float64)
         self._F = np.empty((_BATCH, 3, 3))
@@ -129,16 +127,17 @@ class VoxelCell:
             batch.state = state_at_rest(
                 batch.material, len(batch.voxels) * self._points, temperature
             )
-        with closing(_VoxelSolver(self, free & (self.comm.rank == 0))) as solver:
+        parts = self.stencil, self.fourier, float(self.stiffness_scale), self.shape, self.held
+        with closing(VoxelSolver(self.comm, *parts, free)) as solver:
             yield solver
 
     def forces(
         self, x: Array, dt: float, temperature: float, tangent: bool
     ) -> tuple[Array, float] | None:
-        self._set_fluctuation(x[:-9])
+        self._pencils.spread(x[:-9], self._w)
         self._forces[:] = 0
         if tangent:
-            self._stencil[:] = 0
+            self.stencil.values[:] = 0
         sums, summed = np.zeros(10), np.zeros((3, 3, 8, 8))
         with together(self.comm):
             converged = self._integrate(
@@ -148,12 +147,13 @@ class VoxelCell:
             return None
         sum_in_place(self.comm, sums[:9])
         if tangent:
-            sum_in_place(self.comm, summed)
-            self._summarise(summed.transpose(2, 0, 1, 3))
-        return np.concatenate([self._collected(), sums[:9]]), float(sums[9])
+            if np.isfinite(sum_in_place(self.comm, summed)).all():
+                self.fourier.update(summed.transpose(2, 0, 3, 1).reshape(24, 24) / self.nodes)
+            self.stencil.renew(summed.transpose(2, 0, 1, 3))
+        return np.append(self._pencils.collected(self._forces), sums[:9]), float(sums[9])
 
     def multiply(self, x: Array) -> Array:
-        return np.asarray(np.concatenate(self.product(x[:-9], x[-9:])) * self.stiffness_scale)
+        return np.asarray(np.append(*self.stencil.product(x[:-9], x[-9:])) * self.stiffness_scale)
 
     def commit(self) -> Totals:
         for batch in self._batches:
@@ -164,7 +164,7 @@ class VoxelCell:
         return Totals(energy * self._weight, dissipation * self._weight, bool(outside), loss)
 
     def local(self, x: Array, temperature: float) -> tuple[Indices, Array, Array, Array, Array]:
-        self._set_fluctuation(x[:-9])
+        self._pencils.spread(x[:-9], self._w)
         found: list[Any] = [(np.zeros(0, int), *np.zeros((2, 0, 3, 3)), *np.zeros((2, 0)))]
         for batch in self._batches:
             material, turns = batch.material, self._rotations[batch.places[:, -1]]
@@ -192,8 +192,8 @@ class VoxelCell:
         self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
     ) -> bool:
         self._totals[:] = 0
-        results = self._forces, sums, self.stiffness_scale, self._stencil, summed
-        done, size = np.zeros((), np.int64), self._wide * self._points
+        results = self._forces, sums, self.stiffness_scale, self.stencil.values, summed
+        done, size = np.zeros((), np.int64), self.stencil.width * self._points
         for _, group in itertools.groupby(self._batches, lambda batch: id(batch.material)):
             material = (batches := list(group))[0].material
             heat = heated(material, temperature)
@@ -232,107 +232,6 @@ class VoxelCell:
 
     def _where(self, places: NDArray[np.int32]) -> tuple[Any, ...]:
         return self._grid, len(places), places, self._rotations
-
-    def _summarise(self, summed: Array) -> None:
-        """Update the preconditioner and F̄'s stiffness from the sum of all voxels' matrices.
-
-        `summed` is (8, 3, 3, 8), indexed [node a, direction i, direction k, node b].
-        """
-        X = self._offsets
-        if np.isfinite(summed).all():
-            self.fourier.update(summed.transpose(0, 1, 3, 2).reshape(24, 24) / self.nodes)
-        self.macro = np.einsum("aJ,aikb,bL->iJkL", X, summed, X).reshape(9, 9)
-        # The kernel's moments are right for w, but for F̄ they lack this much of `macro`.
-        d = X[None] - X[:, None]
-        self._macro_correction = self.macro + np.einsum("abJ,aikb,abL->iJkL", d, summed, d).reshape(
-            9, 9
-        )
-
-    def product(self, w: Array, H: Array) -> tuple[Array, Array]:
-        """The stiffness over `stiffness_scale`, times a fluctuation w and a mean gradient H, (9,).
-
-        Returns the nodal forces, which the next call may overwrite, and the nine conjugate to H.
-        """
-        self._set_fluctuation(w)
-        moments = np.zeros(9)
-        fields = (self._stencil, self._w, H, self._shifted, self._forces, moments)
-        self._kernels.call("multiply", self._grid, *fields)
-        sum_in_place(self.comm, moments)
-        return self._collected(), moments + self._macro_correction @ H
-
-    def _set_fluctuation(self, w: Array) -> None:
-        self._pencils.owned(self._w)[:] = w.reshape(self.shape)
-        self._pencils.fill_ghosts(self._w)
-
-    def _collected(self) -> Array:
-        """The forces on this rank's own nodes, from all voxels."""
-        self._pencils.add_ghosts(self._forces)
-        return self._pencils.owned(self._forces).ravel()
-
-
-class _VoxelSolver:
-    """A `Solver` by Krylov methods, preconditioned by the average voxel."""
-
-    def __init__(self, cell: VoxelCell, free: Flags) -> None:
-        """`free`, (9,), marks the entries of F̄ that this rank solves for."""
-        self._cell, self._free, self._nodal = cell, free, cell.size - 9
-        self._diagonal: Array | float = 0.0
-        # Not conjugate gradients: perfect plasticity can make the tangent indefinite.
-        self._methods = [
-            Krylov(
-                cell.comm, self._nodal + int(free.sum()), method, self._multiply, self._precondition
-            )
-            for method in ("minres" if cell.symmetric else "bcgs", "gmres")
-        ]
-
-    def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
-        # The short recurrences can break down on a nearly exact preconditioner. GMRES cannot.
-        for krylov in self._methods if self._prepare(diagonal) else []:
-            v, solved = krylov.solve(load, accuracy, _ITERATIONS)
-            if solved:
-                return np.concatenate([v[: self._nodal], self._mean(v)]) / float(
-                    self._cell.stiffness_scale
-                )
-        return None
-
-    estimate = solve
-
-    def is_positive_definite(self, noise: Array, diagonal: Array | float) -> bool:
-        if (held := self._cell.held) is not None:
-            # Nothing resists a load on a node in a pore, or one that moves the solid as a whole.
-            nodal = noise[: self._nodal].reshape(self._cell.shape) * held
-            sums = self._cell.comm.allreduce(np.append(nodal.sum(axis=(0, 2, 3)), held.sum()))
-            nodal -= held * sums[:3, None, None] / sums[3]
-            noise = np.append(nodal, noise[self._nodal :])
-        return self._prepare(diagonal) and bool(
-            self._methods[0].is_positive_definite(noise, _ITERATIONS)
-        )
-
-    def close(self) -> None:
-        for krylov in self._methods:
-            krylov.close()
-
-    def _prepare(self, diagonal: Array | float) -> bool:
-        if finite := bool(np.isfinite(self._cell.macro).all()):
-            block = self._cell.macro[np.ix_(self._free, self._free)]
-            self._compliance = positive_inverse((block + block.T) / 2)[0]
-            self._diagonal = diagonal / float(self._cell.stiffness_scale)
-        return finite
-
-    def _mean(self, v: Array) -> Array:
-        H = np.zeros(9)
-        H[self._free] = v[self._nodal :]
-        sum_in_place(self._cell.comm, H)
-        return H
-
-    def _multiply(self, v: Array) -> Array | tuple[Array, Array]:
-        forces, moments = self._cell.product(v[: self._nodal], self._mean(v))
-        parts = forces, moments[self._free]
-        return np.concatenate(parts) + self._diagonal * v if np.ndim(self._diagonal) else parts
-
-    def _precondition(self, v: Array) -> tuple[Array, Array]:
-        w = self._cell.fourier.apply(v[: self._nodal].reshape(self._cell.shape))
-        return w, self._compliance @ v[self._nodal :]
 
 
 def _shape_gradients(spacing: Array, order: int) -> Array:

@@ -1,13 +1,18 @@
 /* Trilinear hexahedra on a pencil of a periodic grid: mean_dilatation.py without a mesh.
  *
- * The loader defines POINTS (1 or 8), MEAN_DILATATION, SYMMETRIC and TURNED (0 or 1), and REAL, the
- * precision of the stiffness, which is in voxel_stiffness.c. Forces are always in double precision.
+ * The loader defines POINTS (1 or 8), MEAN_DILATATION, SYMMETRIC, TURNED and SINGLE (0 or 1). The
+ * last is the precision of the stiffness in voxel_stiffness.c. Forces are always in double precision.
  * Each SIMD lane holds one voxel. A material gets the first point of each voxel of such a block, then
  * the second, and so on.
  *
  * A nodal field is [planes + 1][3][ny][nz]: it wraps in y and z, and its last plane is the next
  * pencil's first. Where y is cut too, so is its last row, and no voxel wraps.
  */
+#if SINGLE
+typedef float REAL;
+#else
+typedef double REAL;
+#endif
 enum { WIDE = VECTOR_BYTES / sizeof(REAL), MOST = WIDE * POINTS };
 typedef REAL wide __attribute__((vector_size(VECTOR_BYTES)));
 

@@ -1,9 +1,10 @@
 /* The stiffness of the voxels of voxel_kernel.c, as a 27-point stencil.
  *
  * That is [planes + 1][blocks][OFFSETS][3][3], for blocks of WIDE consecutive nodes of a plane. A
- * symmetric one has only the node itself and the 13 neighbours after it.
+ * symmetric one has only the 13 neighbours after a node. A node's own block is never needed, since a
+ * translation gives no force.
  */
-enum { ORDER = POINTS == 8 ? 2 : 1, FIRST = 13 * SYMMETRIC, OFFSETS = 27 - FIRST };
+enum { ORDER = POINTS == 8 ? 2 : 1, FIRST = 14 * SYMMETRIC, OFFSETS = 27 - FIRST };
 typedef wide unaligned __attribute__((aligned(sizeof(REAL))));
 typedef __typeof__(((wide){0} > 0)[0]) wide_numbers __attribute__((vector_size(VECTOR_BYTES)));
 
@@ -139,103 +140,15 @@ static void add_stiffness(const grid *g, int64_t filled, const voxel *voxels, co
         if (WANTED(i, k)) block(m.A[i][k], m.g[i], m.t[i], m.t[k], m.h[k], K[i][k], sum[i][k]);
     }
     /* The voxels' nodes a lie in a few blocks of the stencil, into whose lanes they are moved. */
-    LOOP(a, 8) for (int l = 0; l < filled;) {
+    LOOP(a, 8 - SYMMETRIC) for (int l = 0; l < filled;) {
         const int32_t target = voxels[l].row[a] / WIDE;
         wide_numbers index = {0}, used = {0};
         for (; l < filled && voxels[l].row[a] / WIDE == target; l++)
             index[voxels[l].row[a] % WIDE] = l, used[voxels[l].row[a] % WIDE] = -1;
         wide *row = stencil + 9 * (OFFSETS * (int64_t)target + 13 - FIRST - STEPS(a));
-        for (int b = SYMMETRIC * a; b < 8; b++) EACH(i, 3) EACH(k, 3) {
+        for (int b = SYMMETRIC * (a + 1); b < 8; b++) EACH(i, 3) EACH(k, 3) {
             const wide entry = WANTED(i, k) ? K[i][k][a][b] : K[k][i][b][a];
             row[9 * STEPS(b) + 3 * i + k] += (wide)((wide_numbers)SHUFFLE(entry, entry, index) & used);
         }
-    }
-}
-
-/* A plane of a field, as [3][3][padded]: moved by -1, 0 and 1 along z, and with one more row at each
- * end of y. The neighbours of a block of nodes are then consecutive too. */
-INLINE void shift(int64_t ny, int64_t nz, int64_t padded, const double *plane, REAL *restrict to)
-{
-    LOOP(k, 3) {
-        const double *from = plane + k * ny * nz;
-        REAL *before = to + k * padded, *at = before + 3 * padded, *after = at + 3 * padded;
-        SIMD LOOP(n, ny * nz) before[nz + n + 1] = at[nz + n] = after[nz + n - 1] = from[n];
-        LOOP(y, ny) before[(y + 1) * nz] = from[(y + 1) * nz - 1], after[(y + 2) * nz - 1] = from[y * nz];
-        EACH(dz, 3) {
-            REAL *rows = before + 3 * dz * padded;
-            memcpy(rows, rows + ny * nz, nz * sizeof *rows), memcpy(rows + (ny + 1) * nz, rows + nz, nz * sizeof *rows);
-        }
-    }
-}
-
-/* The transpose of that. It leaves zeros. */
-INLINE void fold(int64_t ny, int64_t nz, int64_t padded, REAL *from, double *restrict plane)
-{
-    LOOP(k, 3) {
-        double *to = plane + k * ny * nz;
-        REAL *before = from + k * padded, *at = before + 3 * padded, *after = at + 3 * padded;
-        EACH(dz, 3) {
-            REAL *rows = before + 3 * dz * padded;
-            LOOP(z, nz) rows[ny * nz + z] += rows[z], rows[nz + z] += rows[(ny + 1) * nz + z];
-        }
-        for (int64_t n = nz; n <= ny * nz; n += nz)
-            at[n + nz - 1] += before[n], at[n] += after[n + nz - 1], before[n] = after[n + nz - 1] = 0;
-        before[(ny + 1) * nz] = after[nz - 1] = 0;
-        SIMD LOOP(n, ny * nz) to[n] = before[nz + n + 1] + at[nz + n] + after[nz + n - 1];
-    }
-    memset(from, 0, 9 * padded * sizeof *from);
-}
-
-/* The stencil times the displacement w + H X. `moments` gets the sum over all pairs of nodes of
- * the force between them times the offset from the second to the first.
- *
- * `room` is for five shifted planes: three of w, and two of the forces, which start as zeros. */
-void multiply(const grid *g, const wide *K, const double *w, const double *H, REAL *room,
-              double *forces, double *moments)
-{
-    const int64_t ny = g->ny, nz = g->nz, area = ny * nz, padded = area + 2 * nz + WIDE;
-    /* A stencil that cannot stay in the cache should not push the solver's vectors out of it. */
-    const int streamed = g->planes * area * 9 * OFFSETS * sizeof(REAL) > 24e6;
-    REAL affine[27][3];
-    LOOP(o, 27) EACH(k, 3)
-        affine[o][k] = H[3 * k] * (o / 9 - 1) * g->spacing[0]
-                       + H[3 * k + 1] * (o / 3 % 3 - 1) * g->spacing[1]
-                       + H[3 * k + 2] * (o % 3 - 1) * g->spacing[2];
-    shift(ny, nz, padded, w, room + 9 * padded);
-    LOOP(x, g->planes + 1) {
-        REAL *moved[3], *pushed[3];
-        EACH(dx, 3) moved[dx] = room + (x + dx) % 3 * 9 * padded, pushed[dx] = room + (3 + (x + dx) % 2) * 9 * padded;
-        if (x < g->planes) shift(ny, nz, padded, w + 3 * area * (x + 1), moved[2]);
-        wide moment[3][3] = {0};
-#define NEAR(field, dx, dy, dz, k) (*(unaligned *)(field[dx] + (3 * (dz) + (k)) * padded + (dy) * nz + n))
-        for (int64_t n = 0; n < area; n += WIDE, K += 9 * OFFSETS) {
-            wide force[3] = {0};
-            for (int dx = SYMMETRIC || x == 0; dx < 3 - (x == g->planes); dx++) LOOP(dy, 3) {
-                wide line[3] = {0};
-                EACH(dz, 3) {
-                    const int o = 9 * dx + 3 * dy + dz;
-                    if (o < FIRST) continue;
-                    const wide *own = K + 9 * (o - FIRST);
-                    wide u[3], v[3];
-                    if (streamed) EACH(m, 9) __builtin_prefetch(own + m + 9 * OFFSETS, 0, 0);
-                    else EACH(m, 9) __builtin_prefetch(own + m + 9 * OFFSETS);
-                    EACH(k, 3) u[k] = NEAR(moved, dx, dy, dz, k) + affine[o][k], v[k] = NEAR(moved, 1, 1, 1, k) - affine[o][k];
-                    EACH(i, 3) {
-                        wide f = own[3 * i] * u[0] + own[3 * i + 1] * u[1] + own[3 * i + 2] * u[2];
-                        force[i] += f;
-                        if (SYMMETRIC && o > FIRST) {
-                            const wide back = own[i] * v[0] + own[3 + i] * v[1] + own[6 + i] * v[2];
-                            NEAR(pushed, dx, dy, dz, i) += back, f -= back;
-                        }
-                        line[i] += f;
-                        if (dz != 1) moment[i][2] += dz ? -f : f;
-                    }
-                }
-                EACH(i, 3) moment[i][0] += (REAL)(1 - dx) * line[i], moment[i][1] += (REAL)(1 - dy) * line[i];
-            }
-            EACH(i, 3) NEAR(pushed, 1, 1, 1, i) += force[i];
-        }
-        fold(ny, nz, padded, pushed[1], forces + 3 * area * x);
-        EACH(i, 3) EACH(J, 3) LOOP(l, WIDE) moments[3 * i + J] += moment[i][J][l] * g->spacing[J];
     }
 }
