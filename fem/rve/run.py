@@ -209,10 +209,10 @@ def _wait_for_all_teams(comm: Comm, tracker: PathProgress) -> Iterator[None]:
     """Like `together`, but a rank that is early sleeps, and shows the paths that others finish."""
 
     def wait() -> None:
-        barrier = comm.Ibarrier()
+        barrier, start = comm.Ibarrier(), time.monotonic()
         while not barrier.Test():
             tracker.show(0.0)
-            time.sleep(_IDLE_SECONDS)
+            time.sleep(min(_IDLE_SECONDS, (time.monotonic() - start) / 4))
 
     with together(comm):
         try:

@@ -100,10 +100,11 @@ assert duhem.rve("meshed/case.toml", "alone.h5", paths=1, steps=1, fields=0)["te
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("shape", [(3, 5, 4), (2, 3, 1)])
+@pytest.mark.parametrize("shape", [(3, 5, 4), (2, 3, 1), (4, 130, 1)])
 @pytest.mark.parametrize("ranks", [4, 7])
 def test_pencils_give_the_data_and_the_fields_of_one_rank(tmp_path, ranks, shape):
-    """Seven ranks leave one over, and one voxel along z leaves some with no waves."""
+    """Seven ranks leave one over, and one voxel along z leaves some with no waves. A long axis
+    has the FFT."""
     voxels = np.random.default_rng(1).integers(0, 2, shape)
     voxels[0, 0, 0] = 2
     case = write_case(tmp_path, voxels, [SOFT, STIFF, {"law": "void"}], SPLIT.replace("3", "7"))

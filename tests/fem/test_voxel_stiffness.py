@@ -105,3 +105,70 @@ def test_the_preconditioner_inverts_a_uniform_cell(shape):
         cell.forces(np.zeros(cell.size), 0.0, WARMTH, True)
         forces = cell.stencil.product(w, np.zeros(9))[0]
         np.testing.assert_allclose(cell.fourier.apply(forces), w, rtol=0, atol=2e-3)
+
+
+def flowing(phases, shape=(6, 5, 7), strain=3e-3):
+    """A cell, and an x at which it has a plastic tangent."""
+    rng = np.random.default_rng(0)
+    cell = cell_of(Grid((rng.random(shape) < 0.3).astype(int)), phases, "mean-dilatation")
+    return cell, rng.normal(0, strain / max(shape), cell.size)
+
+
+@pytest.mark.parametrize("flags", ["-march=native", ""])
+@pytest.mark.parametrize("young", [1e5, 1e7])
+def test_the_rough_stencil_keeps_four_digits_and_ignores_a_translation(monkeypatch, flags, young):
+    monkeypatch.setenv("DUHEM_CFLAGS", flags)
+    cell, x = flowing([SOFT, STIFF | {"young": young}])
+    w, H = x[:-9].reshape(cell.shape), x[-9:]
+    with cell.loading(HELD, WARMTH):
+        for size in (1, 3):
+            cell.forces(size * x, 1.0, WARMTH, True)
+            exact = [each.copy() for each in cell.stencil.product(w, H)]
+            for found, expected in zip(cell.stencil.product(w, H, rough=True), exact, strict=True):
+                assert 0 < np.abs(found - expected).max() < 1e-4 * np.abs(expected).max()
+        assert not cell.stencil.product(np.ones_like(w), 0 * H, rough=True)[0].any()
+
+
+@pytest.mark.parametrize(("poisson", "stays_rough"), [(0.3, True), (0.49995, False)])
+def test_a_rough_solve_is_as_good_as_asked_or_gives_up_its_16_bits(poisson, stays_rough):
+    rubber = {"law": "neo-hooke", "young": 1.0, "poisson": poisson}
+    cell, x = flowing([rubber, rubber | {"young": 1.2}], (3, 3, 3), 1e-7)
+    free = np.eye(3, dtype=bool).ravel()
+    with cell.loading(free, WARMTH) as solver:
+        cell.forces(x, 1.0, WARMTH, True)
+        assert cell.stencil.has_rough
+        # Random forces move mostly the soft modes, whose stiffness is the first to be lost.
+        load = np.random.default_rng(1).normal(size=cell.shape)
+        load = np.append(load - load.mean(axis=(0, 2, 3), keepdims=True), [1, -1, 0])
+        found, expected = (solver.solve(load, accuracy, 0.0) for accuracy in (0.01, 1e-4))
+    assert solver._rough == stays_rough
+    assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_an_indefinite_stiffness_is_solved_roughly_too():
+    cell, x = flowing([SOFT, STIFF])
+    with cell.loading(HELD, WARMTH) as solver:
+        cell.forces(x, 1.0, WARMTH, True)
+        x[-9:] = 0
+        spring = -2 * (x @ cell.multiply(x)) / (x @ x)
+        springs = np.where(np.arange(cell.size - 9) == 5, 20 * spring, 0)
+        load = cell.multiply(x)[:-9] + springs * x[:-9]
+        assert not solver.is_positive_definite(load, springs)
+        found = solver.solve(load, 0.01, springs)
+        miss = cell.multiply(found)[:-9] + springs * found[:-9] - load
+    assert np.linalg.norm(miss) < 0.03 * np.linalg.norm(load)
+
+
+def test_a_saved_state_outlasts_later_steps_whose_memory_is_used_again():
+    cell, x = flowing([SOFT, STIFF])
+    with cell.loading(HELD, WARMTH):
+        cell.forces(x, 1.0, WARMTH, False)
+        cell.commit()
+        saved, places = cell.save(), set()
+        copies = [state.copy() for state in saved]
+        for size in range(2, 9):
+            cell.forces(size * x, 1.0, WARMTH, False)
+            cell.commit()
+            places.add(cell.save()[0].ctypes.data)
+    assert len(places) == 2
+    assert all(map(np.array_equal, saved, copies))

@@ -18,6 +18,7 @@ from duhem.base.arrays import Array, Flags, Indices
 from duhem.base.parallel import Comm, together
 from duhem.fem.core.kernels import Compiler, Kernels, aligned, read_source
 from duhem.fem.core.moduli import initial_moduli
+from duhem.fem.core.pool import Pool
 from duhem.fem.core.reductions import sum_in_place
 from duhem.fem.rve.cell import Element, Solver, Totals
 from duhem.fem.rve.voids import VOID
@@ -50,7 +51,6 @@ class _Batch:
     places: NDArray[np.int32]
     """A `voxel` of voxel_kernel.c for each."""
     state: Array
-    trial_state: Array
 
 
 class VoxelCell:
@@ -104,7 +104,7 @@ class VoxelCell:
             places, own = np.empty((len(voxels), 17), np.int32), grains.ravel()[voxels].astype(int)
             self._kernels.call("locate", self._grid, len(voxels), voxels, own, places)
             for some in (slice(first, first + size) for first in range(0, len(voxels), size)):
-                self._batches.append(_Batch(material, voxels[some], places[some], none, none))
+                self._batches.append(_Batch(material, voxels[some], places[some], none))
 
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
         given = self._pencils, self._grid, CORNERS * spacing, self._kernels
@@ -114,7 +114,9 @@ class VoxelCell:
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
         self._strains = aligned(_BATCH * 10, np.float64)
         self._F = np.empty((_BATCH, 3, 3))
-        self._totals = np.zeros(3)
+        self._totals, self._trial = np.zeros(3), list[Array]()
+        sizes = (len(each.voxels) * each.material.state_size for each in self._batches)
+        self._pool = Pool(self._points * sum(sizes))
 
     def unknowns(self, free: Flags) -> Indices:
         nodal = self.size - 9
@@ -156,8 +158,7 @@ class VoxelCell:
         return np.asarray(np.append(*self.stencil.product(x[:-9], x[-9:])) * self.stiffness_scale)
 
     def commit(self) -> Totals:
-        for batch in self._batches:
-            batch.state = batch.trial_state
+        self.restore(self._trial)
         energy, dissipation, outside = self.comm.allreduce(self._totals)
         losses = [strength_lost(one.material, one.state).max() for one in self._batches]
         loss = max(self.comm.allgather(float(max(losses, default=0))))
@@ -191,7 +192,8 @@ class VoxelCell:
     def _integrate(
         self, F: Array, dt: float, temperature: float, tangent: bool, sums: Array, summed: Array
     ) -> bool:
-        self._totals[:] = 0
+        self._totals[:], self._trial = 0, []
+        room = self._pool.take()
         results = self._forces, sums, self.stiffness_scale, self.stencil.values, summed
         done, size = np.zeros((), np.int64), self.stencil.width * self._points
         for _, group in itertools.groupby(self._batches, lambda batch: id(batch.material)):
@@ -201,7 +203,8 @@ class VoxelCell:
             own = self._w, F, code and code.pointers, material.state_size
             for batch in batches:
                 old, done[()] = batch.state, 0
-                batch.trial_state = new = np.empty(old.shape)
+                new, room = room[: old.size].reshape(old.shape), room[old.size :]
+                self._trial.append(new)
                 if code and code.lanes == self._lanes:
                     given = *self._where(batch.places), *own, old, new, int(tangent)
                     self._kernels.call("sweep", *given, done, self._totals, *results)

@@ -15,8 +15,6 @@ from duhem.fem.rve.voxels.stencil import Stencil
 
 _ROUGH = 0.01
 """A solve to this accuracy, or less, first tries the quickest method."""
-_PATIENCE = 200
-"""The iterations after which that gives way."""
 
 
 class VoxelSolver:
@@ -38,8 +36,10 @@ class VoxelSolver:
         self._shape, self._held, self._nodal = shape, held, math.prod(shape)
         self._mixed, self._free = bool(free.any()), free & (comm.rank == 0)
         self._diagonal: Array | float = 0.0
-        self._rough, self._checked = stencil.has_rough, -1
-        """Whether the rough stencil still serves on this path, and the last version that did."""
+        self._quick, self._rough = stencil.symmetric, stencil.has_rough
+        """Whether conjugate gradients, and the rough stencil, have served so far on this path."""
+        self._checked = -1
+        """The last version of the stencil whose rough copy was compared with it."""
         size = self._nodal + int(self._free.sum())
         self._methods = [
             Krylov(comm, size, method, self._multiply, self._precondition)
@@ -49,8 +49,7 @@ class VoxelSolver:
     def solve(self, load: Array, accuracy: float, diagonal: Array | float) -> Array | None:
         if not self._prepare(diagonal):
             return None
-        quick = self._stencil.symmetric and accuracy >= _ROUGH
-        v = self._quickly(load, accuracy) if quick else None
+        v = self._quickly(load, accuracy) if self._quick and accuracy >= _ROUGH else None
         # Perfect plasticity can make the tangent indefinite. The short recurrences can break down
         # on a nearly exact preconditioner, and GMRES cannot.
         for krylov in self._methods:
@@ -78,8 +77,9 @@ class VoxelSolver:
     def _quickly(self, load: Array, accuracy: float) -> Array | None:
         """By conjugate gradients, with as few bytes as will do."""
         operators = partial(self._multiply, rough=self._rough), self._precondition
-        given = load, self._stencil.precision, accuracy, _PATIENCE
+        given = load, self._stencil.precision, accuracy, MAX_ITERATIONS
         if (found := conjugate_gradients(self._comm, *operators, *given)) is None:
+            self._quick = False
             return None
         v, residual = found
         if self._rough and self._checked != self._stencil.version:
