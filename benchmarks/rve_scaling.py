@@ -7,7 +7,9 @@ import argparse
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 from rve_support import (
     ALUMINIUM,
     CYCLE,
@@ -50,13 +52,23 @@ def size():
         )
 
 
-def one_rank_and_two(case, **options):
-    """The best of three runs each, in turns."""
-    runs = [[launch(case, ranks, **options) for ranks in (1, 2)] for _ in range(3)]
-    one, two = (min(jobs, key=lambda job: job["seconds"]) for jobs in zip(*runs, strict=True))
+def one_rank_and_two(case, turns=3, **options):
+    """In turns with two separate jobs at once, which show what the machine's second core gives."""
+
+    def turn():
+        one, two = (launch(case, ranks, **options) for ranks in (1, 2))
+        with ThreadPoolExecutor() as jobs:
+            both = jobs.map(
+                lambda name: launch(case, 1, FOLDER / name, **options), ["a.h5", "b.h5"]
+            )
+        return one["seconds"], two["seconds"], max(job["seconds"] for job in both) / 2
+
+    times = np.array([turn() for _ in range(turns)])
+    (one, two, apart), gains = times.min(axis=0), np.sort(times[:, 0] / times[:, 1])
     print(
-        f"One rank {one['seconds']:.1f} s, two ranks in {two['teams']} team(s) "
-        f"{two['seconds']:.1f} s: {one['seconds'] / two['seconds']:.2f}×"
+        f"At best one rank {one:.1f} s, and two {two:.1f} s: {one / two:.2f}×. Turn by turn it is "
+        f"{gains.round(2)}. Separate jobs gain {one / apart:.2f}×.",
+        flush=True,
     )
 
 
@@ -66,7 +78,7 @@ def pool():
 
 def split():
     for strains in (START, CYCLE):
-        one_rank_and_two(write_case(alloy(52), PHASES, strains))
+        one_rank_and_two(write_case(alloy(52), PHASES, strains), turns=5)
 
 
 def release():

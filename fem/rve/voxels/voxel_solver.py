@@ -76,9 +76,9 @@ class VoxelSolver:
 
     def _quickly(self, load: Array, accuracy: float) -> Array | None:
         """By conjugate gradients, with as few bytes as will do."""
-        operators = partial(self._multiply, rough=self._rough), self._precondition
-        given = load, self._stencil.precision, accuracy, MAX_ITERATIONS
-        if (found := conjugate_gradients(self._comm, *operators, *given)) is None:
+        multiply, precision = partial(self._multiply, rough=self._rough), self._stencil.precision
+        given = self._comm, multiply, self._precondition, load, precision, accuracy, MAX_ITERATIONS
+        if (found := conjugate_gradients(*given)) is None:
             self._quick = False
             return None
         v, residual = found
