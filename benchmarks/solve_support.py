@@ -41,15 +41,15 @@ def grid(cells, place):
     return 'mesh = "grid.vtu"\n'
 
 
-def launch(case, ranks=1, site=None):
+def launch(case, ranks=1, site=None, name="solve"):
     """The summary of a solve in new processes, with their `wall` time and peak `gigabytes`.
 
     `site` is the folder of another installation of duhem.
     """
-    (FOLDER / "solve.toml").write_text(case)
-    for old in ("solve", "solve.unfinished"):
+    (FOLDER / f"{name}.toml").write_text(case)
+    for old in (name, f"{name}.unfinished"):
         shutil.rmtree(FOLDER / old, ignore_errors=True)
-    command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", _SCRIPT, "solve.toml", "solve"]
+    command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", _SCRIPT, f"{name}.toml", name]
     env, start = ONE_THREAD | ({"PYTHONPATH": str(site)} if site else {}), time.perf_counter()
     printed = subprocess.check_output(command, cwd=FOLDER, env=env, stdin=subprocess.DEVNULL)
     return json.loads(printed) | {"wall": time.perf_counter() - start}
