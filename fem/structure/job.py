@@ -17,7 +17,6 @@ from duhem.fem.elements.materials import DescribedMaterial, MaterialReader
 from duhem.fem.mesh.converted import ConvertedMesh, MeshPart
 from duhem.fem.structure.case import Case
 from duhem.fem.structure.conversion import convert, converted_before
-from duhem.fem.structure.output.force_plot import prepare_to_draw
 from duhem.material.contract import needs_temperature
 
 
@@ -105,7 +104,6 @@ def read_job(
     name = path.parent / case.mesh
     unsaved: list[ConvertedMesh] = []
     with together(comm):
-        prepare_to_draw(comm)
         if stored is not None:
             mesh = ConvertedMesh.load(stored)
             head, part = mesh.head, mesh.part(comm.rank, comm.size, name)

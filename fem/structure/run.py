@@ -48,7 +48,7 @@ from duhem.fem.structure.output.excursions import (
 )
 from duhem.fem.structure.output.fields import Fields
 from duhem.fem.structure.output.folder import OutputFolder
-from duhem.fem.structure.output.force_plot import draws, plot_forces
+from duhem.fem.structure.output.force_plot import plot_forces
 from duhem.fem.structure.output.measurements import Measurements
 from duhem.fem.structure.probes import Probes
 from duhem.fem.structure.structure_problem import StructureProblem
@@ -271,10 +271,12 @@ class _Run:
         comm, job, record, steps = self._comm, self._job, self.record, self.record.steps
         folder, totals = self.place if failure else self._folder, self._measurements.totals()
         paths = self._save_excursions() if totals["out_of_range"] else []
-        with together(comm):
-            if (has_plot := bool(record.curves and self._measurements.panels)) and draws(comm):
-                curves = np.array(record.curves)
-                plot_forces(self._measurements.panels, curves, self.place / files.PLOT)
+        if has_plot := bool(record.curves and self._measurements.panels):
+            curves = np.array(record.curves)
+            on_root(
+                comm,
+                lambda: plot_forces(self._measurements.panels, curves, self.place / files.PLOT),
+            )
         seconds = max(comm.allgather(time.perf_counter() - self._start))
         summary = {
             "case": job.source,

@@ -1,6 +1,5 @@
 """The force–displacement plot of a solve."""
 
-import importlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.base.outputs import save_picture
-from duhem.base.parallel import Comm
 
 _MOST_PANELS = 9
 
@@ -20,17 +18,6 @@ class Panel:
     title: str
     xlabel: str
     ylabel: str
-
-
-def draws(comm: Comm) -> bool:
-    """Whether this rank does."""
-    return bool(comm.rank == comm.size - 1)
-
-
-def prepare_to_draw(comm: Comm) -> None:
-    """While rank 0 reads the mesh, another has time for the slow import."""
-    if comm.rank and draws(comm):
-        importlib.import_module("matplotlib.figure")
 
 
 def plot_forces(panels: list[Panel], curves: Array, path: Path) -> None:
