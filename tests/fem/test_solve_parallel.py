@@ -40,6 +40,8 @@ MULTIGRID = '[solver]\nmethod = "multigrid"\n'
 SOLVE = """
 import dataclasses, json, pathlib, sys, numpy as np, duhem
 from mpi4py import MPI
+from duhem.fem.elements import points
+from duhem.material.compiled import Compiled
 rank = MPI.COMM_WORLD.rank
 runtime = type(duhem.law("saint-venant", young=1, poisson=0))
 update = runtime.update
@@ -57,6 +59,8 @@ def patched(self, F, state, dt, tangent=True):
 runtime.update = patched
 results = {}
 for name in sys.argv[1:]:
+    # A call from C would pass by the patch.
+    points.Compiled = () if rank == 1 and name in CHANGES else Compiled
     try:
         results[name] = duhem.solve(f"{name}.toml", name)
     except (duhem.InputError, duhem.WorkError) as error:
