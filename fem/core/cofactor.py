@@ -45,7 +45,7 @@ def positive_inverse(A: Array) -> tuple[Array, Flags]:
     inverse, positive = np.empty_like(A), np.zeros(A.shape[:-2], dtype=bool)
     if A.shape[-1] == 3:
         adjugate = cofactor(A)
-        size = determinant(A)
+        size = np.einsum("...j,...j->...", A[..., 0, :], adjugate[..., 0, :])
         positive = np.asarray((A[..., 0, 0] > 0) & (adjugate[..., 2, 2] > 0) & (size > 0))
         inverse = np.divide(adjugate, np.where(positive, size, 1)[..., None, None], out=adjugate)
     if not (rest := ~positive).any():

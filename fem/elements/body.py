@@ -32,6 +32,8 @@ class Body(ABC):
 
     modes = 0
     """The number of internal unknowns of each cell, which are condensed out before assembly."""
+    calls_material = False
+    """Whether it has a `_direct_stiffness`."""
     patches: Indices | None = None
     """(cells,) the patch of each cell, where cells share their change of volume."""
     trial: Any = None
@@ -88,9 +90,9 @@ class Body(ABC):
         of = self.condensed_stiffness if condensed else self.stiffness
         if extra_pressure is not None:
             self._volume_stiffness = np.empty_like(self.volumes)
-        for cells, tangent, call in self.material.tangents():
-            K = self._direct_stiffness(call, condensed) if call and extra_pressure is None else None
-            if K is not None:
+        calls = self.calls_material and extra_pressure is None
+        for cells, tangent, call in self.material.tangents(calls):
+            if call and (K := self._direct_stiffness(call, condensed)) is not None:
                 yield cells, K
                 continue
             A = tangent()

@@ -45,6 +45,8 @@ _ALL, _NO_MATERIAL = slice(None), (None, 0, None, None)
 
 
 class Enhanced(Body):
+    calls_material = True
+
     def __init__(
         self, mesh: Mesh, regions: Sequence[Region], compiler: Compiler, section: Section
     ) -> None:

@@ -207,10 +207,7 @@ INLINE void to_nodes(const shape *s, real dsize[NODES][DIM], const real *restric
 INLINE void copy(double *restrict to, const double *restrict from, int count)
 {
     if (count < LANES) memcpy(to, from, count * sizeof *to);
-    else for (int i = 0; i < count; i += LANES) {
-        const int at = i + LANES < count ? i : count - LANES;
-        memcpy(to + at, from + at, sizeof(real));
-    }
+    else EACH_SQUARE(i, count) memcpy(to + i, from + i, sizeof(real));
 }
 
 /* P from the material, for the block that starts at `first` of n cells, and whether it converged.

@@ -217,7 +217,7 @@ class Points:
         dt: float,
         tangent: bool = True,
         keep: bool = True,
-        direct: Callable[[Call], Step | None] = lambda _: None,
+        direct: Callable[[Call], Step | None] | None = None,
     ) -> bool:
         """Try a step from the committed state to F, which must stay as it is until the next.
 
@@ -235,7 +235,7 @@ class Points:
                         "A material depends on temperature. Give QuadratureMaterial the one that "
                         "it starts from, as temperature=293.15."
                     )
-                step = direct(call) if (call := self._call(number, trial)) else None
+                step = direct(call) if direct and (call := self._call(number, trial)) else None
                 step = step or self._step(number, trial, tangent and self._keeps_tangent(batch))
                 if not (converged := bool(step.converged.all())):
                     break
@@ -246,13 +246,14 @@ class Points:
             self._trial, self._steps = trial, steps
         return self._trial is not None
 
-    def tangents(self) -> Iterator[tuple[Cells, Callable[[], Array], Call | None]]:
+    def tangents(self, calls: bool) -> Iterator[tuple[Cells, Callable[[], Array], Call | None]]:
         """Batches of cells, what gives the ∂P/∂F of their last trial, (cells, points, 9, 9), and
-        any way for a kernel to do without that."""
+        with `calls` any way for a kernel to do without that."""
         trial = self._trial
         assert trial is not None
         for number, batch in enumerate(self._batches):
-            yield batch.cells, partial(self._tangent, number, trial), self._call(number, trial)
+            call = self._call(number, trial) if calls else None
+            yield batch.cells, partial(self._tangent, number, trial), call
 
     def commit(self) -> None:
         """Keep the last trial, which must have succeeded."""

@@ -5,7 +5,7 @@
  */
 typedef uint32_t words __attribute__((vector_size(WIDE * 4)));
 typedef int32_t integers __attribute__((vector_size(WIDE * 4)));
-enum { WORDS = 5, HALF = ~0xffff, AHEAD = OFFSETS };
+enum { WORDS = 5, HALF = ~0xffff };
 
 size_t rough_words(void) { return WORDS; }
 
@@ -35,8 +35,8 @@ INLINE wide fetch(const void *stencil, int rough, int64_t block, int streamed, w
     const int size = rough ? WORDS : 9;
     const wide *from = (const wide *)stencil + size * block;
     /* A stencil that cannot stay in the cache should not push the solver's vectors out of it. */
-    if (streamed) EACH(m, size) __builtin_prefetch(from + size * AHEAD + m, 0, 0);
-    else EACH(m, size) __builtin_prefetch(from + size * AHEAD + m);
+    if (streamed) EACH(m, size) __builtin_prefetch(from + size * OFFSETS + m, 0, 0);
+    else EACH(m, size) __builtin_prefetch(from + size * OFFSETS + m);
 #if SINGLE
     if (rough) {
         EACH(m, 9) K[m] = CONVERT(wide, (integers)((words)from[m / 2] << (m % 2 ? 0 : 16)));

@@ -84,12 +84,12 @@ class VoxelCell:
         least, greatest = initial_moduli(self.materials)
         self.stiffness_scale = np.array(greatest * spacing.prod() / spacing.min() ** 2)
         single = greatest / spacing.min() ** 2 < _SINGLE_PRECISION * least
-        self.symmetric = all(each.symmetric_tangent for each in self.materials)
+        symmetric = all(each.symmetric_tangent for each in self.materials)
         precision = np.float32 if single else np.float64
         source = (
             f"#define POINTS {self._points}\n"
             f"#define MEAN_DILATATION {int(element == 'mean-dilatation')}\n"
-            f"#define SYMMETRIC {int(self.symmetric)}\n"
+            f"#define SYMMETRIC {int(symmetric)}\n"
             f"#define TURNED {int((self._rotations != np.eye(3)).any())}\n"
             f"#define SINGLE {int(single)}\n"
         )
@@ -108,7 +108,7 @@ class VoxelCell:
 
         self.fourier = FourierPreconditioner(self._pencils, gradients, precision, compiler)
         given = self._pencils, self._grid, CORNERS * spacing, self._kernels
-        self.stencil = Stencil(*given, precision, self.symmetric)
+        self.stencil = Stencil(*given, precision, symmetric)
         """The last stiffness, over `stiffness_scale`."""
         self._lanes = self._kernels.size("lane_count")
         self._w, self._forces = np.zeros((2, planes + 1, 3, ny, nz))
