@@ -4,27 +4,26 @@ It is the method of PETSc's GAMG. That needs a whole scalar copy of the matrix i
 which is six times the memory, and a cycle is as slow as the memory that it reads.
 """
 
-from typing import Any
+from functools import partial
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
 
 from duhem.base.arrays import Array, Flags
-from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Kernels, read_source
 from duhem.fem.linear.assembled import PetscPreconditioner
 from duhem.fem.linear.blocks import BlockMatrix
 from duhem.fem.linear.coarsening import Coarsening, coarsen, motions_of
+from duhem.fem.linear.gathered import Gathered, Level
+from duhem.fem.linear.smoother import Smoother, padded, with_room
 from duhem.fem.linear.stiffness import Stiffness
 
 _COARSEST = 250
-"""So many nodes are factorised, and so are three for each rank."""
-_SMOOTHED = 0.12, 1.1
-"""The part of the spectrum that the smoother damps, over the estimate of its top."""
-_DEGREE, _LANCZOS_STEPS = 2, 10
-_SMOOTHER_FLOOR, _COARSEST_FLOOR = 1e-4, 1e-11
-"""Shares of the diagonal that are added to it, since a row of nodes does not feel a turn about
-itself."""
+"""So many nodes are factorised."""
+_GATHERED, _FOR_EACH_RANK = 1000, 10
+"""So many nodes are left to one rank, and so are the latter number times the ranks."""
+_FLOOR = 1e-11
+"""The share of the coarsest diagonal that is added to it, since a row of nodes does not feel a turn
+about itself."""
 
 
 class Multigrid:
@@ -35,7 +34,7 @@ class Multigrid:
         free = np.ones(of.nodal, dtype=bool)
         free[of.fixed] = False
         width = of.matrix.width
-        self._top = _Level(of.matrix, of.positions, free.reshape(-1, width), width)
+        self._top = _Smoothed(of.matrix, of.positions, free.reshape(-1, width), width)
 
     def update(self) -> bool | None:
         matrix = self._of.matrix
@@ -62,39 +61,37 @@ class Multigrid:
         self._top.close()
 
 
-class _Level:
-    """Its `cycle` sets the owned rows of `x` from those of `load`."""
+def _level(matrix: BlockMatrix, positions: Array, dim: int, above: int) -> Level:
+    """For a coarse matrix, whose nodes are groups of so many `above` them."""
+    total, ranks = matrix.nodes.total, matrix.nodes.comm.size
+    if ranks > 1 and 0 < total <= max(_GATHERED, _FOR_EACH_RANK * ranks):
+        # Groups do not reach across ranks, so one rank may coarsen what many could not.
+        return Gathered(matrix, positions, partial(_level, dim=dim, above=2 * total))
+    if total <= _COARSEST or total > 0.7 * above:
+        return _Coarsest(matrix, positions)
+    return _Smoothed(matrix, positions, None, dim)
+
+
+class _Smoothed:
+    """A `Level` that is smoothed, and corrected from a coarser one."""
 
     def __init__(self, matrix: BlockMatrix, positions: Array, free: Flags | None, dim: int) -> None:
-        """Without `free`, it is the entries that have any stiffness."""
-        self._matrix, self._positions, self._free, self._dim = matrix, positions, free, dim
-        nodes, coarse = matrix.nodes, motions_of(matrix.width, dim)
-        self._nodes, wide = nodes, _padded(matrix.width)
-        sizes = {"C": coarse, "WIDE": wide, "COARSE_WIDE": _padded(coarse)}
-        source = "".join(f"#define {name} {size}\n" for name, size in sizes.items())
-        source += matrix.source + read_source(__package__, "multigrid_kernel.c")
-        self._kernels = Kernels(nodes.comm, matrix.compiler, source)
-        self.load, self.x, self._y, self._step = np.zeros((4, nodes.size, wide), dtype="f4")
-        self._rough = _with_room(matrix.upper)
-        self._inverse = np.zeros((nodes.owned, matrix.width, wide), dtype="f4")
-        self._below: _Level | _Coarsest | None = None
+        """`free` is as for a `Smoother`."""
+        self._matrix, self._positions, self._dim = matrix, positions, dim
+        self._nodes, coarse = matrix.nodes, motions_of(matrix.width, dim)
+        self._smoother = Smoother(matrix, free)
+        source = f"#define C {coarse}\n#define COARSE_WIDE {padded(coarse)}\n"
+        source += self._smoother.source + read_source(__package__, "multigrid_kernel.c")
+        self._kernels = Kernels(matrix.nodes.comm, matrix.compiler, source)
+        self.load, self.x = self._smoother.load, self._smoother.x
+        self._below: Level | None = None
 
     def update(self, scale: float) -> bool | None:
-        """As for a `Preconditioner`. A cycle inverts the matrix over `scale`."""
-        matrix, width = self._matrix, self._matrix.width
-        np.multiply(matrix.upper, 1 / scale, out=self._rough, casting="same_kind")
-        blocks = matrix.diagonal() / scale
-        own = np.einsum("nii->ni", blocks)
-        free = own != 0 if self._free is None else self._free
-        own *= 1 + _SMOOTHER_FLOOR * (self._free is None)
-        pairs = free[:, None] & free[..., None]
-        inverse, positive = positive_inverse(np.where(pairs, blocks, np.eye(width)))
-        self._inverse[..., :width] = inverse = inverse * pairs
-        top = self._largest_eigenvalue()
-        self._factors = _chebyshev(*(top * each for each in _SMOOTHED))
+        matrix, width, smoother = self._matrix, self._matrix.width, self._smoother
+        positive = smoother.update(scale)
         if self._below is None:
-            damping = inverse * (4 / (3 * top * scale))
-            self._descend(coarsen(matrix, self._positions, free, damping, self._dim, self._kernels))
+            given = self._positions, smoother.free, smoother.jacobi() / scale, self._dim
+            self._descend(coarsen(matrix, *given, self._kernels))
         assert self._below is not None
 
         coarse = self._coarse
@@ -103,18 +100,18 @@ class _Level:
         room = np.empty((coarse.nodes.size, width, coarse.width))
         given = matrix.graph.address, matrix.upper, *self._map, coarse.graph.address, coarse.upper
         self._kernels.call("galerkin", *given, *slots, room)
-        return self._below.update(scale) and all(self._nodes.comm.allgather(bool(positive.all())))
+        return self._below.update(scale) and all(self._nodes.comm.allgather(positive))
 
     def cycle(self) -> None:
         below, owned, call = self._below, self._nodes.owned, self._kernels.call
         assert below is not None
-        self._smooth(from_zero=True)
+        self._smoother.start()
         below.load[:] = 0
-        call("restrict_residual", *self._map, owned, self.load, self._product(), below.load)
+        call("restrict_residual", *self._map, owned, self.load, self._smoother.forces, below.load)
         self._coarse.nodes.collect(below.load)
         below.cycle()
         call("prolong", *self._map, owned, self._coarse.nodes.spread(below.x), self.x)
-        self._smooth(from_zero=False)
+        self._smoother.finish()
 
     def close(self) -> None:
         if self._below is not None:
@@ -122,64 +119,25 @@ class _Level:
 
     def _descend(self, by: Coarsening) -> None:
         matrix, nodes, self._graph = self._matrix, by.nodes, by.graph
-        self._map = by.graph.address, _with_room(by.blocks)
+        self._map = by.graph.address, with_room(by.blocks)
         moved = by.graph.pattern(nodes.size)
         neighbours = moved.T.tocsr() @ (matrix.graph.pattern(self._nodes.size) @ moved)
         width = motions_of(matrix.width, self._dim)
         self._coarse = BlockMatrix(nodes, width, neighbours, True, matrix.compiler)
-        few = nodes.total <= max(_COARSEST, 3 * nodes.comm.size)
-        if few or nodes.total > 0.7 * self._nodes.total:
-            self._below = _Coarsest(self._coarse, by.positions)
-        else:
-            self._below = _Level(self._coarse, by.positions, None, self._dim)
-
-    def _smooth(self, from_zero: bool) -> None:
-        for number, factors in enumerate(self._factors):
-            self._relax(factors, self.load, None if from_zero and not number else self._product())
-
-    def _relax(self, factors: Any, load: Any, product: Any) -> None:
-        given = factors, self._inverse, load, product, self._step, self.x
-        self._kernels.call("relax", self._nodes.owned, *given)
-
-    def _product(self) -> Any:
-        given = self._matrix.graph.address, self._rough, self._nodes.spread(self.x), self._y
-        self._kernels.call("rough_multiply", *given)
-        return self._nodes.collect(self._y)
-
-    def _largest_eigenvalue(self) -> float:
-        """Of the matrix over its diagonal blocks, by Lanczos's method."""
-        comm, x, plain = self._nodes.comm, self.x[: self._nodes.owned], np.array([0, 1], "f4")
-        residual = np.random.default_rng(comm.rank).random(x.shape, "f4") - 0.5
-        # Soft nodes must count as much as stiff ones.
-        own = np.einsum("nii->ni", self._inverse[..., : self._matrix.width])
-        residual[:, : own.shape[1]] *= np.divide(1, np.sqrt(own), where=own > 0, out=0 * own)
-        last, diagonal, beside = np.zeros_like(residual), list[float](), list[float]()
-        for _ in range(_LANCZOS_STEPS):
-            self._relax(plain, residual, None)
-            size = float(np.sqrt(abs(comm.allreduce(float(np.vdot(residual, x))))))
-            if not size > 1e-3 * bool(diagonal):
-                break
-            x /= size
-            residual /= size
-            product = self._product()
-            diagonal.append(comm.allreduce(float(np.vdot(product, x))))
-            beside.append(size)
-            residual, last = product - diagonal[-1] * residual - size * last, residual
-            residual[:, own.shape[1] :] = 0
-        return float(max(1.0, *eigvalsh_tridiagonal(diagonal or [1.0], beside[1:])))
+        self._below = _level(self._coarse, by.positions, self._dim, self._nodes.total)
 
 
 class _Coarsest:
-    """A `_Level` that is factorised."""
+    """A `Level` that is factorised."""
 
     def __init__(self, matrix: BlockMatrix, positions: Array) -> None:
         self._of, self._width = Stiffness(matrix, positions, np.zeros(0, np.intp)), matrix.width
         self._factors = PetscPreconditioner(self._of, "direct") if matrix.nodes.total else None
-        self.load, self.x = np.zeros((2, matrix.nodes.size, _padded(matrix.width)), dtype="f4")
+        self.load, self.x = np.zeros((2, matrix.nodes.size, padded(matrix.width)), dtype="f4")
 
     def update(self, scale: float) -> bool | None:
         own = np.abs(np.einsum("nii->ni", self._of.matrix.diagonal())).ravel()
-        self._of.springs, self._scale = np.where(own, _COARSEST_FLOOR * own, scale), scale
+        self._of.springs, self._scale = np.where(own, _FLOOR * own, scale), scale
         return self._factors.update() if self._factors else True
 
     def cycle(self) -> None:
@@ -191,25 +149,3 @@ class _Coarsest:
     def close(self) -> None:
         if self._factors:
             self._factors.close()
-
-
-def _padded(width: int) -> int:
-    return 4 if width <= 4 else 8
-
-
-def _with_room(blocks: Any) -> Any:
-    """A copy in single precision, past whose end the kernels may read a few zeros."""
-    copy = np.zeros((len(blocks) + 2, *blocks.shape[1:]), dtype="f4")[: len(blocks)]
-    copy[:] = blocks
-    return copy
-
-
-def _chebyshev(low: float, high: float) -> Any:
-    """For each step, the factors on the step before and on the scaled residual."""
-    centre, radius = (high + low) / 2, (high - low) / 2
-    factors, ratio = [(0.0, 1 / centre)], radius / centre
-    for _ in range(_DEGREE - 1):
-        following = 1 / (2 * centre / radius - ratio)
-        factors.append((following * ratio, 2 * following / radius))
-        ratio = following
-    return np.array(factors, dtype="f4")

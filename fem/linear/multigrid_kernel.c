@@ -1,54 +1,7 @@
-/* One level of multigrid.py, after blocks_kernel.c. The loader defines C, the number of values at a
- * coarse node, and WIDE and COARSE_WIDE, to which those of a node are padded.
- *
- * A cycle is in single precision. The rows of a block are loaded as whole vectors, whose spare
- * lanes run into the next row. They meet the zeros that pad a solution, or land in a load's padding.
+/* The passage between two levels of multigrid.py, after smoother_kernel.c. The loader defines C, the
+ * number of values at a coarse node, and COARSE_WIDE, to which they are padded.
  */
-typedef float fine __attribute__((vector_size(4 * WIDE), aligned(4)));
 typedef float coarse __attribute__((vector_size(4 * COARSE_WIDE), aligned(4)));
-
-INLINE float total(const float *lanes, int count)
-{
-    float sum = lanes[0];
-    EACH(c, count - 1) sum += lanes[c + 1];
-    return sum;
-}
-
-/* y = (U + U^T) x */
-void rough_multiply(const graph *g, const float (*U)[B][B], const fine *restrict x, fine *restrict y)
-{
-    memset(y, 0, g->rows * sizeof *y);
-    LOOP(i, g->rows) {
-        fine sums[B] = {0}, own[B], result = {0};
-        EACH(r, B) own[r] = x[i][r] - (fine){0};
-        ALONG(g, i, k) {
-            const int32_t j = g->columns[k];
-            fine back = y[j];
-            __builtin_prefetch(U + k + 48);
-            EACH(r, B) {
-                const fine row = *(const fine *)U[k][r];
-                sums[r] += row * x[j], back += row * own[r];
-            }
-            y[j] = back;
-        }
-        EACH(r, B) result[r] = total((const float *)(sums + r), B);
-        y[i] += result;
-    }
-}
-
-/* A step of Chebyshev's iteration. Without the product y, it starts from zero. */
-void relax(int64_t n, const float *factors, const fine (*inverse)[B], const fine *load,
-           const fine *y, fine *step, fine *x)
-{
-    const float old = factors[0], new = factors[1];
-    LOOP(i, n) {
-        const fine residual = y ? load[i] - y[i] : load[i];
-        fine sum = {0};
-        EACH(c, B) sum += inverse[i][c] * residual[c];
-        step[i] = old ? old * step[i] + new * sum : new * sum;
-        x[i] = y ? x[i] + step[i] : step[i];
-    }
-}
 
 /* result += P^T (load - y), over the first n rows. */
 void restrict_residual(const graph *p, const float (*P)[B][C], int64_t n, const fine *load,

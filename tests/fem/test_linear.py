@@ -16,6 +16,7 @@ from duhem.fem.core.krylov import MAX_ITERATIONS
 from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.linear.blocks import BlockMatrix, incidence
+from duhem.fem.linear.smoother import Smoother
 from duhem.fem.linear.solvers import LinearSolver, Plan
 from duhem.fem.linear.stiffness import Stiffness
 
@@ -45,6 +46,44 @@ def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmet
     stiffness, x = Stiffness(matrix, np.zeros((9, 3)), NO_COPIES), rng.normal(size=9 * width)
     np.testing.assert_allclose(stiffness.multiply(x), dense @ x, atol=1e-12)
     np.testing.assert_allclose(stiffness.multiply(x, True), (dense + dense.T) @ x / 2, atol=1e-12)
+
+
+def smoothed(originals):
+    """A positive matrix of 20 nodes and these copies, and the matrices of a smoother's first half
+    and of both halves."""
+    rng, nodes = np.random.default_rng(0), Nodes(MPI.COMM_SELF, 20, originals)
+    cells = np.array([rng.permutation(nodes.size)[:6] for _ in range(40)])
+    # Motions of whole cells make the couplings as strong as the diagonal, which Jacobi cannot bear.
+    roots = np.tile(rng.normal(size=(40, 3, 3)), 6) + 0.1 * rng.normal(size=(40, 3, 18))
+    (matrix := matrix_on(nodes, 3, cells, True)).add(cells, roots.mT @ roots + 0.01 * np.eye(18))
+    stiffness = Stiffness(matrix, np.zeros((20, 3)), NO_COPIES)
+    A = np.array([stiffness.multiply(unit) for unit in np.eye(60)])
+    smoother = Smoother(matrix, np.ones((20, 3), bool))
+    assert smoother.update(1.0)
+    first, both = np.zeros((2, 60, 60))
+    for column, unit in enumerate(np.eye(60)):
+        smoother.load[:20, :3] = unit.reshape(20, 3)
+        smoother.start()
+        first[:, column] = x = smoother.x[:20, :3].ravel()
+        np.testing.assert_allclose(smoother.forces[:20, :3].ravel(), A @ x, atol=1e-5)
+        smoother.finish()
+        both[:, column] = smoother.x[:20, :3].ravel()
+    return A, first, both
+
+
+def test_the_smoother_makes_two_sweeps_of_gauss_and_seidel():
+    A, first, _ = smoothed(NO_COPIES)
+    upper = A * np.kron(np.tri(20).T, np.ones((3, 3)))
+    left = np.eye(60) - np.linalg.solve(upper, A)
+    np.testing.assert_allclose(np.eye(60) - first @ A, left @ left, atol=1e-4)
+
+
+@pytest.mark.parametrize("copies", [0, 3, 60])
+def test_the_smoother_is_symmetric_and_converges_however_many_nodes_are_copies(copies):
+    A, _, both = smoothed(np.arange(copies) % 20)
+    np.testing.assert_allclose(both, both.T, atol=1e-5 * np.abs(both).max())
+    reduced = np.linalg.eigvals(both @ A).real
+    assert 0 < reduced.min() < reduced.max() < 1 + 1e-4
 
 
 def clamped_box(comm, cells, stiff=1.0):
@@ -105,19 +144,20 @@ def test_multigrid_tells_a_matrix_that_is_just_not_positive():
 
 
 @pytest.mark.slow
-def test_multigrid_is_as_good_on_three_ranks():
-    script = """
+@pytest.mark.parametrize(("ranks", "cells"), [(3, (18, 18, 18)), (5, (32, 32, 32)), (4, (99, 99))])
+def test_multigrid_is_as_good_on_several_ranks(ranks, cells):
+    script = f"""
 from test_linear import *
-found = iterations_of(clamped_box(MPI.COMM_WORLD, (18, 18, 18)))
+found = iterations_of(clamped_box(MPI.COMM_WORLD, {cells}))
 if MPI.COMM_WORLD.rank == 0:
     print(found)
 """
     done = mpiexec(
-        3,
+        ranks,
         sys.executable,
         "-c",
         f"import sys; sys.path[:0] = ['..', '.']{script}",
         cwd=ROOT / "tests/fem",
     )
     assert done.returncode == 0, done.stderr
-    assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, (18, 18, 18)))
+    assert int(done.stdout) <= 1.3 * iterations_of(clamped_box(MPI.COMM_SELF, cells))
