@@ -1,4 +1,4 @@
-"""The types of arrays, and how one is handed to C."""
+"""The types of arrays, how one is handed to C, and its extremes."""
 
 import ctypes
 from typing import Any
@@ -22,3 +22,9 @@ def pointer(argument: NDArray[Any] | int | None) -> ctypes.c_void_p:
     if isinstance(argument, np.ndarray):
         return ctypes.c_void_p.from_address(id(argument) + DATA_OFFSET)
     return ctypes.c_void_p(argument)
+
+
+def extremes(values: Array, axis: int) -> tuple[Array, Array]:
+    """The least and the greatest along a short axis, along which NumPy is several times slower."""
+    rows = np.ascontiguousarray(np.moveaxis(values, axis, 0))
+    return rows.min(axis=0), rows.max(axis=0)

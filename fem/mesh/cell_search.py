@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import basix
 import numpy as np
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Indices, extremes
 from duhem.meshes.mesh import FACETS
 
 _PAIRS = 1 << 16
@@ -37,10 +37,10 @@ class PointTree:
         `vertices` is (cells, vertices, dim) in VTK's order. The planes of a cell's own facets
         bound it as well as its box does, so that thin and slanted cells find no more than others.
         """
-        low, high = vertices.min(axis=1), vertices.max(axis=1)
+        low, high = extremes(vertices, 1)
         middle, reach = (high + low) / 2, (high - low) / 2 + margins[:, None]
         normals = outward_normals(vertices)
-        limits = (normals @ vertices.mT).max(axis=2) + margins[:, None]
+        limits = extremes(vertices @ normals.mT, 1)[1] + margins[:, None]
         waiting = [(0, np.arange(len(vertices)), np.zeros(len(vertices), dtype=np.intp))]
         while waiting:
             level, cells, boxes = waiting.pop()

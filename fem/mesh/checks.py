@@ -5,6 +5,7 @@ from typing import Literal, get_args
 import basix
 import numpy as np
 
+from duhem.base.arrays import extremes
 from duhem.base.errors import InputError
 from duhem.fem.core.cofactor import determinant
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
@@ -60,8 +61,9 @@ def check_geometry(file: MeshFile, kind: str) -> None:
     points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
     gradients = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
     nodes = file.points[basix_cells(file), : file.dim]
-    volumes = determinant(gradients @ nodes[:, None])
-    flat = 1e-12 * np.ptp(nodes, axis=1).max(axis=1) ** file.dim
+    volumes = determinant(np.einsum("qJa,cai->cqJi", gradients, nodes, optimize=True))
+    low, high = extremes(nodes, 1)
+    flat = 1e-12 * extremes(high - low, 1)[1] ** file.dim
     if file.dim == 3:
         bad = volumes.min(axis=1) <= flat
     else:

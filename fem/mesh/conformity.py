@@ -7,7 +7,7 @@ import basix
 import numpy as np
 from scipy.spatial import KDTree
 
-from duhem.base.arrays import Array, Flags, Indices
+from duhem.base.arrays import Array, Flags, Indices, extremes
 from duhem.base.errors import InputError
 from duhem.fem.mesh.cell_search import PointTree, outward_normals, pull_back
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, equal_pairs, point_text
@@ -161,7 +161,8 @@ class _Boundary:
 
 
 def _thickness(vertices: Array, normals: Array) -> Array:
-    return np.asarray(np.ptp(normals @ vertices.mT, axis=2).min(axis=1))
+    low, high = extremes(vertices @ normals.mT, 1)
+    return extremes(high - low, 1)[0]
 
 
 def _samples(boundary: _Boundary, free: Indices) -> Array:

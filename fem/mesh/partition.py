@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Indices, extremes
 from duhem.meshes.mesh import MeshFile
 
 
 def centres_and_sizes(file: MeshFile) -> tuple[Array, Array]:
     """(cells, dim) each, of the boxes around the cells."""
-    along = (file.points[file.vertices, axis] for axis in range(file.dim))
-    low, high = np.transpose([(x.min(axis=1), x.max(axis=1)) for x in along], (1, 2, 0))
+    along = (extremes(file.points[file.vertices, axis], 1) for axis in range(file.dim))
+    low, high = np.transpose(list(along), (1, 2, 0))
     return (low + high) / 2, high - low
 
 
