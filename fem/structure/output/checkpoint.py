@@ -51,8 +51,9 @@ _HEAD = _HEAD_OF_VERSION_1 | {
     "drawn_reactions": "reaction_error_sum",
     "loose": "may_have_neutral_mode",
 }
-_WAIT_FACTOR = 20
-"""The next checkpoint is due after this many times as long as the last one took to write."""
+_WAIT_FACTOR = 50
+"""The next checkpoint is due after this many times as long as the last one took to write. That
+is about Young's best interval if it takes ten seconds, and a run is stopped every few hours."""
 
 
 @dataclass
