@@ -25,6 +25,8 @@ from duhem.meshes.readers.vtk.cell_types import CELL_NUMBERS
 
 _SLAB_BYTES, _MOST_SLABS = 400, 3
 """A block of wider rows is written in slabs, each of which takes a pass of its own."""
+_HOLE = 8192
+"""So many zeros in a row are not written. Where a body is elastic, many of its fields are zero."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Table:
         return 8 * math.prod(self.shape)
 
     def write(self, path: Path, offset: int, name: Path | None = None) -> None:
-        """Into a file that is long enough already. `name` stands for its path in a message."""
+        """Over zeros that a file has already. `name` stands for its path in a message."""
         rows, slabs = self.rows, min(-(-self.row_bytes // _SLAB_BYTES), _MOST_SLABS)
         ends = np.linspace(0, rows.block.stop - rows.block.start, slabs + 1).astype(int).tolist()
         for first, last in pairwise(ends):
@@ -57,10 +59,7 @@ class Table:
                 columns = slice(start, start := start + math.prod(part.shape[1:]))
                 slab[:, columns] = rows.to_block(part)[first:last].reshape(slab[:, columns].shape)
             with together(rows.comm), writing(name or path):
-                if slab.size:
-                    with open(os.open(path, os.O_WRONLY), "wb") as file:
-                        file.seek(offset + self.row_bytes * (rows.block.start + first))
-                        file.write(slab.data)
+                _put(slab, path, offset + self.row_bytes * (rows.block.start + first))
 
 
 def write_hdf5(
@@ -157,6 +156,18 @@ def _write(
         for table, offset in zip(tables, offsets, strict=True):
             table.write(temporary, offset, path)
         on_root(comm, unfinished.close)
+
+
+def _put(values: NDArray[Any], path: Path, offset: int) -> None:
+    """Write an array of 8-byte numbers over zeros."""
+    words = values.reshape(-1).view(np.uint64)
+    filled = np.bitwise_or.reduceat(words, np.arange(0, len(words), _HOLE)) != 0
+    runs = _HOLE * np.flatnonzero(np.diff(filled, prepend=False, append=False)).reshape(-1, 2)
+    if len(runs):
+        with open(os.open(path, os.O_WRONLY), "wb") as file:
+            for start, end in runs.tolist():
+                file.seek(offset + 8 * start)
+                file.write(words[start:end].data)
 
 
 class _Draft(io.RawIOBase):

@@ -1,0 +1,40 @@
+"""Files that ranks write together hold every bit of their tables."""
+
+import sys
+
+import h5py
+import numpy as np
+import pytest
+from mpi4py import MPI
+from support import ROOT, mpiexec
+
+from duhem.fem.core.exchange import GlobalRows
+from duhem.fem.core.shared_files import Table, write_hdf5
+
+
+def tables():
+    """Long runs of zeros, with lone numbers at their ends and within them."""
+    lone = np.zeros((3000, 130))
+    lone.flat[[0, 8191, 8192, 40_000, 200_000, -1]] = 1, 2, 3, -0.0, np.nan, 5e-324
+    full = np.random.default_rng(0).normal(size=(3000, 7))
+    return {"lone": lone, "none": np.zeros((3000, 20)), "full": full, "tiny": np.zeros((2, 1))}
+
+
+def write(path, comm=MPI.COMM_WORLD):
+    contents = {"record": "text" * 1000}
+    for name, values in tables().items():
+        own = np.random.default_rng(1).permutation(len(values))[comm.rank :: comm.size]
+        contents[name] = Table.of(GlobalRows(comm, own), values[own])
+    write_hdf5(comm, path, {"version": 2}, contents)
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_tables_come_back_whole_over_a_file_of_other_numbers(tmp_path, ranks):
+    (path := tmp_path / "state.h5").write_bytes(b"\xff" * 5_000_000)
+    script = "import sys; sys.path[:0] = ['..', '.']; from test_shared_files import write; "
+    script += "from pathlib import Path; write(Path(sys.argv[1]))"
+    done = mpiexec(ranks, sys.executable, "-c", script, str(path), cwd=ROOT / "tests/fem")
+    assert done.returncode == 0, done.stderr
+    with h5py.File(path) as file:
+        for name, values in tables().items():
+            assert file[name][()].tobytes() == values.tobytes()
