@@ -37,7 +37,7 @@ _SLOW_ITERATIONS_PER_DIGIT = 15
 """More iterations than this for each digit indicate a slender or a nearly incompressible body."""
 _TIGHT_ACCURACY = 1e-5
 """The relative residual for such bodies, whose stiff modes dominate it and hide the soft ones."""
-_MULTIGRID_SETUP = 12
+_MULTIGRID_SETUP = 6
 """The cost of forming the coarse matrices again, in iterations."""
 
 
