@@ -10,6 +10,7 @@ from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.exchange import Nodes, Route
 from duhem.fem.core.kernels import Kernels
 from duhem.fem.linear.blocks import BlockMatrix, Graph
+from duhem.fem.linear.smoother import Smoother
 
 _STRONG = 0.01
 """Neighbours are grouped only if their block is over this share of the mean of their own two, so a
@@ -32,10 +33,10 @@ def motions_of(width: int, dim: int) -> int:
 
 
 def coarsen(
-    matrix: BlockMatrix, positions: Array, free: Flags, damping: Array, dim: int, kernels: Kernels
+    matrix: BlockMatrix, positions: Array, smoother: Smoother, dim: int, kernels: Kernels
 ) -> Coarsening:
-    """Collective. `free` is (owned, width), and `damping` the blocks of a step of Jacobi's."""
-    nodes, comm = matrix.nodes, matrix.nodes.comm
+    """Collective. The `smoother` must be up to date."""
+    nodes, comm, free, damping = matrix.nodes, matrix.nodes.comm, smoother.free, smoother.jacobi()
     groups = _groups(matrix, free.any(axis=1) & np.isfinite(positions[:, 0]), kernels)
     count, member = int(groups.max(initial=-1)) + 1, groups >= 0
     sums = [np.bincount(groups[member], x, count) for x in positions[member].T]
@@ -46,12 +47,13 @@ def coarsen(
     rigid[member] = _rigid(positions[member] - centres[groups[member]], dim)[:, : matrix.width]
     rigid = nodes.everywhere(rigid * free[..., None])
     numbers = nodes.everywhere(np.where(member, first + groups.astype(np.int64), -1))
-    rows, columns, forces = _collected(nodes, *_forces(matrix, numbers, rigid, kernels))
-    blocks = -damping[rows] @ forces
+    given = matrix, numbers, rigid, smoother.scale, kernels
+    rows, columns, blocks = _collected(nodes, *_forces(*given))
+    blocks = -damping[rows] @ blocks
     own = columns == numbers[rows]
     blocks[own] += rigid[rows[own]]
     kept = blocks.any(axis=(1, 2))
-    rows, columns, blocks = _spread(nodes, rows[kept], columns[kept], blocks[kept].astype("f4"))
+    rows, columns, blocks = _spread(nodes, rows[kept], columns[kept], blocks[kept])
 
     mine = (columns >= first) & (columns < first + count)
     copied, places = np.unique(columns[~mine], return_inverse=True)
@@ -83,9 +85,9 @@ def _rigid(arms: Array, dim: int) -> Array:
 
 
 def _forces(
-    matrix: BlockMatrix, numbers: Indices, rigid: Array, kernels: Kernels
-) -> tuple[Indices, Indices, Array]:
-    """The rows, coarse nodes and blocks of this rank's matrix times the rigid motions."""
+    matrix: BlockMatrix, numbers: Indices, rigid: Array, scale: float, kernels: Kernels
+) -> tuple[Indices, Indices, Any]:
+    """The rows, coarse nodes and blocks of this rank's matrix, over `scale`, times the rigid motions."""
     size, (members,) = matrix.nodes.size, np.nonzero(numbers >= 0)
     places = np.full(size, -1, dtype="i4")
     used, places[members] = np.unique(numbers[members], return_inverse=True)
@@ -95,7 +97,8 @@ def _forces(
     forces = np.zeros((len(graph.columns), *rigid.shape[1:]))
     given = matrix.graph.address, matrix.upper, places, rigid
     kernels.call("rigid_forces", *given, graph.address, forces)
-    return graph.rows, used[graph.columns], forces
+    single = np.divide(forces, scale, out=np.empty(forces.shape, "f4"), casting="same_kind")
+    return graph.rows, used[graph.columns], single
 
 
 def _collected(nodes: Nodes, rows: Indices, columns: Indices, blocks: Array) -> tuple[Any, ...]:
@@ -107,7 +110,7 @@ def _collected(nodes: Nodes, rows: Indices, columns: Indices, blocks: Array) -> 
     columns = np.append(columns[:split], route.send(columns[split:]))
     arrived, wide = route.send(blocks[split:]), columns.max(initial=0) + 1
     keys, places = np.unique(rows * wide + columns, return_inverse=True)
-    sums = np.zeros((len(keys), *blocks.shape[1:]))
+    sums = np.zeros((len(keys), *blocks.shape[1:]), blocks.dtype)
     sums[places[:split]] = blocks[:split]
     np.add.at(sums, places[split:], arrived)
     return keys // wide, keys % wide, sums

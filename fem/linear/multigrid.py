@@ -90,8 +90,7 @@ class _Smoothed:
         matrix, width, smoother = self._matrix, self._matrix.width, self._smoother
         positive = smoother.update(scale)
         if self._below is None:
-            free, damping = smoother.free, smoother.jacobi() / scale
-            self._descend(coarsen(matrix, self._positions, free, damping, self._dim, self._kernels))
+            self._descend(coarsen(matrix, self._positions, smoother, self._dim, self._kernels))
         assert self._below is not None
 
         coarse = self._coarse

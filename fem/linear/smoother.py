@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
-from duhem.base.arrays import Array, Flags
+from duhem.base.arrays import Flags
 from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Kernels, read_source
 from duhem.fem.linear.blocks import BlockMatrix, Graph
@@ -48,7 +48,7 @@ class Smoother:
 
     def update(self, scale: float) -> bool:
         """Take the matrix over `scale`. Return whether this rank's diagonal blocks are positive."""
-        matrix, width = self._matrix, self._matrix.width
+        matrix, width, self.scale = self._matrix, self._matrix.width, scale
         np.multiply(matrix.upper, 1 / scale, out=self._inner, casting="same_kind")
         halves = self._inner[places := matrix.graph.starts[:-1]]
         self._inner[places] = (halves + halves.mT) / 2
@@ -68,7 +68,7 @@ class Smoother:
             self._inverse[self._at_edge] /= self._raised
         return bool(positive.all())
 
-    def jacobi(self) -> Array:
+    def jacobi(self) -> Any:
         """(owned, width, width) the blocks of the step of Jacobi's that smooths best."""
         swept = self._inverse.copy()
         self._inverse[self._at_edge] *= self._raised
@@ -76,7 +76,7 @@ class Smoother:
             4 / 3 / max(1, self._top(self._forces))
         )
         self._inverse = swept
-        return np.asarray(blocks, float)
+        return blocks
 
     def start(self) -> None:
         """Sweep from zero, and leave the product of the matrix and `x` in `forces`."""

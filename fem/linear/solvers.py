@@ -11,6 +11,7 @@ from duhem.base.parallel import Comm
 from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, Krylov
 from duhem.fem.core.memory import Resources
 from duhem.fem.core.reductions import global_norm
+from duhem.fem.linear.ageing import Ageing
 from duhem.fem.linear.mixed import Constraints, Mixed
 from duhem.fem.linear.preconditioners import Preconditioner, preconditioner_for
 from duhem.fem.linear.recycling import Recycler
@@ -92,6 +93,10 @@ def factor_bytes(size: int, dim: int) -> float:
     return float(8 * (40 * size ** (4 / 3) if dim == 3 else 300 * size))
 
 
+def _digits(accuracy: float) -> float:
+    return max(-math.log10(accuracy), 0.3)
+
+
 class LinearSolver:
     """A Krylov method, preconditioned by factors or by multigrid. Every method is collective.
 
@@ -108,6 +113,7 @@ class LinearSolver:
         self.iterations, self._single = 0, plan.rough
         self._recycler = Recycler(of, _RECYCLED) if plan.rough else None
         self._inverse: Preconditioner | None = None
+        self._ageing = Ageing()
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
         self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
@@ -138,7 +144,9 @@ class LinearSolver:
         return self._recycler.guess(load)[0] if self._recycler else self.solve(load, accuracy)
 
     def _solve(self, load: Array, accuracy: float) -> Array | None:
-        direct, digits = self.method == "direct", max(-math.log10(accuracy), 0.3)
+        direct, digits = self.method == "direct", _digits(accuracy)
+        if not direct and self._ageing.take_turn():
+            self._forget()
         expected = 1 if direct and self._of.symmetric else self._iterations_per_digit * digits
         if self._can_reuse:
             solution, iterations = self._try(load, accuracy, int(2 * expected + self._setup_cost))
@@ -248,6 +256,7 @@ class LinearSolver:
             if not krylov.met_indefinite:
                 break
         self.iterations += iterations
+        self._ageing.count(iterations, _digits(accuracy), solved)
         work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))
         if not (solved and np.isfinite(square)):
             return None, iterations

@@ -34,7 +34,8 @@ class Stiffness:
         ties: Tied | None = None,
         border: Array | None = None,
     ) -> None:
-        """`positions`, (owned, 3), are NaN for a node that a rigid motion does not move.
+        """`positions`, (owned, 3), are those in the deformed body, and whoever assembles the matrix
+        renews them. They are NaN for a node that a rigid motion does not move.
 
         `border`, (unknowns, nodes, width), are motions of all this rank's nodes whose sizes are
         further unknowns.

@@ -157,7 +157,7 @@ class StructureProblem:
         relative, newton = self._relative(residual), prescribed_change is None
         kept = newton and self._linearised_at < _SETTLED and relative < _NEAR * self._tolerance
         self._linearised_at = relative if newton and not kept else math.inf
-        if not (kept or self.system.assemble(self._cell_matrices(self._mixed))):
+        if not (kept or self._assemble(self._mixed)):
             return None
         accuracy = self._accuracy(relative) if newton else _PREDICTOR_ACCURACY
         prescribed_forces: Array | float = 0.0
@@ -172,7 +172,7 @@ class StructureProblem:
 
     def linearise(self, reassemble: bool) -> bool:
         self._linearised_at = math.inf
-        return not reassemble or self.system.assemble(self._cell_matrices(mixed=False))
+        return not reassemble or self._assemble(mixed=False)
 
     def is_positive_definite(self, shift: float) -> bool:
         self.system.stiffness.set_springs(shift * self._mass)
@@ -285,6 +285,9 @@ class StructureProblem:
         """From this rank's own entries, those of its ghosts and of any tied nodes too."""
         own = self._ties.spread(own) if self._ties else own
         return self._nodes.everywhere(own.reshape(-1, self.body.basis.dim)).ravel()
+
+    def _assemble(self, mixed: bool) -> bool:
+        return self.system.assemble(self._cell_matrices(mixed), self._x[: self.owned])
 
     def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Cells, Array]]:
         yield from self.body.matrices(True, self._extra_pressure() if mixed else None)

@@ -106,7 +106,7 @@ class MeshCell:
         self._arms = np.insert(part.file.points, [owned] * extra, 0, axis=0)
         """(nodes, 3) what F̄ − I multiplies in the displacement of each."""
         self._arms[owned + modes.size : owned + extra, 2] = 1
-        self._positions = self._arms[: owned + extra].copy()
+        self._positions, self._placed = self._arms[: owned + extra].copy(), owned
         self._positions[owned:] = np.nan
         # The first node is held, which removes the translations.
         held = [0] * (comm.rank == 0) + [owned + modes.size] * prism
@@ -129,13 +129,14 @@ class MeshCell:
         self, x: Array, dt: float, temperature: float, tangent: bool
     ) -> tuple[Array, float] | None:
         self._body.material.temperature = temperature
-        self._u = self._displacements(x).take(self._cells, axis=0).reshape(len(self._cells), -1)
+        u = self._displacements(x)
+        self._u = u.take(self._cells, axis=0).reshape(len(self._cells), -1)
         with together(self.comm):
             forces = self._body.forces(self._u, dt, tangent)
         if any(self.comm.allgather(forces is None)):
             return None
         assert forces is not None
-        if tangent and not self._assemble():
+        if tangent and not self._assemble(u):
             return None
         nodal = self._matrix.summed(self._cells, forces)
         return self._conjugate(nodal), float(np.vdot(forces, forces))
@@ -178,8 +179,9 @@ class MeshCell:
         moments = sum_in_place(self.comm, forces.T @ self._arms)
         return np.append(self._shared.collect(forces), moments)
 
-    def _assemble(self) -> bool:
-        """Return whether the stiffness is finite."""
+    def _assemble(self, u: Array) -> bool:
+        """At these displacements of the nodes. Return whether the stiffness is finite."""
+        self._positions[: self._placed] = (self._arms + u)[: self._placed]
         self._matrix.clear()
         if self._patches:
             self._patches.assemble()
