@@ -87,7 +87,7 @@ def _rigid(arms: Array, dim: int) -> Array:
 def _forces(
     matrix: BlockMatrix, numbers: Indices, rigid: Array, scale: float, kernels: Kernels
 ) -> tuple[Indices, Indices, Any]:
-    """The rows, coarse nodes and blocks of this rank's matrix, over `scale`, times the rigid motions."""
+    """The rows, coarse nodes and blocks of this rank's scaled matrix times the rigid motions."""
     size, (members,) = matrix.nodes.size, np.nonzero(numbers >= 0)
     places = np.full(size, -1, dtype="i4")
     used, places[members] = np.unique(numbers[members], return_inverse=True)

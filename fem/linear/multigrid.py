@@ -10,6 +10,7 @@ import numpy as np
 
 from duhem.base.arrays import Array, Flags
 from duhem.fem.core.kernels import Kernels, read_source
+from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.linear.assembled import PetscPreconditioner
 from duhem.fem.linear.blocks import BlockMatrix
 from duhem.fem.linear.coarsening import Coarsening, coarsen, motions_of
@@ -27,14 +28,17 @@ about itself."""
 
 
 class Multigrid:
-    """A `Preconditioner`. The first matrix decides the groups of nodes, and how they move."""
+    """A `Preconditioner`. The first matrix, and the positions then, decide the groups of nodes and
+    how they move."""
 
     def __init__(self, of: Stiffness) -> None:
         self._of = of
         free = np.ones(of.nodal, dtype=bool)
         free[of.fixed] = False
         width = of.matrix.width
-        self._top = _Smoothed(of.matrix, of.positions, free.reshape(-1, width), width)
+        # Without a unit of length, turns and shifts have stiffnesses that single precision holds.
+        size = global_max_norm(of.comm, np.nan_to_num(of.positions).ravel()) or 1.0
+        self._top = _Smoothed(of.matrix, of.positions / size, free.reshape(-1, width), width)
 
     def update(self) -> bool | None:
         matrix = self._of.matrix

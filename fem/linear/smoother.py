@@ -19,6 +19,8 @@ _SWEEPS, _LANCZOS_STEPS = 2, 10
 _FLOOR = 1e-4
 """The share of the diagonal that a coarse level adds to it, since a row of nodes does not feel a
 turn about itself."""
+_NONE = 1e-26
+"""An entry with less than this share of the usual stiffness has none but from rounding."""
 _DAMPING = 0.6
 """Let λ be the top eigenvalue of the outer couplings over the diagonal. Sweeps converge for any
 positive matrix if the nodes with such couplings have their diagonal raised over (1 + λ) / 2 times.
@@ -56,7 +58,7 @@ class Smoother:
 
         blocks = matrix.diagonal() / scale
         own = np.einsum("nii->ni", blocks)
-        self.free: Flags = own != 0 if self._given is None else self._given
+        self.free: Flags = np.abs(own) > _NONE if self._given is None else self._given
         own *= 1 + _FLOOR * (self._given is None)
         pairs = self.free[:, None] & self.free[..., None]
         inverse, positive = positive_inverse(np.where(pairs, blocks, np.eye(width)))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from dolfinx import mesh
 from mpi4py import MPI
+from scipy.spatial.transform import Rotation
 from support import ROOT, mpiexec
 
 import duhem
@@ -15,6 +16,8 @@ from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.krylov import MAX_ITERATIONS
 from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
+from duhem.fem.linear import coarsening
+from duhem.fem.linear.ageing import Ageing
 from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.smoother import Smoother
 from duhem.fem.linear.solvers import LinearSolver, Plan
@@ -86,13 +89,15 @@ def test_the_smoother_is_symmetric_and_converges_however_many_nodes_are_copies(c
     assert 0 < reduced.min() < reduced.max() < 1 + 1e-4
 
 
-def clamped_box(comm, cells, stiff=1.0):
-    """A unit square or cube that is held at x = 0, around a ball that is `stiff` times stiffer."""
+def clamped_box(comm, cells, stiff=1.0, length=1.0):
+    """A square or cube that is held at x = 0, around a ball that is `stiff` times stiffer. Its
+    sides are 1, but for its `length` along x."""
     kind = mesh.CellType.hexahedron if len(cells) == 3 else mesh.CellType.quadrilateral
     make = mesh.create_unit_cube if len(cells) == 3 else mesh.create_unit_square
     box = make(comm, *cells, kind, ghost_mode=mesh.GhostMode.none)
     centres = box.geometry.x[box.geometry.dofmaps[0]].mean(axis=1)[:, : len(cells)]
     inside = np.linalg.norm(centres - 0.5, axis=1) < 0.3
+    box.geometry.x[:, 0] *= length
     regions = [
         Region(duhem.law("saint-venant", young=young, poisson=0.3), np.flatnonzero(own))
         for young, own in [(1.0, ~inside), (stiff, inside)]
@@ -126,6 +131,59 @@ def iterations_of(stiffness):
 def test_multigrid_takes_few_more_iterations_on_a_far_finer_mesh(coarse, fine, stiff):
     few, more = (iterations_of(clamped_box(MPI.COMM_SELF, x, stiff)) for x in (coarse, fine))
     assert more < 2 * few < 60
+
+
+@pytest.mark.parametrize("unit", [1e-20, 1e20])
+def test_multigrid_does_not_depend_on_the_unit_of_length(unit):
+    stiffness = clamped_box(MPI.COMM_SELF, (22, 22, 22))
+    expected = iterations_of(stiffness)
+    stiffness.positions *= unit
+    assert iterations_of(stiffness) == pytest.approx(expected, abs=1)
+
+
+def test_multigrid_bears_groups_whose_nodes_lie_in_a_row_but_for_rounding(monkeypatch):
+    stiffness, usual = clamped_box(MPI.COMM_SELF, (12, 12, 12)), coarsening._groups
+    places = np.rint(12 * stiffness.positions)
+
+    def rows(matrix, moves, kernels):
+        if matrix is not stiffness.matrix:
+            return usual(matrix, moves, kernels)
+        groups = np.full(len(moves), -2)
+        groups[moves] = np.unique(places[moves] // [3, 1, 1], axis=0, return_inverse=True)[1]
+        return groups
+
+    monkeypatch.setattr(coarsening, "_groups", rows)
+    stiffness.positions += 1e-21 * np.random.default_rng(0).normal(size=places.shape)
+    assert iterations_of(stiffness) < 30
+
+
+def test_multigrid_recovers_once_a_body_has_turned():
+    """The turned body is the same problem, so it must again take as few iterations."""
+    stiffness = clamped_box(MPI.COMM_SELF, (40, 6, 6), length=10)
+    solver, load = LinearSolver(stiffness, MULTIGRID), np.ones(stiffness.size)
+    load[stiffness.fixed] = 0
+    solver.solve(load, 1e-6)
+    counts = [solver.iterations]
+    R = Rotation.from_rotvec([0.3, 0.5, 0.8]).as_matrix()
+    stiffness.matrix.upper[:] = R @ stiffness.matrix.upper @ R.T
+    stiffness.positions[:] = stiffness.positions @ R.T
+    for _ in range(10):
+        assert stiffness.renew()
+        solver.solve((load.reshape(-1, 3) @ R.T).ravel(), 1e-6)
+        counts.append(solver.iterations)
+    solver.close()
+    turned = np.diff(counts)
+    assert turned[0] > 3 * counts[0]
+    assert turned[-1] <= counts[0] + 2
+
+
+def test_new_groups_that_do_not_help_are_made_ever_more_seldom():
+    ageing, turns = Ageing(), 0
+    ageing.count(4, 2, True)
+    for _ in range(1000):
+        ageing.count(100, 2, True)
+        turns += ageing.take_turn()
+    assert 5 < turns < 15
 
 
 def test_multigrid_tells_a_matrix_that_is_just_not_positive():

@@ -163,3 +163,14 @@ def test_compressed_rubber_is_stable_until_biot_s_wrinkles(tmp_path):
     summary, history = run_case(tmp_path, text + table("displacement", '"top"', y=-0.5 * 0.44))
     assert not summary["bifurcations"]
     assert history["grip.force_y"].iloc[-1] == pytest.approx(0.56 - 0.56**-3, rel=1e-3)
+
+
+def test_multigrid_stays_quick_while_a_beam_bends_through_80_degrees(tmp_path):
+    """With the groups of the straight beam, it takes over 30 iterations a solve."""
+    block(tmp_path / "m.msh", rectangle(0, 30, 1), (60, 3, 3), depth=1)
+    # This dead load has P L² / EI = 10, for which the elastica's tip sinks by 0.8106 L.
+    load = table("traction", '"right"', y=10 * 200e3 / 12 / 30**2)
+    text = head("3d", ELASTIC, 10) + hold(('"left"', "xyz")) + load + probe("tip", 30, 0.5, 0.5)
+    summary, history = run_case(tmp_path, text + MULTIGRID)
+    assert history["tip.u_y"].iloc[-1] == pytest.approx(0.8106 * 30, rel=0.01)
+    assert summary["solver"]["iterations"] < 20 * summary["iterations"]
