@@ -34,13 +34,14 @@ class Stiffness:
         ties: Tied | None = None,
         border: Array | None = None,
     ) -> None:
-        """`positions`, (owned, 3), are those in the deformed body, and whoever assembles the matrix
-        renews them. They are NaN for a node that a rigid motion does not move.
+        """`positions`, (owned, 3), are those at rest. They are NaN for a node that a rigid motion
+        does not move.
 
         `border`, (unknowns, nodes, width), are motions of all this rank's nodes whose sizes are
         further unknowns.
         """
         self.matrix, self.positions, self.fixed, self.ties = matrix, positions, fixed, ties
+        self._at_rest = positions
         self.comm, self.symmetric = matrix.nodes.comm, matrix.skew is None
         self.nodal = matrix.nodes.owned * matrix.width
         self.border = np.zeros((0, matrix.nodes.size, matrix.width)) if border is None else border
@@ -51,6 +52,11 @@ class Stiffness:
         """The mean size of the diagonal, which the fixed entries have."""
         self.version = 0
         """It rises with each change."""
+
+    def displace(self, u: Array) -> None:
+        """Put the `positions` at these displacements of this rank's own nodes, (owned, width)."""
+        self.positions = self._at_rest.copy()
+        self.positions[:, : self.matrix.width] += u
 
     def renew(self) -> bool:
         """Take note that the matrix was assembled again, and return whether it is finite."""

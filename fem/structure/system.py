@@ -37,7 +37,6 @@ class LinearSystem:
         cells = incidence(np.arange(len(self._numbers))[:, None], self._numbers, nodes.size)
         matrix = BlockMatrix(nodes, dim, cells.T.tocsr() @ cells, symmetric, compiler)
         positions = space.tabulate_dof_coordinates()[: nodes.owned]
-        self._at_rest = positions[:, :dim].copy()
         self.stiffness = Stiffness(matrix, positions, fixed, ties)
         plan = Plan.of(nodes.comm, dim * nodes.total, dim, settings.method, incompressible)
         self._own = LinearSolver(self.stiffness, plan)
@@ -56,8 +55,7 @@ class LinearSystem:
     def assemble(self, parts: Iterable[tuple[Cells, Array]], u: Array) -> bool:
         """Sum batches of cells and their matrices, (cells, n, n), at the displacement u. Return
         whether all is finite."""
-        places = self._at_rest + u.reshape(self._at_rest.shape)
-        self.stiffness.positions[:, : places.shape[1]] = places
+        self.stiffness.displace(u.reshape(-1, self.stiffness.matrix.width))
         self.stiffness.matrix.clear()
         for cells, K in parts:
             self.stiffness.matrix.add(self._numbers[cells], K)

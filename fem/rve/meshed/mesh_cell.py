@@ -106,7 +106,7 @@ class MeshCell:
         self._arms = np.insert(part.file.points, [owned] * extra, 0, axis=0)
         """(nodes, 3) what F̄ − I multiplies in the displacement of each."""
         self._arms[owned + modes.size : owned + extra, 2] = 1
-        self._positions, self._placed = self._arms[: owned + extra].copy(), owned
+        self._positions = self._arms[: owned + extra].copy()
         self._positions[owned:] = np.nan
         # The first node is held, which removes the translations.
         held = [0] * (comm.rank == 0) + [owned + modes.size] * prism
@@ -181,7 +181,7 @@ class MeshCell:
 
     def _assemble(self, u: Array) -> bool:
         """At these displacements of the nodes. Return whether the stiffness is finite."""
-        self._positions[: self._placed] = (self._arms + u)[: self._placed]
+        self._stiffness.displace(u[: self._shared.owned])
         self._matrix.clear()
         if self._patches:
             self._patches.assemble()
