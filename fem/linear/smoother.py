@@ -40,10 +40,8 @@ class Smoother:
         self.load, self.x, self.forces, self._step = np.zeros((4, nodes.size, wide), dtype="f4")
         self._inverse = np.zeros((nodes.owned, matrix.width, wide), dtype="f4")
         outer = graph.columns >= nodes.owned
-        self._places, self._graph = (
-            np.flatnonzero(outer),
-            Graph(graph.filled(outer, nodes.size) > 0),
-        )
+        self._places = np.flatnonzero(outer)
+        self._graph = Graph(graph.filled(outer, nodes.size) > 0)
         self._inner, self._outer = with_room(matrix.upper), with_room(matrix.upper[self._places])
         self._at_edge = nodes.collect(np.diff(self._graph.starts) > 0, np.logical_or)
         self._has_edge = any(nodes.comm.allgather(nodes.size > nodes.owned))
@@ -65,20 +63,17 @@ class Smoother:
         self._inverse[..., :width], self._raised = inverse * pairs, 1.0
         if self._has_edge:
             self._outer[:] = outer * (self._graph.rows != self._graph.columns)[:, None, None]
-            self._raised = max(1.0, _DAMPING * (1 + self._top(self._outer_forces)))
+            self._raised = max(1.0, _DAMPING * (1 + self._top(self._inverse, self._outer_forces)))
             self._outer[:] = outer
             self._inverse[self._at_edge] /= self._raised
         return bool(positive.all())
 
     def jacobi(self) -> Any:
         """(owned, width, width) the blocks of the step of Jacobi's that smooths best."""
-        swept = self._inverse.copy()
-        self._inverse[self._at_edge] *= self._raised
-        blocks = self._inverse[..., : self._matrix.width] * (
-            4 / 3 / max(1, self._top(self._forces))
-        )
-        self._inverse = swept
-        return blocks
+        inverse = self._inverse.copy()
+        inverse[self._at_edge] *= self._raised
+        top = max(1, self._top(inverse, self._forces))
+        return inverse[..., : self._matrix.width] * (4 / 3 / top)
 
     def start(self) -> None:
         """Sweep from zero, and leave the product of the matrix and `x` in `forces`."""
@@ -115,18 +110,18 @@ class Smoother:
         given = self._matrix.graph.address, self._inner, self.x, self.forces
         self._kernels.call("rough_multiply", *given)
 
-    def _top(self, multiply: Callable[[], None]) -> float:
-        """The largest eigenvalue, over the diagonal blocks, of a map from `x` to `forces`. It is
-        by Lanczos's method."""
-        comm, owned, width = self._matrix.nodes.comm, len(self._inverse), self._matrix.width
+    def _top(self, inverse: Any, multiply: Callable[[], None]) -> float:
+        """The largest eigenvalue of these blocks times a map from `x` to `forces`, by Lanczos's
+        method."""
+        comm, owned, width = self._matrix.nodes.comm, len(inverse), self._matrix.width
         x, forces = self.x[:owned], self.forces[:owned]
         residual = np.random.default_rng(comm.rank).random(x.shape, "f4") - 0.5
         # Soft nodes must count as much as stiff ones.
-        own = np.einsum("nii->ni", self._inverse[..., :width])
+        own = np.einsum("nii->ni", inverse[..., :width])
         residual[:, :width] *= np.divide(1, np.sqrt(own), where=own > 0, out=0 * own)
         last, diagonal, beside = np.zeros_like(residual), list[float](), list[float]()
         for _ in range(_LANCZOS_STEPS):
-            self._kernels.call("divide", owned, self._inverse, residual, x)
+            self._kernels.call("divide", owned, inverse, residual, x)
             size = float(np.sqrt(abs(comm.allreduce(float(np.vdot(residual, x))))))
             if not size > 1e-3 * bool(diagonal):
                 break

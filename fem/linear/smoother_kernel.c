@@ -79,4 +79,3 @@ void sweep_on(const graph *g, const rough *U, int64_t n, const fine (*inverse)[B
         scatter(g, U, own + 1, end, x[i], y);
     }
 }
-
