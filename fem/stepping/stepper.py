@@ -80,10 +80,9 @@ class _Trial:
 
 @dataclass(frozen=True)
 class _Pending:
-    """An increment whose error only the next one can show, and what is needed to repeat it."""
+    """An increment whose error only the next one can show."""
 
     accepted: AcceptedIncrement
-    before: ConvergedState | None
     fraction: float
 
 
@@ -133,7 +132,7 @@ class Stepper:
         pending: _Pending | None = None
         while here.segment < len(self._segments):
             # These would keep a copy of the materials' state alive.
-            accepted = earlier = trial = now = None
+            accepted = earlier = trial = now = change = None
             fraction = self._next_fraction(here)
             try:
                 trial = self._attempt(here, fraction, retry)
@@ -157,8 +156,8 @@ class Stepper:
                 if self._is_too_long(earlier.fraction, error_ratio, here):
                     self._counts.add(replace(earlier.accepted.counts, residuals=[]))
                     error_ratio = max(error_ratio, _UNKNOWN_ERROR)
-                    here = self._shortened(before, earlier.fraction, error_ratio)
-                    before = earlier.before
+                    # The state before that one would be a fourth copy of the materials' state.
+                    before, here = None, self._shortened(before, earlier.fraction, error_ratio)
                     continue
                 problem.restore(here.saved)
                 yield replace(earlier.accepted, state=here)
@@ -191,7 +190,7 @@ class Stepper:
             accepted = AcceptedIncrement(
                 now, here if self._accuracy else None, self._counts, trial.mode
             )
-            pending = None if error_is_known else _Pending(accepted, before, fraction)
+            pending = None if error_is_known else _Pending(accepted, fraction)
             before, here, retry, self._counts = accepted.before, now, "", SolverCounts()
             problem.restore(now.saved)
             if error_is_known:
