@@ -1,7 +1,7 @@
 """What every solid element has: this rank's cells, their quadrature points and their materials."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import basix
@@ -106,18 +106,6 @@ class Body(ABC):
         volumes = self.volumes[cells]
         return np.asarray(volumes / volumes.sum(axis=1, keepdims=True))
 
-    def mean_stresses(self) -> tuple[Array, Array]:
-        """Each cell's mean of the Cauchy stress of the last `forces`, and of its von Mises size."""
-        tensors, sizes = np.empty((len(self.volumes), 9)), np.empty(len(self.volumes))
-        for start in range(0, len(sizes), _CHUNK):
-            weights = self.shares(cells := slice(start, start + _CHUNK))
-            stress = self.cauchy(cells).reshape(-1, 9)
-            shape = stress @ _DEVIATOR
-            von_mises = np.sqrt(1.5 * np.einsum("ni,ni->n", shape, shape)).reshape(weights.shape)
-            tensors[cells] = np.vecmat(weights, stress.reshape(*weights.shape, 9))
-            sizes[cells] = np.einsum("cq,cq->c", weights, von_mises)
-        return tensors.reshape(-1, 3, 3), sizes
-
     def like_volume(self, values: Array) -> Array:
         """(cells, points) the part of these values that the change of volume can follow. With more
         of a thermal strain than that, the points would have pressures that cancel."""
@@ -154,8 +142,20 @@ class Body(ABC):
         """(cells, values) the forces of a mean stress, at the last `forces`."""
 
     @abstractmethod
-    def cauchy(self, cells: Cells) -> Array:
-        """(cells, points, 3, 3) the Cauchy stress of the last `forces`."""
+    def mean_stresses(self) -> tuple[Array, Array]:
+        """Each cell's mean of the Cauchy stress of the last `forces`, and of its von Mises size."""
+
+    def _means_of(self, cauchy: Callable[[Cells], Array]) -> tuple[Array, Array]:
+        """`mean_stresses`, from what gives the stress of some cells, (cells, points, 3, 3)."""
+        tensors, sizes = np.empty((len(self.volumes), 9)), np.empty(len(self.volumes))
+        for start in range(0, len(sizes), _CHUNK):
+            weights = self.shares(cells := slice(start, start + _CHUNK))
+            stress = cauchy(cells).reshape(-1, 9)
+            shape = stress @ _DEVIATOR
+            von_mises = np.sqrt(1.5 * np.einsum("ni,ni->n", shape, shape)).reshape(weights.shape)
+            tensors[cells] = np.vecmat(weights, stress.reshape(*weights.shape, 9))
+            sizes[cells] = np.einsum("cq,cq->c", weights, von_mises)
+        return tensors.reshape(-1, 3, 3), sizes
 
     def _direct_stiffness(self, call: Call, condensed: bool) -> Array | None:
         """One of the `matrices` from a kernel that calls the material, if that can be done."""

@@ -41,6 +41,8 @@ differences."""
 _MANY_CELLS = 10_000
 """With more cells than this, none nearly incompressible, what condensing leaves is kept in single
 precision. It only steers Newton's method."""
+_MEANS = 10
+"""The kernel gives a cell's `mean_stresses` with its forces, so no point need keep its stress."""
 _ALL, _NO_MATERIAL = slice(None), (None, 0, None, None)
 
 
@@ -54,7 +56,9 @@ class Enhanced(Body):
         cells, basis, dim = len(self.volumes), self.basis, mesh.topology.dim
         self.modes, symmetric = dim * basis.dim, self.material.symmetric
         many = dim == 3 and mesh.topology.index_map(dim).size_global > _MANY_CELLS
-        single = many and not any(mesh.comm.allgather(bool(self.incompressible.any())))
+        self._keeps_stress = any(mesh.comm.allgather(bool(self.incompressible.any())))
+        """Whether `pressure` is likely to need the stress at each point."""
+        single = many and not self._keeps_stress
         source = f"#define KEPT {'float' if single else 'double'}\n"
         with together(mesh.comm):
             kind = mesh.basix_cell(), section.axisymmetric, section.prism
@@ -72,16 +76,18 @@ class Enhanced(Body):
             self._hourglass[region.cells] = _HOURGLASS_STIFFNESS * softest
 
     def forces(self, u: Array, dt: float, tangent: bool = True, keep: bool = True) -> Array | None:
-        forces, left = np.empty(u.shape), np.ones(len(u), dtype=bool)
+        forces, means = np.empty(u.shape), np.empty((len(u), _MEANS))
+        left = np.ones(len(u), dtype=bool)
 
         def direct(call: Call) -> Step | None:
             """A batch's step, and its forces with it. `Points` has no use for S."""
             own, count = u[call.cells], len(call.state)
-            P, state, scalars = map(np.empty, [(count, 3, 3), call.state.shape, (3, count)])
-            f = np.empty(own.shape)
-            if not self._call_through(call, "forces", own, P, f, state, scalars):
+            P = np.empty((count * self._keeps_stress, 3, 3))
+            shapes = own.shape, (len(own), _MEANS), call.state.shape, (3, count)
+            f, mean, state, scalars = results = [*map(np.empty, shapes)]
+            if not self._call_through(call, "forces", own, P if len(P) else None, *results):
                 return None
-            forces[call.cells], left[call.cells] = f, False
+            forces[call.cells], means[call.cells], left[call.cells] = f, mean, False
             energy, dissipation, ratio = scalars
             return Step(P[:0], P, None, state, energy, dissipation, np.ones(count, bool), ratio)
 
@@ -89,10 +95,12 @@ class Enhanced(Body):
             lambda cells: self._deform(u[cells], cells), dt, tangent, keep, direct
         ):
             return None
-        self.trial = u, (P := self.material.P.reshape(*self.volumes.shape, 3, 3))
+        self.trial = u, means
         if left.all():
-            return self._forces(P)
-        forces[left] = self._forces(P[left], np.flatnonzero(left))
+            return self._forces(self.material.stress_of(_ALL), _ALL, means)
+        rest = np.empty((len(cells := np.flatnonzero(left)), _MEANS))
+        forces[cells] = self._forces(self.material.stress_of(cells), cells, rest)
+        means[cells] = rest
         return forces
 
     def stiffness(self, cells: Cells, A: Array, extra_pressure: Array | None) -> Array:
@@ -115,7 +123,7 @@ class Enhanced(Body):
         return self._deform(u, cells)
 
     def pressure(self, du: Array | None = None) -> Array:
-        (u, P), F = self.trial, self._strained(_ALL)
+        u, P, F = self.trial[0], self.material.stress_of(_ALL), self._strained(_ALL)
         volume, work = determinant(F), np.einsum("cqij,cqij->cq", P, F) / 3
         pressure = work / volume
         if du is not None:
@@ -125,13 +133,12 @@ class Enhanced(Body):
         return np.asarray(pressure)
 
     def pressure_forces(self, pressure: Array) -> Array:
-        P, minors = self.trial[1], cofactor(self._strained(_ALL))
+        P, minors = self.material.stress_of(_ALL), cofactor(self._strained(_ALL))
         return self._forces(P + pressure[..., None, None] * minors) - self._forces(P)
 
-    def cauchy(self, cells: Cells) -> Array:
-        stress = np.array(self.trial[1][cells])
-        self._kernels.call("cauchy", stress.size // 9, self._strained(cells), stress)
-        return stress
+    def mean_stresses(self) -> tuple[Array, Array]:
+        means = self.trial[1]
+        return means[:, :9].reshape(-1, 3, 3), means[:, 9]
 
     def _strained(self, cells: Cells) -> Array:
         return self._deform(self.trial[0][cells], cells)
@@ -142,15 +149,15 @@ class Enhanced(Body):
         self._call("deform", cells, u, F)
         return F
 
-    def _forces(self, P: Array, cells: Cells = _ALL) -> Array:
+    def _forces(self, P: Array, cells: Cells = _ALL, means: Array | None = None) -> Array:
         forces: Array = np.empty_like(u := self.trial[0][cells])
-        self._call("forces", cells, u, P, forces, None, None, *_NO_MATERIAL)
+        self._call("forces", cells, u, P, forces, means, None, None, *_NO_MATERIAL)
         return forces
 
     def _stiffness(
         self, cells: Cells, A: Array, extra_pressure: Array | None, condensed: bool
     ) -> Array:
-        u, P = (each[cells] for each in self.trial)
+        u, P = self.trial[0][cells], self.material.stress_of(cells)
         if extra_pressure is not None:
             more, F = extra_pressure[..., None, None], self._strained(cells)
             P, A = P + more * cofactor(F), A + more * cofactor_derivative(F)

@@ -38,6 +38,7 @@ __attribute__((simd("notinbranch"))) double exp(double), log(double);
     }
 OF_EACH(exp)
 OF_EACH(log)
+OF_EACH(sqrt)
 
 /* G and L are 3 x 3. The factors are w, the force on tr d, the stiffness against d, and the volume. */
 #define POINT const real *restrict G, const real *restrict L, const real *restrict factors
@@ -82,6 +83,7 @@ typedef struct {
     shape s[1];
     real u[NODES + AXES][DIM], G[9], L[POINTS][9], factors[POINTS][4];
     real F[POINTS][3][3], cof[POINTS][3][3], size; /* Of the nodes alone. Size is a deformed volume. */
+    real seen[POINTS][9];                              /* The F of the material. */
     real P[POINTS][9], local[POINTS][LOCAL], on_size;
 } cells;
 
@@ -131,6 +133,30 @@ static void kinematics(cells *restrict c)
         EACH(r, POINTS) factors[0] += s->projection[q][r] * trace[r];
     }
     c->size = size;
+}
+
+static void see(cells *restrict c)
+{
+    LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], c->seen[q]);
+}
+
+/* The cell's mean of the Cauchy stress, and then that of its von Mises size. */
+static void mean_stresses(cells *restrict c, real means[restrict 10])
+{
+    real volume = {0};
+    EACH(r, 10) means[r] = ALL(0.0);
+    LOOP(q, POINTS) {
+        real(*F)[3] = (void *)c->seen[q], cof[3][3], stress[9] = {0}, square = {0};
+        const real weight = c->s->volume[q] / cofactors(F, cof);
+        EACH(i, 3) EACH(j, 3) EACH(J, 3) stress[3 * i + j] += c->P[q][3 * i + J] * F[j][J];
+        EACH(r, 9) means[r] += stress[r] *= weight;
+        const real mean = (stress[0] + stress[4] + stress[8]) / 3;
+        EACH(i, 3) stress[4 * i] -= mean;
+        EACH(r, 9) square += stress[r] * stress[r];
+        means[9] += each_sqrt(1.5 * square), volume += c->s->volume[q];
+    }
+    const real share = 1 / volume;
+    EACH(r, 10) means[r] *= share;
 }
 
 /* The derivative of a point's tr d by z. */
@@ -214,17 +240,17 @@ INLINE void copy(double *restrict to, const double *restrict from, int count)
  * Any of A, `new_state` and `scalars`, [3][n][POINTS], are filled too. */
 static int respond(cells *restrict c, int64_t first, int64_t n, real *A, double *new_state, double *scalars, CALLED)
 {
-    real seen[POINTS][9], own[3][POINTS];
+    real own[3][POINTS];
     double before[POINTS][LANES][states], after[POINTS][LANES][states];
     uint8_t converged[POINTS * LANES];
     const int filled = n - first < LANES ? n - first : LANES;
-    LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], seen[q]);
+    see(c);
     LOOP(l, LANES) LOOP(q, POINTS)
         copy(before[q][l], state + states * (POINTS * (first + (l < filled ? l : filled - 1)) + q), states);
     LOOP(i, states * POINTS * LANES / 8) __builtin_prefetch(state + states * POINTS * (first + LANES) + 8 * i, 0, 2);
     struct timespec start, end;
     timespec_get(&start, TIME_UTC);
-    m->update(m->frame, m->table, POINTS * LANES, (double *)seen, **before, m->given, 0, (double *)c->P,
+    m->update(m->frame, m->table, POINTS * LANES, (double *)c->seen, **before, m->given, 0, (double *)c->P,
               (double *)A, **after, (double *)own, converged);
     timespec_get(&end, TIME_UTC);
     report[0] += end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
@@ -239,23 +265,25 @@ void deform(void *memory, CELLS, double *F)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
-        real seen[POINTS][9];
-        START(c);
-        LOOP(q, POINTS) deformation_of(c->G, c->L[q], c->factors[q], seen[q]);
-        GIVE(seen, F);
+        START(c), see(c);
+        GIVE(c->seen, F);
     }
 }
 
-/* P is given, or else comes from `m`, with the rest of what `respond` fills. */
-void forces(void *memory, CELLS, double *P, double *result, double *new_state, double *scalars, CALLED)
+/* P is given, or else comes from `m`, with the rest of what `respond` fills. Then it may be null, as
+ * `stresses`, which are the means, always may. */
+void forces(void *memory, CELLS, double *P, double *result, double *stresses, double *new_state,
+            double *scalars, CALLED)
 {
     cells *c = memory;
     for (int64_t first = 0; first < n; first += LANES) {
-        real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE];
+        real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE], means[10];
         START(c);
         if (!m) GET(c->P, P);
-        else if (respond(c, first, n, 0, new_state, scalars, m, states, state, report)) GIVE(c->P, P);
-        else return;
+        else if (!respond(c, first, n, 0, new_state, scalars, m, states, state, report)) return;
+        else if (P) GIVE(c->P, P);
+        if (stresses && !m) see(c);
+        if (stresses) mean_stresses(c, means), GIVE(means, stresses);
         kinetics(c), growth(c, dsize);
         LOOP(q, POINTS) {
             spread(c->s, q, c->local[q], 1, own);
@@ -269,14 +297,3 @@ void forces(void *memory, CELLS, double *P, double *result, double *new_state, d
 
 {{ modes }}
 {{ matrices }}
-/* Turns the P of each point into its Cauchy stress. */
-void cauchy(int64_t n, const double *F, double *stress)
-{
-    for (int64_t first = 0; first < n; first += LANES) {
-        real own[3][3], P[3][3], cof[3][3], result[3][3] = {0};
-        GET(own, F), GET(P, stress);
-        const real inverse = 1 / cofactors(own, cof);
-        EACH(i, 3) EACH(j, 3) EACH(J, 3) result[i][j] += inverse * P[i][J] * own[j][J];
-        GIVE(result, stress);
-    }
-}

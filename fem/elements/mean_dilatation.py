@@ -125,9 +125,9 @@ class MeanDilatation(Body):
         """(cells, nodes × dim) each cell's part of the derivative of its patch's θ."""
         return self._forces(None, self.patch_shares / self.volumes)
 
-    def cauchy(self, cells: Cells) -> Array:
+    def mean_stresses(self) -> tuple[Array, Array]:
         F, _, _, theta, _, P, _, _ = self.trial
-        return np.asarray(P[cells] @ F[cells].mT / theta[cells, :, None, None])
+        return self._means_of(lambda cells: P[cells] @ F[cells].mT / theta[cells, :, None, None])
 
     @property
     def _shapes(self) -> tuple[Any, ...]:

@@ -77,9 +77,9 @@ class PlaneStress(Body):
     def pressure_forces(self, pressure: Array) -> Array:
         return np.zeros((len(pressure), self.basis.size + self.modes))
 
-    def cauchy(self, cells: Cells) -> Array:
-        F, P = (each[cells] for each in self.trial[:2])
-        return np.asarray(P @ F.mT / determinant(F)[..., None, None])
+    def mean_stresses(self) -> tuple[Array, Array]:
+        F, P, _, _ = self.trial
+        return self._means_of(lambda c: P[c] @ F[c].mT / determinant(F[c])[..., None, None])
 
     def _deformation(self, u: Array, cells: Cells) -> tuple[Array, Array]:
         """F, and the cofactors that it would have with no change of thickness."""

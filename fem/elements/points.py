@@ -84,7 +84,7 @@ class Points:
         self.follows_inelastic_strain = False
         """Whether `commit` adds to `inelastic_strain`, which the materials must then offer."""
         self.P: Array = _NOTHING
-        """(points, 3, 3) the first Piola-Kirchhoff stress of the last trial."""
+        """(points, 3, 3) the first Piola-Kirchhoff stress of the last trial, where it was given."""
         with together(self.comm):
             listed = np.concatenate([np.asarray(region.cells, np.intp) for region in regions])
             counts = np.bincount(listed, minlength=self.cells)[: self.cells]
@@ -100,6 +100,10 @@ class Points:
         self.width = max(region.material.state_size for region in regions)
         """The largest size of any material's state."""
         self._tangents: list[Array | None] = [None] * len(self._batches)
+        self._batch_of, self._lacking = np.empty(cells, dtype="i4"), set[int]()
+        """The latter are the batches that gave no `P` in the last trial."""
+        for number, batch in enumerate(self._batches):
+            self._batch_of[batch.cells] = number
         self.reset(temperature)
 
     @property
@@ -223,10 +227,9 @@ class Points:
 
         Collective: every rank learns whether all points of all ranks converged. `tangent` and
         `keep` say whether `tangents` and `commit` are likely to follow. Both work without that.
-        `direct` may do the step of a batch that is a `Call`.
+        `direct` may do the step of a batch that is a `Call`, and may leave its P empty.
         """
         self._drop_trial()
-        self._make_room()
         trial, converged, steps = _Trial(F, dt, self.temperature), True, list[Step]()
         with together(self.comm):
             for number, batch in enumerate(self._batches):
@@ -245,6 +248,13 @@ class Points:
         if all(self.comm.allgather(converged)):
             self._trial, self._steps = trial, steps
         return self._trial is not None
+
+    def stress_of(self, cells: Cells) -> Array:
+        """(cells, points, 3, 3) their `P`, which is worked out again where it was left empty."""
+        for number in self._lacking.intersection(self._batch_of[cells].tolist()):
+            assert self._trial is not None
+            self._store(number, self._step(number, self._trial, False))
+        return self.P.reshape(-1, len(self.points), 3, 3)[cells]
 
     def tangents(self, calls: bool) -> Iterator[tuple[Cells, Callable[[], Array], Call | None]]:
         """Batches of cells, what gives the ∂P/∂F of their last trial, (cells, points, 9, 9), and
@@ -276,17 +286,19 @@ class Points:
 
     def _drop_trial(self) -> None:
         self._trial, self._steps, self._tangents = None, [], [None] * len(self._batches)
-        self.P = _NOTHING
-
-    def _make_room(self) -> None:
-        """For the stress of a trial."""
-        self.P = np.empty((len(self.energy), 3, 3))
+        self.P, self._lacking = _NOTHING, set()
 
     def _keeps_tangent(self, batch: Batch) -> bool:
         return not batch.is_cheap
 
     def _store(self, number: int, step: Step) -> None:
+        if not len(step.P):
+            self._lacking.add(number)
+            return
+        if self.P is _NOTHING:
+            self.P = np.empty((len(self.energy), 3, 3))
         self.P[self._batches[number].place], self._tangents[number] = step.P, step.tangent
+        self._lacking.discard(number)
 
     def _tangent(self, number: int, trial: _Trial) -> Array:
         kept, count = self._tangents[number], len(self.points)

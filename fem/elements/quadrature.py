@@ -70,9 +70,6 @@ class QuadratureMaterial(Points):
     def _drop_trial(self) -> None:
         self._trial = None
 
-    def _make_room(self) -> None:
-        pass
-
     def _keeps_tangent(self, batch: Batch) -> bool:
         return True
 

@@ -79,6 +79,14 @@ class BlockMatrix:
         self._kernels.call("add_forces", sums, *numbers.shape, forces.shape[1], *given)
         return sums
 
+    def taken(self, numbers: Indices, values: Array, further: int = 0) -> Array:
+        """(cells, nodes × width) such cells' part of the values of all this rank's nodes, with room
+        for so many `further` columns."""
+        taken = np.empty((len(numbers), size := numbers.shape[1] * self.width + further))
+        given = np.ascontiguousarray(values), *numbers.shape, size
+        self._kernels.call("take_values", *given, np.ascontiguousarray(numbers, "i4"), taken)
+        return taken
+
     def add_outer(self, groups: Graph, a: Array, b: Array, v: Array) -> None:
         """Add a vᵀ + v bᵀ for each row of `groups`. The three have a row for each of its nodes."""
         self._call("add_outer", self.upper, self.skew, groups.address, a, b, v)

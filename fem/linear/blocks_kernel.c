@@ -52,6 +52,13 @@ void add_forces(double (*restrict sums)[B], int64_t cells, int64_t nodes, int64_
     LOOP(c, cells) LOOP(a, nodes) EACH(i, B) sums[numbers[c * nodes + a]][i] += forces[c * size + B * a + i];
 }
 
+/* The reverse: the values of their nodes. */
+void take_values(const double (*restrict values)[B], int64_t cells, int64_t nodes, int64_t size,
+                 const int32_t *numbers, double *restrict taken)
+{
+    LOOP(c, cells) LOOP(a, nodes) EACH(i, B) taken[c * size + B * a + i] = values[numbers[c * nodes + a]][i];
+}
+
 /* Add a v^T + v b^T on each row of `groups`, whose entries have B values of each of the three. */
 void add_outer(const graph *g, block *U, block *W, const graph *groups, const double (*a)[B],
                const double (*b)[B], const double (*v)[B])

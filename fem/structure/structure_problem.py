@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
@@ -63,16 +63,12 @@ class StructureProblem:
         """The number of entries at the start of x that belong to nodes, ghosts included."""
         self.owned = dim * self._nodes.owned
         """The number of entries at the start of x that belong to this rank's own nodes."""
-        cells = len(body.volumes)
-        self.size = self.nodal + cells * body.modes
-        modes = np.arange(self.nodal, self.size)
-        self._dofs = np.hstack([body.basis.dofs, modes.reshape(cells, body.modes)], dtype="i4")
+        self.size = self.nodal + len(body.volumes) * body.modes
         fixed = np.flatnonzero(conditions.curve_of[: self.owned] >= 0)
         fixed = np.union1d(fixed, ties.followers) if ties else fixed
         self.free = np.setdiff1d(np.arange(self.owned), fixed, assume_unique=True)
-        self.unknowns = np.concatenate([self.free, modes])
+        self.unknowns = np.concatenate([self.free, np.arange(self.nodal, self.size)])
         self._mass = 1 / self._nodes.total
-        self.masses = np.where(self.unknowns < self.nodal, self._mass, 0.0)
         self.forces = np.zeros(self.nodal)
         """The residual at the nodes in the last trial. At a support it is the reaction."""
         self.curve_values = np.zeros(len(conditions.schedule.tables))
@@ -98,6 +94,10 @@ class StructureProblem:
         self.system = LinearSystem(
             body.space, self._nodes, fixed, symmetric, self._mixed, settings, source, compiler, ties
         )
+
+    @cached_property
+    def masses(self) -> Array:
+        return np.where(self.unknowns < self.nodal, self._mass, 0.0)
 
     def constrain(self, x: Array, load_factors: Array) -> Array:
         self.conditions.prescribe(x := x.copy(), self.conditions.schedule.values(load_factors))
@@ -167,7 +167,7 @@ class StructureProblem:
         step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
         if step is not None and self._mixed:
             change = step if prescribed_change is None else step + prescribed_change
-            self._expected_pressure = self.body.pressure(change[self._dofs])
+            self._expected_pressure = self.body.pressure(self._of_cells(change))
         return step
 
     def linearise(self, reassemble: bool) -> bool:
@@ -236,8 +236,14 @@ class StructureProblem:
     def _u(self) -> Array:
         """(cells, values) in the last trial."""
         if self._cell_values is None:
-            self._cell_values = self._x[self._dofs]
+            self._cell_values = self._of_cells(self._x)
         return self._cell_values
+
+    def _of_cells(self, x: Array) -> Array:
+        basis, modes = self.body.basis, self.body.modes
+        u = self.system.stiffness.matrix.taken(basis.numbers, x[: self.nodal], modes)
+        u[:, basis.size :] = x[self.nodal :].reshape(len(u), modes)
+        return u
 
     def _try(self, x: Array, load_factors: Array, dt: float, lasting: bool) -> Array | None:
         """A trial is `lasting` if it is likely to be linearised or committed."""
@@ -256,9 +262,9 @@ class StructureProblem:
         for cells, applied in chain(loads, *touches):
             forces[cells, : applied.shape[1]] -= applied
             self._force_squares += float(np.vdot(applied, applied))
-        whole = self._collect(forces)
-        self.forces = whole[: self.nodal].copy()
-        return np.asarray(whole[self.unknowns])
+        own, residual = self._collect(forces)
+        self.forces = np.concatenate([own, np.zeros(self.nodal - self.owned)])
+        return residual
 
     def _solve(
         self,
@@ -278,7 +284,7 @@ class StructureProblem:
             return None
         step = self._everywhere(solution)
         moved = step if prescribed_change is None else step + prescribed_change[: self.nodal]
-        moved = moved.reshape(-1, body.basis.dim).take(nodes, 0).reshape(-1, body.basis.size)
+        moved = self.system.stiffness.matrix.taken(nodes, moved)
         return np.concatenate([step, body.recover_modes(moved, mode_forces).ravel()])
 
     def _everywhere(self, own: Array) -> Array:
@@ -309,15 +315,15 @@ class StructureProblem:
         )
 
     def _relaxed_residual(self, residual: Array) -> Array:
-        change = self._collect(self.body.pressure_forces(self._extra_pressure()))
-        return np.asarray(residual + change[self.unknowns])
+        return residual + self._collect(self.body.pressure_forces(self._extra_pressure()))[1]
 
-    def _collect(self, forces: Array) -> Array:
-        """The cells' forces in the shape of x, with nothing at the ghosts."""
-        whole, modes = np.zeros(self.size), forces[:, self.body.basis.size :]
-        whole[: self.owned] = self._at_own_nodes(forces)
-        whole[self.nodal :].reshape(modes.shape)[:] = modes
-        return whole
+    def _collect(self, forces: Array) -> tuple[Array, Array]:
+        """From the cells' forces, those on this rank's own nodes and those on its `unknowns`."""
+        own, modes = self._at_own_nodes(forces), forces[:, self.body.basis.size :]
+        residual = np.empty(len(self.unknowns))
+        residual[: len(self.free)] = own[self.free]
+        residual[len(self.free) :].reshape(modes.shape)[:] = modes
+        return own, residual
 
     def _at_own_nodes(self, forces: Array) -> Array:
         """The sums of the forces on the cells' nodes, from all ranks."""

@@ -45,6 +45,7 @@ def history(material, dim, size, temperature=None):
         found.append(body.forces(factor * u, 0.5))
         found += [K for condensed in (False, True) for _, K in body.matrices(condensed)]
         found.append(body.condense_forces(np.ones((28, body.modes))))
+        found += [*body.mean_stresses(), body.pressure()]
         body.material.commit()
         found += [body.material.state, body.material.energy, body.material.dissipated]
     assert body.material.dissipated.max() > 0

@@ -121,6 +121,32 @@ def test_the_enhanced_stiffness_is_exact_and_so_is_its_condensation(cell, sectio
     np.testing.assert_allclose(np.hstack([moved, modes]), whole[..., 0], rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("axes", [None, [[1, 1, 0], [0, 1, 0]]], ids=["called", "turned"])
+@pytest.mark.parametrize(
+    ("cell", "section"),
+    [
+        ("hexahedron", Section()),
+        ("quadrilateral", Section(axisymmetric=True)),
+        ("quadrilateral", Section(prism=True)),
+    ],
+)
+def test_an_enhanced_cell_has_the_mean_of_saint_venant_s_stress(cell, section, axes):
+    domain, cells = strained_body(cell, 1)[0].space.mesh, np.arange(2)
+    law = duhem.law("saint-venant", young=2.5, poisson=0.25)
+    body = Enhanced(domain, [Region(law, cells, axes)], load_library, section)
+    body.forces(u := np.random.default_rng(4).normal(0, 0.03, (2, body.basis.size + body.modes)), 1)
+
+    F = body.deformation_gradients(u, cells)
+    E = (F.mT @ F - np.eye(3)) / 2
+    S = np.linalg.trace(E)[..., None, None] * np.eye(3) + 2 * E
+    stress = F @ S @ F.mT / np.linalg.det(F)[..., None, None]
+    principal = np.linalg.eigvalsh(stress)
+    von_mises = np.linalg.norm(principal - np.roll(principal, 1, axis=2), axis=2) / np.sqrt(2)
+    for found, at_points in zip(body.mean_stresses(), (stress, von_mises), strict=True):
+        expected = np.einsum("cq,cq...->c...", body.shares(), at_points)
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
 def test_the_enhanced_forces_turn_with_the_cell():
     body, _ = strained_body("hexahedron", 1, enhanced=True)
     u = np.random.default_rng(3).normal(0, 0.03, (2, 11, 3))

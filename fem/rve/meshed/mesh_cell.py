@@ -130,7 +130,7 @@ class MeshCell:
     ) -> tuple[Array, float] | None:
         self._body.material.temperature = temperature
         u = self._displacements(x)
-        self._u = u.take(self._cells, axis=0).reshape(len(self._cells), -1)
+        self._u = self._matrix.taken(self._cells, u)
         with together(self.comm):
             forces = self._body.forces(self._u, dt, tangent)
         if any(self.comm.allgather(forces is None)):
