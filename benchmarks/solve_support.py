@@ -20,11 +20,14 @@ SIMO = (
 _SCRIPT = """
 import duhem, json, resource, sys
 from mpi4py import MPI
-comm = MPI.COMM_WORLD
-summary = duhem.solve(*sys.argv[1:])
-peaks = comm.gather(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9)
+comm, seen = MPI.COMM_WORLD, []
+def look(*_):
+    seen.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9)
+summary = duhem.solve(*sys.argv[1:], progress=look)
+look()
+before_plot, peaks = comm.gather(seen[-2]), comm.gather(seen[-1])
 if comm.rank == 0:
-    print(json.dumps(summary | {"gigabytes": sum(peaks), "peaks": peaks}))
+    print(json.dumps(summary | dict(gigabytes=sum(peaks), peaks=peaks, before_plot=before_plot)))
 """
 
 
