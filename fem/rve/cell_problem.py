@@ -144,6 +144,10 @@ class CellProblem:
     def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         return self._solver.solve(-residual, accuracy, self._diagonal)
 
+    def accuracy_for(self, residual: Array, error: float) -> float:
+        """Any will do: no support takes up the net force that a solve leaves."""
+        return 1.0
+
     def may_buckle(self, dt: float) -> bool:
         """Without holes or a prescribed stress, it takes a stress comparable to the moduli."""
         assert self._attempt is not None

@@ -30,6 +30,10 @@ accuracy. They are more than halves, since the estimate is about twice the true 
 _PEAK_FLOOR = (0.25, 0.1)
 """A displacement or a force is judged against its own peak, but at least against this fraction of
 the largest peak of its kind."""
+_LEAST_FORCE = 1e-4
+"""Nor is a force judged against less than this fraction of the cells' forces."""
+_NOISE = 0.02
+"""The error that the estimate's own linear solve may leave in a force, in units of the accuracy."""
 _MIN_ALLOWANCE = 1e-4
 """Every increment is allowed at least this fraction of the total error."""
 _COMPARABLE_RATIO = 4.0
@@ -90,6 +94,7 @@ def step_doubling_error(
     now: ConvergedState,
     residual: Array,
     reactions: Array,
+    accuracy: float,
 ) -> Error | None:
     """What one increment in place of the last two would change, or None if that one fails.
 
@@ -100,8 +105,10 @@ def step_doubling_error(
     coarse = problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
     if coarse is None:
         return None
-    direct = problem.reactions() - reactions
-    step = problem.solve_again(coarse - residual, ESTIMATE_ACCURACY)
+    direct, load = problem.reactions() - reactions, coarse - residual
+    least = max(_PEAK_FLOOR[1] * now.peak_reactions.max(initial=0), _LEAST_FORCE * now.peak_force)
+    needed = problem.accuracy_for(load, _NOISE * accuracy * least)
+    step = problem.solve_again(load, min(ESTIMATE_ACCURACY, needed))
     problem.restore(here.saved)
     if step is None:
         return None
@@ -137,7 +144,7 @@ def judge_error(
         return _relative(sizes, peaks.peak_displacements, _PEAK_FLOOR[0], least) / accuracy
 
     def force(reactions: Array) -> float:
-        least = 1e-4 * peaks.peak_force
+        least = _LEAST_FORCE * peaks.peak_force
         return _relative(reactions, peaks.peak_reactions, _PEAK_FLOOR[1], least) / accuracy
 
     kinds = [

@@ -8,7 +8,7 @@ from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
 
 ESTIMATE_ACCURACY = 0.03
-"""The relative residual of a linear solve whose result only estimates an error."""
+"""The largest relative residual of a linear solve whose result only estimates an error."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,9 @@ class Problem(Protocol):
 
     def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         """Another `correction` with the last stiffness and shift, to a relative `accuracy`."""
+
+    def accuracy_for(self, residual: Array, error: float) -> float:
+        """The `accuracy` at which `solve_again` leaves about this error in the `reactions`."""
 
     def may_buckle(self, dt: float) -> bool:
         """False if the stress of the last trial is too low for any instability."""

@@ -344,7 +344,7 @@ class Stepper:
         if before is None or not (own or pending):
             return None
         found = trial.found.residual, trial.reactions
-        return step_doubling_error(self._problem, before, here, now, *found)
+        return step_doubling_error(self._problem, before, here, now, *found, self._accuracy)
 
     def _judge_error(
         self,

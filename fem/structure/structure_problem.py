@@ -28,6 +28,9 @@ _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
 """The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
+_NET_SHARE = 0.005
+"""The net force that a solve leaves is about this, times its accuracy and the sum of the sizes of
+its loads. It was between 0.001 and 0.02 in blocks, beams and plates."""
 _SETTLED, _NEAR = 1e-4, 10
 """A stiffness from below this relative residual also serves the next iteration, if that starts
 within this factor of the tolerance. Farther off, points that cease to flow cost an iteration."""
@@ -185,6 +188,12 @@ class StructureProblem:
 
     def solve_again(self, residual: Array, accuracy: float) -> Array | None:
         return self._solve(residual, accuracy, 0.0, None)
+
+    def accuracy_for(self, residual: Array, error: float) -> float:
+        """The supports take up the net force that is left. In a slender or a nearly free part,
+        that can be far more than their true change."""
+        net = _NET_SHARE * self.comm.allreduce(np.abs(residual).sum())
+        return float(max(error / net, _PREDICTOR_ACCURACY)) if net else 1.0
 
     def may_buckle(self, dt: float) -> bool:
         return True

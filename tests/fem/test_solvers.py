@@ -68,6 +68,17 @@ def test_kept_factors_cost_a_slender_beam_no_newton_iterations(tmp_path, monkeyp
     assert kept["iterations"] <= exact["iterations"] + 2
 
 
+@pytest.mark.parametrize("own", ["", 'petsc = { pc_type = "gamg" }'], ids=["duhem's", "PETSc's"])
+def test_multigrid_takes_the_increments_of_factors_on_a_slender_beam(tmp_path, own):
+    block(tmp_path / "m.msh", rectangle(0, 1, 20), (4, 40, 3), depth=1)
+    text = BENT.replace("0.03", "1.5").replace("steps = 2", "steps = 5") + "[solver]\n"
+    direct, expected = run_case(tmp_path, text)
+    multigrid, found = run_case(tmp_path, text + f'method = "multigrid"\n{own}')
+    assert direct["steps"][-1]["dissipation"] > 0
+    assert multigrid["increments"] == direct["increments"]
+    np.testing.assert_allclose(found, expected, 1e-6, 1e-5)
+
+
 def test_a_case_may_set_petsc_s_options(bar):
     text = BENT.replace("0.03", "0.001") + '[solver]\nmethod = "multigrid"\n'
     usual, expected = run_case(bar, text)
