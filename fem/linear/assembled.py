@@ -14,6 +14,9 @@ from duhem.fem.core.krylov import default_options
 from duhem.fem.linear.stiffness import Stiffness
 
 _PREFIX = "duhem_factors_"
+_LEAST_COST, _FLOPS_PER_ENTRY = 7.0, 36.0
+"""Factorising takes as long as so many iterations, and one more for so many operations on each
+entry of the factors. This is within a tenth or so for blocks, beams and plates."""
 
 
 class Assembled:
@@ -79,6 +82,8 @@ class PetscPreconditioner:
         self._solver = self._assembled.solver(method, _PREFIX)
         self._options = mumps_options(of.comm) | ({"pc_precision": "single"} if single else {})
         self._pc = self._solver.getPC()
+        self.cost = 0.0
+        """That of the last factors, in iterations with them."""
 
     def update(self) -> bool | None:
         self._assembled.update()
@@ -89,7 +94,9 @@ class PetscPreconditioner:
         if not self._direct:
             return _coarse_is_positive(self._pc)
         factor = self._pc.getFactorMatrix()
-        negative = factor.getMumpsInfog(12)
+        negative, entries = factor.getMumpsInfog(12), factor.getMumpsInfog(29)
+        entries = max(entries, -1e6 * entries, 1)  # MUMPS gives a large count as negative millions.
+        self.cost = _LEAST_COST + factor.getMumpsRinfog(3) / entries / _FLOPS_PER_ENTRY
         factor.destroy()
         return not negative
 

@@ -12,6 +12,7 @@ from duhem.fem.core.krylov import LONG_GMRES, MAX_ITERATIONS, Krylov
 from duhem.fem.core.memory import Resources
 from duhem.fem.core.reductions import global_norm
 from duhem.fem.linear.ageing import Ageing
+from duhem.fem.linear.assembled import PetscPreconditioner
 from duhem.fem.linear.mixed import Constraints, Mixed
 from duhem.fem.linear.preconditioners import Preconditioner, preconditioner_for
 from duhem.fem.linear.recycling import Recycler
@@ -29,6 +30,8 @@ _MIXED_PATIENCE = 300
 _CHANCES = 8
 """How often a `rough` solver's multigrid may fail, once it has worked, before it gives way. A
 stepper cuts back more often than that."""
+_WILD_PATIENCE = 40
+"""The iterations that multigrid spends on a wild matrix that is not positive definite."""
 _RECYCLED, _TINY = 24, 1000
 """How many solutions a `rough` solver keeps, and the unknowns below which that does not pay."""
 
@@ -51,8 +54,9 @@ class Plan:
     """Whether multigrid that stalls gives way to factors."""
     patience: int
     """The iterations after which it has stalled."""
-    factorisation_cost: float
-    """The cost of factorising, in iterations with the factors, or zero if reuse gains little."""
+    factorisation_cost: float | None
+    """The cost of factorising, in iterations with the factors, or zero if reuse gains little. With
+    None it is the factors' own `cost`."""
     rough: bool
     """Whether many dear solves, of a digit or two each, follow a smooth path. Each then starts from
     the earlier solutions, and factors start in single precision."""
@@ -86,7 +90,8 @@ class Plan:
         # their time grows as the square of the size, and a large cell needs them on every path.
         hasty = auto and fits and not (rough and size > DIRECT_LIMIT[3])
         patience = int(150 + 3 * cost) if hasty else MAX_ITERATIONS
-        return cls(method, auto and fits, patience, cost, rough and dim == 3 and size > _TINY)
+        reuse = None if dear and not rough else cost
+        return cls(method, auto and fits, patience, reuse, rough and dim == 3 and size > _TINY)
 
 
 def factor_bytes(size: int, dim: int) -> float:
@@ -116,6 +121,8 @@ class LinearSolver:
         self._ageing = Ageing()
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
+        self._indefinite = -1
+        """The last version that was seen not to be positive definite."""
         self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
         self._chances, self._first_solved = _CHANCES * plan.rough, math.inf
         """The latter is the version of the first matrix that was solved."""
@@ -158,6 +165,8 @@ class LinearSolver:
             if solution is not None:
                 self._iterations_per_digit = iterations / digits
                 return solution
+        if self._is_astray:
+            return None
         if not direct and self._chances and self._first_solved < self._of.version:
             # The matrix is likely to be that of a wild iterate, which a shorter increment avoids.
             self._chances -= 1
@@ -194,7 +203,17 @@ class LinearSolver:
     @property
     def _setup_cost(self) -> float:
         """The cost of a new preconditioner, in iterations."""
-        return self._plan.factorisation_cost if self.method == "direct" else _MULTIGRID_SETUP
+        if self.method != "direct":
+            return _MULTIGRID_SETUP
+        if self._plan.factorisation_cost is None and isinstance(self._inverse, PetscPreconditioner):
+            return self._inverse.cost
+        return self._plan.factorisation_cost or 0.0
+
+    @property
+    def _is_astray(self) -> bool:
+        """Whether a shorter increment is likely to cost less than solving with this matrix."""
+        of = self._of
+        return of.is_wild and self._indefinite == of.version and self.method != "direct"
 
     @property
     def _can_reuse(self) -> bool:
@@ -217,6 +236,7 @@ class LinearSolver:
             if (positive := self._inverse.update()) is None:
                 return False
             self._version, self._positive = self._of.version, positive
+            self._indefinite = self._indefinite if positive else self._version
         self._extra_iterations = 0.0
         return True
 
@@ -251,10 +271,12 @@ class LinearSolver:
         # An unstable equilibrium must be found before it can be left.
         usual: list[Krylov | Mixed] = [self._cg, self._gmres] if short else [self._gmres]
         for krylov in [self._inverse] if isinstance(self._inverse, Mixed) else usual:
+            limit = min(limit, _WILD_PATIENCE) if self._is_astray else limit
             solution, solved = krylov.solve(load, accuracy, limit)
             iterations += krylov.iterations
             if not krylov.met_indefinite:
                 break
+            self._indefinite = of.version
         self.iterations += iterations
         self._ageing.count(iterations, _digits(accuracy), solved)
         work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))

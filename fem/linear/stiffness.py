@@ -52,6 +52,8 @@ class Stiffness:
         """The mean size of the diagonal, which the fixed entries have."""
         self.version = 0
         """It rises with each change."""
+        self.is_wild = False
+        """Whether it is that of an iterate far from equilibrium. It holds until `renew`."""
 
     def displace(self, u: Array) -> None:
         """Put the `positions` at these displacements of this rank's own nodes, (owned, width)."""
@@ -60,7 +62,7 @@ class Stiffness:
 
     def renew(self) -> bool:
         """Take note that the matrix was assembled again, and return whether it is finite."""
-        self.version += 1
+        self.version, self.is_wild = self.version + 1, False
         if not self.matrix.is_finite():
             return False
         total = self.comm.allreduce(np.abs(np.einsum("nii->ni", self.matrix.diagonal())).sum())

@@ -28,6 +28,8 @@ _LOOSEST_ACCURACY = 1e-2
 """The largest relative residual at which an iterative solver may stop."""
 _PREDICTOR_ACCURACY = 1e-5
 """The relative residual of a predictor's solve. A rough one makes the cells at a grip yield."""
+_WILD = 0.1
+"""Above this relative residual, an iterate is far from equilibrium."""
 _NET_SHARE = 0.005
 """The net force that a solve leaves is about this, times its accuracy and the sum of the sizes of
 its loads. It was between 0.001 and 0.02 in blocks, beams and plates."""
@@ -162,6 +164,7 @@ class StructureProblem:
         self._linearised_at = relative if newton and not kept else math.inf
         if not (kept or self._assemble(self._mixed)):
             return None
+        self.system.stiffness.is_wild = newton and relative > _WILD
         accuracy = self._accuracy(relative) if newton else _PREDICTOR_ACCURACY
         prescribed_forces: Array | float = 0.0
         if prescribed_change is not None:

@@ -18,6 +18,7 @@ from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.linear import coarsening
 from duhem.fem.linear.ageing import Ageing
+from duhem.fem.linear.assembled import PetscPreconditioner
 from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.smoother import Smoother
 from duhem.fem.linear.solvers import LinearSolver, Plan
@@ -131,6 +132,16 @@ def iterations_of(stiffness):
 def test_multigrid_takes_few_more_iterations_on_a_far_finer_mesh(coarse, fine, stiff):
     few, more = (iterations_of(clamped_box(MPI.COMM_SELF, x, stiff)) for x in (coarse, fine))
     assert more < 2 * few < 60
+
+
+def test_the_factors_of_a_bar_are_cheaper_to_renew_than_those_of_a_cube_of_as_many_nodes():
+    costs = []
+    for cells in (191, 2, 2), (11, 11, 11):
+        factors = PetscPreconditioner(clamped_box(MPI.COMM_SELF, cells), "direct")
+        assert factors.update()
+        costs.append(factors.cost)
+        factors.close()
+    assert 1 < costs[0] < 0.7 * costs[1]
 
 
 @pytest.mark.parametrize("unit", [1e-20, 1e20])

@@ -79,6 +79,17 @@ def test_multigrid_takes_the_increments_of_factors_on_a_slender_beam(tmp_path, o
     np.testing.assert_allclose(found, expected, 1e-6, 1e-5)
 
 
+@pytest.mark.slow
+def test_a_wild_iterate_of_a_plate_is_cut_back_and_not_factorised(tmp_path):
+    block(tmp_path / "m.msh", rectangle(0, 4, 180), (2, 30, 30), depth=180)
+    text = BENT.replace("0.03", "14")
+    _, expected = run_case(tmp_path, text + '[solver]\nmethod = "direct"')
+    summary, found = run_case(tmp_path, text)
+    assert summary["solver"]["method"] == "multigrid"
+    assert summary["cutbacks"] > 0
+    np.testing.assert_allclose(found["top.force_x"], expected["top.force_x"], 0.01)
+
+
 def test_a_case_may_set_petsc_s_options(bar):
     text = BENT.replace("0.03", "0.001") + '[solver]\nmethod = "multigrid"\n'
     usual, expected = run_case(bar, text)
