@@ -42,7 +42,8 @@ _MANY_CELLS = 10_000
 """With more cells than this, none nearly incompressible, what condensing leaves is kept in single
 precision. It only steers Newton's method."""
 _MEANS = 10
-"""The kernel gives a cell's `mean_stresses` with its forces, so no point need keep its stress."""
+"""A cell's `mean_stresses` are nine components and the von Mises size. The kernel gives them with
+the forces, so no point need keep its stress."""
 _ALL, _NO_MATERIAL = slice(None), (None, 0, None, None)
 
 

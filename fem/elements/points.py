@@ -84,7 +84,8 @@ class Points:
         self.follows_inelastic_strain = False
         """Whether `commit` adds to `inelastic_strain`, which the materials must then offer."""
         self.P: Array = _NOTHING
-        """(points, 3, 3) the first Piola-Kirchhoff stress of the last trial, where it was given."""
+        """(points, 3, 3) the first Piola-Kirchhoff stress of the last trial. If `direct` left some
+        of it out, this is empty or has rows that are not set, and `stress_of` has them."""
         with together(self.comm):
             listed = np.concatenate([np.asarray(region.cells, np.intp) for region in regions])
             counts = np.bincount(listed, minlength=self.cells)[: self.cells]
@@ -251,7 +252,7 @@ class Points:
 
     def stress_of(self, cells: Cells) -> Array:
         """(cells, points, 3, 3) their `P`, which is worked out again where it was left empty."""
-        for number in self._lacking.intersection(self._batch_of[cells].tolist()):
+        for number in self._lacking and self._lacking.intersection(self._batch_of[cells].tolist()):
             assert self._trial is not None
             self._store(number, self._step(number, self._trial, False))
         return self.P.reshape(-1, len(self.points), 3, 3)[cells]

@@ -30,8 +30,9 @@ _MIXED_PATIENCE = 300
 _CHANCES = 8
 """How often a `rough` solver's multigrid may fail, once it has worked, before it gives way. A
 stepper cuts back more often than that."""
-_WILD_PATIENCE = 40
-"""The iterations that multigrid spends on a wild matrix that is not positive definite."""
+_WILD_PATIENCE, _WILD_FAILURES = 40, 6
+"""The iterations that multigrid gets once a wild matrix has proved indefinite, and how often it may
+fail so between two checks of stability. After that, such a matrix is treated like any other."""
 _RECYCLED, _TINY = 24, 1000
 """How many solutions a `rough` solver keeps, and the unknowns below which that does not pay."""
 
@@ -121,8 +122,8 @@ class LinearSolver:
         self._ageing = Ageing()
         self._version, self._positive = -1, False
         """The version of the matrix from which the preconditioner was made, and what it showed."""
-        self._indefinite = -1
-        """The last version that was seen not to be positive definite."""
+        self._indefinite, self._wild_failures = -1, 0
+        """The former is the last version that was seen not to be positive definite."""
         self._iterations_per_digit, self._extra_iterations = 0.0, math.inf
         self._chances, self._first_solved = _CHANCES * plan.rough, math.inf
         """The latter is the version of the first matrix that was solved."""
@@ -166,6 +167,7 @@ class LinearSolver:
                 self._iterations_per_digit = iterations / digits
                 return solution
         if self._is_astray:
+            self._wild_failures, self._extra_iterations = self._wild_failures + 1, math.inf
             return None
         if not direct and self._chances and self._first_solved < self._of.version:
             # The matrix is likely to be that of a wild iterate, which a shorter increment avoids.
@@ -176,6 +178,7 @@ class LinearSolver:
 
     def is_positive_definite(self, noise: Array) -> bool:
         """Whether the symmetric part is positive definite. `noise` is a random load."""
+        self._wild_failures = 0
         if self._can_reuse and self._positive:
             limit = int(10 * self._iterations_per_digit + self._setup_cost)
             if (verdict := self._cg.is_positive_definite(noise, limit)) is not None:
@@ -212,8 +215,8 @@ class LinearSolver:
     @property
     def _is_astray(self) -> bool:
         """Whether a shorter increment is likely to cost less than solving with this matrix."""
-        of = self._of
-        return of.is_wild and self._indefinite == of.version and self.method != "direct"
+        wild = self._of.is_wild and self._indefinite == self._of.version
+        return wild and self.method != "direct" and self._wild_failures < _WILD_FAILURES
 
     @property
     def _can_reuse(self) -> bool:

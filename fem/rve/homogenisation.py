@@ -58,12 +58,14 @@ def follow(
                     require_unique(problem.totals.strength_loss)
                 counts.add(accepted.counts)
                 buckled |= accepted.mode is not None
-                if accepted.state.fraction_done:
+                within_step, x = accepted.state.fraction_done, accepted.state.x
+                del accepted  # It would keep one more copy of the materials' state alive.
+                if within_step:
                     continue
                 F[n], P[n] = np.where(path.free, problem.mean_F, path.F[n]), problem.mean_P
                 energy[n], dissipated[n] = np.divide(problem.energies(), cell.volume)
                 if on_state:
-                    on_state(float(path.time[n]), accepted.state.x, heat[n])
+                    on_state(float(path.time[n]), x, heat[n])
                 if (n := n + 1) < len(F):
                     on_step(n / len(F))
         except (Stalled, LocalisedError) as error:

@@ -23,6 +23,7 @@ from duhem.fem.linear.blocks import BlockMatrix, incidence
 from duhem.fem.linear.smoother import Smoother
 from duhem.fem.linear.solvers import LinearSolver, Plan
 from duhem.fem.linear.stiffness import Stiffness
+from duhem.fem.stepping.stepper import MAX_HALVINGS
 
 NO_COPIES = np.zeros(0, int)
 MULTIGRID = Plan("multigrid", False, MAX_ITERATIONS, 0, False)
@@ -142,6 +143,18 @@ def test_the_factors_of_a_bar_are_cheaper_to_renew_than_those_of_a_cube_of_as_ma
         costs.append(factors.cost)
         factors.close()
     assert 1 < costs[0] < 0.7 * costs[1]
+
+
+def test_an_indefinite_matrix_that_stays_wild_is_solved_before_the_stepper_gives_up():
+    stiffness = clamped_box(MPI.COMM_SELF, (8, 8, 8))
+    stiffness.set_springs(-0.3 * stiffness.scale)
+    stiffness.is_wild, load = True, np.random.default_rng(0).normal(size=stiffness.size)
+    solver = LinearSolver(stiffness, Plan("multigrid", True, 150, 0, False))
+    assert solver.solve(load, 1e-6) is None
+    assert (solver.method, solver.iterations < 100) == ("multigrid", True)
+    solutions = [solver.solve(load, 1e-6) for _ in range(MAX_HALVINGS - 1)]
+    np.testing.assert_allclose(stiffness.multiply(solutions[-1]), load, atol=1e-6)
+    solver.close()
 
 
 @pytest.mark.parametrize("unit", [1e-20, 1e20])

@@ -1,19 +1,21 @@
 """What only large problems use, made to run on small ones, and what a job knows of its memory."""
 
 import sys
+import weakref
 from collections import Counter
 from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fem_support import block, rectangle, run_case
+from fem_support import STEEL, block, rectangle, run_case
 from mpi4py import MPI
 from support import mpiexec
 from test_solvers import BENT
 
 import duhem
 from duhem.fem.core import memory
+from duhem.fem.elements.points import Points
 from duhem.fem.linear import mixed, solvers
 from duhem.fem.linear.recycling import Recycler
 from duhem.fem.mesh.converted import ConvertedMesh
@@ -27,6 +29,37 @@ phases.0 = {{ law = "prony", bulk = {bulk}, shear = 1, branches = [[2, 0.1]] }}
 phases.1 = {{ law = "saint-venant", young = 6e3, poisson = 0.3 }}
 loading = {{ paths = 2, steps = 30, amplitude = 0.03 }}
 """
+
+
+@pytest.fixture
+def held(monkeypatch):
+    """How many states of the materials are alive after each commit."""
+    commit, states, counts = Points.commit, [], []
+
+    def counted(points):
+        commit(points)
+        states.append(weakref.ref(points.committed))
+        counts.append(sum(state() is not None for state in states))
+
+    monkeypatch.setattr(Points, "commit", counted)
+    return counts
+
+
+def test_a_solve_that_reverses_holds_three_states_of_its_material(tmp_path, held):
+    block(tmp_path / "m.msh", rectangle(0, 1, 3), (1, 3, 1), depth=1)
+    cycle = BENT.replace("0.03", "[[0, 0], [0.5, 0.1], [1, -0.1]]")
+    run_case(tmp_path, cycle.replace("steps = 2", "steps = 10"))
+    assert max(held) == 3
+
+
+def test_so_does_a_meshed_cell(tmp_path, held):
+    block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2, 2), depth=1)
+    (tmp_path / "cell.toml").write_text(
+        f'microstructure.file = "m.msh"\n[phases.all]\n{STEEL}'
+        '[loading]\npaths = 4\nsteps = 40\n[solver]\naccuracy = 0.01\n'
+    )
+    duhem.rve(tmp_path / "cell.toml", tmp_path / "cell.h5")
+    assert max(held) == 3
 
 
 def test_single_precision_in_the_condensed_modes_costs_a_slender_beam_nothing(

@@ -1,7 +1,5 @@
 """Errors in time, and the times that a case means, against closed forms on one cell."""
 
-import weakref
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,6 @@ from fem_support import ELASTIC, STEEL, block, head, hold, probe, rectangle, run
 
 import duhem
 from duhem.commands.solve import describe
-from duhem.fem.elements.points import Points
 
 NORTON = (
     'law = "perzyna"\nyoung = 200e3\npoisson = 0.3\nyield_stress = {}\nviscosity = 3000\n'
@@ -96,19 +93,6 @@ def test_without_control_each_step_is_one_radial_return(cube):
 def test_proportional_flow_is_not_refined(cube):
     text = head("3d", STEEL, 10) + UNIAXIAL + table("displacement", '"top"', y=0.05)
     assert run_case(cube, text)[0]["increments"] == 10
-
-
-def test_no_more_than_three_states_of_the_material_are_held(cube, monkeypatch):
-    commit, states, held = Points.commit, [], []
-
-    def counted(points):
-        commit(points)
-        states.append(weakref.ref(points.committed))
-        held.append(sum(state() is not None for state in states))
-
-    monkeypatch.setattr(Points, "commit", counted)
-    assert run_case(cube, turning(8))[0]["refinements"] > 0
-    assert max(held) == 3
 
 
 def test_a_run_that_refines_resumes_to_the_same_answer(cube, monkeypatch):
