@@ -6,7 +6,8 @@ Rank 0 lays a file out under a temporary name, and it takes its own once all ran
 import io
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import pairwise
@@ -48,8 +49,8 @@ class Table:
     def row_bytes(self) -> int:
         return 8 * math.prod(self.shape)
 
-    def write(self, path: Path, offset: int, name: Path | None = None) -> None:
-        """Over zeros that a file has already. `name` stands for its path in a message."""
+    def slabs(self, offset: int) -> Iterator[tuple[NDArray[Any], int]]:
+        """This rank's block in parts, each with its place in a file that has the table there."""
         rows, slabs = self.rows, min(-(-self.row_bytes // _SLAB_BYTES), _MOST_SLABS)
         ends = np.linspace(0, rows.block.stop - rows.block.start, slabs + 1).astype(int).tolist()
         for first, last in pairwise(ends):
@@ -58,8 +59,29 @@ class Table:
             for part in self.parts():
                 columns = slice(start, start := start + math.prod(part.shape[1:]))
                 slab[:, columns] = rows.to_block(part)[first:last].reshape(slab[:, columns].shape)
-            with together(rows.comm), writing(name or path):
-                _put(slab, path, offset + self.row_bytes * (rows.block.start + first))
+            yield slab, offset + self.row_bytes * (rows.block.start + first)
+
+
+def write_tables(
+    comm: Comm, path: Path, placed: Iterable[tuple[Table, int]], name: Path | None = None
+) -> None:
+    """Over zeros that a file has at these offsets. `name` stands for its path in a message.
+
+    A file system lets ranks take turns at a file. So they wait for each other only at the end, and
+    one can gather its next rows while another writes.
+    """
+    slabs, failure = (slab for table, offset in placed for slab in table.slabs(offset)), None
+    try:
+        with open(os.open(path, os.O_WRONLY), "wb") as file:
+            for values, offset in slabs:
+                _put(values, file, offset)
+                del values  # It would stay in memory beside the next slab.
+    except OSError as error:
+        failure = error
+        deque(slabs, maxlen=0)  # The others still need this rank's rows.
+    with together(comm), writing(name or path):
+        if failure:
+            raise failure
 
 
 def write_hdf5(
@@ -153,21 +175,18 @@ def _write(
 
     with ExitStack() as unfinished:
         temporary, offsets = on_root(comm, start)
-        for table, offset in zip(tables, offsets, strict=True):
-            table.write(temporary, offset, path)
+        write_tables(comm, temporary, zip(tables, offsets, strict=True), path)
         on_root(comm, unfinished.close)
 
 
-def _put(values: NDArray[Any], path: Path, offset: int) -> None:
+def _put(values: NDArray[Any], file: io.BufferedWriter, offset: int) -> None:
     """Write an array of 8-byte numbers over zeros."""
     words = values.reshape(-1).view(np.uint64)
     filled = np.bitwise_or.reduceat(words, np.arange(0, len(words), _HOLE)) != 0
     runs = _HOLE * np.flatnonzero(np.diff(filled, prepend=False, append=False)).reshape(-1, 2)
-    if len(runs):
-        with open(os.open(path, os.O_WRONLY), "wb") as file:
-            for start, end in runs.tolist():
-                file.seek(offset + 8 * start)
-                file.write(words[start:end].data)
+    for start, end in runs.tolist():
+        file.seek(offset + 8 * start)
+        file.write(words[start:end].data)
 
 
 class _Draft(io.RawIOBase):

@@ -56,7 +56,7 @@ def test_so_does_a_meshed_cell(tmp_path, held):
     block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2, 2), depth=1)
     (tmp_path / "cell.toml").write_text(
         f'microstructure.file = "m.msh"\n[phases.all]\n{STEEL}'
-        '[loading]\npaths = 4\nsteps = 40\n[solver]\naccuracy = 0.01\n'
+        "[loading]\npaths = 4\nsteps = 40\n[solver]\naccuracy = 0.01\n"
     )
     duhem.rve(tmp_path / "cell.toml", tmp_path / "cell.h5")
     assert max(held) == 3

@@ -1,5 +1,6 @@
 """Files that ranks write together hold every bit of their tables."""
 
+import errno
 import sys
 
 import h5py
@@ -8,6 +9,8 @@ import pytest
 from mpi4py import MPI
 from support import ROOT, mpiexec
 
+from duhem import WorkError
+from duhem.fem.core import shared_files
 from duhem.fem.core.exchange import GlobalRows
 from duhem.fem.core.shared_files import Table, write_hdf5
 
@@ -28,13 +31,34 @@ def write(path, comm=MPI.COMM_WORLD):
     write_hdf5(comm, path, {"version": 2}, contents)
 
 
+def write_with_no_room_on_one_rank(path):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if MPI.COMM_WORLD.rank == 1:
+        shared_files._put = full
+    with pytest.raises(WorkError, match=r"state.h5: cannot be written \(No space"):
+        write(path)
+
+
+def on_ranks(ranks, job, path):
+    script = f"import sys; sys.path[:0] = ['..', '.']; from test_shared_files import {job}; "
+    script += f"from pathlib import Path; {job}(Path(sys.argv[1]))"
+    done = mpiexec(ranks, sys.executable, "-c", script, str(path), cwd=ROOT / "tests/fem")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_on_one_rank_fails_on_all_and_leaves_the_earlier_file(tmp_path):
+    (path := tmp_path / "state.h5").write_bytes(b"earlier")
+    on_ranks(3, "write_with_no_room_on_one_rank", path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
+
+
 @pytest.mark.parametrize("ranks", [1, pytest.param(3, marks=pytest.mark.slow)])
 def test_tables_come_back_whole_over_a_file_of_other_numbers(tmp_path, ranks):
     (path := tmp_path / "state.h5").write_bytes(b"\xff" * 5_000_000)
-    script = "import sys; sys.path[:0] = ['..', '.']; from test_shared_files import write; "
-    script += "from pathlib import Path; write(Path(sys.argv[1]))"
-    done = mpiexec(ranks, sys.executable, "-c", script, str(path), cwd=ROOT / "tests/fem")
-    assert done.returncode == 0, done.stderr
+    on_ranks(ranks, "write", path)
     with h5py.File(path) as file:
         for name, values in tables().items():
             assert file[name][()].tobytes() == values.tobytes()

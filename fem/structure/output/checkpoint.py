@@ -18,7 +18,7 @@ from duhem.base.errors import InputError
 from duhem.base.outputs import remove_if_empty, require_writable, writing
 from duhem.base.parallel import on_root, together
 from duhem.fem.core.exchange import GlobalRows
-from duhem.fem.core.shared_files import Table, write_hdf5
+from duhem.fem.core.shared_files import Table, write_hdf5, write_tables
 from duhem.fem.stepping.state import ConvergedState
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.structure_problem import StructureProblem
@@ -178,7 +178,7 @@ class Checkpoint:
         """Add the displacement of an increment."""
         for log, table in zip(self._logs, self._tables(x), strict=False):
             end = on_root(self._comm, partial(_lengthen, log, table.row_bytes * table.rows.size))
-            table.write(log, end)
+            write_tables(self._comm, log, [(table, end)])
 
     def logged(self, cells: Indices, increments: int) -> Array:
         """(increments, cells, values) the logged x of some of this rank's cells."""
