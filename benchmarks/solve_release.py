@@ -35,6 +35,15 @@ def cantilever(cells, steps, load):
     )
 
 
+def plate(cells, length, width, tip):
+    return (
+        grid(cells, lambda x, y, z: (length * x, width * y, 4 * z))
+        + f"time.steps = 2\n[materials.all]\n{J2}"
+        + "[[displacement]]\non = { x = 0 }\nx = 0\ny = 0\nz = 0\n"
+        + f"[[displacement]]\non = {{ x = {length} }}\nz = {tip}\n"
+    )
+
+
 def cook():
     return (
         grid((64, 64), lambda x, y: (48 * x, 44 * x + y * (44 - 28 * x)))
@@ -58,6 +67,8 @@ CASES = {
     "cantilever": lambda: cantilever((80, 16, 16), 5, ("displacement", 0.15)),
     "loaded": lambda: cantilever((40, 8, 8), 20, ("traction", 16)),
     "small": lambda: cantilever((10, 2, 2), 20, ("displacement", 0.15)),
+    "plate": lambda: plate((40, 20, 4), 120, 60, 5),
+    "turned": lambda: plate((80, 80, 4), 240, 240, 18),
     "cook": cook,
     "notched": lambda: notched(18, ""),
     "quadratic": lambda: notched(6, "order = 2"),
