@@ -156,8 +156,8 @@ class Stepper:
                 if self._is_too_long(earlier.fraction, error_ratio, here):
                     self._counts.add(replace(earlier.accepted.counts, residuals=[]))
                     error_ratio = max(error_ratio, _UNKNOWN_ERROR)
-                    # The state before that one would be a fourth copy of the materials' state.
-                    before, here = None, self._shortened(before, earlier.fraction, error_ratio)
+                    here = self._shortened(before, earlier.fraction, error_ratio)
+                    before = None  # To keep it would take a fourth copy of the materials' state.
                     continue
                 problem.restore(here.saved)
                 yield replace(earlier.accepted, state=here)
