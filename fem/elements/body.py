@@ -60,6 +60,8 @@ class Body(ABC):
             softest, stiffest = initial_moduli([region.material])
             self.contrast[region.cells] = stiffest / max(softest, 1e-12 * stiffest)
             self.softest[region.cells] = stiffest / self.contrast[region.cells]
+        self.any_incompressible = any(mesh.comm.allgather(bool(self.incompressible.any())))
+        """Whether a cell of any rank is nearly so."""
 
     @property
     def incompressible(self) -> Flags:

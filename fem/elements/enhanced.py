@@ -57,9 +57,7 @@ class Enhanced(Body):
         cells, basis, dim = len(self.volumes), self.basis, mesh.topology.dim
         self.modes, symmetric = dim * basis.dim, self.material.symmetric
         many = dim == 3 and mesh.topology.index_map(dim).size_global > _MANY_CELLS
-        self._keeps_stress = any(mesh.comm.allgather(bool(self.incompressible.any())))
-        """Whether `pressure` is likely to need the stress at each point."""
-        single = many and not self._keeps_stress
+        single = many and not self.any_incompressible
         source = f"#define KEPT {'float' if single else 'double'}\n"
         with together(mesh.comm):
             kind = mesh.basix_cell(), section.axisymmetric, section.prism
@@ -83,7 +81,8 @@ class Enhanced(Body):
         def direct(call: Call) -> Step | None:
             """A batch's step, and its forces with it. `Points` has no use for S."""
             own, count = u[call.cells], len(call.state)
-            P = np.empty((count * self._keeps_stress, 3, 3))
+            # Only `pressure` needs the stress at each point.
+            P = np.empty((count * self.any_incompressible, 3, 3))
             shapes = own.shape, (len(own), _MEANS), call.state.shape, (3, count)
             f, mean, state, scalars = results = [*map(np.empty, shapes)]
             if not self._call_through(call, "forces", own, P if len(P) else None, *results):

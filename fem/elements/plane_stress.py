@@ -26,7 +26,7 @@ class PlaneStress(Body):
         super().__init__(mesh, order, regions, section)
         cells, self.modes = self.volumes.shape
         self._sizes = np.sqrt(self.volumes.sum(axis=1, keepdims=True) / section.thickness)
-        self.contrast = np.ones(cells)
+        self.contrast, self.any_incompressible = np.ones(cells), False
         self._own = np.ones((cells, self.modes))
         """The diagonal of the modes' stiffness. With the next two, it is the last condensation."""
         self._by_nodes, self._on_nodes = np.zeros((2, cells, self.modes, self.basis.size))

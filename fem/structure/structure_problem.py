@@ -84,7 +84,7 @@ class StructureProblem:
         self._cell_values: Array | None = None
         self._force_squares = self._peak_force_squares = 0.0
         self._incompressible = body.incompressible
-        self._mixed = any(self.comm.allgather(bool(self._incompressible.any())))
+        self._mixed = body.any_incompressible
         self._expected_pressure = self._committed_pressure = np.zeros(body.volumes.shape)
         """(cells, points) each. They are used only in nearly incompressible cells."""
         self._attempt: Array | None = None

@@ -87,7 +87,7 @@ class MeshCell:
         self._patches: Patches | None = None
         if isinstance(self._body, MeanDilatation) and self._body.patches is not None:
             self._patches = Patches(self._body, self._cells, self._matrix)
-        incompressible = any(comm.allgather(bool(self._body.incompressible.any())))
+        incompressible = any(comm.allgather(self._body.any_incompressible))
         mixed = incompressible and self._dim == 3 and self._patches is not None
         self._plan = Plan.of(comm, 3 * self.nodes, self._dim, "auto", incompressible, True, mixed)
         wanted = mixed and self._plan.method == "multigrid"
