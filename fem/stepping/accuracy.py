@@ -106,8 +106,7 @@ def step_doubling_error(
     if coarse is None:
         return None
     direct, load = problem.reactions() - reactions, coarse - residual
-    least = max(_PEAK_FLOOR[1] * now.peak_reactions.max(initial=0), _LEAST_FORCE * now.peak_force)
-    needed = problem.accuracy_for(load, _NOISE * accuracy * least)
+    needed = problem.accuracy_for(load, _NOISE * accuracy * _least_force(now))
     step = problem.solve_again(load, min(ESTIMATE_ACCURACY, needed))
     problem.restore(here.saved)
     if step is None:
@@ -140,12 +139,12 @@ def judge_error(
     )
 
     def motion(x: Array) -> float:
-        sizes, least = problem.displacement_sizes(x), 1e-12 * problem.length
-        return _relative(sizes, peaks.peak_displacements, _PEAK_FLOOR[0], least) / accuracy
+        sizes, largest = problem.displacement_sizes(x), peaks.peak_displacements
+        least = max(_PEAK_FLOOR[0] * largest.max(initial=0.0), 1e-12 * problem.length)
+        return _relative(sizes, largest, least) / accuracy
 
     def force(reactions: Array) -> float:
-        least = _LEAST_FORCE * peaks.peak_force
-        return _relative(reactions, peaks.peak_reactions, _PEAK_FLOOR[1], least) / accuracy
+        return _relative(reactions, peaks.peak_reactions, _least_force(peaks)) / accuracy
 
     kinds = [
         (motion, error.x, state.x_error_sum),
@@ -163,9 +162,15 @@ def judge_error(
     return error_ratio, replace(state, x_error_sum=error_sums[0], reaction_error_sum=error_sums[1])
 
 
-def _relative(change: Array, peaks: Array, floor: float, least: float) -> float:
-    """The largest ratio of `change` to its peak. Small peaks are raised by `floor` and `least`."""
-    scale = np.maximum(peaks, max(floor * peaks.max(initial=0.0), least, 1e-300))
+def _least_force(state: ConvergedState) -> float:
+    """The smallest peak against which a reaction is judged."""
+    largest = float(state.peak_reactions.max(initial=0.0))
+    return max(_PEAK_FLOOR[1] * largest, _LEAST_FORCE * state.peak_force)
+
+
+def _relative(change: Array, peaks: Array, least: float) -> float:
+    """The largest ratio of `change` to its peak. Small peaks are raised to `least`."""
+    scale = np.maximum(peaks, max(least, 1e-300))
     return float((np.abs(change) / scale).max(initial=0.0))
 
 
