@@ -59,7 +59,8 @@ class BlockMatrix:
         self._kernels = Kernels(nodes.comm, compiler, self.source)
         upper = sparse.triu(neighbours + neighbours.T, 1, "csr")
         self.graph = Graph((upper + sparse.eye_array(nodes.size, dtype=bool)).sorted_indices())
-        self.upper: Array = np.zeros((len(self.graph.columns), width, width))
+        self.upper: Array = np.zeros((len(self.graph.columns) + 1, width, width))[:-1]
+        """Kernels may read a little past its end."""
         self.skew = None if symmetric else np.zeros_like(self.upper)
 
     def clear(self) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from duhem.base.arrays import Array, Flags
-from duhem.fem.core.kernels import Kernels, read_source
+from duhem.fem.core.kernels import Kernels, aligned, read_source
 from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.linear.assembled import PetscPreconditioner
 from duhem.fem.linear.blocks import BlockMatrix
@@ -100,7 +100,7 @@ class _Smoothed:
         coarse = self._coarse
         coarse.clear()
         slots = np.full((2, coarse.nodes.size), -1, dtype="i4")
-        room = np.empty((coarse.nodes.size, width, coarse.width))
+        room = aligned(coarse.nodes.size * width * padded(coarse.width), np.float64)
         given = matrix.graph.address, matrix.upper, *self._map, coarse.graph.address, coarse.upper
         self._kernels.call("galerkin", *given, *slots, room)
         return self._below.update(scale) and all(self._nodes.comm.allgather(positive))

@@ -27,41 +27,54 @@ void prolong(const graph *p, const float (*P)[B][C], int64_t n, const coarse *ch
     }
 }
 
+/* A row of C doubles is worked on in PARTS vectors, whose spare lanes run into the next row. */
+enum { PART = VECTOR_BYTES / 8 < COARSE_WIDE ? VECTOR_BYTES / 8 : COARSE_WIDE, PARTS = (C + PART - 1) / PART };
+typedef double part __attribute__((vector_size(8 * PART), aligned(8)));
+typedef float rough_part __attribute__((vector_size(4 * PART), aligned(4)));
+typedef part wide[B][PARTS];
+
+INLINE void widen(const float narrow[B][C], wide result)
+{
+    EACH(r, B) EACH(c, PARTS) result[r][c] = __builtin_convertvector(((const rough_part *)narrow[r])[c], part);
+}
+
+/* sum += left^T right. It reads a little past the end of `sum`. */
+INLINE void add_product(const wide left, const wide right, double sum[C][C])
+{
+    part rows[C][PARTS];
+    EACH(r, C) EACH(c, PARTS) {
+        rows[r][c] = ((const part *)sum[r])[c];
+        EACH(s, B) rows[r][c] += ((const double *)left[s])[r] * right[s][c];
+    }
+    EACH(r, C) memcpy(sum[r], rows[r], r < C - 1 ? sizeof rows[r] : sizeof sum[r]);
+}
+
 /* V += P^T U P, with the blocks below the diagonal turned into those above it.
- * `slots` has -1 for each coarse node, and `found` and `UP` have room for all of them. */
+ * For each coarse node, `slots` has -1, `found` has room, and `UP` has zeros. */
 void galerkin(const graph *g, const block *U, const graph *p, const float (*P)[B][C],
-              const graph *h, double (*V)[C][C], int32_t *slots, int32_t *found, double (*UP)[B][C])
+              const graph *h, double (*V)[C][C], int32_t *slots, int32_t *found, wide *restrict UP)
 {
     LOOP(i, g->rows) {
         int count = 0;
+        wide moved;
         if (p->starts[i] < p->starts[i + 1]) ALONG(g, i, k) ALONG(p, g->columns[k], m) {
             int32_t *slot = slots + p->columns[m];
-            if (*slot < 0) found[*slot = count++] = p->columns[m], memset(UP + *slot, 0, sizeof *UP);
-            double right[B][C], (*sum)[C] = UP[*slot];
-            EACH(r, B) EACH(c, C) right[r][c] = P[m][r][c];
-            EACH(r, B) {
-                double row[C];
-                EACH(c, C) row[c] = sum[r][c];
-                EACH(s, B) EACH(c, C) row[c] += U[k][r][s] * right[s][c];
-                EACH(c, C) sum[r][c] = row[c];
-            }
+            if (*slot < 0) found[*slot = count++] = p->columns[m];
+            widen(P[m], moved);
+            EACH(r, B) EACH(c, PARTS) EACH(s, B) UP[*slot][r][c] += U[k][r][s] * moved[s][c];
         }
         ALONG(p, i, m) {
-            double own[B][C];
-            EACH(r, B) EACH(c, C) own[r][c] = P[m][r][c];
+            widen(P[m], moved);
             LOOP(n, count) {
                 const int32_t I = p->columns[m], J = found[n];
-                const double(*left)[C] = I <= J ? own : UP[n], (*right)[C] = I <= J ? UP[n] : own;
-                double(*sum)[C] = V[find(h, I <= J ? I : J, I <= J ? J : I)];
-                EACH(r, C) {
-                    double row[C];
-                    EACH(c, C) row[c] = sum[r][c];
-                    EACH(s, B) EACH(c, C) row[c] += left[s][r] * right[s][c];
-                    EACH(c, C) sum[r][c] = row[c];
-                }
+                const int64_t place = find(h, I <= J ? I : J, I <= J ? J : I);
+                add_product(I <= J ? moved : UP[n], I <= J ? UP[n] : moved, V[place]);
             }
         }
-        LOOP(n, count) slots[found[n]] = -1;
+        LOOP(n, count) {
+            slots[found[n]] = -1;
+            EACH(r, B) EACH(c, PARTS) UP[n][r][c] = (part){0};
+        }
     }
 }
 
