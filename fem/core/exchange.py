@@ -1,5 +1,6 @@
 """Moving the rows of arrays between ranks. Every function and method is collective."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,16 +62,33 @@ class GlobalRows:
         """Ranks may share a row, if they have the same values in it."""
         self.comm, self.rows = comm, rows
         self.size: int = comm.allreduce(int(rows.max(initial=-1)), MPI.MAX) + 1
-        each = -(-self.size // comm.size) or 1
+        self.block_size = each = -(-self.size // comm.size) or 1
+        """That of all but the last blocks."""
         self.block = slice(*(min(self.size, each * (comm.rank + n)) for n in (0, 1)))
         self._route = Route(comm, rows // each)
         self._places = self._route.send(rows) - self.block.start
 
     def to_block(self, values: NDArray[Any]) -> NDArray[Any]:
         """This rank's block, from its own rows."""
-        block = np.empty((self.block.stop - self.block.start, *values.shape[1:]), values.dtype)
-        block[self._places] = self._route.send(values)
-        return block
+        return _placed(self._route.send(values), self._places, self.block.stop - self.block.start)
+
+    def to_slabs(
+        self, values_at: Callable[[Indices | slice], NDArray[Any]], count: int
+    ) -> Iterator[tuple[NDArray[Any], int]]:
+        """`to_block` in so many runs of rows, each with the number of its first row.
+
+        `values_at` gives some of this rank's own rows, in rising order. Each is asked for once.
+        """
+        if count == 1:
+            yield self.to_block(values_at(slice(None))), self.block.start
+            return
+        length = -(-self.block_size // count)
+        slabs = self.rows % self.block_size // length
+        for slab in range(count):
+            (own,), first = np.nonzero(slabs == slab), self.block.start + slab * length
+            route = Route(self.comm, self.rows[own] // self.block_size)
+            places, left = route.send(self.rows[own]) - first, max(0, self.block.stop - first)
+            yield _placed(route.send(values_at(own)), places, min(length, left)), first
 
     def from_block(self, block: NDArray[Any]) -> NDArray[Any]:
         """This rank's own rows, from its block."""
@@ -140,6 +158,12 @@ class Nodes:
         values = np.empty((self.size, *own.shape[1:]), own.dtype)
         values[: self.owned] = own
         return self.spread(values)
+
+
+def _placed(rows: NDArray[Any], places: Indices, count: int) -> NDArray[Any]:
+    placed = np.empty((count, *rows.shape[1:]), rows.dtype)
+    placed[places] = rows
+    return placed
 
 
 def _spans(counts: Indices) -> dict[int, slice]:

@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -19,13 +18,14 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from duhem.base.arrays import Indices
 from duhem.base.outputs import atomic_write, writing
 from duhem.base.parallel import Comm, on_root, together
 from duhem.fem.core.exchange import GlobalRows
 from duhem.meshes.readers.vtk.cell_types import CELL_NUMBERS
 
-_SLAB_BYTES, _MOST_SLABS = 400, 3
-"""A block of wider rows is written in slabs, each of which takes a pass of its own."""
+_SLAB_BYTES, _MOST_SLABS = 1 << 22, 16
+"""A larger block is written in slabs, which take less memory and stay in the cache."""
 _HOLE = 8192
 """So many zeros in a row are not written. Where a body is elastic, many of its fields are zero."""
 
@@ -37,13 +37,13 @@ class Table:
     rows: GlobalRows
     shape: tuple[int, ...]
     """That of one row."""
-    parts: Callable[[], Iterable[NDArray[Any]]]
-    """Gives this rank's rows, as arrays that lie side by side. One at a time need take memory."""
+    values_at: Callable[[Indices | slice], NDArray[Any]]
+    """Gives some of this rank's rows, so that they need not all be in memory."""
     integer: bool = False
 
     @classmethod
     def of(cls, rows: GlobalRows, values: NDArray[Any]) -> "Table":
-        return cls(rows, values.shape[1:], lambda: [values], values.dtype.kind == "i")
+        return cls(rows, values.shape[1:], values.__getitem__, values.dtype.kind == "i")
 
     @property
     def row_bytes(self) -> int:
@@ -51,15 +51,11 @@ class Table:
 
     def slabs(self, offset: int) -> Iterator[tuple[NDArray[Any], int]]:
         """This rank's block in parts, each with its place in a file that has the table there."""
-        rows, slabs = self.rows, min(-(-self.row_bytes // _SLAB_BYTES), _MOST_SLABS)
-        ends = np.linspace(0, rows.block.stop - rows.block.start, slabs + 1).astype(int).tolist()
-        for first, last in pairwise(ends):
-            slab = np.empty((last - first, self.row_bytes // 8), "<i8" if self.integer else "<f8")
-            start = 0
-            for part in self.parts():
-                columns = slice(start, start := start + math.prod(part.shape[1:]))
-                slab[:, columns] = rows.to_block(part)[first:last].reshape(slab[:, columns].shape)
-            yield slab, offset + self.row_bytes * (rows.block.start + first)
+        if self.row_bytes:
+            count = min(-(-self.row_bytes * self.rows.block_size // _SLAB_BYTES), _MOST_SLABS)
+            for slab, first in self.rows.to_slabs(self.values_at, count):
+                kind = "<i8" if self.integer else "<f8"
+                yield slab.astype(kind, copy=False), offset + self.row_bytes * first
 
 
 def write_tables(
@@ -75,7 +71,6 @@ def write_tables(
         with open(os.open(path, os.O_WRONLY), "wb") as file:
             for values, offset in slabs:
                 _put(values, file, offset)
-                del values  # It would stay in memory beside the next slab.
     except OSError as error:
         failure = error
         deque(slabs, maxlen=0)  # The others still need this rank's rows.

@@ -130,15 +130,19 @@ class Points:
     @property
     def state(self) -> Array:
         """(points, the largest state_size) a copy of the committed state, padded with zeros."""
-        return np.stack([*self.by_point(self.committed)], axis=1).reshape(-1, self.width)
+        state = self.state_of(self.committed, slice(None))
+        return state.reshape(self.cells * len(self.points), self.width)
 
-    def by_point(self, committed: Committed) -> Iterator[Array]:
-        """The `state` of any earlier `committed`, as (cells, width) for each point of a cell."""
-        for point in range(count := len(self.points)):
-            state = np.zeros((self.cells, self.width))
-            for batch, part in zip(self._batches, committed.states, strict=True):
-                state[batch.cells, : part.shape[1]] = part[point::count]
-            yield state
+    def state_of(self, committed: Committed, cells: Cells) -> Array:
+        """(cells, points, width) the `state` of any earlier `committed`, in some cells."""
+        batches, places = self._batch_of[cells], np.full(self.cells, -1, dtype="i4")
+        places[cells] = np.arange(len(batches))
+        state = np.zeros((len(batches), len(self.points), self.width))
+        for number in np.flatnonzero(np.bincount(batches)):
+            own, part = places[self._batches[number].cells], committed.states[number]
+            by_cell = part.reshape(len(own), len(self.points), part.shape[1])
+            state[own[own >= 0], :, : part.shape[1]] = by_cell[own >= 0]
+        return state
 
     @property
     def left_range(self) -> Flags:

@@ -203,8 +203,8 @@ class Checkpoint:
         for name, own in {"state": state, _EARLIER: before}.items():
             if own is not None:
                 self._structure.restore(own.saved)
-                parts = partial(material.by_point, material.committed)
-                contents[name] = Table(cells, (count, material.width), parts)
+                states = partial(material.state_of, material.committed)
+                contents[name] = Table(cells, (count, material.width), states)
         self._structure.restore(state.saved)
         for name in (*_OF_POINTS[1:], _INELASTIC):
             contents[name] = Table.of(cells, getattr(material, name).reshape(-1, count))
