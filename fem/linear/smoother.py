@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigvalsh_tridiagonal
 
-from duhem.base.arrays import Flags
+from duhem.base.arrays import Flags, Indices
 from duhem.fem.core.cofactor import positive_inverse
 from duhem.fem.core.kernels import Kernels, read_source
 from duhem.fem.linear.blocks import BlockMatrix, Graph
@@ -39,11 +40,14 @@ class Smoother:
         self._kernels = Kernels(nodes.comm, matrix.compiler, self.source)
         self.load, self.x, self.forces, self._step = np.zeros((4, nodes.size, wide), dtype="f4")
         self._inverse = np.zeros((nodes.owned, matrix.width, wide), dtype="f4")
-        outer = graph.columns >= nodes.owned
-        self._places = np.flatnonzero(outer)
-        self._graph = Graph(graph.filled(outer, nodes.size) > 0)
-        self._inner, self._outer = with_room(matrix.upper), with_room(matrix.upper[self._places])
-        self._at_edge = nodes.collect(np.diff(self._graph.starts) > 0, np.logical_or)
+        # The outer blocks are kept turned, so that only the rows of the copies have any.
+        (places,) = np.nonzero(graph.columns >= nodes.owned)
+        self._places = places[np.argsort(graph.columns[places], kind="stable")]
+        ends = graph.columns[places], graph.rows[places]
+        self._graph = Graph(sparse.csr_array((places >= 0, ends), (nodes.size, nodes.size)))
+        self._inner, self._outer = with_room(matrix.upper), with_room(matrix.upper[places])
+        at_edge = np.bincount(self._graph.columns, minlength=nodes.size) > 0
+        (self._at_edge,) = np.nonzero(nodes.collect(at_edge, np.logical_or))
         self._has_edge = any(nodes.comm.allgather(nodes.size > nodes.owned))
 
     def update(self, scale: float) -> bool:
@@ -52,7 +56,7 @@ class Smoother:
         np.multiply(matrix.upper, 1 / scale, out=self._inner, casting="same_kind")
         halves = self._inner[places := matrix.graph.starts[:-1]]
         self._inner[places] = (halves + halves.mT) / 2
-        outer, self._inner[self._places] = self._inner[self._places], 0
+        outer, self._inner[self._places] = self._inner[self._places].mT, 0
 
         blocks = matrix.diagonal() / scale
         own = np.einsum("nii->ni", blocks)
@@ -63,7 +67,8 @@ class Smoother:
         self._inverse[..., :width], self._raised = inverse * pairs, 1.0
         if self._has_edge:
             self._outer[:] = outer * (self._graph.rows != self._graph.columns)[:, None, None]
-            self._raised = max(1.0, _DAMPING * (1 + self._top(self._inverse, self._outer_forces)))
+            top = self._top(self._at_edge, self._inverse[self._at_edge], self._outer_forces)
+            self._raised = max(1.0, _DAMPING * (1 + top))
             self._outer[:] = outer
             self._inverse[self._at_edge] /= self._raised
         return bool(positive.all())
@@ -72,7 +77,7 @@ class Smoother:
         """(owned, width, width) the blocks of the step of Jacobi's that smooths best."""
         inverse = self._inverse.copy()
         inverse[self._at_edge] *= self._raised
-        top = max(1, self._top(inverse, self._forces))
+        top = max(1, self._top(slice(len(inverse)), inverse, self._forces))
         return inverse[..., : self._matrix.width] * (4 / 3 / top)
 
     def start(self) -> None:
@@ -97,7 +102,7 @@ class Smoother:
         if self._has_edge:
             nodes = self._matrix.nodes
             self.forces[nodes.owned :] = 0
-            given = self._graph.address, self._outer, nodes.spread(x), self.forces
+            given = self._graph.address, self._outer, nodes.owned, nodes.spread(x), self.forces
             self._kernels.call("rough_multiply", *given)
             nodes.collect(self.forces)
 
@@ -107,27 +112,28 @@ class Smoother:
 
     def _forces(self) -> None:
         self._outer_forces()
-        given = self._matrix.graph.address, self._inner, self.x, self.forces
+        given = self._matrix.graph.address, self._inner, 0, self.x, self.forces
         self._kernels.call("rough_multiply", *given)
 
-    def _top(self, inverse: Any, multiply: Callable[[], None]) -> float:
+    def _top(self, rows: Indices | slice, inverse: Any, multiply: Callable[[], None]) -> float:
         """The largest eigenvalue of these blocks times a map from `x` to `forces`, by Lanczos's
-        method."""
-        comm, owned, width = self._matrix.nodes.comm, len(inverse), self._matrix.width
-        x, forces = self.x[:owned], self.forces[:owned]
+        method. The map involves only these `rows`."""
+        comm, width, x = self._matrix.nodes.comm, self._matrix.width, np.empty_like(self.x[rows])
         residual = np.random.default_rng(comm.rank).random(x.shape, "f4") - 0.5
         # Soft nodes must count as much as stiff ones.
         own = np.einsum("nii->ni", inverse[..., :width])
         residual[:, :width] *= np.divide(1, np.sqrt(own), where=own > 0, out=0 * own)
         last, diagonal, beside = np.zeros_like(residual), list[float](), list[float]()
         for _ in range(_LANCZOS_STEPS):
-            self._kernels.call("divide", owned, inverse, residual, x)
+            self._kernels.call("divide", len(x), inverse, residual, x)
             size = float(np.sqrt(abs(comm.allreduce(float(np.vdot(residual, x))))))
             if not size > 1e-3 * bool(diagonal):
                 break
             x /= size
             residual /= size
+            self.x[rows] = x
             multiply()
+            forces = self.forces[rows]
             diagonal.append(comm.allreduce(float(np.vdot(forces, x))))
             beside.append(size)
             residual, last = forces - diagonal[-1] * residual - size * last, residual

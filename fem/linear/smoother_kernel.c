@@ -41,10 +41,10 @@ INLINE void scatter(const graph *g, const rough *U, int64_t first, int64_t end, 
     for (int64_t k = first; k < end; k++) y[g->columns[k]] = plus(y[g->columns[k]], U[k], B, own);
 }
 
-/* y += (U + U^T) x, for any pattern. */
-void rough_multiply(const graph *g, const rough *U, const fine *restrict x, fine *restrict y)
+/* y += (U + U^T) x, for any pattern that has nothing before the row `first`. */
+void rough_multiply(const graph *g, const rough *U, int64_t first, const fine *restrict x, fine *restrict y)
 {
-    LOOP(i, g->rows) if (g->starts[i] < g->starts[i + 1]) {
+    for (int64_t i = first; i < g->rows; i++) {
         y[i] += gathered(g, U, g->starts[i], g->starts[i + 1], x, 1);
         scatter(g, U, g->starts[i], g->starts[i + 1], x[i], y);
     }
