@@ -24,6 +24,12 @@ def pointer(argument: NDArray[Any] | int | None) -> ctypes.c_void_p:
     return ctypes.c_void_p(argument)
 
 
+def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
+    """`np.unique` of many integers, which takes ten times as long to hash them."""
+    ordered = np.sort(numbers, axis=None)
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+
+
 def extremes(values: Array, axis: int) -> tuple[Array, Array]:
     """The least and the greatest along a short axis, along which NumPy is several times slower."""
     rows = np.ascontiguousarray(np.moveaxis(values, axis, 0))

@@ -5,7 +5,6 @@ from typing import Literal, get_args
 import basix
 import numpy as np
 
-from duhem.base.arrays import extremes
 from duhem.base.errors import InputError
 from duhem.fem.core.cofactor import determinant
 from duhem.fem.mesh.geometry import basix_cells, coordinate_element, point_text
@@ -13,6 +12,8 @@ from duhem.meshes.mesh import POSITION_TOLERANCE, MeshFile
 
 Kind = Literal["3d", "plane-strain", "plane-stress", "axisymmetric"]
 """The kind of a structural analysis."""
+_BATCH = 2048
+"""Cells that are checked at once: few enough to stay in the processor's cache."""
 
 
 def check_elements(file: MeshFile, kind: str | None) -> None:
@@ -59,26 +60,28 @@ def check_geometry(file: MeshFile, kind: str) -> None:
 
     element = coordinate_element(file)
     points, _ = basix.make_quadrature(element.cell_type, 2 * element.degree)
-    gradients = element.tabulate(1, points)[1:, :, :, 0].transpose(1, 0, 2)
-    nodes = file.points[basix_cells(file), : file.dim]
-    volumes = determinant(np.einsum("qJa,cai->cqJi", gradients, nodes, optimize=True))
-    low, high = extremes(nodes, 1)
-    flat = 1e-12 * extremes(high - low, 1)[1] ** file.dim
+    gradients, cells = element.tabulate(1, points)[1:, :, :, 0], basix_cells(file)
+    volumes, flat = np.empty((len(points), len(cells))), np.empty(len(cells))
+    for start in range(0, len(cells), _BATCH):
+        nodes = file.points.T[: file.dim, None, cells[batch := slice(start, start + _BATCH)].T]
+        volumes[:, batch] = determinant(np.moveaxis(gradients @ nodes, (0, 1), (2, 3)))
+        flat[batch] = 1e-12 * np.ptp(nodes, axis=2).max(axis=(0, 1)) ** file.dim
     if file.dim == 3:
-        bad = volumes.min(axis=1) <= flat
+        bad = volumes.min(axis=0) <= flat
     else:
         # Either winding is common in a plane. There, an inverted cell overlaps its neighbour,
         # so that both run along their shared edge in the same direction.
-        winding = np.sign(volumes[:, :1])
-        bad = (volumes * winding).min(axis=1) <= flat
+        winding = np.sign(volumes[0])
+        bad = (volumes * winding).min(axis=0) <= flat
         if not bad.any():
-            rings = np.where(winding > 0, file.vertices, file.vertices[:, ::-1])
+            rings = np.where(winding[:, None] > 0, file.vertices, file.vertices[:, ::-1])
             edges = rings * len(file.points) + np.roll(rings, 1, axis=1)
             _, edge, count = np.unique(edges, return_inverse=True, return_counts=True)
             overlaps = (count[edge.reshape(edges.shape)] > 1).sum(axis=1)
             bad = overlaps == max(1, overlaps.max())
     if bad.any():
+        centre = file.points[cells[bad.argmax()], : file.dim].mean(axis=0)
         raise InputError(
-            f"{file.path}: the cell near {point_text(nodes[bad][0].mean(axis=0))} is inverted or "
-            f"flat ({bad.sum()} in all). Mend the order of its nodes, or mesh again."
+            f"{file.path}: the cell near {point_text(centre)} is inverted or flat ({bad.sum()} in "
+            "all). Mend the order of its nodes, or mesh again."
         )

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Indices, distinct
 from duhem.base.outputs import new_hdf5
 from duhem.base.resume import digest
 from duhem.fem.mesh.partition import bisected, centres_and_sizes, start_of
@@ -94,7 +94,7 @@ class ConvertedMesh:
         first, end = (start_of(each, ranks, total) for each in (rank, rank + 1))
         rows = first + np.argsort(self.on_cells["cells"][first:end])
         values = {name: np.asarray(each[rows]) for name, each in self.on_cells.items()}
-        used = np.unique(corners := values.pop("corners"))
+        used = distinct(corners := values.pop("corners"))
         order = np.argsort(self.on_nodes["nodes"][used])
         values |= {name: np.asarray(each[used[order]]) for name, each in self.on_nodes.items()}
         places = np.argsort(order)

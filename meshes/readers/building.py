@@ -10,6 +10,7 @@ import numpy as np
 from meshio._mesh import topological_dimension
 from numpy.typing import NDArray
 
+from duhem.base.arrays import distinct
 from duhem.base.errors import InputError
 from duhem.meshes.mesh import (
     CELL_TYPES,
@@ -104,7 +105,7 @@ def build_mesh(
             "cells but is no face or edge of them. It stands for shells, beams or trusses, which "
             "would carry no load. Mesh that part as the rest is, or remove it."
         )
-    used = np.unique(cells)
+    used = distinct(cells)
     scalars = {name: values[used].astype(float) for name, values in on_nodes.items()}
     renumber = np.full(len(points) + 1, -1)
     renumber[used] = np.arange(len(used))
