@@ -107,12 +107,12 @@ class Basis:
             forces[..., :1] += self.hoop.mT @ P[..., 2, 2:]
         return forces.reshape(cells, nodes * dim)
 
-    def operator(self) -> Array:
-        """(cells, points, 9, nodes × dim) ∂F/∂u."""
-        gradients, dim = self.gradients, self.dim
+    def operator(self, part: slice = slice(None)) -> Array:
+        """(cells, points, 9, nodes × dim) ∂F/∂u, in all cells or in a part of them."""
+        gradients, dim = self.gradients[part], self.dim
         B = np.zeros((*gradients.shape[:2], 9, self.size))
         for i in range(dim):
             B[:, :, 3 * i : 3 * i + dim, i::dim] = gradients
         if self.hoop is not None:
-            B[:, :, 8, ::dim] = self.hoop
+            B[:, :, 8, ::dim] = self.hoop[part]
         return B

@@ -24,7 +24,7 @@ class Assembled:
 
     def __init__(self, of: Stiffness, symmetric_part: bool = True) -> None:
         self._of, blocks = of, of.matrix
-        self._skew = None if symmetric_part else blocks.skew
+        self._symmetric = symmetric_part or blocks.symmetric
         width, numbers = blocks.width, blocks.nodes.numbers.astype(PETSc.IntType)
         own = np.arange(width, dtype=PETSc.IntType)
         rows, columns = np.broadcast_arrays(
@@ -37,14 +37,13 @@ class Assembled:
         self.matrix.setPreallocationCOO(np.append(rows, columns), np.append(columns, rows))
         if of.ties:
             self.matrix = self._untied.ptap(of.ties.matrix)
-        self.matrix.setOption(PETSc.Mat.Option.SYMMETRIC, self._skew is None)
+        self.matrix.setOption(PETSc.Mat.Option.SYMMETRIC, self._symmetric)
         self.matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
         self.load, self.solution = self.matrix.createVecs()
 
     def update(self) -> None:
-        of, upper, skew = self._of, self._of.matrix.upper, self._skew
-        halves = (upper, upper) if skew is None else (upper + skew, upper - skew)
-        self._untied.setValuesCOO(np.append(*halves), PETSc.InsertMode.INSERT_VALUES)
+        of, halves = self._of, self._of.matrix.halves(self._symmetric)
+        self._untied.setValuesCOO(halves.ravel(), PETSc.InsertMode.INSERT_VALUES)
         if of.ties:
             self._untied.ptap(of.ties.matrix, self.matrix)
         rows = of.fixed + of.matrix.width * of.matrix.nodes.first

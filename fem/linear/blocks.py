@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler, Kernels, read_source
 
@@ -50,28 +50,46 @@ class BlockMatrix:
     """Methods that say so are collective."""
 
     def __init__(
-        self, nodes: Nodes, width: int, neighbours: Any, symmetric: bool, compiler: Compiler
+        self,
+        nodes: Nodes,
+        width: int,
+        neighbours: Any,
+        symmetric: bool,
+        compiler: Compiler,
+        skewed: Flags | None = None,
     ) -> None:
         """Collective. `neighbours` is a sparse pattern of this rank's nodes, and each has `width`
-        values."""
+        values. If only some cells are unsymmetric, `skewed` may mark their nodes."""
         self.nodes, self.width, self.compiler = nodes, width, compiler
+        self.symmetric = symmetric
         self.source = f"#define B {width}\n" + read_source(__package__, "blocks_kernel.c")
         self._kernels = Kernels(nodes.comm, compiler, self.source)
         upper = sparse.triu(neighbours + neighbours.T, 1, "csr")
         self.graph = Graph((upper + sparse.eye_array(nodes.size, dtype=bool)).sorted_indices())
         self.upper: Array = np.zeros((len(self.graph.columns) + 1, width, width))[:-1]
         """Kernels may read a little past its end."""
-        self.skew = None if symmetric else np.zeros_like(self.upper)
+        self._parts = [(self.graph, self.upper, 1)]
+        """The pattern, the blocks and the sign of the symmetric part, and of any skew part."""
+        self._skewed: Indices | slice = slice(None)
+        """The blocks of `upper` that the skew part has too."""
+        if not symmetric:
+            graph = self.graph
+            if skewed is not None:
+                (self._skewed,) = np.nonzero(chosen := skewed[graph.rows])
+                graph = Graph(graph.filled(chosen, nodes.size) > 0)
+            self._parts.append((graph, np.zeros((len(graph.columns), width, width)), -1))
 
     def clear(self) -> None:
-        for part in self._parts:
-            part[:] = 0
+        for _, blocks, _ in self._parts:
+            blocks[:] = 0
 
     def add(self, numbers: Indices, K: Array) -> None:
         """Add the matrices of cells that have these nodes, (cells, nodes). Further rows and columns
         of K are left out."""
         given = np.ascontiguousarray(numbers, "i4"), np.ascontiguousarray(K)
-        self._call("add_cells", self.upper, self.skew, *numbers.shape, K.shape[1], *given)
+        for graph, blocks, sign in self._parts:
+            into = graph.address, blocks, 0 if self.symmetric else sign
+            self._kernels.call("add_cells", *into, *numbers.shape, K.shape[1], *given)
 
     def summed(self, numbers: Indices, forces: Array) -> Array:
         """(nodes, width) the sums of such cells' forces. Further columns are left out."""
@@ -89,19 +107,21 @@ class BlockMatrix:
         return taken
 
     def add_outer(self, groups: Graph, a: Array, b: Array, v: Array) -> None:
-        """Add a vᵀ + v bᵀ for each row of `groups`. The three have a row for each of its nodes."""
-        self._call("add_outer", self.upper, self.skew, groups.address, a, b, v)
+        """Add a vᵀ + v bᵀ for each row of `groups`. The three have a row for each of its nodes.
+        No nodes may have been marked as `skewed`."""
+        for graph, blocks, sign in self._parts:
+            self._kernels.call("add_outer", graph.address, blocks, sign, groups.address, a, b, v)
 
     def is_finite(self) -> bool:
         """Collective."""
-        finite = bool(np.isfinite(sum(part.sum() for part in self._parts)))
+        finite = bool(np.isfinite(sum(blocks.sum() for _, blocks, _ in self._parts)))
         return all(self.nodes.comm.allgather(finite))
 
     def product(self, x: Array, symmetric_part: bool = False) -> Array:
         """This rank's part of the product with the values of all its nodes, (nodes, width)."""
         y = np.zeros_like(x)
-        for part, sign in zip(self._parts, (1,) if symmetric_part else (1, -1), strict=False):
-            self._call("multiply", part, sign, x, y)
+        for graph, blocks, sign in self._parts[: 1 if symmetric_part else 2]:
+            self._kernels.call("multiply", graph.address, blocks, sign, x, y)
         return y
 
     def diagonal(self) -> Array:
@@ -109,9 +129,11 @@ class BlockMatrix:
         halves = self.upper[self.graph.starts[:-1]]
         return self.nodes.collect(halves + halves.mT)
 
-    @property
-    def _parts(self) -> list[Array]:
-        return [self.upper] if self.skew is None else [self.upper, self.skew]
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        self._kernels.call(name, self.graph.address, *arguments)
+    def halves(self, symmetric_part: bool) -> Array:
+        """(2, blocks, width, width) U + W and U − W. The matrix is the first plus the second's
+        transpose."""
+        halves = np.array([self.upper, self.upper])
+        if not (self.symmetric or symmetric_part):
+            halves[0, self._skewed] += self._parts[1][1]
+            halves[1, self._skewed] -= self._parts[1][1]
+        return halves

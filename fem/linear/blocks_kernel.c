@@ -1,7 +1,8 @@
 /* The sparse matrices of blocks.py. The loader defines B, the number of values at a node.
  *
  * U has a B x B block for each pair of neighbours i <= j, row by row. The matrix is U + U^T, plus
- * W - W^T if it has a skew part W in the same pattern.
+ * W - W^T if it has a skew part W. The pattern of W is that of U, but some of its rows may be empty.
+ * A function with a `sign` works on U for 1, and on W for -1.
  */
 typedef struct { int64_t rows; const int64_t *starts; const int32_t *columns; } graph;
 typedef double block[B][B];
@@ -16,8 +17,9 @@ INLINE int64_t find(const graph *g, int64_t row, int32_t column)
     return place;
 }
 
-/* Add the first `nodes` nodes of each matrix of K, [cells][size][size]. */
-void add_cells(const graph *g, block *U, block *W, int64_t cells, int64_t nodes, int64_t size,
+/* Add the first `nodes` nodes of each matrix of K, [cells][size][size]. The sign of U may be 0 if
+ * those are symmetric. */
+void add_cells(const graph *g, block *U, int64_t sign, int64_t cells, int64_t nodes, int64_t size,
                const int32_t *numbers, const double *K)
 {
     int64_t places[2][nodes * nodes];
@@ -27,20 +29,18 @@ void add_cells(const graph *g, block *U, block *W, int64_t cells, int64_t nodes,
         const int32_t *next = numbers + c * nodes, *own = next - nodes;
         LOOP(first, nodes) LOOP(second, first + 1) {
             if (c < cells) {
-                const int32_t i = next[first], j = next[second];
-                *found = find(g, i < j ? i : j, i < j ? j : i);
+                const int32_t i = next[first], j = next[second], row = i < j ? i : j;
+                *found = g->starts[row] < g->starts[row + 1] ? find(g, row, i < j ? j : i) : -1;
                 EACH(end, 2) __builtin_prefetch(&U[*found][end * (B - 1)][end * (B - 1)], 1);
                 found++;
             }
-            if (!c) continue;
-            const int64_t a = own[first] < own[second] ? first : second, b = first + second - a, at = *place++;
+            const int64_t at = c ? *place++ : -1;
+            if (at < 0) continue;
+            const int64_t a = own[first] < own[second] ? first : second, b = first + second - a;
             const double *cell = K + (c - 1) * size * size, share = a == b ? 0.5 : 1;
             const double *ab = cell + B * (a * size + b), *ba = cell + B * (b * size + a);
-            if (!W) EACH(i, B) EACH(k, B) U[at][i][k] += share * ab[i * size + k];
-            else EACH(i, B) EACH(k, B) {
-                U[at][i][k] += share / 2 * (ab[i * size + k] + ba[k * size + i]);
-                W[at][i][k] += share / 2 * (ab[i * size + k] - ba[k * size + i]);
-            }
+            if (!sign) EACH(i, B) EACH(k, B) U[at][i][k] += share * ab[i * size + k];
+            else EACH(i, B) EACH(k, B) U[at][i][k] += share / 2 * (ab[i * size + k] + sign * ba[k * size + i]);
         }
     }
 }
@@ -60,7 +60,7 @@ void take_values(const double (*restrict values)[B], int64_t cells, int64_t node
 }
 
 /* Add a v^T + v b^T on each row of `groups`, whose entries have B values of each of the three. */
-void add_outer(const graph *g, block *U, block *W, const graph *groups, const double (*a)[B],
+void add_outer(const graph *g, block *U, int64_t sign, const graph *groups, const double (*a)[B],
                const double (*b)[B], const double (*v)[B])
 {
     LOOP(group, groups->rows) ALONG(groups, group, m) {
@@ -68,11 +68,8 @@ void add_outer(const graph *g, block *U, block *W, const graph *groups, const do
         for (int64_t n = m; n < groups->starts[group + 1]; n++) {
             while (g->columns[place] != groups->columns[n]) place++;
             const double share = m == n ? 0.25 : 0.5;
-            EACH(i, B) EACH(k, B) {
-                U[place][i][k] += share * ((a[m][i] + b[m][i]) * v[n][k] + v[m][i] * (a[n][k] + b[n][k]));
-                if (W)
-                    W[place][i][k] += share * ((a[m][i] - b[m][i]) * v[n][k] - v[m][i] * (a[n][k] - b[n][k]));
-            }
+            EACH(i, B) EACH(k, B)
+                U[place][i][k] += share * ((a[m][i] + sign * b[m][i]) * v[n][k] + v[m][i] * (sign * a[n][k] + b[n][k]));
         }
     }
 }

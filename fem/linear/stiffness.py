@@ -42,7 +42,7 @@ class Stiffness:
         """
         self.matrix, self.positions, self.fixed, self.ties = matrix, positions, fixed, ties
         self._at_rest = positions
-        self.comm, self.symmetric = matrix.nodes.comm, matrix.skew is None
+        self.comm, self.symmetric = matrix.nodes.comm, matrix.symmetric
         self.nodal = matrix.nodes.owned * matrix.width
         self.border = np.zeros((0, matrix.nodes.size, matrix.width)) if border is None else border
         self.size = self.nodal + len(self.border) * (self.comm.rank == 0)

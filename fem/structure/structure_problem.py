@@ -95,9 +95,21 @@ class StructureProblem:
         self._checks = 0
 
         self._pressures = [load for load in conditions.loads if load.axis is None]
-        symmetric = body.material.symmetric and not self._pressures
+        unsymmetric = None
+        if self._pressures or not body.material.symmetric:
+            unsymmetric = np.full(len(body.volumes), not body.material.symmetric)
+            for group in chain(*(load.surface for load in self._pressures)):
+                unsymmetric[group.cells] = True
         self.system = LinearSystem(
-            body.space, self._nodes, fixed, symmetric, self._mixed, settings, source, compiler, ties
+            body.space,
+            self._nodes,
+            fixed,
+            unsymmetric,
+            self._mixed,
+            settings,
+            source,
+            compiler,
+            ties,
         )
 
     @cached_property
@@ -312,8 +324,8 @@ class StructureProblem:
         for load in self._pressures:
             for group in load.surface:
                 assert isinstance(group, FacetGroup)
-                derivative = group.pressure_derivative(self._at_nodes(group))
-                yield group.cells, -self.curve_values[load.curve] * derivative
+                for cells, derivative in group.pressure_derivatives(self._at_nodes(group)):
+                    yield cells, -self.curve_values[load.curve] * derivative
         for tool in self.conditions.tools:
             yield from tool.stiffness(self._u, self.curve_values)
 

@@ -1,5 +1,7 @@
 """Loads on the boundary: dead tractions, and pressures that follow the surface."""
 
+from collections.abc import Iterator
+
 import basix
 import numpy as np
 from dolfinx import fem
@@ -7,6 +9,9 @@ from dolfinx import fem
 from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.basis import Basis, Section
 from duhem.fem.core.cofactor import cofactor, cofactor_derivative
+
+_BATCH = 512
+"""Points whose derivatives are formed at once. Each takes several kB."""
 
 
 class FacetGroup:
@@ -47,13 +52,15 @@ class FacetGroup:
         """(cells, nodes × dim) the forces of a unit pressure, at the cells' displacements u."""
         return -self._nodal((cofactor(self.basis.deformation(u)) @ self._areas[..., None])[..., 0])
 
-    def pressure_derivative(self, u: Array) -> Array:
-        """(cells, nodes × dim, nodes × dim) the derivative of `pressure`."""
-        basis = self.basis
-        derivative = cofactor_derivative(basis.deformation(u)).reshape(*self.sizes.shape, 3, 3, 9)
-        area_derivative = np.einsum("cqiJm,cqJ->cqim", derivative[:, :, : basis.dim], self._areas)
-        K = np.einsum("qa,cqin->cain", basis.values, area_derivative @ basis.operator())
-        return np.asarray(-K.reshape(len(u), u.shape[1], u.shape[1]))
+    def pressure_derivatives(self, u: Array) -> Iterator[tuple[Indices, Array]]:
+        """Batches of cells, and the derivative of their `pressure`, (cells, n, n)."""
+        basis, size = self.basis, max(1, _BATCH // len(self.basis.values))
+        for part in (slice(start, start + size) for start in range(0, len(u), size)):
+            F = basis.deformation(u[part], part)
+            derivative = cofactor_derivative(F).reshape(*F.shape, 9)[:, :, : basis.dim]
+            by_area = np.einsum("cqiJm,cqJ->cqim", derivative, self._areas[part])
+            K = np.einsum("qa,cqin->cain", basis.values, by_area @ basis.operator(part))
+            yield self.cells[part], -K.reshape(len(F), basis.size, basis.size)
 
     def _nodal(self, forces: Array) -> Array:
         basis = self.basis

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from dolfinx import fem
 
-from duhem.base.arrays import Array, Indices
+from duhem.base.arrays import Array, Flags, Indices
 from duhem.fem.core.exchange import Nodes
 from duhem.fem.core.kernels import Compiler
 from duhem.fem.elements.batches import Cells
@@ -25,17 +25,19 @@ class LinearSystem:
         space: fem.FunctionSpace,
         nodes: Nodes,
         fixed: Indices,
-        symmetric: bool,
+        unsymmetric: Flags | None,
         incompressible: bool,
         settings: Solver,
         source: str,
         compiler: Compiler,
         ties: Ties | None,
     ) -> None:
-        """`fixed` lists the entries that are prescribed, or that follow others by the `ties`."""
+        """`fixed` lists the entries that are prescribed, or that follow others by the `ties`.
+        `unsymmetric` marks the cells whose matrices are so, and is None if no rank has any."""
         self._numbers, dim = space.dofmap.list, space.dofmap.index_map_bs
         cells = incidence(np.arange(len(self._numbers))[:, None], self._numbers, nodes.size)
-        matrix = BlockMatrix(nodes, dim, cells.T.tocsr() @ cells, symmetric, compiler)
+        skewed = None if unsymmetric is None else cells.T @ unsymmetric
+        matrix = BlockMatrix(nodes, dim, cells.T.tocsr() @ cells, skewed is None, compiler, skewed)
         positions = space.tabulate_dof_coordinates()[: nodes.owned]
         self.stiffness = Stiffness(matrix, positions, fixed, ties)
         plan = Plan.of(nodes.comm, dim * nodes.total, dim, settings.method, incompressible)

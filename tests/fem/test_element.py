@@ -79,13 +79,16 @@ def test_stiffness_is_the_derivative_of_the_forces(cell, order, axisymmetric):
 
 @pytest.mark.parametrize(("cell", "order", "axisymmetric"), ELEMENTS)
 def test_the_load_stiffness_of_a_pressure_is_the_derivative_of_its_forces(
-    cell, order, axisymmetric
+    cell, order, axisymmetric, monkeypatch
 ):
+    monkeypatch.setattr("duhem.fem.structure.surface._BATCH", 7)
     body, x = strained_body(cell, order, axisymmetric)
     u = x[body.basis.dofs]
     for group in facet_groups(body.space, np.ones((len(u), 3), dtype=bool), Section(axisymmetric)):
         expected = differences(group.pressure, u)
-        np.testing.assert_allclose(group.pressure_derivative(u), expected, atol=1e-7)
+        cells, K = map(np.concatenate, zip(*group.pressure_derivatives(u), strict=True))
+        assert cells.tolist() == group.cells.tolist()
+        np.testing.assert_allclose(K, expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from dolfinx import mesh
 from mpi4py import MPI
+from scipy import sparse
 from scipy.spatial.transform import Rotation
 from support import ROOT, mpiexec
 
@@ -18,8 +19,9 @@ from duhem.fem.elements.batches import Region
 from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.linear import coarsening
 from duhem.fem.linear.ageing import Ageing
-from duhem.fem.linear.assembled import PetscPreconditioner
+from duhem.fem.linear.assembled import Assembled, PetscPreconditioner
 from duhem.fem.linear.blocks import BlockMatrix, incidence
+from duhem.fem.linear.multigrid import Multigrid
 from duhem.fem.linear.smoother import Smoother
 from duhem.fem.linear.solvers import LinearSolver, Plan
 from duhem.fem.linear.stiffness import Stiffness
@@ -29,19 +31,20 @@ NO_COPIES = np.zeros(0, int)
 MULTIGRID = Plan("multigrid", False, MAX_ITERATIONS, 0, False)
 
 
-def matrix_on(nodes, width, cells, symmetric):
+def matrix_on(nodes, width, cells, symmetric, skewed=None):
     links = incidence(np.arange(len(cells))[:, None], cells, nodes.size)
-    return BlockMatrix(nodes, width, links.T @ links, symmetric, load_library)
+    return BlockMatrix(nodes, width, links.T @ links, symmetric, load_library, skewed)
 
 
-@pytest.mark.parametrize(("width", "symmetric"), [(2, True), (3, False)])
-def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmetric):
+@pytest.mark.parametrize(("width", "unsymmetric"), [(2, []), (3, range(9)), (3, [4]), (2, [0, 7])])
+def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, unsymmetric):
     rng, originals = np.random.default_rng(0), np.array([0, 3, 0])
     cells = np.array([rng.permutation(12)[:4] for _ in range(9)])
     K = rng.normal(size=(9, 4 * width, 4 * width))
-    K = K + K.mT * symmetric
+    K = K + K.mT * ~np.isin(range(9), unsymmetric)[:, None, None]
     nodes = Nodes(MPI.COMM_SELF, 9, originals)
-    (matrix := matrix_on(nodes, width, cells, symmetric)).add(cells, K)
+    skewed = np.isin(range(12), cells[unsymmetric]) if 0 < len(unsymmetric) < 9 else None
+    (matrix := matrix_on(nodes, width, cells, not unsymmetric, skewed)).add(cells, K)
     dofs = (width * np.append(np.arange(9), originals)[cells, None] + np.arange(width)).reshape(
         9, -1
     )
@@ -51,6 +54,11 @@ def test_the_product_is_that_of_the_dense_sum_with_periodic_copies(width, symmet
     stiffness, x = Stiffness(matrix, np.zeros((9, 3)), NO_COPIES), rng.normal(size=9 * width)
     np.testing.assert_allclose(stiffness.multiply(x), dense @ x, atol=1e-12)
     np.testing.assert_allclose(stiffness.multiply(x, True), (dense + dense.T) @ x / 2, atol=1e-12)
+    for part, expected in (False, dense), (True, (dense + dense.T) / 2):
+        (assembled := Assembled(stiffness, part)).update()
+        found = sparse.csr_array(assembled.matrix.getValuesCSR()[::-1]).toarray()
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+        assembled.close()
 
 
 def smoothed(originals):
@@ -115,6 +123,23 @@ def clamped_box(comm, cells, stiff=1.0, length=1.0):
     stiffness = Stiffness(matrix, positions, np.flatnonzero((positions[:, 0] < 1e-9).repeat(dim)))
     assert stiffness.renew()
     return stiffness
+
+
+@pytest.mark.parametrize("cells", [(9, 8), (6, 5, 4)])
+def test_the_coarse_matrix_is_the_fine_one_between_the_coarse_motions(cells):
+    stiffness = clamped_box(MPI.COMM_SELF, cells, stiff=30.0)
+    multigrid = Multigrid(stiffness)
+    assert multigrid.update()
+    top = multigrid._top
+    P = top._graph.filled(top._map[1], top._coarse.nodes.size).toarray()
+
+    def dense(matrix):
+        half = matrix.graph.filled(matrix.upper, matrix.nodes.size).toarray()
+        return half + half.T
+
+    expected = P.T @ dense(stiffness.matrix) @ P
+    np.testing.assert_allclose(dense(top._coarse), expected, atol=1e-12 * expected.max())
+    multigrid.close()
 
 
 def iterations_of(stiffness):
