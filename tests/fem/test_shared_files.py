@@ -20,7 +20,14 @@ def tables():
     lone = np.zeros((3000, 130))
     lone.flat[[0, 8191, 8192, 40_000, 200_000, -1]] = 1, 2, 3, -0.0, np.nan, 5e-324
     full = np.random.default_rng(0).normal(size=(3000, 7))
-    return {"lone": lone, "none": np.zeros((3000, 20)), "full": full, "tiny": np.zeros((2, 1))}
+    wide = full.reshape(2, -1)
+    return {
+        "lone": lone,
+        "none": np.zeros((3000, 20)),
+        "full": full,
+        "wide": wide,
+        "tiny": wide[:, :1],
+    }
 
 
 def write(path, comm=MPI.COMM_WORLD):
@@ -31,10 +38,17 @@ def write(path, comm=MPI.COMM_WORLD):
     write_hdf5(comm, path, {"version": 2}, contents)
 
 
+def write_in_slabs(path):
+    """The tables have 16 slabs, some, one, and more than they have rows."""
+    shared_files._SLAB_BYTES = 30_000
+    write(path)
+
+
 def write_with_no_room_on_one_rank(path):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
+    shared_files._SLAB_BYTES = 30_000
     if MPI.COMM_WORLD.rank == 1:
         shared_files._put = full
     with pytest.raises(WorkError, match=r"state.h5: cannot be written \(No space"):
@@ -55,10 +69,11 @@ def test_a_write_that_fails_on_one_rank_fails_on_all_and_leaves_the_earlier_file
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
 
 
+@pytest.mark.parametrize("job", ["write", "write_in_slabs"])
 @pytest.mark.parametrize("ranks", [1, pytest.param(3, marks=pytest.mark.slow)])
-def test_tables_come_back_whole_over_a_file_of_other_numbers(tmp_path, ranks):
+def test_tables_come_back_whole_over_a_file_of_other_numbers(tmp_path, ranks, job):
     (path := tmp_path / "state.h5").write_bytes(b"\xff" * 5_000_000)
-    on_ranks(ranks, "write", path)
+    on_ranks(ranks, job, path)
     with h5py.File(path) as file:
         for name, values in tables().items():
             assert file[name][()].tobytes() == values.tobytes()
