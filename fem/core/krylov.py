@@ -121,6 +121,11 @@ class Krylov:
         self._solver.setUp()
         return _probe_curvature(self._matrix, self._pc, self._load, self._solution, limit)
 
+    def release(self) -> None:
+        """Free the method's vectors until the next solve."""
+        self._solver.reset()
+        self._solver.setOperators(self._matrix)
+
     def close(self) -> None:
         for part in (self._pc, self._solver, self._matrix, self._solution, self._load):
             part.destroy()

@@ -280,6 +280,10 @@ class LinearSolver:
             if not krylov.met_indefinite:
                 break
             self._indefinite = of.version
+        if self.method != "direct" and not self._plan.rough:
+            # They would lie idle through the next trial of the materials, which takes most memory.
+            for krylov in self._cg, self._gmres:
+                krylov.release()
         self.iterations += iterations
         self._ageing.count(iterations, _digits(accuracy), solved)
         work, square = of.comm.allreduce(np.array([solution @ load, solution @ solution]))

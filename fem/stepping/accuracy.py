@@ -21,7 +21,7 @@ from pydantic import AfterValidator
 
 from duhem.base.arrays import Array
 from duhem.fem.stepping.problem import ESTIMATE_ACCURACY, Problem
-from duhem.fem.stepping.state import ConvergedState
+from duhem.fem.stepping.state import ConvergedState, Snapshot
 
 _ALLOWANCE = (0.55, 1.2)
 _RESERVE = (0.6, 0.8)
@@ -89,7 +89,7 @@ def flow_stops(here: ConvergedState, now: ConvergedState, accuracy: float) -> bo
 
 def step_doubling_error(
     problem: Problem,
-    before: ConvergedState,
+    before: Snapshot,
     here: ConvergedState,
     now: ConvergedState,
     residual: Array,
@@ -101,13 +101,14 @@ def step_doubling_error(
     `before`, `here` and `now` are three successive states. `residual` and `reactions` are those of
     `now`, whose stiffness the problem must have. The problem is left at `before` or at `here`.
     """
-    problem.restore(before.saved)
-    coarse = problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
-    if coarse is None:
+    problem.restore(before)
+    load = problem.trial_residual(now.x, now.load_factors, here.last_dt + now.last_dt)
+    if load is None:
         return None
-    direct, load = problem.reactions() - reactions, coarse - residual
+    direct, load = problem.reactions() - reactions, load - residual
     needed = problem.accuracy_for(load, _NOISE * accuracy * _least_force(now))
     step = problem.solve_again(load, min(ESTIMATE_ACCURACY, needed))
+    del load  # The next trial is the peak of memory.
     problem.restore(here.saved)
     if step is None:
         return None

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from duhem.base.arrays import Array, Indices
 from duhem.base.parallel import Comm
+from duhem.fem.stepping.state import Snapshot
 
 ESTIMATE_ACCURACY = 0.03
 """The largest relative residual of a linear solve whose result only estimates an error."""
@@ -100,8 +101,8 @@ class Problem(Protocol):
     def energies(self) -> tuple[float, float]:
         """The committed free energy of the body, and the total that it has dissipated."""
 
-    def save(self) -> Any:
+    def save(self) -> Snapshot:
         """A snapshot of the committed state, with the data that its output needs."""
 
-    def restore(self, saved: Any) -> None:
+    def restore(self, saved: Snapshot) -> None:
         """Return to a snapshot from `save`."""

@@ -7,6 +7,9 @@ import numpy as np
 
 from duhem.base.arrays import Array
 
+Snapshot = Any
+"""What `Problem.save` gives."""
+
 
 @dataclass(frozen=True)
 class LoadSegment:
@@ -51,8 +54,7 @@ class ConvergedState:
     """The part of `dissipated` that the last increment added."""
     may_have_neutral_mode: bool = False
     """Whether the body may be able to move at no cost in energy, as after it has buckled."""
-    saved: Any = None
-    """The snapshot from `Problem.save`."""
+    saved: Snapshot = None
     newton_error: Array | None = None
     """The problem's estimate of the error that Newton's tolerance left in x."""
     predictor_errors: list[Array] = field(default_factory=list)

@@ -24,7 +24,7 @@ from duhem.fem.stepping.accuracy import (
 from duhem.fem.stepping.newton import MAX_ITERATIONS, Equilibrium, Increment, Rejected, SolverCounts
 from duhem.fem.stepping.predictor import predict
 from duhem.fem.stepping.problem import Problem
-from duhem.fem.stepping.state import ConvergedState, LoadSegment
+from duhem.fem.stepping.state import ConvergedState, LoadSegment, Snapshot
 
 MAX_HALVINGS = 12
 """How many times an increment is halved while it finds no equilibrium."""
@@ -50,8 +50,8 @@ class AcceptedIncrement:
     """An increment that will not be taken back."""
 
     state: ConvergedState
-    before: ConvergedState | None
-    """The state at its start, which is needed to estimate the error of the next increment."""
+    before: Snapshot | None
+    """That of its start, which is needed to estimate the error of the next increment."""
     counts: SolverCounts
     """What it cost, with the rejected increments before it."""
     mode: Array | None = None
@@ -83,6 +83,7 @@ class _Pending:
     """An increment whose error only the next one can show."""
 
     accepted: AcceptedIncrement
+    start: ConvergedState
     fraction: float
 
 
@@ -120,11 +121,11 @@ class Stepper:
         self._instants = Counter[int]()
 
     def follow(
-        self, here: ConvergedState, before: ConvergedState | None = None
+        self, here: ConvergedState, before: Snapshot | None = None
     ) -> Iterator[AcceptedIncrement]:
         """Yield each increment from `here` on, with the problem in the state at its end.
 
-        `before` is the state one increment before `here`, if it is known. An increment's error is
+        `before` is that of one increment before `here`, if it is known. An increment's error is
         estimated together with the increment before it. Where those two are not comparable, it is
         held back until the next increment gives an estimate. Raises `Stalled`.
         """
@@ -147,16 +148,16 @@ class Stepper:
 
             change = self._doubling_error(before, here, trial, pending is not None)
             if pending:
-                assert before is not None
-                factor = 1 / length_ratio(here, trial.state)
-                error_ratio, here = self._judge_error(change, factor, before, here, trial.state)
-                earlier, pending = pending, None
+                earlier, pending, factor = pending, None, 1 / length_ratio(here, trial.state)
+                error_ratio, here = self._judge_error(
+                    change, factor, earlier.start, here, trial.state
+                )
                 if self._flow_stops(here, trial.state):
                     error_ratio = _MISSED_FLOW_ERROR
                 if self._is_too_long(earlier.fraction, error_ratio, here):
                     self._counts.add(replace(earlier.accepted.counts, residuals=[]))
                     error_ratio = max(error_ratio, _UNKNOWN_ERROR)
-                    here = self._shortened(before, earlier.fraction, error_ratio)
+                    here = self._shortened(earlier.start, earlier.fraction, error_ratio)
                     before = None  # To keep it would take a fourth copy of the materials' state.
                     continue
                 problem.restore(here.saved)
@@ -188,9 +189,9 @@ class Stepper:
             )
             self._counts.residuals.append(trial.found.norms)
             accepted = AcceptedIncrement(
-                now, here if self._accuracy else None, self._counts, trial.mode
+                now, here.saved if self._accuracy else None, self._counts, trial.mode
             )
-            pending = None if error_is_known else _Pending(accepted, fraction)
+            pending = None if error_is_known else _Pending(accepted, here, fraction)
             before, here, retry, self._counts = accepted.before, now, "", SolverCounts()
             problem.restore(now.saved)
             if error_is_known:
@@ -326,7 +327,7 @@ class Stepper:
         return self._problem.rate_independent or now.last_dt <= _RESOLUTION * time
 
     def _is_comparable(
-        self, before: ConvergedState | None, here: ConvergedState, now: ConvergedState
+        self, before: Snapshot | None, here: ConvergedState, now: ConvergedState
     ) -> bool:
         """Whether the increment that ends at `here` can show the error of the next, to `now`."""
         return before is not None and same_load_rate(here, now) and not flow_starts(here, now)
@@ -336,7 +337,7 @@ class Stepper:
         return bool(viscous) and flow_stops(here, now, self._accuracy)
 
     def _doubling_error(
-        self, before: ConvergedState | None, here: ConvergedState, trial: _Trial, pending: bool
+        self, before: Snapshot | None, here: ConvergedState, trial: _Trial, pending: bool
     ) -> Error | None:
         """The `step_doubling_error` of the last two increments, if either can be judged by it."""
         now = trial.state

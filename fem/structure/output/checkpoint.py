@@ -19,7 +19,7 @@ from duhem.base.outputs import remove_if_empty, require_writable, writing
 from duhem.base.parallel import on_root, together
 from duhem.fem.core.exchange import GlobalRows
 from duhem.fem.core.shared_files import Table, write_hdf5, write_tables
-from duhem.fem.stepping.state import ConvergedState
+from duhem.fem.stepping.state import ConvergedState, Snapshot
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.structure_problem import StructureProblem
 
@@ -130,7 +130,7 @@ class Checkpoint:
         self._logs = [place / FOLDER / name for name in _LOGS] if logs else []
         self._due = 0.0
 
-    def resume(self, start: ConvergedState) -> tuple[Record, ConvergedState, ConvergedState | None]:
+    def resume(self, start: ConvergedState) -> tuple[Record, ConvergedState, Snapshot | None]:
         """Restore the structure, and return the three arguments of the last `save`.
 
         Without a checkpoint of this run, it returns an empty record, `start` and None.
@@ -161,7 +161,7 @@ class Checkpoint:
             fields[_INELASTIC] = at_points(_INELASTIC)
         if _EARLIER in names:
             self._material.restore(**fields | {"state": at_points(_EARLIER)})
-            before = replace(start, saved=structure.save())
+            before = structure.save()
         self._material.restore(**fields)
         energy, dissipated = structure.energies()
         known: dict[str, Any] = {"peak_energy": energy, "dissipated": dissipated} | head
@@ -191,7 +191,7 @@ class Checkpoint:
                     found.append(values[:, order.rows[place]].reshape(shape))
         return np.concatenate(found, axis=2)
 
-    def save(self, record: Record, state: ConvergedState, before: ConvergedState | None) -> None:
+    def save(self, record: Record, state: ConvergedState, before: Snapshot | None) -> None:
         """Replace the checkpoint, unless that would take much of the time of the run."""
         start, material = time.monotonic(), self._material
         if not self._comm.bcast(start >= self._due):
@@ -200,9 +200,9 @@ class Checkpoint:
         cells, count = self._ordering.cells, len(material.points)
         contents = {name: getattr(state, key) for name, key in _HEAD.items()}
         contents["record"] = json.dumps(vars(record))
-        for name, own in {"state": state, _EARLIER: before}.items():
-            if own is not None:
-                self._structure.restore(own.saved)
+        for name, saved in {"state": state.saved, _EARLIER: before}.items():
+            if saved is not None:
+                self._structure.restore(saved)
                 states = partial(material.state_of, material.committed)
                 contents[name] = Table(cells, (count, material.width), states)
         self._structure.restore(state.saved)

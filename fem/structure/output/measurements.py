@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duhem.base.arrays import Array
+from duhem.base.arrays import Array, Indices
 from duhem.fem.structure.case import AXES
 from duhem.fem.structure.conditions import Load, Support
 from duhem.fem.structure.domain import Domain
@@ -57,7 +57,7 @@ class Measurements:
         """The displacement and the force, or the pressure, of each of the `panels`."""
         structure, curve_values = self._structure, self._structure.curve_values
         forces = (reactions := structure.reactions())[self._moving].tolist()
-        local_values = np.array([weights @ x for _, weights, _ in self._loads])
+        local_values = np.array([weights @ x[at] for _, (at, weights), _ in self._loads])
         displacements = self._domain.comm.allreduce(local_values).tolist()
         return (
             [
@@ -156,8 +156,9 @@ class Measurements:
         ).tolist()
         return {name: part / whole for name, part in zip(CAUSES, parts, strict=True) if part}
 
-    def _weights(self, load: Load) -> tuple[Array, float]:
-        """This rank's forces of a unit load on the undeformed surface, and the whole area."""
+    def _weights(self, load: Load) -> tuple[tuple[Indices, Array], float]:
+        """This rank's forces of a unit load on the undeformed surface, as places in x and values,
+        and the whole area."""
         dofs, weights, area = self._structure.body.basis.dofs, np.zeros(self._structure.size), 0.0
         for group in load.surface:
             if load.axis is None and isinstance(group, FacetGroup):
@@ -166,5 +167,6 @@ class Measurements:
                 unit = group.traction(load.axis or 0)
             np.add.at(weights, dofs[group.cells], unit)
             area += group.traction(0).sum()
+        (places,) = np.nonzero(weights)
         # A load on the axis of symmetry has no area.
-        return weights, float(self._domain.comm.allreduce(area)) or 1.0
+        return (places, weights[places]), float(self._domain.comm.allreduce(area)) or 1.0
