@@ -36,6 +36,9 @@ _NOISE = 0.02
 """The error that the estimate's own linear solve may leave in a force, in units of the accuracy."""
 _MIN_ALLOWANCE = 1e-4
 """Every increment is allowed at least this fraction of the total error."""
+_LEAST_DRAW = 0.03
+"""However short an increment is, it may take this share of what is left of the reserve. Errors come
+in bursts, as when a point meets a tool, and they do not shrink with the increment at first."""
 _COMPARABLE_RATIO = 4.0
 """Two increments can be compared if their lengths and their dissipation are within this factor."""
 
@@ -158,7 +161,8 @@ def judge_error(
         beyond = own * max(0.0, 1 - allowance / size) if size else own
         # An error that reduces the sum so far may use the whole reserve.
         reserve = _RESERVE[kind] - used * (size_of(earlier + own * (0.1 / (size or 1.0))) > used)
-        error_ratio = max(error_ratio, size / (allowance + max(reserve, 0.0) * of_remainder / 2))
+        draw = max(reserve, 0.0) * max(of_remainder / 2, _LEAST_DRAW)
+        error_ratio = max(error_ratio, size / (allowance + draw))
         error_sums.append(earlier + beyond)
     return error_ratio, replace(state, x_error_sum=error_sums[0], reaction_error_sum=error_sums[1])
 
