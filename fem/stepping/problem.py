@@ -22,7 +22,7 @@ class Evaluation:
     """The sum of squares of this rank's cell forces, against which the residual is judged."""
     relaxed_residual: Callable[[], Array] | None = None
     """Computes the residual without the false pressure that a step causes in a nearly
-    incompressible solid, and that the next iteration will remove. Collective."""
+    incompressible solid or under a tool, and that the next iteration will remove. Collective."""
 
 
 class Problem(Protocol):

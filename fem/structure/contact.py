@@ -33,11 +33,50 @@ class _Shape:
         offsets = (points - self.centre) @ self.across
         if self.normal is not None:
             normals = np.broadcast_to(self.normal, points.shape)
-            return offsets @ self.normal, normals, np.zeros_like(self.across)
+            flat = np.broadcast_to(0.0, (*points.shape, len(self.across)))
+            return offsets @ self.normal, normals, flat
         distances = np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-12 * self.radius
         normals = offsets / distances
         bend = (self.across - normals[..., None] * normals[..., None, :]) / distances[..., None]
         return distances[..., 0] - self.radius, normals, bend
+
+
+@dataclass(frozen=True)
+class Touch:
+    """A tool as the points of a group of facets meet it. Arrays begin with (cells, points)."""
+
+    group: FacetGroup
+    springs: Array
+    gaps: Array
+    normals: Array
+    bend: Array
+    """The derivative of the normals."""
+
+    @property
+    def pushes(self) -> Array:
+        """The force of the tool at each point."""
+        return np.maximum(-self.springs * self.gaps, 0)
+
+    def forces_after(self, motion: Array) -> Array:
+        """Those of springs that can also pull, to first order in a motion of all nodes."""
+        basis = self.group.basis
+        return -self.springs * (
+            self.gaps + np.vecdot(self.normals, basis.values @ motion[basis.numbers])
+        )
+
+    def nodal(self, pushes: Array | None = None) -> tuple[Indices, Array]:
+        """The cells and the forces on their nodes, from these at the points or the true ones."""
+        forces = (self.pushes if pushes is None else pushes)[..., None] * self.normals
+        return self.group.cells, (self.group.basis.values.T @ forces).reshape(len(forces), -1)
+
+    def stiffness(self, springs: Array, pushes: Array) -> tuple[Indices, Array]:
+        """The cells that have any of these springs, and their matrices under these forces."""
+        some, shapes, size = springs.any(axis=1), self.group.basis.values, self.group.basis.size
+        normals = self.normals[some]
+        own = springs[some, :, None, None] * normals[..., None] * normals[..., None, :]
+        own -= pushes[some, :, None, None] * self.bend[some]
+        K = np.einsum("qab,cqij->caibj", shapes[:, :, None] * shapes[:, None], own)
+        return self.group.cells[some], K.reshape(-1, size, size)
 
 
 class Tool:
@@ -73,30 +112,14 @@ class Tool:
                     "plane's normal towards the body."
                 )
 
-    def forces(self, u: Array, values: Array) -> Iterator[tuple[Indices, Array]]:
-        """Some cells and the forces on their nodes, from the values of all cells and curves."""
-        for group, springs, (gaps, normals, _) in self._touching(u, values):
-            forces = (-springs * gaps)[..., None] * normals
-            yield group.cells, (group.basis.values.T @ forces).reshape(len(forces), -1)
-
-    def stiffness(self, u: Array, values: Array) -> Iterator[tuple[Indices, Array]]:
-        for group, springs, (gaps, normals, bend) in self._touching(u, values):
-            some, shapes, size = springs.any(axis=1), group.basis.values, group.basis.size
-            own = normals[..., None] * normals[..., None, :] + gaps[..., None, None] * bend
-            own = (springs[..., None, None] * own)[some]
-            K = np.einsum("qab,cqij->caibj", shapes[:, :, None] * shapes[:, None], own)
-            yield group.cells[some], K.reshape(-1, size, size)
-
-    def _touching(
-        self, u: Array, values: Array
-    ) -> Iterator[tuple[FacetGroup, Array, tuple[Array, Array, Array]]]:
-        """Each group with the stiffness of those of its points that touch, and their gaps."""
+    def touches(self, u: Array, values: Array) -> Iterator[Touch]:
+        """Each part of its surface, from the values of all cells and curves."""
         shift = np.zeros(self._dim)
         shift[list(self.curves)] = values[list(self.curves.values())]
         for group, springs in zip(self._surface, self._springs, strict=True):
             moved = u[group.cells, : group.basis.size].reshape(group.basis.nodes.shape)
-            found = self._shape.gaps(group.basis.positions + group.basis.values @ moved - shift)
-            yield group, springs * (found[0] <= 0), found
+            places = group.basis.positions + group.basis.values @ moved - shift
+            yield Touch(group, springs, *self._shape.gaps(places))
 
 
 def _shape(table: Contact, dim: int) -> _Shape:

@@ -1,7 +1,7 @@
 """The equilibrium of a supported and loaded body, spread over the ranks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any
@@ -15,6 +15,8 @@ from duhem.fem.elements.batches import Cells
 from duhem.fem.elements.body import Body
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
+from duhem.fem.structure.contact import Touch
+from duhem.fem.structure.contact_solver import ContactSolver
 from duhem.fem.structure.heating import Heating
 from duhem.fem.structure.ordering import Ordering
 from duhem.fem.structure.probes import Probes
@@ -111,6 +113,8 @@ class StructureProblem:
             compiler,
             ties,
         )
+        self._contact = ContactSolver(self.system)
+        self._committed_pushes = [np.zeros_like(touch.gaps) for touch in self._touches()]
 
     @cached_property
     def masses(self) -> Array:
@@ -127,12 +131,10 @@ class StructureProblem:
             return None
         if self._attempt is not load_factors:
             self._attempt, self._expected_pressure = load_factors, self._committed_pressure
-            self._linearised_at = math.inf
-        return Evaluation(
-            residual,
-            self._force_squares,
-            partial(self._relaxed_residual, residual) if self._mixed else None,
-        )
+            self._contact.expected, self._linearised_at = self._committed_pushes, math.inf
+        predicts = self._mixed or self.conditions.tools
+        relaxed = partial(self._relaxed_residual, residual) if predicts else None
+        return Evaluation(residual, self._force_squares, relaxed)
 
     def trial_residual(self, x: Array, load_factors: Array, dt: float) -> Array | None:
         return self._try(x, load_factors, dt, lasting=False)
@@ -157,9 +159,8 @@ class StructureProblem:
             levers = np.cross(turn.axis, turn.turned(self.curve_values[turn.curve]))[:, :dim]
             local_sums.append(np.vdot(levers, self.forces[turn.dofs]) / self.length)
         for tool in conditions.tools:
-            forces = (
-                x.reshape(-1, dim).sum(axis=0) for _, x in tool.forces(self._u, self.curve_values)
-            )
+            touches = tool.touches(self._u, self.curve_values)
+            forces = (np.tensordot(touch.pushes, touch.normals) for touch in touches)
             local_sums.extend(sum(forces, np.zeros(dim)))
         return np.asarray(self.comm.allreduce(np.array(local_sums)))
 
@@ -174,7 +175,7 @@ class StructureProblem:
         relative, newton = self._relative(residual), prescribed_change is None
         kept = newton and self._linearised_at < _SETTLED and relative < _NEAR * self._tolerance
         self._linearised_at = relative if newton and not kept else math.inf
-        if not (kept or self._assemble(self._mixed)):
+        if not (kept or self._assemble(predicted=True)):
             return None
         self.system.stiffness.is_wild = newton and relative > _WILD
         accuracy = self._accuracy(relative) if newton else _PREDICTOR_ACCURACY
@@ -182,7 +183,9 @@ class StructureProblem:
         if prescribed_change is not None:
             prescribed_forces = self.system.stiffness.unsupported(prescribed_change[: self.owned])
         self.system.stiffness.set_springs(shift * self._mass)
-        step = self._solve(residual, accuracy, prescribed_forces, prescribed_change)
+        solve = partial(self._contact.solve, self._touches(), prescribed_change)
+        solve = partial(solve if self.conditions.tools else self.system.solve, accuracy=accuracy)
+        step = self._solve(residual, solve, prescribed_forces, prescribed_change)
         if step is not None and self._mixed:
             change = step if prescribed_change is None else step + prescribed_change
             self._expected_pressure = self.body.pressure(self._of_cells(change))
@@ -190,7 +193,7 @@ class StructureProblem:
 
     def linearise(self, reassemble: bool) -> bool:
         self._linearised_at = math.inf
-        return not reassemble or self._assemble(mixed=False)
+        return not reassemble or self._assemble(predicted=False)
 
     def is_positive_definite(self, shift: float) -> bool:
         self.system.stiffness.set_springs(shift * self._mass)
@@ -202,7 +205,7 @@ class StructureProblem:
         return self.system.is_positive_definite(load)
 
     def solve_again(self, residual: Array, accuracy: float) -> Array | None:
-        return self._solve(residual, accuracy, 0.0, None)
+        return self._solve(residual, partial(self.system.solve, accuracy=accuracy), 0.0, None)
 
     def accuracy_for(self, residual: Array, error: float) -> float:
         """The supports take up the net force that is left. In a slender or a nearly free part,
@@ -223,6 +226,7 @@ class StructureProblem:
         self.stresses = self.body.mean_stresses()
         if self._mixed:
             self._committed_pressure = self.body.pressure()
+        self._committed_pushes = [touch.pushes for touch in self._touches()]
         self._peak_force_squares = max(
             self._peak_force_squares, self.comm.allreduce(self._force_squares)
         )
@@ -235,7 +239,7 @@ class StructureProblem:
 
     def save(self) -> Any:
         last_trial = self._x, self.curve_values, self.forces, self.stresses
-        history = self._committed_pressure, self._peak_force_squares
+        history = self._committed_pressure, self._committed_pushes, self._peak_force_squares
         return self.body.material.committed, last_trial, history
 
     def restore(self, saved: Any) -> None:
@@ -243,13 +247,14 @@ class StructureProblem:
         self.body.material.return_to(committed)
         self.body.trial = self._cell_values = None
         self._x, self.curve_values, self.forces, self.stresses = last_trial
-        self._committed_pressure, self._peak_force_squares = history
+        self._committed_pressure, self._committed_pushes, self._peak_force_squares = history
 
     def resume(self, x: Array, load_factors: Array, peak_force: float) -> None:
         """Go on from x, to which the materials have been restored."""
         self._peak_force_squares = peak_force**2
         if self.trial_residual(x, load_factors, 0.0) is not None and self._mixed:
             self._committed_pressure = self.body.pressure()
+        self._committed_pushes = [touch.pushes for touch in self._touches()]
 
     def close(self) -> None:
         self.system.close()
@@ -282,8 +287,7 @@ class StructureProblem:
         loads = (
             (x.cells, self.applied(load, x)) for load in self.conditions.loads for x in load.surface
         )
-        touches = (tool.forces(self._u, self.curve_values) for tool in self.conditions.tools)
-        for cells, applied in chain(loads, *touches):
+        for cells, applied in chain(loads, map(Touch.nodal, self._touches())):
             forces[cells, : applied.shape[1]] -= applied
             self._force_squares += float(np.vdot(applied, applied))
         own, residual = self._collect(forces)
@@ -293,7 +297,7 @@ class StructureProblem:
     def _solve(
         self,
         residual: Array,
-        accuracy: float,
+        solve: Callable[[Array], Array | None],
         prescribed_forces: Array | float,
         prescribed_change: Array | None,
     ) -> Array | None:
@@ -304,7 +308,7 @@ class StructureProblem:
         load[self.free] = residual[: len(self.free)]
         if body.modes:
             load += self._at_own_nodes(body.condense_forces(mode_forces))
-        if (solution := self.system.solve(-load - prescribed_forces, accuracy)) is None:
+        if (solution := solve(-load - prescribed_forces)) is None:
             return None
         step = self._everywhere(solution)
         moved = step if prescribed_change is None else step + prescribed_change[: self.nodal]
@@ -316,18 +320,23 @@ class StructureProblem:
         own = self._ties.spread(own) if self._ties else own
         return self._nodes.everywhere(own.reshape(-1, self.body.basis.dim)).ravel()
 
-    def _assemble(self, mixed: bool) -> bool:
-        return self.system.assemble(self._cell_matrices(mixed), self._x[: self.owned])
+    def _assemble(self, predicted: bool) -> bool:
+        return self.system.assemble(self._cell_matrices(predicted), self._x[: self.owned])
 
-    def _cell_matrices(self, mixed: bool) -> Iterator[tuple[Cells, Array]]:
+    def _cell_matrices(self, predicted: bool) -> Iterator[tuple[Cells, Array]]:
+        mixed = predicted and self._mixed
         yield from self.body.matrices(True, self._extra_pressure() if mixed else None)
         for load in self._pressures:
             for group in load.surface:
                 assert isinstance(group, FacetGroup)
                 for cells, derivative in group.pressure_derivatives(self._at_nodes(group)):
                     yield cells, -self.curve_values[load.curve] * derivative
-        for tool in self.conditions.tools:
-            yield from tool.stiffness(self._u, self.curve_values)
+        yield from self._contact.matrices(self._touches(), predicted)
+
+    def _touches(self) -> list[Touch]:
+        """Those of all tools, in the last trial."""
+        tools = self.conditions.tools
+        return [touch for tool in tools for touch in tool.touches(self._u, self.curve_values)]
 
     def _at_nodes(self, group: FacetGroup) -> Array:
         return np.asarray(self._u[group.cells, : self.body.basis.size])
@@ -339,7 +348,14 @@ class StructureProblem:
         )
 
     def _relaxed_residual(self, residual: Array) -> Array:
-        return residual + self._collect(self.body.pressure_forces(self._extra_pressure()))[1]
+        """That with the pressures and the tools' forces that the last solve predicted."""
+        forces = np.zeros(self._u.shape)
+        if self._mixed:
+            forces = self.body.pressure_forces(self._extra_pressure())
+        for touch, expected in zip(self._touches(), self._contact.expected, strict=True):
+            cells, excess = touch.nodal(touch.pushes - expected)
+            forces[cells, : excess.shape[1]] += excess
+        return residual + self._collect(forces)[1]
 
     def _collect(self, forces: Array) -> tuple[Array, Array]:
         """From the cells' forces, those on this rank's own nodes and those on its `unknowns`."""

@@ -59,9 +59,19 @@ class LinearSystem:
         whether all is finite."""
         self.stiffness.displace(u.reshape(-1, self.stiffness.matrix.width))
         self.stiffness.matrix.clear()
+        return self.add(parts)
+
+    def add(self, parts: Iterable[tuple[Cells, Array]]) -> bool:
+        """`assemble`, on top of the matrix as it is."""
         for cells, K in parts:
             self.stiffness.matrix.add(self._numbers[cells], K)
         return self.stiffness.renew()
+
+    def summed(self, parts: Iterable[tuple[Cells, Array]]) -> Array:
+        """The load from batches of cells and the forces on their nodes."""
+        matrix = self.stiffness.matrix
+        sums = (matrix.summed(self._numbers[cells], forces) for cells, forces in parts)
+        return self.stiffness.conjugate(sum(sums, np.zeros((matrix.nodes.size, matrix.width))))
 
     def is_positive_definite(self, noise: Array) -> bool:
         """Whether the supported matrix is positive definite. `noise` is a random load."""

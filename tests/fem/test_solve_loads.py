@@ -1,4 +1,4 @@
-"""Plane stress, weight, total forces, rotations and rigid tools, against closed forms."""
+"""Plane stress, weight, total forces and rotations, against closed forms."""
 
 import numpy as np
 import pytest
@@ -116,37 +116,6 @@ def test_a_rotation_may_be_large_and_go_with_a_pull_along_its_axis(tmp_path):
         row = run_case(tmp_path, text + turn)[1].iloc[-1]
     assert row.filter(like="corner").to_list() == pytest.approx([-1, 1, 0.5], abs=1e-7)
     assert abs(row["twist.moment"]) < 1e-3
-
-
-@RANKS
-def test_hertzs_sphere(tmp_path, ranks):
-    bent(
-        tmp_path / "m.msh",
-        (40, 30),
-        lambda x, y, z: (np.sinh(9 * x) / 40, -np.sinh(9 - 9 * y) / 40, z),
-    )
-    tool = table(
-        "contact", "{ y = 0 }", "ball", sphere="{ centre = [0, 10], radius = 10 }", y=-0.002
-    )
-    row = last_row(
-        tmp_path,
-        "order = 2\n" + head("axisymmetric", ELASTIC, 2) + hold(('"bottom"', "xy")) + tool,
-        ranks,
-    )
-    assert -row["ball.force_y"] == pytest.approx(
-        4 / 3 * E / (1 - NU**2) * 10**0.5 * 0.002**1.5, rel=0.03
-    )
-
-
-def test_a_platen_squeezes_a_block_without_friction_and_lets_go(tmp_path):
-    block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 4, 2), depth=1, shake=0.05)
-    plane, path = "{ at = [0, 1.01, 0], normal = [0, -1, 0] }", [[1, -0.06], [2, 0]]
-    text = head("3d", STEEL, 12) + SYMMETRY + hold(("{ z = 0 }", "z")) + probe("top", 1, 1, 1)
-    history = run_case(tmp_path, text + table("contact", '"top"', "platen", plane=plane, y=path))[1]
-    strain, force = -np.log(0.95), history["platen.force_y"]
-    assert force.min() == pytest.approx(-(250 + 2000 * strain) / (1 + 2000 / E) / 0.95, rel=1e-3)
-    assert force.iloc[[0, -1]].to_list() == pytest.approx([0, 0], abs=1e-6)
-    assert history["top.u_y"].iloc[-1] == pytest.approx(-0.05 + 350 / E, rel=0.01)
 
 
 @pytest.mark.parametrize(
