@@ -80,7 +80,7 @@ def split(region: Region, count: int, own: int) -> list[Batch]:
                 f"axes must be two directions that span a plane, with the shape (2, 3) or "
                 f"({len(cells)}, 2, 3). Theirs is {np.shape(region.axes)}."
             )
-        R = np.broadcast_to(turns, (len(cells), 3, 3))[owned]
+        R = np.ascontiguousarray(np.broadcast_to(turns, (len(cells), 3, 3))[owned])
     size, cells = max(1, _BATCH // count), cells[owned]
     parts = [slice(start, start + size) for start in range(0, len(cells), size)]
     return [Batch(region.material, cells[p], count, None if R is None else R[p]) for p in parts]

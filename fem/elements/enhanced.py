@@ -44,7 +44,7 @@ precision. It only steers Newton's method."""
 _MEANS = 10
 """A cell's `mean_stresses` are nine components and the von Mises size. The kernel gives them with
 the forces, so no point need keep its stress."""
-_ALL, _NO_MATERIAL = slice(None), (None, 0, None, None)
+_ALL, _NO_MATERIAL = slice(None), (None, 0, None, None, None)
 
 
 class Enhanced(Body):
@@ -186,7 +186,8 @@ class Enhanced(Body):
         if call.code.lanes != self._lanes:
             return False
         state, report = np.ascontiguousarray(call.state), np.zeros(2)
-        self._call(name, call.cells, u, *arrays, call.code.pointers, state.shape[1], state, report)
+        called = call.code.pointers, state.shape[1], state, call.turns, report
+        self._call(name, call.cells, u, *arrays, *called)
         self.material.seconds += report[0]
         return not report[1]
 

@@ -225,9 +225,21 @@ INLINE void to_nodes(const shape *s, real dsize[NODES][DIM], const real *restric
     EACH(m, INNER) to[stride * (OUTER + m)] = from[step * (DIM * NODAL + m)];
 }
 
-/* Any compiled material with the size of its state, the cells' states, and a `report`. That gains
- * the seconds in the material, and then the number of blocks in which it failed. */
-#define CALLED const material *m, int64_t states, const double *state, double *report
+/* Any compiled material with the size of its state, the cells' states, any rotations to their own
+ * axes, and a `report`. That gains the seconds in the material, and then the number of blocks in which
+ * it failed. */
+#define CALLED const material *m, int64_t states, const double *state, const double *turns, double *report
+#define AS_CALLED m, states, state, turns, report
+
+/* Multiply by R the vectors of `count` values whose components are `stride` apart. */
+INLINE void turn(real *restrict values, int count, int stride, real R[restrict 3][3])
+{
+    LOOP(group, count / (3 * stride)) EACH(place, stride) {
+        real *v = values + 3 * stride * group + place;
+        const real own[3] = {v[0], v[stride], v[2 * stride]};
+        EACH(J, 3) v[stride * J] = R[J][0] * own[0] + R[J][1] * own[1] + R[J][2] * own[2];
+    }
+}
 
 /* A call of memcpy would take longer than so few numbers do. */
 INLINE void copy(double *restrict to, const double *restrict from, int count)
@@ -240,21 +252,28 @@ INLINE void copy(double *restrict to, const double *restrict from, int count)
  * Any of A, `new_state` and `scalars`, [3][n][POINTS], are filled too. */
 static int respond(cells *restrict c, int64_t first, int64_t n, real *A, double *new_state, double *scalars, CALLED)
 {
-    real own[3][POINTS];
+    real own[3][POINTS], R[3][3], back[3][3], turned[POINTS][9];
     double before[POINTS][LANES][states], after[POINTS][LANES][states];
     uint8_t converged[POINTS * LANES];
     const int filled = n - first < LANES ? n - first : LANES;
     see(c);
+    if (turns) {
+        GET(R, turns);
+        EACH(i, 3) EACH(j, 3) back[i][j] = R[j][i];
+        memcpy(turned, c->seen, sizeof turned), turn(*turned, 9 * POINTS, 1, back);
+    }
     LOOP(l, LANES) LOOP(q, POINTS)
         copy(before[q][l], state + states * (POINTS * (first + (l < filled ? l : filled - 1)) + q), states);
     LOOP(i, states * POINTS * LANES / 8) __builtin_prefetch(state + states * POINTS * (first + LANES) + 8 * i, 0, 2);
     struct timespec start, end;
     timespec_get(&start, TIME_UTC);
-    m->update(m->frame, m->table, POINTS * LANES, (double *)c->seen, **before, m->given, 0, (double *)c->P,
-              (double *)A, **after, (double *)own, converged);
+    m->update(m->frame, m->table, POINTS * LANES, (double *)(turns ? turned : c->seen), **before, m->given, 0,
+              (double *)c->P, (double *)A, **after, (double *)own, converged);
     timespec_get(&end, TIME_UTC);
     report[0] += end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
     if (memchr(converged, 0, sizeof converged)) return report[1]++, 0;
+    if (turns) turn(*c->P, 9 * POINTS, 1, R);
+    if (turns && A) LOOP(q, POINTS) turn(A + 81 * q, 81, 1, R), turn(A + 81 * q, 81, 9, R);
     if (new_state) LOOP(l, filled) LOOP(q, POINTS)
         copy(new_state + states * (POINTS * (first + l) + q), after[q][l], states);
     if (scalars) LOOP(i, 3) STORE(own[i], scalars + POINTS * (n * i + first), filled);
@@ -280,7 +299,7 @@ void forces(void *memory, CELLS, double *P, double *result, double *stresses, do
         real dsize[NODES][DIM], own[LOG_SIZE], sum[REDUCED] = {0}, f[SIZE], means[10];
         START(c);
         if (!m) GET(c->P, P);
-        else if (!respond(c, first, n, 0, new_state, scalars, m, states, state, report)) return;
+        else if (!respond(c, first, n, 0, new_state, scalars, AS_CALLED)) return;
         else if (P) GIVE(c->P, P);
         if (stresses && !m) see(c);
         if (stresses) mean_stresses(c, means), GIVE(means, stresses);

@@ -107,7 +107,7 @@ void stiffness(void *memory, CELLS, const double *P, const double *A, double *K,
         real dsize[NODES][DIM], (*rows)[SIZE] = w->K;
         START(c);
         if (!m) GET(c->P, P);
-        else if (!respond(c, first, n, w->A[0], 0, 0, m, states, state, report)) return;
+        else if (!respond(c, first, n, w->A[0], 0, 0, AS_CALLED)) return;
         kinetics(c), growth(c, dsize);
         volume_slopes(w);
         memset(w->R, 0, 3 * DIM * sizeof *w->R);

@@ -56,6 +56,7 @@ class Call:
     cells: Cells
     code: CompiledUpdate
     state: Array
+    turns: Array | None
 
 
 class Points:
@@ -311,17 +312,17 @@ class Points:
         return np.ascontiguousarray(A).reshape(-1, count, 9, 9)
 
     def _call(self, number: int, trial: _Trial) -> Call | None:
-        """Only a cheap material gains by it. All points must have the same axes and inputs."""
+        """Only a cheap material gains by it. All points must have the same inputs."""
         batch, material = self._batches[number], self._batches[number].material
         heat = self._heated(batch, trial.temperature)
-        alike = batch.turns is None and not any(map(np.ndim, heat.values()))
-        if self._keeps_tangent(batch) or not alike:
+        if self._keeps_tangent(batch) or any(map(np.ndim, heat.values())):
             return None
         if id(material) not in trial.codes:
             if not isinstance(material, Compiled):
                 return None
             trial.codes[id(material)] = material.compiled(_MOST_CALLED, trial.dt, **heat)
-        return Call(batch.cells, trial.codes[id(material)], self.committed.states[number])
+        code = trial.codes[id(material)]
+        return Call(batch.cells, code, self.committed.states[number], batch.turns)
 
     def _step(self, number: int, trial: _Trial, tangent: bool) -> Step:
         """That of a batch, with P and its derivative in the mesh's axes."""

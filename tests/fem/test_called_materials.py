@@ -35,7 +35,7 @@ def history(material, dim, size, temperature=None):
     cells, rng = np.arange(28), np.random.default_rng(0)
     regions = [
         Region(material, cells[cells % 3 > 0]),
-        Region(material, cells[::3], [[1, 1, 0], [0, 1, 0]]),
+        Region(material, cells[::3], rng.normal(size=(10, 2, 3))),
     ]
     body = Enhanced(domain, regions, load_library, Section())
     body.material.reset(temperature)
@@ -65,14 +65,14 @@ def assert_same(material, monkeypatch, *case):
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_forces_matrices_and_states_are_those_of_update(dim, monkeypatch):
-    assert assert_same(duhem.law("j2", **J2), monkeypatch, dim, 2e-3) == [True] * 6
+    assert assert_same(duhem.law("j2", **J2), monkeypatch, dim, 2e-3) == [True] * 12
 
 
 def test_the_material_gets_its_time_step_and_temperature(monkeypatch):
     material = duhem.law("perzyna", expansion=2e-5, **HEATED)
-    assert assert_same(material, monkeypatch, 3, 2e-3, 400.0) == [True] * 6
+    assert assert_same(material, monkeypatch, 3, 2e-3, 400.0) == [True] * 12
 
 
 def test_a_batch_that_needs_substeps_gets_them(monkeypatch):
     monkeypatch.setattr("duhem.fem.elements.batches._CHEAP", (99, 99))
-    assert assert_same(Native(short_steps_only()), monkeypatch, 3, 2e-3) == [False] * 6
+    assert assert_same(Native(short_steps_only()), monkeypatch, 3, 2e-3) == [False] * 12
