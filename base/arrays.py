@@ -27,7 +27,7 @@ def pointer(argument: NDArray[Any] | int | None) -> ctypes.c_void_p:
 def distinct(numbers: NDArray[Any]) -> NDArray[Any]:
     """`np.unique` of many integers, which takes ten times as long to hash them."""
     ordered = np.sort(numbers, axis=None)
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) != 0]
+    return np.compress(np.diff(ordered, prepend=ordered[:1] - 1) != 0, ordered)
 
 
 def extremes(values: Array, axis: int) -> tuple[Array, Array]:

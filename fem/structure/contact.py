@@ -60,9 +60,8 @@ class Touch:
     def forces_after(self, motion: Array) -> Array:
         """Those of springs that can also pull, to first order in a motion of all nodes."""
         basis = self.group.basis
-        return -self.springs * (
-            self.gaps + np.vecdot(self.normals, basis.values @ motion[basis.numbers])
-        )
+        opening: Array = np.vecdot(self.normals, basis.values @ motion[basis.numbers])
+        return -self.springs * (self.gaps + opening)
 
     def nodal(self, pushes: Array | None = None) -> tuple[Indices, Array]:
         """The cells and the forces on their nodes, from these at the points or the true ones."""

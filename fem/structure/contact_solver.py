@@ -55,7 +55,8 @@ class ContactSolver:
                 motion += prescribed[: motion.size].reshape(motion.shape)
             forces = [touch.forces_after(motion) for touch in touches]
             self.expected = [np.maximum(force, 0) for force in forces]
-            turns = [1.0 * (x > 0) - held for x, held in zip(forces, self._held, strict=True)]
+            sides = zip(forces, self._held, strict=True)
+            turns = [np.subtract(force > 0, held, dtype=np.float64) for force, held in sides]
             if not (remaining and any(stiffness.comm.allgather(any(x.any() for x in turns)))):
                 break
             load += self._on_nodes(touches, map(np.multiply, turns, forces))
