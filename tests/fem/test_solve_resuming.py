@@ -3,10 +3,11 @@
 import time
 
 import h5py
+import meshio
 import numpy as np
 import pandas as pd
 import pytest
-from fem_support import STEEL, block, head, hold, probe, rectangle, run_case, stop, table
+from fem_support import STEEL, block, head, hold, layers, probe, rectangle, run_case, stop, table
 
 import duhem
 from duhem.fem.structure import conversion
@@ -25,12 +26,13 @@ LOADS = {
 }
 
 
+def halfway(fraction, status):
+    if fraction > 0.45:
+        raise duhem.WorkError("stop")
+
+
 @pytest.mark.parametrize("load", LOADS)
 def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load):
-    def halfway(fraction, status):
-        if fraction > 0.45:
-            raise duhem.WorkError("stop")
-
     kind, tables = LOADS[load]
     block(tmp_path / "m.msh", rectangle(0, 1, 1), (2, 2), shake=0.1)
     text = head(kind, STEEL + "expansion = 1.2e-5\n" * (load == "heat"), 8)
@@ -41,6 +43,28 @@ def test_a_stopped_solve_resumes_to_the_same_answer(tmp_path, monkeypatch, load)
         duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=halfway)
     assert 0 < duhem.solve(tmp_path / "case.toml", tmp_path / "again")["resumed_steps"] < 8
     np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-7, 1e-7)
+
+
+def test_states_of_two_widths_resume_from_a_checkpoint_written_in_slabs(tmp_path, monkeypatch):
+    layers(tmp_path / "m.msh", 3, False, 1)
+    backstress = 'law = "chaboche"\nyoung = 200e3\npoisson = 0.3\nyield_stress = 150\n'
+    backstress += "backstresses = [[30e3, 200]]\n"
+    text = head("3d", STEEL, 8).replace("[time]", f"[materials.stiff]\n{backstress}[time]")
+    text += hold(("{ x = 10 }", "xyz"))
+    text += table("displacement", "{ x = 14 }", x=[[1, 0.02], [2, 0]])
+    expected = run_case(tmp_path, text)[1]
+    monkeypatch.setattr("duhem.fem.structure.output.checkpoint._WAIT_FACTOR", 0)
+    monkeypatch.setattr("duhem.fem.core.shared_files._SLAB_BYTES", 1000)
+    with pytest.raises(duhem.WorkError, match="stop"):
+        duhem.solve(tmp_path / "case.toml", tmp_path / "again", progress=halfway)
+    assert duhem.solve(tmp_path / "case.toml", tmp_path / "again")["resumed_steps"] == 4
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "again/history.csv"), expected, 1e-6, 1e-4)
+    whole, resumed = (meshio.read(max((tmp_path / x).rglob("*.vtu"))) for x in ("out", "again"))
+    assert whole.cell_data["inelastic_strain"][0].min() > 0
+    for name, (values,) in whole.cell_data.items():
+        np.testing.assert_allclose(
+            resumed.cell_data[name][0], values, atol=1e-5 * abs(values).max()
+        )
 
 
 @pytest.mark.parametrize("change", ["mesh", "load", "cut", "damage"])
