@@ -148,6 +148,9 @@ class CellProblem:
         """Any will do: no support takes up the net force that a solve leaves."""
         return 1.0
 
+    def overstep(self, start: Array, load_factors: Array) -> float:
+        return 0.0
+
     def may_buckle(self, dt: float) -> bool:
         """Without holes or a prescribed stress, it takes a stress comparable to the moduli."""
         assert self._attempt is not None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from duhem.base.arrays import Array
+from duhem.base.errors import WorkError
 from duhem.fem.core.reductions import global_dot, global_max_norm, global_norm
 from duhem.fem.stepping.problem import Evaluation, Problem
 
@@ -26,6 +27,10 @@ SINGULAR = "the stiffness matrix is singular, or its solver did not converge"
 
 class Rejected(Exception):
     """An increment failed, for the reason given."""
+
+
+class TooCoarse(Rejected, WorkError):
+    """An increment failed for want of cells, and so would a shorter one."""
 
 
 @dataclass

@@ -83,6 +83,10 @@ class Problem(Protocol):
     def accuracy_for(self, residual: Array, error: float) -> float:
         """The `accuracy` at which `solve_again` leaves about this error in the `reactions`."""
 
+    def overstep(self, start: Array, load_factors: Array) -> float:
+        """The length of the step from this x and these load factors to the last trial, over the
+        longest that could not have passed an obstacle unseen. Raises `TooCoarse`."""
+
     def may_buckle(self, dt: float) -> bool:
         """False if the stress of the last trial is too low for any instability."""
 

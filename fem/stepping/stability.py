@@ -31,6 +31,8 @@ _KINK = 0.25
 """The fraction of an increment's motion that the path's tangents may leave unexplained."""
 _NEGLIGIBLE_JUMP = 0.02
 """A jump below this fraction of the largest displacement is ignored."""
+_AT_REST = 1e-12
+"""A motion below this fraction of the body's size is rounding, as an unloaded body shows it."""
 
 
 def unstable_motion(
@@ -112,7 +114,7 @@ def solve_with_springs(springs: Increment, x: Array) -> Equilibrium:
         left = increment.norm(residual) / (found.force or 1.0)
         if left <= increment.tolerance:
             return Equilibrium(x, residual, found.force, [*norms, left])
-    if drift > _MAX_DRIFT * increment.max_norm(x):
+    if drift > max(_MAX_DRIFT * increment.max_norm(x), _AT_REST * increment.problem.length):
         raise Rejected(UNSTABLE)
     return Equilibrium(x, residual, found.force, [*norms, left], drift)
 
@@ -161,7 +163,7 @@ def require_no_jump(
     problem, own = increment.problem, increment.problem.unknowns
     motion, predictor_error = found.x - start.x, found.x - guess
     size, error_size = increment.max_norm(motion), increment.max_norm(predictor_error)
-    if error_size <= _KINK * size:
+    if error_size <= max(_KINK * size, _AT_REST * problem.length):
         return
     reach = max(problem.displacement_sizes(x).max() for x in (start.x, found.x))
     if error_size <= (negligible := _NEGLIGIBLE_JUMP * reach + 2 * _RELEASES * found.drift):

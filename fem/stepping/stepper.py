@@ -21,7 +21,14 @@ from duhem.fem.stepping.accuracy import (
     same_load_rate,
     step_doubling_error,
 )
-from duhem.fem.stepping.newton import MAX_ITERATIONS, Equilibrium, Increment, Rejected, SolverCounts
+from duhem.fem.stepping.newton import (
+    MAX_ITERATIONS,
+    Equilibrium,
+    Increment,
+    Rejected,
+    SolverCounts,
+    TooCoarse,
+)
 from duhem.fem.stepping.predictor import predict
 from duhem.fem.stepping.problem import Problem
 from duhem.fem.stepping.state import ConvergedState, LoadSegment, Snapshot
@@ -76,6 +83,7 @@ class _Trial:
     found: Equilibrium
     reactions: Array
     mode: Array | None
+    overstep: float
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class Stepper:
 
         `before` is that of one increment before `here`, if it is known. An increment's error is
         estimated together with the increment before it. Where those two are not comparable, it is
-        held back until the next increment gives an estimate. Raises `Stalled`.
+        held back until the next increment gives an estimate. Raises `Stalled` or `TooCoarse`.
         """
         problem, retry = self._problem, ""
         pending: _Pending | None = None
@@ -139,11 +147,16 @@ class Stepper:
                 trial = self._attempt(here, fraction, retry)
             except Rejected as reason:
                 problem.restore(here.saved)
-                if fraction <= self._min_fraction(here):
+                if (final := isinstance(reason, TooCoarse)) or fraction <= self._min_fraction(here):
                     yield from [pending.accepted] if pending else []
+                    if final:
+                        raise
                     raise Stalled(f"{reason}, even in 1/{1 / fraction:.0f} of a step") from None
                 here, retry = replace(here, next_fraction=fraction / 2), str(reason)
                 self._counts.cutbacks += 1
+                continue
+            if self._is_too_long(fraction, trial.overstep, here):
+                here = self._shortened(here, fraction, trial.overstep)
                 continue
 
             change = self._doubling_error(before, here, trial, pending is not None)
@@ -184,9 +197,8 @@ class Stepper:
                 continue
 
             easy = not retry and len(trial.found.norms) <= MAX_ITERATIONS // 3
-            now = self._with_next_fraction(
-                here, now, fraction, error_ratio if error_is_known else None, easy
-            )
+            ratio = max(error_ratio, trial.overstep) if error_is_known else None
+            now = self._with_next_fraction(here, now, fraction, ratio, easy)
             self._counts.residuals.append(trial.found.norms)
             accepted = AcceptedIncrement(
                 now, here.saved if self._accuracy else None, self._counts, trial.mode
@@ -291,6 +303,7 @@ class Stepper:
         cut_back = _CutBack.IMPOSSIBLE if fraction <= self._min_fraction(here) else cut_back
         found, mode = self._stable_equilibrium(increment, here, guess, springs, cut_back)
 
+        overstep = problem.overstep(here.x, here.load_factors)
         reactions, error = problem.reactions(), problem.commit()
         corrected_x = found.x if error is None else found.x - error
         energy, dissipated = problem.energies()
@@ -314,7 +327,7 @@ class Stepper:
             newton_error=error,
             predictor_errors=predictor_errors,
         )
-        return _Trial(now, found, reactions, mode)
+        return _Trial(now, found, reactions, mode, overstep)
 
     def _locates_instability(self, now: ConvergedState) -> bool:
         """Whether an increment is a small part of the load, and of the time, so far."""

@@ -16,6 +16,14 @@ _PENALTY = 200.0
 """A pressure squeezes the cell at the surface this many times more than it enters the tool."""
 _OVERLAP = 0.05
 """A tool may start this far inside a cell, as a share of its depth, since facets cut curves."""
+_SKIPPED = 0.1
+"""Within an increment, a point may pass unseen through this share of a tool's radius. An inelastic
+material would remember it, so there the limit is also `_OVERLAP`."""
+_WIDEST_GAP = 1.5
+"""A tool sinks a third of its radius between points that are this many radii apart."""
+
+Pose = tuple[Array, Array]
+"""The displacements of the nodes, and the values of the schedule's curves."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,13 @@ class _Shape:
         normals = offsets / distances
         bend = (self.across - normals[..., None] * normals[..., None, :]) / distances[..., None]
         return distances[..., 0] - self.radius, normals, bend
+
+    def least_gaps(self, start: Array, end: Array) -> Array:
+        """The least distance from a round shape on the straight ways between these points."""
+        offsets, ways = (start - self.centre) @ self.across, (end - start) @ self.across
+        nearest = np.clip(-np.vecdot(offsets, ways) / (np.vecdot(ways, ways) + 1e-300), 0, 1)
+        distances: Array = np.linalg.norm(offsets + nearest[..., None] * ways, axis=-1)
+        return distances - self.radius
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,7 @@ class Tool:
             / (x.sizes.sum(axis=1, keepdims=True) + 1e-300)
             for x in surface
         ]
+        self._inelastic, self._degree = body.material.width > 0, body.space.ufl_element().degree
         self._springs = [
             _PENALTY * body.softest[x.cells, None] / depth * x.sizes
             for x, depth in zip(surface, self._depths, strict=True)
@@ -113,12 +129,43 @@ class Tool:
 
     def touches(self, u: Array, values: Array) -> Iterator[Touch]:
         """Each part of its surface, from the values of all cells and curves."""
-        shift = np.zeros(self._dim)
-        shift[list(self.curves)] = values[list(self.curves.values())]
         for group, springs in zip(self._surface, self._springs, strict=True):
             moved = u[group.cells, : group.basis.size].reshape(group.basis.nodes.shape)
-            places = group.basis.positions + group.basis.values @ moved - shift
-            yield Touch(group, springs, *self._shape.gaps(places))
+            yield Touch(group, springs, *self._shape.gaps(self._places(group, moved, values)))
+
+    def passage(self, start: Pose, end: Pose) -> tuple[float, str]:
+        """`Problem.overstep` on this rank, and the fault if the tool could slip between points.
+
+        Only the ends of an increment feel the tool. Points that it passed in between, or whose far
+        side it has reached, would be in a false equilibrium.
+        """
+        shape, ratio, fault = self._shape, 0.0, ""
+        if shape.normal is not None:
+            return ratio, fault
+        for group, depths in zip(self._surface, self._depths, strict=True):
+            first, last = (
+                self._places(group, u.reshape(-1, self._dim)[group.basis.numbers], values)
+                for u, values in (start, end)
+            )
+            least = shape.least_gaps(first, last)
+            spread = (last - last.mean(axis=1, keepdims=True)) @ shape.across
+            apart = 2 * np.linalg.norm(spread, axis=-1).max(axis=1, keepdims=True) / self._degree
+            if (slips := apart > _WIDEST_GAP * (least + shape.radius)).any():
+                place = point_text(group.basis.positions[slips][0])
+                fault = f'the tool "{self.name}" is too small for the cells at {place}'
+            felt = np.minimum(np.minimum(shape.gaps(first)[0], shape.gaps(last)[0]), 0)
+            allowed = np.minimum(
+                _SKIPPED * shape.radius, _OVERLAP * depths if self._inelastic else np.inf
+            )
+            # The depth of a chord grows as the square of its length.
+            ratio = max(ratio, float(np.sqrt(((felt - least) / allowed).max(initial=0))))
+        return ratio, fault
+
+    def _places(self, group: FacetGroup, moved: Array, values: Array) -> Array:
+        """Where its points are, as seen from the tool, if their cells' nodes have moved so."""
+        shift = np.zeros(self._dim)
+        shift[list(self.curves)] = values[list(self.curves.values())]
+        return group.basis.positions + group.basis.values @ moved - shift
 
 
 def _shape(table: Contact, dim: int) -> _Shape:

@@ -22,7 +22,7 @@ from duhem.fem.elements.enhanced import Enhanced
 from duhem.fem.elements.mean_dilatation import MeanDilatation
 from duhem.fem.elements.plane_stress import PlaneStress
 from duhem.fem.stepping.localisation import LocalisedError, require_unique
-from duhem.fem.stepping.newton import SolverCounts
+from duhem.fem.stepping.newton import SolverCounts, TooCoarse
 from duhem.fem.stepping.state import LoadSegment
 from duhem.fem.stepping.stepper import AcceptedIncrement, Stalled, Stepper, unloaded_state
 from duhem.fem.structure.conditions import Conditions
@@ -218,18 +218,23 @@ class _Run:
                     counts = SolverCounts()
                     progress(len(record.steps) / steps, f"step {len(record.steps)} of {steps}")
                 del accepted
-        except (Stalled, LocalisedError) as error:
+        except (Stalled, LocalisedError, TooCoarse) as error:
             number, loads = len(record.steps) + 1, self._measurements.loads(x)
             self._limit = {"time": record.times[-1] if record.times else 0.0, "loads": loads}
             limit = load_text(self._limit)
-            advice = (
-                f"No stable static path was found beyond {limit}. "
-                + "The material has begun to soften there. " * bool(points.largest_strength_loss())
-                + "Past a limit load, prescribe displacements."
-                if isinstance(error, Stalled)
-                else f"The results hold up to {limit}. To go on all the same, set localisation = "
-                '"continue" under [solver].'
-            )
+            advice = "Refine the mesh there."
+            if isinstance(error, Stalled):
+                softens = bool(points.largest_strength_loss())
+                advice = (
+                    f"No stable static path was found beyond {limit}. "
+                    + "The material has begun to soften there. " * softens
+                    + "Past a limit load, prescribe displacements."
+                )
+            elif isinstance(error, LocalisedError):
+                advice = (
+                    f"The results hold up to {limit}. To go on all the same, set localisation = "
+                    '"continue" under [solver].'
+                )
             return (
                 f"{self._job.source}: step {number}, to time {starts[ends[number - 1]]:g}, "
                 f"failed: {error}. {advice} The steps before it are in {self.place}."

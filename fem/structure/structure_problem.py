@@ -13,6 +13,7 @@ from duhem.fem.core.kernels import Compiler
 from duhem.fem.core.reductions import global_max_norm
 from duhem.fem.elements.batches import Cells
 from duhem.fem.elements.body import Body
+from duhem.fem.stepping.newton import TooCoarse
 from duhem.fem.stepping.problem import Evaluation
 from duhem.fem.structure.conditions import Conditions, Load
 from duhem.fem.structure.contact import Touch
@@ -212,6 +213,19 @@ class StructureProblem:
         that can be far more than their true change."""
         net = _NET_SHARE * self.comm.allreduce(np.abs(residual).sum())
         return float(max(error / net, _PREDICTOR_ACCURACY)) if net else 1.0
+
+    def overstep(self, start: Array, load_factors: Array) -> float:
+        if not (tools := self.conditions.tools):
+            return 0.0
+        ends = [
+            (start[: self.nodal], self.conditions.schedule.values(load_factors)),
+            (self._x[: self.nodal], self.curve_values),
+        ]
+        passes = self.comm.allreduce([tool.passage(*ends) for tool in tools])
+        ratios, faults = zip(*passes, strict=True)
+        if max(ratios) <= 1 and any(faults):
+            raise TooCoarse(max(faults))
+        return float(max(ratios))
 
     def may_buckle(self, dt: float) -> bool:
         return True

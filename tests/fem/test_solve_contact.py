@@ -18,6 +18,8 @@ from fem_support import (
     table,
 )
 
+from duhem import WorkError
+
 E, NU = 200e3, 0.3
 SYMMETRY = hold(("{ x = 0 }", "x"), ("{ y = 0 }", "y"))
 RANKS = pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
@@ -101,3 +103,57 @@ def test_a_sheet_that_is_bent_over_a_die_carries_its_plastic_moment(tmp_path):
     )
     assert history["die.force_y"].iloc[-1] == pytest.approx(2 / np.sqrt(3) * 250 / 4 / 16, rel=0.04)
     assert summary["increments"] <= 20
+
+
+@RANKS
+@pytest.mark.parametrize("path", [-0.55, -0.8, -2.5, [[0, -0.8], [1, -0.9]]], ids=str)
+def test_a_roller_stays_on_its_side_of_a_beam_however_far_a_step_takes_it(tmp_path, ranks, path):
+    block(tmp_path / "m.msh", rectangle(0, 40, 1), (160, 3))
+    tool = roller('"top"', "roller", [38, 1.5], 0.5, y=path)
+    text = head("plane-strain", ELASTIC, 1) + hold(('"left"', "xy")) + tool
+    row = last_row(tmp_path, text, ranks)
+    stiffness = 3 * E / (1 - NU**2) / 12 / 38**3
+    assert row["roller.force_y"] == pytest.approx(stiffness * row["roller.u_y"], rel=0.02)
+
+
+def test_a_roller_that_one_step_takes_right_past_a_block_leaves_it_flattened(tmp_path):
+    block(tmp_path / "m.msh", rectangle(0, 1, 1), (8, 8))
+    text = hold(('"bottom"', "xy")) + probe("top", 0.5, 1)
+    text += roller('"top"', "roller", [-4, 20.97], 20, x=9)
+    soft = STEEL.replace("250", "25")
+    sinks = [
+        run_case(tmp_path, head("plane-strain", soft, steps) + "accuracy = 0\n" + text)
+        for steps in (1, 90)
+    ]
+    rough, fine = (history["top.u_y"].iloc[-1] for _, history in sinks)
+    assert fine == pytest.approx(-0.03, rel=0.1)
+    assert rough == pytest.approx(fine, rel=0.2)
+
+
+@pytest.mark.parametrize("steps", [1, 7])
+@pytest.mark.parametrize("cells", [(10, 2), (10, 2, 1)], ids=["plane", "solid"])
+def test_a_tool_that_would_slip_between_the_points_of_a_surface_is_refused(tmp_path, cells, steps):
+    solid = len(cells) == 3
+    block(tmp_path / "m.msh", rectangle(0, 10, 1), cells, depth=solid)
+    ball = f"{{ centre = {[8.5, 2, 0.5][: len(cells)]}, radius = 0.1 }}"
+    text = head("3d" if solid else "plane-strain", ELASTIC, steps)
+    text += hold(('"left"', "xyz"[: len(cells)]))
+    text += table("contact", '"top"', "pin", y=-1.5, **{"sphere" if solid else "cylinder": ball})
+    with pytest.raises(WorkError, match=r'"pin" is too small for the cells at \(8\..*Refine'):
+        run_case(tmp_path, text)
+
+
+@pytest.mark.parametrize("by", ["roller", "traction"])
+def test_a_body_waits_at_rest_until_its_load_arrives(tmp_path, by):
+    block(tmp_path / "m.msh", rectangle(0, 40, 1), (80, 2))
+    stiffness = 3 * E / (1 - NU**2) / 12 / 39**3
+    load = roller('"top"', "load", [39, 4], 2, y=-1.5)
+    if by == "traction":
+        stiffness *= (39 / 40) ** 3
+        load = table("traction", '"right"', "load", y=[[0.5, 0], [1, -0.5 * stiffness]])
+    text = head("plane-strain", ELASTIC, 20) + hold(('"left"', "xy")) + probe("tip", 40, 1)
+    summary, history = run_case(tmp_path, text + load)
+    assert history["tip.u_y"][:10].abs().max() < 1e-10
+    assert history["load.force_y"].iloc[-1] == pytest.approx(-0.5 * stiffness, rel=0.01)
+    assert history["tip.u_y"].iloc[-1] == pytest.approx(-0.5, rel=0.05)
+    assert summary["cutbacks"] <= 2
