@@ -160,13 +160,17 @@ def test_a_stored_checkpoint_of_version_1_resumes(tmp_path):
     assert summary["range_ratio"] < 1.3
 
 
-def test_a_stored_checkpoint_of_version_2_resumes(tmp_path):
+@pytest.mark.parametrize("same_increments", [True, False])
+def test_a_stored_checkpoint_of_version_2_resumes(tmp_path, monkeypatch, same_increments):
+    """With the increments of the stored run, any part of the state that was lost would show."""
+    if same_increments:
+        monkeypatch.setattr("duhem.fem.stepping.accuracy._LEAST_DRAW", 0.0)
     folder = shutil.copytree(STORED.parent / "version-2/solve", tmp_path / "solve")
     shutil.copy(STORED / "model.onnx", tmp_path)
     summary = duhem.solve(folder / "case.toml", folder / "out")
     assert (summary["resumed_steps"], summary["unchecked_steps"]) == (2, 0)
     found, expected = (pd.read_csv(folder / name) for name in ("out/history.csv", "whole.csv"))
-    np.testing.assert_allclose(found, expected, 1e-7, 1e-7)
+    np.testing.assert_allclose(found, expected, 1e-7 if same_increments else 1e-3, 1e-7)
 
 
 def test_a_newer_or_damaged_checkpoint_is_refused(tmp_path):
