@@ -20,7 +20,7 @@ import numpy as np
 from pydantic import AfterValidator
 
 from duhem.base.arrays import Array
-from duhem.fem.stepping.problem import ESTIMATE_ACCURACY, Problem
+from duhem.fem.stepping.problem import AT_REST, ESTIMATE_ACCURACY, Problem
 from duhem.fem.stepping.state import ConvergedState, Snapshot
 
 _ALLOWANCE = (0.55, 1.2)
@@ -144,7 +144,7 @@ def judge_error(
 
     def motion(x: Array) -> float:
         sizes, largest = problem.displacement_sizes(x), peaks.peak_displacements
-        least = max(_PEAK_FLOOR[0] * largest.max(initial=0.0), 1e-12 * problem.length)
+        least = max(_PEAK_FLOOR[0] * largest.max(initial=0.0), AT_REST * problem.length)
         return _relative(sizes, largest, least) / accuracy
 
     def force(reactions: Array) -> float:

@@ -10,6 +10,8 @@ from duhem.fem.stepping.state import Snapshot
 
 ESTIMATE_ACCURACY = 0.03
 """The largest relative residual of a linear solve whose result only estimates an error."""
+AT_REST = 1e-12
+"""A motion below this fraction of a problem's length is rounding, as an unloaded body shows it."""
 
 
 @dataclass(frozen=True)

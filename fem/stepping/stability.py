@@ -7,11 +7,13 @@ column buckles at the tangent-modulus load, as Shanley found that it does.
 import math
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.fem.stepping.newton import SINGULAR, Equilibrium, Increment, Rejected
+from duhem.fem.stepping.problem import AT_REST
 from duhem.fem.stepping.state import ConvergedState
 
 UNSTABLE = "the equilibrium is unstable"
@@ -31,8 +33,52 @@ _KINK = 0.25
 """The fraction of an increment's motion that the path's tangents may leave unexplained."""
 _NEGLIGIBLE_JUMP = 0.02
 """A jump below this fraction of the largest displacement is ignored."""
-_AT_REST = 1e-12
-"""A motion below this fraction of the body's size is rounding, as an unloaded body shows it."""
+
+
+class CutBack(Enum):
+    """Whether a shorter increment would help to locate a loss of stability."""
+
+    USEFUL = auto()
+    NEEDLESS = auto()
+    """The increment is already short enough for that."""
+    IMPOSSIBLE = auto()
+    """The increment is the shortest that is allowed."""
+
+
+def stable_equilibrium(
+    increment: Increment,
+    here: ConvergedState,
+    guess: Array,
+    springs: Increment | None,
+    cut_back: CutBack,
+) -> tuple[Equilibrium, Array | None]:
+    """The stable equilibrium that the path leads to, and the buckling mode if it branched.
+
+    An instability is a reason to cut back until it has been located. Raises `Rejected`.
+    """
+    problem, work = increment.problem, here.work
+    try:
+        found = solve_with_springs(springs, guess) if springs else increment.solve(guess)
+    except Rejected:
+        if cut_back is CutBack.USEFUL:
+            raise
+        if (near := unstable_guess(increment, guess)) is None:
+            raise
+        found, motion = near, 0 * guess
+    else:
+        if not problem.may_buckle(increment.dt):
+            return found, None
+        strictly = cut_back is not CutBack.IMPOSSIBLE
+        require_no_jump(increment, found, here, guess, strictly)
+        if (away := unstable_motion(increment, found, here.x, work)) is None:
+            return found, None
+        if cut_back is CutBack.USEFUL:
+            raise Rejected(UNSTABLE)
+        motion = away
+    motion, left = first_buckling_mode(increment, found, here, motion), found.x
+    found = descend_to_stable(increment, left + motion, work)
+    require_no_jump(increment, found, here, guess, strictly=False)
+    return found, motion if increment.max_norm(motion) else found.x - left
 
 
 def unstable_motion(
@@ -114,7 +160,7 @@ def solve_with_springs(springs: Increment, x: Array) -> Equilibrium:
         left = increment.norm(residual) / (found.force or 1.0)
         if left <= increment.tolerance:
             return Equilibrium(x, residual, found.force, [*norms, left])
-    if drift > max(_MAX_DRIFT * increment.max_norm(x), _AT_REST * increment.problem.length):
+    if drift > max(_MAX_DRIFT * increment.max_norm(x), AT_REST * increment.problem.length):
         raise Rejected(UNSTABLE)
     return Equilibrium(x, residual, found.force, [*norms, left], drift)
 
@@ -163,7 +209,7 @@ def require_no_jump(
     problem, own = increment.problem, increment.problem.unknowns
     motion, predictor_error = found.x - start.x, found.x - guess
     size, error_size = increment.max_norm(motion), increment.max_norm(predictor_error)
-    if error_size <= max(_KINK * size, _AT_REST * problem.length):
+    if error_size <= max(_KINK * size, AT_REST * problem.length):
         return
     reach = max(problem.displacement_sizes(x).max() for x in (start.x, found.x))
     if error_size <= (negligible := _NEGLIGIBLE_JUMP * reach + 2 * _RELEASES * found.drift):

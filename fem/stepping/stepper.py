@@ -4,13 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 
 import numpy as np
 
 from duhem.base.arrays import Array
 from duhem.base.errors import WorkError
-from duhem.fem.stepping import stability
 from duhem.fem.stepping.accuracy import (
     Error,
     dissipates,
@@ -31,6 +29,7 @@ from duhem.fem.stepping.newton import (
 )
 from duhem.fem.stepping.predictor import predict
 from duhem.fem.stepping.problem import Problem
+from duhem.fem.stepping.stability import UNSTABLE, CutBack, stable_equilibrium, with_springs
 from duhem.fem.stepping.state import ConvergedState, LoadSegment, Snapshot
 
 MAX_HALVINGS = 12
@@ -63,16 +62,6 @@ class AcceptedIncrement:
     """What it cost, with the rejected increments before it."""
     mode: Array | None = None
     """The buckling mode, if the increment left a path that had become unstable."""
-
-
-class _CutBack(Enum):
-    """Whether a shorter increment would help to locate a loss of stability."""
-
-    USEFUL = auto()
-    NEEDLESS = auto()
-    """The increment is already short enough for that."""
-    IMPOSSIBLE = auto()
-    """The increment is the shortest that is allowed."""
 
 
 @dataclass(frozen=True)
@@ -249,44 +238,6 @@ class Stepper:
         )
         return bool(now.last_dt) and same_load_rate(now, following)
 
-    def _stable_equilibrium(
-        self,
-        increment: Increment,
-        here: ConvergedState,
-        guess: Array,
-        springs: Increment | None,
-        cut_back: _CutBack,
-    ) -> tuple[Equilibrium, Array | None]:
-        """The stable equilibrium that the path leads to, and the buckling mode if it branched.
-
-        An instability is a reason to cut back until it has been located. Raises `Rejected`.
-        """
-        problem, work = self._problem, here.work
-        try:
-            found = (
-                stability.solve_with_springs(springs, guess) if springs else increment.solve(guess)
-            )
-        except Rejected:
-            if cut_back is _CutBack.USEFUL:
-                raise
-            if (near := stability.unstable_guess(increment, guess)) is None:
-                raise
-            found, motion = near, 0 * guess
-        else:
-            if not problem.may_buckle(increment.dt):
-                return found, None
-            strictly = cut_back is not _CutBack.IMPOSSIBLE
-            stability.require_no_jump(increment, found, here, guess, strictly)
-            if (away := stability.unstable_motion(increment, found, here.x, work)) is None:
-                return found, None
-            if cut_back is _CutBack.USEFUL:
-                raise Rejected(stability.UNSTABLE)
-            motion = away
-        motion, left = stability.first_buckling_mode(increment, found, here, motion), found.x
-        found = stability.descend_to_stable(increment, left + motion, work)
-        stability.require_no_jump(increment, found, here, guess, strictly=False)
-        return found, motion if increment.max_norm(motion) else found.x - left
-
     def _attempt(self, here: ConvergedState, fraction: float, retry: str) -> _Trial:
         """Solve and commit an increment. `retry` is why the last attempt failed, or is empty."""
         problem, now = self._problem, self._advanced(here, fraction)
@@ -294,14 +245,14 @@ class Stepper:
             problem, now.load_factors, now.last_dt, self._tolerance, here.peak_force, self._counts
         )
         # Springs would act as an imperfection, and hide a bifurcation that is being located.
-        wandering = here.may_have_neutral_mode or retry not in ("", stability.UNSTABLE)
+        wandering = here.may_have_neutral_mode or retry not in ("", UNSTABLE)
         springs = None
         if wandering and here.work > 0:
-            springs = stability.with_springs(increment, here.x, here.work)
+            springs = with_springs(increment, here.x, here.work)
         guess, repeated = predict(springs or increment, here, extrapolate=not retry)
-        cut_back = _CutBack.NEEDLESS if self._locates_instability(now) else _CutBack.USEFUL
-        cut_back = _CutBack.IMPOSSIBLE if fraction <= self._min_fraction(here) else cut_back
-        found, mode = self._stable_equilibrium(increment, here, guess, springs, cut_back)
+        cut_back = CutBack.NEEDLESS if self._locates_instability(now) else CutBack.USEFUL
+        cut_back = CutBack.IMPOSSIBLE if fraction <= self._min_fraction(here) else cut_back
+        found, mode = stable_equilibrium(increment, here, guess, springs, cut_back)
 
         overstep = problem.overstep(here.x, here.load_factors)
         reactions, error = problem.reactions(), problem.commit()

@@ -110,7 +110,8 @@ class Tool:
             / (x.sizes.sum(axis=1, keepdims=True) + 1e-300)
             for x in surface
         ]
-        self._inelastic, self._degree = body.material.width > 0, body.space.ufl_element().degree
+        self._inelastic = body.material.width > 0
+        self._degree = body.space.element.basix_element.degree
         self._springs = [
             _PENALTY * body.softest[x.cells, None] / depth * x.sizes
             for x, depth in zip(surface, self._depths, strict=True)

@@ -221,8 +221,8 @@ class StructureProblem:
             (start[: self.nodal], self.conditions.schedule.values(load_factors)),
             (self._x[: self.nodal], self.curve_values),
         ]
-        passes = self.comm.allreduce([tool.passage(*ends) for tool in tools])
-        ratios, faults = zip(*passes, strict=True)
+        passes = self.comm.allgather([tool.passage(*ends) for tool in tools])
+        ratios, faults = zip(*chain(*passes), strict=True)
         if max(ratios) <= 1 and any(faults):
             raise TooCoarse(max(faults))
         return float(max(ratios))
